@@ -1,0 +1,168 @@
+package object
+
+import (
+	"github.com/shoal-storage/shoal/internal/buf"
+	"github.com/shoal-storage/shoal/internal/codec"
+	"github.com/shoal-storage/shoal/rados"
+)
+
+// Ticket orders the changes to one OSD's store. They become durable in that
+// order, each whole or not at all, so a crash leaves a prefix of them.
+type Ticket uint64
+
+// Standing is what the PG protocol keeps durably about one copy. The store
+// does not interpret it. The zero Standing is a copy that holds nothing yet.
+type Standing struct {
+	Promised rados.Ballot
+	Joined   rados.Ballot // Zero on a learner.
+	Complete bool         // It holds every object, as of its applied point or later.
+
+	// On an incomplete copy, an object is current unless an entry after Clean
+	// names it, or Backfill is set and its key sorts after Cursor.
+	Clean    Seq
+	Backfill bool
+	Cursor   Key
+}
+
+// Append encodes s.
+func (s Standing) Append(b []byte) []byte {
+	b = codec.Bool(codec.Uint(codec.Uint(b, s.Promised), s.Joined), s.Complete)
+	return s.Cursor.Append(codec.Bool(codec.Uint(b, s.Clean), s.Backfill))
+}
+
+// ReadStanding decodes a Standing.
+func ReadStanding(r *codec.Reader) Standing {
+	return Standing{
+		Promised: rados.Ballot(r.Uint()), Joined: rados.Ballot(r.Uint()), Complete: r.Bool(),
+		Clean: Seq(r.Uint()), Backfill: r.Bool(), Cursor: ReadKey(r),
+	}
+}
+
+// State is a copy's standing and the ends of its log. The log has a Change for
+// each Seq in (Tail, Applied], and a pending Entry for each in (Applied, Last].
+type State struct {
+	Standing
+	Tail, Applied, Last Pos
+}
+
+// Append encodes s.
+func (s State) Append(b []byte) []byte {
+	return s.Last.Append(s.Applied.Append(s.Tail.Append(s.Standing.Append(b))))
+}
+
+// ReadState decodes a State.
+func ReadState(r *codec.Reader) State {
+	s := State{Standing: ReadStanding(r), Tail: ReadPos(r), Applied: ReadPos(r), Last: ReadPos(r)}
+	if s.Tail.Seq > s.Applied.Seq || s.Applied.Seq > s.Last.Seq {
+		r.Fail()
+	}
+	return s
+}
+
+// Rewrite replaces the end of a log in one transaction: a member's join, or a
+// learner's start. It changes no object. Its parts take effect in this order.
+type Rewrite struct {
+	// Pending entries after Keep are dropped. Applied <= Keep <= Last.
+	Keep Seq
+	// If Restart is set, the log becomes empty, with all its ends at that Pos.
+	// No pending entry may be kept.
+	Restart *Pos
+	// History follows the applied point and advances it. If there is any, no
+	// pending entry may be kept.
+	History []Change
+	// Results replaces the result table, unless it is nil. The disk owns it afterwards.
+	Results Results
+	// Pending follows the log's last entry, with data.
+	Pending  []*Entry
+	Standing Standing
+}
+
+// CopyMode says how a Copy relates to the object that is there.
+type CopyMode uint8
+
+// A whole object arrives as one CopyWhole or, in pages, as a CopyFirst, any
+// CopyNext and a CopyLast. The pages build a hidden object, which the last one
+// swaps in. A restart, a Rewrite, or any other Copy of that key discards it.
+const (
+	CopyAbsent CopyMode = 0 // Remove the object, if it is there.
+	CopyDelta  CopyMode = 1 // Run the effects on the object, which exists.
+	CopyWhole  CopyMode = 2 // Replace the object by the effects, run on an empty one.
+	CopyFirst  CopyMode = 3
+	CopyNext   CopyMode = 4
+	CopyLast   CopyMode = 5
+)
+
+// Copy brings an object to another copy's version, outside the log.
+type Copy struct {
+	Key     Key
+	Mode    CopyMode
+	Effects []Effect // Never Remove.
+	Data    buf.Buf
+	Info    Info // After the effects the object is cut or grown to Info.Size and takes this Info. Unused in CopyFirst and CopyNext.
+}
+
+// Usage counts a PG's objects and the sum of their sizes.
+type Usage struct{ Objects, Bytes int64 }
+
+// Disk is one PG's part of an OSD's store. Its caller makes one call at a
+// time; different PGs run concurrently.
+//
+// No call waits for the data device. A change shows in every later call at
+// once, and is durable when the store reports its Ticket. The disk retains the
+// buffers that it needs. A call that breaks a stated precondition panics. A
+// lookup that cannot read the index fails the whole store, which from then on
+// reports nothing as durable; its result is meaningless, and Err says so.
+type Disk interface {
+	// Err is not nil once the store has failed or closed.
+	Err() error
+	State() State
+	Usage() Usage
+	// Room is how many more bytes the store takes without using its reserve.
+	Room() int64
+	// Results is the live table, which the caller must not change.
+	Results() Results
+	// History returns the changes in (after, through], which lie in (Tail, Applied].
+	History(after, through Seq) []Change
+	// Pending returns an entry in (Applied, Last], whose Data field is not to be used.
+	Pending(seq Seq) *Entry
+	// PendingData holds the data of a pending entry that is durable.
+	PendingData(seq Seq) Data
+
+	Stat(k Key) Info
+	Attr(k Key, space Space, name string) (value string, ok bool)
+	// Attrs yields, in order, the attrs from lo up to, not including, hi ("" is
+	// no bound) until yield returns false. yield must not call the Disk.
+	Attrs(k Key, space Space, lo, hi string, yield func(Attr) bool)
+	// Extents returns the parts of r that may hold data, in order and merged.
+	// The rest reads as zeros.
+	Extents(k Key, r Range) []Range
+	// Read holds a range that lies within the object. Holes read as zeros. Any
+	// Copy of the object must be durable.
+	Read(k Key, r Range) Data
+	// List returns up to limit of the PG's objects whose keys sort after after.
+	List(after Key, limit int) []Listed
+
+	// Append logs the entry at Last.Seq+1 as pending, and reserves all that
+	// applying it takes. Its only error is rados.NoSpace, which changes nothing.
+	// With reserve it may use the space that is kept back for a full disk; an
+	// entry that holds no data and sets no attr always may.
+	Append(e *Entry, reserve bool) (Ticket, error)
+	// Apply applies the pending entries up to through, which are durable. Its
+	// ticket causes no flush of its own for a while.
+	Apply(through Seq) Ticket
+	// Trim moves Tail up to through, at most Applied. It is as lazy as Apply.
+	Trim(through Seq)
+	// SetStanding replaces the standing.
+	SetStanding(s Standing) Ticket
+	// Rewrite may be of any size and may use the reserve. Its only error is
+	// rados.NoSpace, which changes nothing.
+	Rewrite(w *Rewrite) (Ticket, error)
+	// Copy has the same error, and reserve has the same meaning, as in Append.
+	Copy(c *Copy, reserve bool) (Ticket, error)
+	// Sync returns a ticket that covers all changes so far, and flushes them soon.
+	Sync() Ticket
+	// Destroy resets the PG to no objects, an empty log and no results, with
+	// the given standing; the zero Standing leaves no trace of it. The space
+	// returns in the background.
+	Destroy(s Standing) Ticket
+}

@@ -1,0 +1,123 @@
+// Package object defines objects, the log entries that change them, and the
+// durable state of a placement group. The PG protocol and the store meet here.
+package object
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/shoal-storage/shoal/internal/buf"
+	"github.com/shoal-storage/shoal/internal/codec"
+	"github.com/shoal-storage/shoal/rados"
+)
+
+// Seq numbers a PG's log entries, from 1, without restarting at a new ballot.
+// An object's version is the Seq of the entry that last changed it, so a name
+// never sees a version twice. An absent object has version 0.
+type Seq uint64
+
+// SnapID numbers a snapshot. Zero is the object itself.
+type SnapID uint64
+
+// Key names an object within its pool. The zero Key sorts before every object.
+type Key struct {
+	Hash      rados.Hash
+	Namespace string
+	Name      string
+	Snap      SnapID
+}
+
+// NewKey returns the key of a name.
+func NewKey(namespace, name string) Key {
+	return Key{Hash: rados.HashName(namespace, name), Namespace: namespace, Name: name}
+}
+
+// Compare orders keys as the store does.
+func (k Key) Compare(o Key) int {
+	if k.Hash != o.Hash {
+		return cmp.Compare(k.Hash, o.Hash)
+	}
+	return cmp.Or(strings.Compare(k.Namespace, o.Namespace), strings.Compare(k.Name, o.Name), cmp.Compare(k.Snap, o.Snap))
+}
+
+// Append encodes k.
+func (k Key) Append(b []byte) []byte {
+	b = codec.Fixed(b, k.Hash)
+	b = codec.Bytes(b, k.Namespace)
+	b = codec.Bytes(b, k.Name)
+	return codec.Uint(b, k.Snap)
+}
+
+// ReadKey decodes a Key.
+func ReadKey(r *codec.Reader) Key {
+	return Key{
+		Hash:      rados.Hash(r.Fixed()),
+		Namespace: r.String(rados.MaxNamespace),
+		Name:      r.String(rados.MaxName),
+		Snap:      SnapID(r.Uint()),
+	}
+}
+
+// MaxLayout bounds Info.Layout.
+const MaxLayout = 256
+
+// Info describes an object. The zero Info is an absent one.
+type Info struct {
+	Version Seq
+	Size    int64
+	Mtime   int64 // Unix nanoseconds by the writer's clock; nothing depends on it.
+	// Layout is empty for a plain object. Clients keep here where a striped
+	// one's parts are; OSDs only store and compare it.
+	Layout string
+}
+
+// Exists reports whether the object is there.
+func (i Info) Exists() bool { return i.Version != 0 }
+
+// Append encodes i.
+func (i Info) Append(b []byte) []byte {
+	b = codec.Uint(b, i.Version)
+	b = codec.Uint(b, i.Size)
+	b = codec.Fixed(b, i.Mtime)
+	return codec.Bytes(b, i.Layout)
+}
+
+// ReadInfo decodes an Info.
+func ReadInfo(r *codec.Reader) Info {
+	return Info{Version: Seq(r.Uint()), Size: r.Int(), Mtime: int64(r.Fixed()), Layout: r.String(MaxLayout)}
+}
+
+// Space is one of an object's two sorted key-value maps.
+type Space uint8
+
+// The spaces.
+const (
+	Xattrs Space = 0
+	Omap   Space = 1
+)
+
+// Attr is an xattr, or an entry of an omap.
+type Attr struct{ Key, Value string }
+
+// Range is a run of an object's bytes.
+type Range struct{ Off, Len int64 }
+
+// End is the offset after the range.
+func (r Range) End() int64 { return r.Off + r.Len }
+
+// Listed is an object in a listing.
+type Listed struct {
+	Key     Key
+	Version Seq
+}
+
+// Data is bytes on the disk, held as they were when it was made: later changes
+// to the object do not show. Its owner calls exactly one of the methods, once.
+type Data interface {
+	// Fill reads all the bytes into dst, which has their length, verifies them,
+	// and calls done, possibly before it returns. done must not block. The
+	// error matches rados.Corrupt after a bad checksum.
+	Fill(dst buf.Buf, done func(error))
+	// Release gives the bytes up unread.
+	Release()
+}
