@@ -130,3 +130,17 @@ func (r *Reader) View(limit int) []byte {
 
 // String is View with a copy.
 func (r *Reader) String(limit int) string { return string(r.View(limit)) }
+
+// ReadList reads a Count and then that many items. An empty list is nil.
+func ReadList[T any](r *Reader, limit, minSize int, item func(*Reader) T) []T {
+	n := r.Count(limit, minSize)
+	if n == 0 {
+		return nil
+	}
+	// Grown as items really decode, so that a false count allocates little.
+	list := make([]T, 0, min(n, 1024))
+	for ; n > 0 && !r.bad; n-- {
+		list = append(list, item(r))
+	}
+	return list
+}

@@ -1,0 +1,168 @@
+package osdproto
+
+import (
+	"fmt"
+
+	"github.com/shoal-storage/shoal/internal/buf"
+	"github.com/shoal-storage/shoal/internal/codec"
+	"github.com/shoal-storage/shoal/internal/object"
+	"github.com/shoal-storage/shoal/rados"
+)
+
+// Append encodes o, without its data.
+func (o *Op) Append(b []byte) []byte {
+	b = codec.Uint(codec.Uint(codec.Uint(b, o.Tag), o.Kind), o.Epoch)
+	b = o.Key.Append(codec.Uint(codec.Uint(b, o.Session), o.Pool))
+	switch o.Kind {
+	case Write:
+		b = appendGuards(o.Request.Append(b), o.Guards)
+		b = object.AppendEffects(codec.Fixed(b, o.Mtime), o.Effects)
+	case Cancel:
+		b = o.Request.Append(b)
+	case Read:
+		b = appendQueries(appendGuards(b, o.Guards), o.Queries)
+	case List:
+		b = codec.Bytes(b, o.Prefix)
+	}
+	return b
+}
+
+// DecodeOp decodes a frame. The op takes over data, and shares nothing with head.
+func DecodeOp(head []byte, data buf.Buf) (*Op, error) {
+	r := codec.NewReader(head)
+	o := &Op{
+		Tag: r.Uint(), Kind: OpKind(r.Byte()), Epoch: rados.Epoch(r.Uint()),
+		Session: rados.SessionID(r.Uint()), Pool: rados.PoolID(r.Uint32()), Key: object.ReadKey(&r),
+		Data: data,
+	}
+	switch o.Kind {
+	case Write:
+		o.Request, o.Guards = object.ReadRequest(&r), readGuards(&r)
+		o.Mtime, o.Effects = int64(r.Fixed()), object.ReadEffects(&r)
+	case Cancel:
+		o.Request = object.ReadRequest(&r)
+	case Read:
+		o.Guards, o.Queries = readGuards(&r), readQueries(&r)
+	case List:
+		o.Prefix = r.String(rados.MaxName)
+	default:
+		r.Fail()
+	}
+	if object.DataLen(o.Effects) != int64(len(data.B)) {
+		r.Fail()
+	}
+	if err := r.End(); err != nil {
+		return nil, fmt.Errorf("op: %w", err)
+	}
+	return o, nil
+}
+
+func appendGuards(b []byte, guards []Guard) []byte {
+	b = codec.Uint(b, len(guards))
+	for i := range guards {
+		g := &guards[i]
+		b = codec.Uint(codec.Uint(codec.Uint(b, g.Kind), g.Space), g.Version)
+		b = codec.Bytes(codec.Bytes(b, g.Key), g.Value)
+	}
+	return b
+}
+
+func readGuards(r *codec.Reader) []Guard {
+	return codec.ReadList(r, rados.MaxSteps, 5, func(r *codec.Reader) Guard {
+		return Guard{
+			Kind: GuardKind(r.Byte()), Space: readSpace(r), Version: object.Seq(r.Uint()),
+			Key: r.String(object.MaxBound), Value: r.String(rados.MaxOmapValue),
+		}
+	})
+}
+
+func appendQueries(b []byte, queries []Query) []byte {
+	b = codec.Uint(b, len(queries))
+	for i := range queries {
+		q := &queries[i]
+		b = appendRange(codec.Uint(codec.Uint(b, q.Kind), q.Space), q.Range)
+		b = codec.Uint(codec.Bytes(codec.Bytes(b, q.Key), q.End), q.Limit)
+	}
+	return b
+}
+
+func readQueries(r *codec.Reader) []Query {
+	return codec.ReadList(r, rados.MaxSteps, 7, func(r *codec.Reader) Query {
+		return Query{
+			Kind: QueryKind(r.Byte()), Space: readSpace(r), Range: readRange(r),
+			Key: r.String(object.MaxBound), End: r.String(object.MaxBound), Limit: int(min(r.Int(), MaxReplyAttrs)),
+		}
+	})
+}
+
+func readSpace(r *codec.Reader) object.Space { return object.Space(r.UpTo(uint64(object.Omap))) }
+
+func appendRange(b []byte, v object.Range) []byte { return codec.Uint(codec.Uint(b, v.Off), v.Len) }
+
+func readRange(r *codec.Reader) object.Range { return object.Range{Off: r.Int(), Len: r.Int()} }
+
+const maxDetail = 4096
+
+// Append encodes r, without its data.
+func (r *Reply) Append(b []byte) []byte {
+	b = codec.Bool(codec.Uint(codec.Uint(b, r.Tag), r.Epoch), r.Logged)
+	b = codec.Bytes(codec.Uint(codec.Uint(b, r.Code), r.Guard), r.Detail[:min(len(r.Detail), maxDetail)])
+	b = codec.Uint(r.Info.Append(b), len(r.Answers))
+	for i := range r.Answers {
+		a := &r.Answers[i]
+		b = codec.Uint(codec.Bool(codec.Uint(b, a.Len), a.More), len(a.Extents))
+		for _, e := range a.Extents {
+			b = appendRange(b, e)
+		}
+		b = codec.Uint(b, len(a.Attrs))
+		for _, attr := range a.Attrs {
+			b = codec.Bytes(codec.Bytes(b, attr.Key), attr.Value)
+		}
+	}
+	b = codec.Uint(b, len(r.Names))
+	for _, name := range r.Names {
+		b = codec.Bytes(b, name)
+	}
+	if b = codec.Bool(b, r.More); r.More {
+		b = r.Next.Append(b)
+	}
+	return b
+}
+
+// DecodeReply decodes a frame. The reply takes over data, and shares nothing with head.
+func DecodeReply(head []byte, data buf.Buf) (*Reply, error) {
+	r := codec.NewReader(head)
+	rep := &Reply{
+		Tag: r.Uint(), Epoch: rados.Epoch(r.Uint()), Logged: r.Bool(),
+		Code: rados.Code(r.Byte()), Guard: int(r.UpTo(rados.MaxSteps)), Detail: r.String(maxDetail),
+		Info:    object.ReadInfo(&r),
+		Answers: codec.ReadList(&r, rados.MaxSteps, 4, readAnswer),
+		Names:   codec.ReadList(&r, MaxListed, 1, func(r *codec.Reader) string { return r.String(rados.MaxName) }),
+		More:    r.Bool(),
+		Data:    data,
+	}
+	if rep.More {
+		rep.Next = object.ReadKey(&r)
+	}
+	left := int64(len(data.B))
+	for i := range rep.Answers {
+		left -= rep.Answers[i].Len
+	}
+	if left != 0 {
+		r.Fail()
+	}
+	if err := r.End(); err != nil {
+		return nil, fmt.Errorf("reply: %w", err)
+	}
+	return rep, nil
+}
+
+func readAnswer(r *codec.Reader) Answer {
+	return Answer{
+		Len: int64(r.UpTo(rados.MaxObject)), More: r.Bool(),
+		Extents: codec.ReadList(r, MaxReplyAttrs, 2, readRange),
+		Attrs: codec.ReadList(r, MaxReplyAttrs, 2, func(r *codec.Reader) object.Attr {
+			return object.Attr{Key: r.String(rados.MaxOmapKey), Value: r.String(rados.MaxOmapValue)}
+		}),
+	}
+}
