@@ -1,0 +1,36 @@
+GO ?= go
+LINT_VERSION := v2.15.0
+LINT := bin/golangci-lint-$(LINT_VERSION)
+
+export CGO_ENABLED := 0
+
+.PHONY: build demo test lint soak bench clean
+
+build:
+	$(GO) build -trimpath -o bin/shoal ./cmd/shoal
+
+# FILE=path stores that file in place of the demo's own executable.
+demo:
+	$(GO) run ./examples/demo $(if $(FILE),"$(FILE)")
+
+test:
+	$(GO) test ./...
+
+lint: $(LINT)
+	$(LINT) run
+
+# Installed by version and not as a tool in go.mod, which would hand its
+# dependencies to every program that imports the client.
+$(LINT):
+	GOBIN="$(CURDIR)/bin" $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
+	mv bin/golangci-lint $@
+
+soak:
+	$(GO) test -tags soak -timeout 12h ./...
+
+# ROWS="write-4k-64 read-4k-64" selects rows; scripts/compare-ceph has the other settings.
+bench: build
+	scripts/compare-ceph $(ROWS)
+
+clean:
+	rm -rf bin
