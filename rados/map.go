@@ -1,6 +1,12 @@
 package rados
 
-import "github.com/shoal-storage/shoal/placement"
+import (
+	"cmp"
+	"slices"
+	"sync/atomic"
+
+	"github.com/shoal-storage/shoal/placement"
+)
 
 // WireMode says what follows the TLS handshake on connections to OSDs.
 type WireMode string
@@ -48,7 +54,8 @@ type Fence struct {
 }
 
 // Map is one epoch of the cluster map. It never changes once in use, and is
-// safe for concurrent use.
+// safe for concurrent use. It caches what it computes, so it must not be copied:
+// Apply makes the next one. What its methods return is shared and read-only.
 type Map struct {
 	Cluster      UUID
 	Epoch        Epoch
@@ -59,7 +66,96 @@ type Map struct {
 	LastPool     PoolID // The highest id given out: a lower one that is not listed was removed.
 	Topology     *placement.Topology
 	StandIns     []StandIn     // By PG.
-	Replacements []Replacement // By PG.
+	Replacements []Replacement // By PG, then From.
 	Fences       []Fence       // By Session.
 	FenceFloor   Epoch         // Fences up to here are forgotten, so ops from older epochs are refused.
+
+	caches atomic.Pointer[[]poolCache] // Parallel to Pools.
+}
+
+// OSD returns the OSD of that id, or nil.
+func (m *Map) OSD(id OSDID) *OSD {
+	// Ids are dense until an OSD is removed.
+	if id >= 0 && int(id) < len(m.OSDs) && m.OSDs[id].ID == id {
+		return &m.OSDs[id]
+	}
+	i, ok := slices.BinarySearchFunc(m.OSDs, id, func(o OSD, id OSDID) int { return cmp.Compare(o.ID, id) })
+	if !ok {
+		return nil
+	}
+	return &m.OSDs[i]
+}
+
+// Up reports whether an OSD exists and is up.
+func (m *Map) Up(id OSDID) bool {
+	o := m.OSD(id)
+	return o != nil && o.Up
+}
+
+func (m *Map) in(id OSDID) bool {
+	o := m.OSD(id)
+	return o != nil && o.In
+}
+
+// Pool returns the pool of that id, or nil.
+func (m *Map) Pool(id PoolID) *Pool {
+	i, ok := m.findPool(id)
+	if !ok {
+		return nil
+	}
+	return &m.Pools[i]
+}
+
+// findPool is on the path of every op, where a search through a callback that
+// copies pools would cost more than the rest of Primary.
+func (m *Map) findPool(id PoolID) (int, bool) {
+	lo, hi := 0, len(m.Pools)
+	for lo < hi {
+		if mid := (lo + hi) / 2; m.Pools[mid].ID < id {
+			lo = mid + 1
+		} else {
+			hi = mid
+		}
+	}
+	return lo, lo < len(m.Pools) && m.Pools[lo].ID == id
+}
+
+// PoolNamed returns the pool of that name, or nil.
+func (m *Map) PoolNamed(name string) *Pool {
+	for i := range m.Pools {
+		if m.Pools[i].Name == name {
+			return &m.Pools[i]
+		}
+	}
+	return nil
+}
+
+// HasPG reports whether pg is one of the PGs that its pool has in this epoch.
+func (m *Map) HasPG(pg PGID) bool {
+	_, ok := m.findPG(pg)
+	return ok
+}
+
+// findPG returns the index of the pool that has pg.
+func (m *Map) findPG(pg PGID) (int, bool) {
+	i, ok := m.findPool(pg.Pool)
+	return i, ok && pg.Bits == m.Pools[i].PGBits && pg.Start<<pg.Bits == 0
+}
+
+// Fenced reports whether the map lists a session as fenced. It knows nothing of
+// fences up to FenceFloor.
+func (m *Map) Fenced(session SessionID) bool {
+	_, ok := slices.BinarySearchFunc(m.Fences, Fence{Session: session}, compareFences)
+	return ok
+}
+
+// The orders of the map's lists.
+
+func compareMons(a, b Mon) int         { return cmp.Compare(a.ID, b.ID) }
+func compareOSDs(a, b OSD) int         { return cmp.Compare(a.ID, b.ID) }
+func comparePools(a, b Pool) int       { return cmp.Compare(a.ID, b.ID) }
+func compareStandIns(a, b StandIn) int { return a.PG.Compare(b.PG) }
+func compareFences(a, b Fence) int     { return cmp.Compare(a.Session, b.Session) }
+func compareReplacements(a, b Replacement) int {
+	return cmp.Or(a.PG.Compare(b.PG), cmp.Compare(a.From, b.From))
 }

@@ -1,5 +1,20 @@
 package rados
 
+import (
+	"cmp"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/shoal-storage/shoal/placement"
+)
+
+// The limits of a pool.
+const (
+	MaxPoolName = 128                 // Bytes in its name.
+	MaxPoolSize = placement.MaxCopies // Copies.
+	MaxPGBits   = 20                  // It has at most 1<<MaxPGBits PGs.
+)
+
 // AckMode says how many copies a write needs before it is acknowledged.
 type AckMode string
 
@@ -35,6 +50,55 @@ func (p *Pool) WriteQuorum(members int) int {
 		return members
 	}
 	return max(p.MinSize, members/2+1)
+}
+
+// Validate checks what can be checked of a pool without a map, apart from its
+// id. Its errors match Invalid.
+func (p *Pool) Validate() error {
+	if err := CheckPoolName(p.Name); err != nil {
+		return err
+	}
+	switch {
+	case p.Size < 1 || p.Size > MaxPoolSize:
+		return Errorf(Invalid, "pool %q: size %d is not between 1 and %d", p.Name, p.Size, MaxPoolSize)
+	case p.MinSize < 1 || p.MinSize > p.Size:
+		return Errorf(Invalid, "pool %q: min size %d is not between 1 and its size, %d", p.Name, p.MinSize, p.Size)
+	case p.Ack != AckQuorum && p.Ack != AckAll:
+		return Errorf(Invalid, "pool %q: ack mode %.32q is neither %q nor %q", p.Name, p.Ack, AckQuorum, AckAll)
+	case p.PGBits > MaxPGBits:
+		return Errorf(Invalid, "pool %q: 2^%d PGs are more than the limit of %d", p.Name, p.PGBits, 1<<MaxPGBits)
+	}
+	return nil
+}
+
+// CheckPoolName accepts letters and digits of any script, '-', '_' and '.'. So a
+// name is safe to print, ends at the slash of POOL/NAME, and is not taken for a
+// flag or a folder. Its errors match Invalid.
+func CheckPoolName(name string) error {
+	switch {
+	case name == "":
+		return Errorf(Invalid, "the pool name is empty")
+	case len(name) > MaxPoolName:
+		return Errorf(Invalid, "pool name %.20q... has %d bytes; the limit is %d", name, len(name), MaxPoolName)
+	case !utf8.ValidString(name):
+		return Errorf(Invalid, "pool name %q is not valid UTF-8", name)
+	case name[0] == '-':
+		return Errorf(Invalid, "pool name %q starts with '-', like a flag: start it with a letter or digit", name)
+	case name == "." || name == "..":
+		return Errorf(Invalid, "pool name %q reads as a folder: add a letter or digit", name)
+	}
+	for _, r := range name {
+		if !unicode.In(r, unicode.Letter, unicode.Mark, unicode.Digit) && r != '-' && r != '_' && r != '.' {
+			return Errorf(Invalid, "pool name %q contains %q: use letters, digits, '-', '_' and '.'", name, r)
+		}
+	}
+	return nil
+}
+
+// Compare orders PGs by pool, then by the start and the length of their prefix.
+// It is the order of the map's lists.
+func (p PGID) Compare(q PGID) int {
+	return cmp.Or(cmp.Compare(p.Pool, q.Pool), cmp.Compare(p.Start, q.Start), cmp.Compare(p.Bits, q.Bits))
 }
 
 // Record is the last configuration in which a PG was allowed to serve. A PG
