@@ -1,0 +1,64 @@
+package auth
+
+import (
+	"crypto/tls"
+	"errors"
+	"fmt"
+)
+
+// ClientTLS configures a connection to the daemon want.
+func (k *Keys) ClientTLS(want Identity) *tls.Config {
+	c := k.baseTLS()
+	c.InsecureSkipVerify = true // VerifyConnection replaces the checks of date and host name.
+	c.VerifyConnection = func(state tls.ConnectionState) error {
+		peer, err := k.Peer(state)
+		if err == nil && !peer.satisfies(want) {
+			return fmt.Errorf("%w: it is %v, and %v was wanted", ErrWrongPeer, peer, want)
+		}
+		return err
+	}
+	return c
+}
+
+// ServerTLS configures a daemon to take any key of its cluster.
+func (k *Keys) ServerTLS() *tls.Config {
+	c := k.baseTLS()
+	c.ClientAuth = tls.RequireAnyClientCert
+	c.VerifyConnection = func(state tls.ConnectionState) error {
+		_, err := k.Peer(state)
+		return err
+	}
+	return c
+}
+
+func (k *Keys) baseTLS() *tls.Config {
+	return &tls.Config{
+		MinVersion:                  tls.VersionTLS13,
+		Certificates:                []tls.Certificate{k.own},
+		SessionTicketsDisabled:      true, // Every connection proves its key afresh.
+		DynamicRecordSizingDisabled: true,
+	}
+}
+
+// Peer returns the identity at the other end of a connection, if this
+// cluster's CA vouches for it.
+func (k *Keys) Peer(state tls.ConnectionState) (Identity, error) {
+	if len(state.PeerCertificates) == 0 {
+		return Identity{}, errors.New("the peer showed no key")
+	}
+	cert := state.PeerCertificates[0]
+	switch cluster, ok := clusterOf(cert); {
+	case !ok:
+		return Identity{}, fmt.Errorf("%w: its certificate is not from a Shoal cluster", ErrWrongPeer)
+	case cluster != k.cluster:
+		return Identity{}, fmt.Errorf("%w: it is for %v, and the peer is in %v; use a conf file of that cluster",
+			ErrOtherCluster, k.cluster, cluster)
+	case cert.CheckSignatureFrom(k.ca) != nil:
+		return Identity{}, fmt.Errorf("%w: the peer names the same cluster, but another CA signed its key", ErrOtherCluster)
+	}
+	id, err := identityOf(cert)
+	if err != nil {
+		return Identity{}, fmt.Errorf("%w: %w", ErrWrongPeer, err)
+	}
+	return id, nil
+}
