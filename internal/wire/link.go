@@ -1,0 +1,152 @@
+package wire
+
+import (
+	"bufio"
+	"crypto/tls"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"sync"
+	"time"
+)
+
+const (
+	socketBuffer = 128 << 10 // For reads from the socket.
+	secureBuffer = 16 << 10  // For reads from TLS, which yields a record at a time.
+	recordHeader = 5         // Of a TLS record: type, version and a 16-bit length.
+)
+
+// limits bounds what a slow or silent peer can hold.
+type limits struct {
+	handshakes int           // That a server runs at once.
+	handshake  time.Duration // For connecting and the whole handshake.
+	stall      time.Duration // For any progress in a write, or in reading an admitted frame.
+}
+
+var standardLimits = limits{handshakes: 256, handshake: 10 * time.Second, stall: 30 * time.Second}
+
+// keepAlive notices a host that vanished while the connection was idle.
+var keepAlive = net.KeepAliveConfig{Enable: true, Idle: 10 * time.Second, Interval: 5 * time.Second, Count: 4}
+
+// link is the byte stream under a Conn: a socket, and TLS unless crc is set.
+type link struct {
+	sock  net.Conn
+	stall time.Duration
+	in    socketReader
+	under underTLS
+	tls   *tls.Conn
+	crc   bool
+}
+
+// newLink returns a link that is ready for the handshake.
+func newLink(sock net.Conn, stall time.Duration) *link {
+	if tcp, ok := sock.(*net.TCPConn); ok {
+		_ = tcp.SetKeepAliveConfig(keepAlive) // Some systems lack some of the settings.
+	}
+	return &link{
+		sock:  sock,
+		stall: stall,
+		in:    socketReader{sock: sock, stall: stall},
+		under: underTLS{Conn: sock},
+	}
+}
+
+// endHandshake switches to buffered reads and writes. Buffers come only now,
+// so that a peer without a key costs little.
+func (l *link) endHandshake() {
+	l.under.src = bufio.NewReaderSize(&l.in, socketBuffer)
+	l.under.mu.Lock()
+	l.under.holding = true
+	l.under.mu.Unlock()
+}
+
+// frames is the stream from which frames are read.
+func (l *link) frames() *bufio.Reader {
+	if l.crc {
+		return l.under.src
+	}
+	return bufio.NewReaderSize(l.tls, secureBuffer)
+}
+
+// socketReader is the bottom of the reading side.
+type socketReader struct {
+	sock       net.Conn
+	stall      time.Duration
+	beforeRead func()
+	hurried    bool
+	armed      bool // The socket has a read deadline.
+}
+
+func (r *socketReader) hurry(on bool) { r.hurried = on }
+
+func (r *socketReader) Read(p []byte) (int, error) {
+	r.beforeRead()
+	if r.hurried || r.armed {
+		var deadline time.Time
+		if r.armed = r.hurried; r.armed {
+			deadline = time.Now().Add(r.stall)
+		}
+		_ = r.sock.SetReadDeadline(deadline) // On a closed socket, Read says so.
+	}
+	n, err := r.sock.Read(p)
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		err = fmt.Errorf("%w: the peer sent part of a frame and then nothing for %v", ErrStalled, r.stall)
+	}
+	return n, err
+}
+
+// underTLS is the connection as TLS sees it. After the handshake it merges
+// system calls, where TLS would make one for each record.
+type underTLS struct {
+	net.Conn
+
+	src    *bufio.Reader // Nil during the handshake.
+	header []byte        // During the handshake: what has been read of this record's header,
+	body   int           // and how much of its body has not.
+
+	mu      sync.Mutex // TLS also writes while it reads: alerts and key updates.
+	holding bool
+	held    []byte
+}
+
+func (u *underTLS) Read(p []byte) (int, error) {
+	if u.src != nil {
+		return u.src.Read(p)
+	}
+	// TLS reads ahead if it can. Stopping at the end of each record leaves
+	// the plain frames that may follow the handshake in the socket.
+	if u.body > 0 {
+		n, err := u.Conn.Read(p[:min(len(p), u.body)])
+		u.body -= n
+		return n, err
+	}
+	n, err := u.Conn.Read(p[:min(len(p), recordHeader-len(u.header))])
+	if u.header = append(u.header, p[:n]...); len(u.header) == recordHeader {
+		u.body, u.header = int(binary.BigEndian.Uint16(u.header[3:])), u.header[:0]
+	}
+	return n, err
+}
+
+func (u *underTLS) Write(p []byte) (int, error) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	switch {
+	case !u.holding:
+		return u.Conn.Write(p)
+	case len(u.held) > 2*secureChunk:
+		return 0, errors.New("the peer asks for too many TLS key updates")
+	}
+	u.held = append(u.held, p...)
+	return len(p), nil
+}
+
+// take returns the records written so far, and keeps spare for the next ones.
+func (u *underTLS) take(spare []byte) []byte {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	records := u.held
+	u.held = spare[:0]
+	return records
+}
