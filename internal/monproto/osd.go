@@ -64,9 +64,11 @@ type ActivateReply struct {
 }
 
 // Report tells the monitors how an OSD and the PGs that it leads are doing.
-// It is a hint for status, and does not pass through Raft.
+// It is a hint for status, and does not pass through Raft. What it says of a PG
+// holds for a few seconds, so an OSD reports all that it leads every second.
 type Report struct {
 	Epoch      rados.Epoch // The sender's.
+	UpFrom     rados.Epoch // The answer to its latest Boot. monclient fills it in.
 	Size, Used int64       // Bytes on its device.
 	PGs        []PGReport
 }

@@ -1,0 +1,118 @@
+package monstate
+
+import (
+	"slices"
+
+	"github.com/shoal-storage/shoal/internal/monproto"
+	"github.com/shoal-storage/shoal/rados"
+)
+
+// pgState is what the monitors know of one PG.
+//
+// Invariant: Record.Ballot <= Begun, and neither ever falls.
+type pgState struct {
+	Record rados.Record
+	Begun  rados.Ballot // The only ballot that may still replace Record.
+	Owner  rados.OSDID  // Who began it.
+}
+
+// pg finds a PG. The code is NoPool or Misdirected if there is none.
+func (s *State) pg(id rados.PGID) (*rados.Pool, *pgState, rados.Code) {
+	pool := s.m.Pool(id.Pool)
+	if pool == nil {
+		return nil, nil, rados.NoPool
+	}
+	if !s.m.HasPG(id) {
+		return nil, nil, rados.Misdirected
+	}
+	return pool, &s.pgs[pool.ID][id.Index()], rados.OK
+}
+
+// Record returns the record of a PG: the zero Record if it has never served or
+// does not exist. Its Members must not be changed.
+func (s *State) Record(id rados.PGID) rados.Record {
+	if _, pg, code := s.pg(id); code == rados.OK {
+		return pg.Record
+	}
+	return rados.Record{}
+}
+
+// Begin gives a fresh ballot for each PG that from leads, and bars that PG's
+// older ballots from Activate.
+func (s *State) Begin(from rados.OSDID, req monproto.Begin) monproto.BeginReply {
+	reply := monproto.BeginReply{Epoch: s.m.Epoch, PGs: make([]monproto.Begun, len(req.PGs))}
+	for i, id := range req.PGs {
+		_, pg, code := s.pg(id)
+		if code == rados.OK && (!s.m.Up(from) || s.m.Primary(id) != from) {
+			code = rados.Misdirected
+		}
+		if code != rados.OK {
+			reply.PGs[i].Code = code
+			continue
+		}
+		s.ballot++
+		pg.Begun, pg.Owner = s.ballot, from
+		reply.PGs[i] = monproto.Begun{Ballot: s.ballot, Record: cloneRecord(pg.Record)}
+	}
+	return reply
+}
+
+// Activate replaces the record of each PG whose latest ballot is the proposed
+// one and belongs to from. If that changes who should lead, it makes an epoch.
+func (s *State) Activate(from rados.OSDID, req monproto.Activate) monproto.ActivateReply {
+	reply := monproto.ActivateReply{Codes: make([]rados.Code, len(req.PGs))}
+	var activated []rados.PGID
+	for i, p := range req.PGs {
+		if reply.Codes[i] = s.activate(from, p); reply.Codes[i] == rados.OK {
+			activated = append(activated, p.PG)
+		}
+	}
+	slices.SortFunc(activated, rados.PGID.Compare)
+	inc := s.increment()
+	if s.addStandIns(inc, s.m, slices.Values(slices.Compact(activated))) {
+		s.install(inc, mustApply(s.m, inc))
+	}
+	return reply
+}
+
+func (s *State) activate(from rados.OSDID, p monproto.Proposal) rados.Code {
+	pool, pg, code := s.pg(p.PG)
+	r := p.Record
+	switch {
+	case code != rados.OK:
+		return code
+	case r.Ballot == 0 || r.Primary != from:
+		return rados.Invalid
+	case sameRecord(r, pg.Record): // A repeat, which gets the first answer.
+		return rados.OK
+	case r.Ballot != pg.Begun || from != pg.Owner:
+		return rados.Stale
+	case r.Ballot == pg.Record.Ballot: // A ballot proposes one record.
+		return rados.Invalid
+	case !s.validMembers(pool, r):
+		return rados.Invalid
+	}
+	pg.Record = cloneRecord(r)
+	return rados.OK
+}
+
+func (s *State) validMembers(pool *rados.Pool, r rados.Record) bool {
+	if len(r.Members) < pool.MinSize || r.W != pool.WriteQuorum(len(r.Members)) || !slices.Contains(r.Members, r.Primary) {
+		return false
+	}
+	for i, id := range r.Members {
+		if s.m.OSD(id) == nil || slices.Contains(r.Members[:i], id) {
+			return false
+		}
+	}
+	return true
+}
+
+func sameRecord(a, b rados.Record) bool {
+	return a.Ballot == b.Ballot && a.Primary == b.Primary && a.W == b.W && slices.Equal(a.Members, b.Members)
+}
+
+func cloneRecord(r rados.Record) rados.Record {
+	r.Members = slices.Clone(r.Members)
+	return r
+}

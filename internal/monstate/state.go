@@ -1,0 +1,90 @@
+// Package monstate is the state that the monitors agree on: the cluster map and
+// one record per PG.
+//
+// It does no I/O and reads no clock, so the same commands give the same state
+// on every monitor and in a simulator. A command that fails changes nothing.
+package monstate
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/shoal-storage/shoal/placement"
+	"github.com/shoal-storage/shoal/rados"
+)
+
+// The increments kept for subscribers are bounded in number and in total size.
+const (
+	keptIncrements = 256
+	keptItems      = 1 << 18
+)
+
+// State is not safe for concurrent changes. The maps and increments that it
+// hands out never change.
+type State struct {
+	m          *rados.Map
+	increments []*rados.Increment // Consecutive, and the last one made m.
+	ballot     rados.Ballot       // The highest given out.
+	pgs        map[rados.PoolID][]pgState
+	boots      map[rados.OSDID][]boot
+	answers    []answer
+}
+
+// New returns the state of a new cluster, at epoch 1. mons is sorted by id.
+func New(cluster rados.UUID, wire rados.WireMode, mons []rados.Mon) *State {
+	return newState(&rados.Map{Cluster: cluster, Epoch: 1, Wire: wire, Mons: slices.Clone(mons), Topology: placement.Default()})
+}
+
+func newState(m *rados.Map) *State {
+	return &State{m: m, pgs: map[rados.PoolID][]pgState{}, boots: map[rados.OSDID][]boot{}}
+}
+
+// Map returns the current map.
+func (s *State) Map() *rados.Map { return s.m }
+
+// Since returns what takes a holder of epoch have to the current map: nothing,
+// or increments, or the whole map if some of those are no longer kept.
+func (s *State) Since(have rados.Epoch) (*rados.Map, []*rados.Increment) {
+	if have >= s.m.Epoch {
+		return nil, nil
+	}
+	if behind := s.m.Epoch - have; have > 0 && behind <= rados.Epoch(len(s.increments)) {
+		return nil, slices.Clone(s.increments[len(s.increments)-int(behind):])
+	}
+	return s.m, nil
+}
+
+// increment starts the next epoch.
+func (s *State) increment() *rados.Increment { return &rados.Increment{Epoch: s.m.Epoch + 1} }
+
+// install makes next, which inc gave, the current map.
+func (s *State) install(inc *rados.Increment, next *rados.Map) {
+	s.m = next
+	s.increments = append(s.increments, inc)
+	first, total := len(s.increments), 0
+	for first > 0 && len(s.increments)-first < keptIncrements {
+		if total += items(s.increments[first-1]); total > keptItems {
+			break
+		}
+		first--
+	}
+	s.increments = slices.Delete(s.increments, 0, first)
+}
+
+// items measures an increment. A topology counts as a large share of the bound.
+func items(inc *rados.Increment) int {
+	n := len(inc.OSDs) + len(inc.StandIns) + len(inc.ClearedStandIns) + len(inc.Replacements) + len(inc.ClearedReplacements)
+	if inc.Topology != nil {
+		n += keptItems / 16
+	}
+	return n
+}
+
+// mustApply applies an increment that was built from m and checked.
+func mustApply(m *rados.Map, inc *rados.Increment) *rados.Map {
+	next, err := m.Apply(inc)
+	if err != nil {
+		panic(fmt.Sprintf("monstate: epoch %d does not follow from its own map: %v", inc.Epoch, err))
+	}
+	return next
+}
