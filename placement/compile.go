@@ -53,6 +53,7 @@ type compiler struct {
 	copies int
 	in     func(OSD) bool
 	within [][]domain // By device.
+	groups []group    // Of all nodes so far. A node has a range of them.
 }
 
 func (t *Topology) compile(rule Rule, copies int, in func(OSD) bool) []take {
@@ -112,24 +113,24 @@ func (t *Topology) domains(root int, steps []Step) []int {
 }
 
 func (c *compiler) node(tk *take, bucket, step int) (n node) {
-	typ := tk.Steps[step].Type
+	typ, first := tk.Steps[step].Type, len(c.groups)
 	switch {
 	case step < len(tk.Steps)-1:
 		c.t.eachOfType(bucket, typ, func(b int) {
 			if child := c.node(tk, b, step+1); child.room > 0 {
 				n.children = append(n.children, child)
-				n.groups = append(n.groups, child.groups...)
 			}
 		})
 	case typ == typeOSD:
 		for _, d := range c.usable(bucket, tk.Class) {
-			n.groups = c.appendGroups(n.groups, ^domain(d), []int{d})
+			c.addGroups(^domain(d), []int{d})
 		}
 	default:
 		c.t.eachOfType(bucket, typ, func(b int) {
-			n.groups = c.appendGroups(n.groups, domain(b), c.usable(b, tk.Class))
+			c.addGroups(domain(b), c.usable(b, tk.Class))
 		})
 	}
+	n.groups = c.groups[first:]
 	n.room = n.countRoom(tk.limits[step:], &barred{})
 	return n
 }
@@ -145,8 +146,8 @@ func (c *compiler) usable(bucket int, class string) (devices []int) {
 	return devices
 }
 
-// appendGroups adds the devices of one failure domain.
-func (c *compiler) appendGroups(groups []group, dom domain, devices []int) []group {
+// addGroups adds the devices of one failure domain.
+func (c *compiler) addGroups(dom domain, devices []int) {
 	all := c.t.spec.Devices
 	// Heavy groups come first: they win most often, and so tighten the bound.
 	compare := func(a, b int) int {
@@ -155,11 +156,10 @@ func (c *compiler) appendGroups(groups []group, dom domain, devices []int) []gro
 	slices.SortFunc(devices, compare)
 	for i, d := range devices {
 		if i == 0 || compare(devices[i-1], d) != 0 {
-			groups = append(groups, group{site: site{dom, c.within[d]}, reciprocal: reciprocal(all[d].Weight)})
+			c.groups = append(c.groups, group{site: site{dom, c.within[d]}, reciprocal: reciprocal(all[d].Weight)})
 		}
-		g := &groups[len(groups)-1]
+		g := &c.groups[len(c.groups)-1]
 		g.keys = append(g.keys, mixKey(all[d].Key))
 		g.osds = append(g.osds, all[d].ID)
 	}
-	return groups
 }

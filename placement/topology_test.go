@@ -70,7 +70,7 @@ func TestInvalidSpecs(t *testing.T) {
 		`"replicated_rule" is defined twice`: func(s *Spec) { s.Rules = append(s.Rules, s.Rules[0]) },
 		"has 0 takes":                        func(s *Spec) { s.Rules[0].Takes = nil },
 		"has 0 steps":                        func(s *Spec) { s.Rules[0].Takes[0].Steps = nil },
-		`takes bucket "defualt"`:             func(s *Spec) { s.Rules[0].Takes[0].Root = "defualt" }, //nolint:misspell // The typo is the case.
+		`takes bucket "nowhere"`:             func(s *Spec) { s.Rules[0].Takes[0].Root = "nowhere" },
 		`class name "~" contains`:            func(s *Spec) { s.Rules[0].Takes[0].Class = "~" },
 		"count 33":                           func(s *Spec) { s.Rules[0].Takes[0].Steps[0].Count = 33 },
 		"an OSD has no parts":                func(s *Spec) { s.Rules[0].Takes[0].Steps = []Step{{1, "osd"}, {1, "host"}} },
