@@ -1,0 +1,241 @@
+package pg
+
+import (
+	"slices"
+
+	"github.com/shoal-storage/shoal/internal/object"
+	"github.com/shoal-storage/shoal/rados"
+)
+
+// catchUp brings this copy level with a source, for a join or as a learner. It
+// pulls one page at a time, and the next only when the last is durable, so it
+// never asks for more than its disk takes.
+type catchUp struct {
+	source  rados.OSDID
+	missing []Want
+	pull    *Pull // Unanswered.
+	retryAt Time  // When to repeat the pull, or to go on after a lack of space. Zero while the disk is awaited.
+
+	// A join.
+	offer   *Offer
+	keep    object.Seq      // The end of this copy's log that stays.
+	next    object.Seq      // The first pending entry still to pull.
+	entries []*object.Entry // Those pulled.
+
+	// A backfill: where its cursor goes once nothing is missing.
+	scanned *scanned
+}
+
+func (p *PG) onOffer(s *Step, from rados.OSDID, m *Offer) {
+	switch {
+	case m.Ballot != p.standing.Promised:
+		p.send(s, from, &Refuse{m.Ballot})
+	case m.Round != 0:
+		p.startLearning(s, from, m)
+	case p.joined():
+		// A repeat must not touch the log, which may have grown since.
+		p.after(p.disk.Sync(), func(s *Step) { p.tellJoined(s, from, m.Ballot) })
+	case p.catch == nil && p.round == 0:
+		p.startJoin(s, from, m)
+	}
+}
+
+func (p *PG) startJoin(s *Step, from rados.OSDID, m *Offer) {
+	// Without applied entries there are no objects, so any copy is complete.
+	complete := p.standing.Complete || m.Applied.Seq == 0
+	common := max(m.Common, p.applied)
+	if !complete || m.Tail.Seq > common || common > min(p.safe.last, p.last, m.Last.Seq) {
+		p.send(s, from, &Refuse{m.Ballot})
+		return
+	}
+	p.apply(min(common, m.Applied.Seq))
+	c := &catchUp{source: from, offer: m, keep: common, next: max(common, m.Applied.Seq) + 1}
+	if p.applied < m.Applied.Seq {
+		c.missing = p.outdated(m.History[p.applied-m.Tail.Seq:])
+		s.note(Copying, m.Ballot, from)
+	}
+	p.catch = c
+	p.advance(s)
+}
+
+// outdated lists the objects that changes name and that this copy does not have
+// as the last of those left them.
+func (p *PG) outdated(changes []object.Change) (wants []Want) {
+	seen := map[object.Key]bool{{}: true}
+	for i := len(changes) - 1; i >= 0; i-- {
+		c := &changes[i]
+		if seen[c.Key] {
+			continue
+		}
+		seen[c.Key] = true
+		if have := p.disk.Stat(c.Key).Version; c.Removed && have != 0 || !c.Removed && have != c.Seq {
+			wants = append(wants, Want{Key: c.Key})
+		}
+	}
+	slices.SortFunc(wants, func(a, b Want) int { return a.Key.Compare(b.Key) })
+	return wants
+}
+
+// advance takes the catch-up's next step.
+func (p *PG) advance(s *Step) {
+	c := p.catch
+	c.retryAt = 0
+	if c.offer == nil {
+		p.applyCommitted()
+	}
+	switch {
+	case len(c.missing) > 0:
+		wants := slices.Clone(c.missing[:min(len(c.missing), p.cfg.PageItems)])
+		for i := range wants {
+			wants[i].Have = p.disk.Stat(wants[i].Key).Version
+		}
+		p.startPull(s, &Pull{Wants: wants})
+	case c.offer == nil:
+		p.advanceLearner(s)
+	case c.next <= c.offer.Last.Seq:
+		p.startPull(s, &Pull{Entries: c.next})
+	default:
+		p.join(s)
+	}
+}
+
+func (p *PG) startPull(s *Step, m *Pull) {
+	m.Ballot, m.ID = p.standing.Promised, p.stamp(s)
+	p.catch.pull, p.catch.retryAt = m, s.Now+p.cfg.Repeat
+	p.send(s, p.catch.source, m)
+}
+
+func (p *PG) tickCatchUp(s *Step) {
+	switch c := p.catch; {
+	case c.retryAt == 0 || s.Now < c.retryAt:
+	case c.pull != nil && c.offer != nil:
+		c.retryAt = s.Now + p.cfg.Repeat
+		p.send(s, c.source, c.pull)
+	case c.pull != nil:
+		// A learner's backlog must not grow without end behind a lost pull. The
+		// wait grows, so that a slow source is still heard in the end.
+		waited := s.Now - c.pull.ID
+		c.pull = nil
+		p.advance(s)
+		if c.pull != nil {
+			c.retryAt = s.Now + min(2*waited, 30*p.cfg.Repeat)
+		}
+	default:
+		p.advance(s)
+	}
+}
+
+func (p *PG) onPulled(s *Step, m *Pulled) {
+	c := p.catch
+	if c == nil || c.pull == nil || m.Ballot != c.pull.Ballot || m.ID != c.pull.ID {
+		return
+	}
+	pull := c.pull
+	if pull.Entries == 0 && m.At < p.applied || len(m.Pieces) > len(pull.Wants) {
+		return
+	}
+	c.pull, c.retryAt = nil, 0
+	if l := p.lead; l != nil {
+		l.progressAt = s.Now
+	}
+	switch {
+	case pull.Scan:
+		p.compare(m)
+		p.advance(s)
+	case pull.Entries != 0:
+		for _, e := range m.Entries {
+			if e.Seq == c.next && c.next <= c.offer.Last.Seq {
+				e.Data.Retain() // Left to the collector afterwards: joins are rare.
+				c.entries, c.next = append(c.entries, e), c.next+1
+			}
+		}
+		p.advance(s)
+	case p.store(pull.Wants, m.Pieces):
+		p.after(p.disk.Sync(), func(s *Step) {
+			if p.catch == c {
+				p.advance(s)
+			}
+		})
+	default:
+		p.shortOfSpace(s)
+	}
+}
+
+func (p *PG) shortOfSpace(s *Step) {
+	s.note(ShortOfSpace, p.standing.Promised, p.catch.source)
+	p.catch.retryAt = s.Now + p.cfg.Repeat
+}
+
+// store writes pieces, and reports false if they did not all fit.
+func (p *PG) store(wants []Want, pieces []Piece) (fits bool) {
+	c := p.catch
+	var unfinished []Want
+	fits = true
+	for i := range pieces {
+		w, piece := wants[i], &pieces[i]
+		if piece.Same {
+			continue
+		}
+		if !fits || !piece.answers(w) {
+			unfinished = append(unfinished, w)
+			continue
+		}
+		// A join holds up clients, so it may use the reserve. A learner can wait.
+		t, err := p.disk.Copy(&piece.Copy, c.offer != nil)
+		if err != nil {
+			fits, unfinished = false, append(unfinished, w)
+			continue
+		}
+		p.copied = t
+		if mode := piece.Copy.Mode; mode == object.CopyFirst || mode == object.CopyNext {
+			unfinished = append(unfinished, Want{Key: w.Key, Page: piece.Next})
+		}
+	}
+	rest := c.missing[len(pieces)-len(unfinished):]
+	copy(rest, unfinished)
+	c.missing = rest
+	return fits
+}
+
+// answers reports whether the piece meets the preconditions that w set for it.
+func (piece *Piece) answers(w Want) bool {
+	switch mode := piece.Copy.Mode; {
+	case piece.Copy.Key != w.Key:
+		return false
+	case mode == object.CopyDelta:
+		return w.Have != 0
+	case mode == object.CopyNext || mode == object.CopyLast:
+		return w.Page.Base != 0
+	}
+	return true
+}
+
+// join takes the offered log in one transaction. Until then this copy's own log
+// was whole, so an attempt that dies takes no acknowledged write with it.
+func (p *PG) join(s *Step) {
+	c := p.catch
+	m := c.offer
+	w := &object.Rewrite{
+		Keep: c.keep, Pending: c.entries,
+		Standing: object.Standing{Promised: m.Ballot, Joined: m.Ballot, Complete: true},
+	}
+	if p.applied < m.Applied.Seq {
+		// The entries that it skips would have recorded their results.
+		w.History, w.Results = m.History[p.applied-m.Tail.Seq:], m.Results.Clone()
+	}
+	t, err := p.rewrite(w)
+	if err != nil {
+		p.shortOfSpace(s)
+		return
+	}
+	p.catch = nil
+	p.after(t, func(s *Step) { p.tellJoined(s, c.source, m.Ballot) })
+}
+
+// tellJoined answers the primary, which is the source unless it is this copy.
+func (p *PG) tellJoined(s *Step, source rados.OSDID, ballot rados.Ballot) {
+	if p.lead != nil && p.lead.ballot == ballot {
+		source = p.cfg.Self
+	}
+	p.send(s, source, &Joined{ballot})
+}

@@ -1,0 +1,224 @@
+package pg
+
+import (
+	"math"
+	"time"
+
+	"github.com/shoal-storage/shoal/internal/buf"
+	"github.com/shoal-storage/shoal/internal/codec"
+	"github.com/shoal-storage/shoal/internal/object"
+	"github.com/shoal-storage/shoal/rados"
+)
+
+// Bounds on the lists in messages, far above what any Config sends.
+const (
+	maxItems   = 1 << 16
+	maxHistory = 1 << 20
+)
+
+// Encode appends a message for PG id. Its data travels beside it.
+func Encode(b []byte, id rados.PGID, m Message) []byte {
+	b = codec.Uint(codec.Uint(codec.Uint(b, id.Pool), id.Bits), id.Index())
+	return m.append(codec.Uint(b, m.kind()))
+}
+
+// Decode reverses Encode. The message shares data, and nothing of head. What it
+// returns is well formed enough that no Disk call made from it can panic.
+func Decode(head []byte, data buf.Buf) (rados.PGID, Message, error) {
+	d := decoder{Reader: codec.NewReader(head), data: data}
+	pool, bits := rados.PoolID(d.Uint32()), uint8(d.UpTo(30))
+	d.id = rados.PGAt(pool, bits, int(d.UpTo(1<<bits-1)))
+	m := d.message()
+	if len(d.data.B) > 0 {
+		d.Fail()
+	}
+	return d.id, m, d.End()
+}
+
+type decoder struct {
+	codec.Reader
+	id   rados.PGID
+	data buf.Buf // What is left of it.
+}
+
+func (d *decoder) message() Message {
+	k, ballot := kind(d.Byte()), rados.Ballot(d.Uint())
+	d.require(ballot != 0)
+	switch k {
+	case kindPrepare:
+		return &Prepare{ballot}
+	case kindPromise:
+		return &Promise{ballot, object.ReadState(&d.Reader), time.Duration(d.UpTo(uint64(time.Minute))), d.Int()}
+	case kindRefuse:
+		return &Refuse{ballot}
+	case kindAsk:
+		return &Ask{ballot, object.ReadState(&d.Reader)}
+	case kindOffer:
+		return d.offer(ballot)
+	case kindJoined:
+		return &Joined{ballot}
+	case kindReplicate:
+		m := &Replicate{Ballot: ballot, SentAt: d.time(), Commit: d.seq(), Trim: d.seq(), Sent: d.seq()}
+		if d.Bool() {
+			m.Entry = d.entry()
+		}
+		return m
+	case kindAck:
+		return &Ack{ballot, d.time(), d.time(), d.time(), d.seq(), d.seq(), d.seq(), d.Int(), d.Bool()}
+	case kindPull:
+		wants := func(*codec.Reader) Want { return Want{d.key(), d.seq(), d.page()} }
+		return &Pull{ballot, d.time(), codec.ReadList(&d.Reader, maxItems, 16, wants), d.seq(), d.Bool(), object.ReadKey(&d.Reader)}
+	case kindPulled:
+		return d.pulled(ballot)
+	}
+	d.Fail()
+	return nil
+}
+
+func (d *decoder) require(ok bool) {
+	if !ok {
+		d.Fail()
+	}
+}
+
+func (d *decoder) time() Time      { return Time(d.Int()) }
+func (d *decoder) seq() object.Seq { return object.Seq(d.UpTo(math.MaxInt64)) }
+
+func (d *decoder) key() object.Key {
+	k := object.ReadKey(&d.Reader)
+	d.require(d.id.Contains(k.Hash))
+	return k
+}
+
+func (d *decoder) take(effects []object.Effect) buf.Buf {
+	n := object.DataLen(effects)
+	if n > int64(len(d.data.B)) {
+		d.Fail()
+		return buf.Buf{}
+	}
+	for i := range effects {
+		d.require(effects[i].Off+effects[i].Len <= rados.MaxObject)
+	}
+	taken := d.data.Slice(0, int(n))
+	d.data = d.data.Slice(int(n), len(d.data.B))
+	return taken
+}
+
+func (d *decoder) entry() *object.Entry {
+	e := object.ReadEntry(&d.Reader)
+	d.require(len(e.Effects) == 0 || d.id.Contains(e.Key.Hash))
+	e.Data = d.take(e.Effects)
+	return e
+}
+
+func (d *decoder) page() Page {
+	return Page{d.seq(), Stage(d.UpTo(uint64(atEnd))), int64(d.UpTo(rados.MaxObject)), d.String(object.MaxBound)}
+}
+
+func (d *decoder) offer(ballot rados.Ballot) *Offer {
+	r := &d.Reader
+	m := &Offer{
+		ballot, d.time(), d.seq(), object.ReadPos(r), object.ReadPos(r), object.ReadPos(r),
+		codec.ReadList(r, maxHistory, 16, object.ReadChange), object.ReadResults(r),
+	}
+	end := m.Tail
+	for i := range m.History {
+		c := &m.History[i]
+		d.require(c.Seq == end.Seq+1 && (c.Key == object.Key{} || d.id.Contains(c.Key.Hash)))
+		end = c.Pos
+	}
+	d.require(end == m.Applied && m.Applied.Seq <= m.Last.Seq)
+	return m
+}
+
+func (d *decoder) pulled(ballot rados.Ballot) *Pulled {
+	r := &d.Reader
+	return &Pulled{
+		ballot, d.time(), d.seq(),
+		codec.ReadList(r, maxItems, 1, func(*codec.Reader) Piece { return d.piece() }),
+		codec.ReadList(r, maxItems, 3, func(*codec.Reader) *object.Entry { return d.entry() }),
+		codec.ReadList(r, maxItems, 12, func(*codec.Reader) object.Listed { return object.Listed{Key: d.key(), Version: d.seq()} }),
+		d.Bool(),
+	}
+}
+
+func (d *decoder) piece() Piece {
+	if d.Bool() {
+		return Piece{Same: true}
+	}
+	c := object.Copy{
+		Key: d.key(), Mode: object.CopyMode(d.UpTo(uint64(object.CopyLast))),
+		Effects: object.ReadEffects(&d.Reader), Info: object.ReadInfo(&d.Reader),
+	}
+	d.require(c.Info.Size <= rados.MaxObject)
+	for i := range c.Effects {
+		d.require(c.Effects[i].Kind != object.Remove && c.Effects[i].Kind != object.AppendData)
+	}
+	c.Data = d.take(c.Effects)
+	return Piece{Copy: c, Next: d.page()}
+}
+
+func (m *Prepare) append(b []byte) []byte { return codec.Uint(b, m.Ballot) }
+func (m *Refuse) append(b []byte) []byte  { return codec.Uint(b, m.Ballot) }
+func (m *Joined) append(b []byte) []byte  { return codec.Uint(b, m.Ballot) }
+func (m *Ask) append(b []byte) []byte     { return m.State.Append(codec.Uint(b, m.Ballot)) }
+
+func (m *Promise) append(b []byte) []byte {
+	return codec.Uint(codec.Uint(m.State.Append(codec.Uint(b, m.Ballot)), m.Granted), m.Room)
+}
+
+func (m *Offer) append(b []byte) []byte {
+	b = codec.Uint(codec.Uint(codec.Uint(b, m.Ballot), m.Round), m.Common)
+	b = codec.Uint(m.Last.Append(m.Applied.Append(m.Tail.Append(b))), len(m.History))
+	for i := range m.History {
+		b = m.History[i].Append(b)
+	}
+	return m.Results.Append(b)
+}
+
+func (m *Replicate) append(b []byte) []byte {
+	b = codec.Uint(codec.Uint(b, m.Ballot), m.SentAt)
+	b = codec.Uint(codec.Uint(codec.Uint(b, m.Commit), m.Trim), m.Sent)
+	if b = codec.Bool(b, m.Entry != nil); m.Entry != nil {
+		b = m.Entry.Append(b)
+	}
+	return b
+}
+
+func (m *Ack) append(b []byte) []byte {
+	b = codec.Uint(codec.Uint(codec.Uint(codec.Uint(b, m.Ballot), m.Round), m.Echo), m.Gap)
+	b = codec.Uint(codec.Uint(codec.Uint(b, m.Have), m.Durable), m.Applied)
+	return codec.Bool(codec.Uint(b, m.Room), m.Level)
+}
+
+func (p Page) append(b []byte) []byte {
+	return codec.Bytes(codec.Uint(codec.Uint(codec.Uint(b, p.Base), p.Stage), p.Off), p.Attr)
+}
+
+func (m *Pull) append(b []byte) []byte {
+	b = codec.Uint(codec.Uint(codec.Uint(b, m.Ballot), m.ID), len(m.Wants))
+	for _, w := range m.Wants {
+		b = w.Page.append(codec.Uint(w.Key.Append(b), w.Have))
+	}
+	return m.After.Append(codec.Bool(codec.Uint(b, m.Entries), m.Scan))
+}
+
+func (m *Pulled) append(b []byte) []byte {
+	b = codec.Uint(codec.Uint(codec.Uint(codec.Uint(b, m.Ballot), m.ID), m.At), len(m.Pieces))
+	for i := range m.Pieces {
+		p := &m.Pieces[i]
+		if b = codec.Bool(b, p.Same); !p.Same {
+			b = object.AppendEffects(codec.Uint(p.Copy.Key.Append(b), p.Copy.Mode), p.Copy.Effects)
+			b = p.Next.append(p.Copy.Info.Append(b))
+		}
+	}
+	b = codec.Uint(b, len(m.Entries))
+	for _, e := range m.Entries {
+		b = e.Append(b)
+	}
+	b = codec.Uint(b, len(m.Listed))
+	for _, l := range m.Listed {
+		b = codec.Uint(l.Key.Append(b), l.Version)
+	}
+	return codec.Bool(b, m.More)
+}

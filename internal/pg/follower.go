@@ -1,0 +1,91 @@
+package pg
+
+import (
+	"github.com/shoal-storage/shoal/internal/object"
+	"github.com/shoal-storage/shoal/rados"
+)
+
+// follower is what a member or learner knows of the promised ballot. A new
+// promise clears it, since a commit point holds only for one ballot's log.
+type follower struct {
+	leader    rados.OSDID
+	heard     bool // leader is set.
+	committed object.Seq
+	echo      Time
+	round     Time // Of the offer that made this copy a learner.
+	started   bool // That start is durable.
+	level     bool // The learner durably lacks nothing.
+}
+
+func (p *PG) joined() bool { return p.standing.Joined == p.standing.Promised }
+
+func (p *PG) following() bool { return p.heard && (p.joined() || p.started) }
+
+func (p *PG) onPrepare(s *Step, from rados.OSDID, m *Prepare) {
+	if m.Ballot < p.standing.Promised {
+		p.send(s, from, &Refuse{m.Ballot})
+		return
+	}
+	if m.Ballot > p.standing.Promised {
+		if p.lead != nil && p.lead.ballot != m.Ballot {
+			p.resign(s)
+			p.beginAt = s.Now + p.cfg.Resend // The map that names the rival is on its way.
+		}
+		p.follower, p.catch = follower{}, nil
+		st := p.standing
+		st.Promised = m.Ballot
+		p.setStanding(st)
+	}
+	// The applied point is reported only once it is durable: the primary copies
+	// nothing that lies before it.
+	state := p.disk.State()
+	p.after(p.disk.Sync(), func(s *Step) {
+		p.send(s, from, &Promise{Ballot: m.Ballot, State: state, Granted: max(0, p.granted-s.Now), Room: max(0, p.disk.Room())})
+	})
+}
+
+func (p *PG) onReplicate(s *Step, from rados.OSDID, m *Replicate) {
+	if m.Ballot != p.standing.Promised || !p.joined() && p.round == 0 {
+		p.send(s, from, &Refuse{m.Ballot})
+		return
+	}
+	if p.lead != nil || !p.joined() && !p.started {
+		return
+	}
+	p.leader, p.heard = from, true
+	p.echo = max(p.echo, m.SentAt)
+	if p.joined() {
+		p.granted = s.Now + Lease
+	}
+	p.committed = max(p.committed, m.Commit)
+	p.applyCommitted()
+	p.trim(m.Trim)
+
+	switch e := m.Entry; {
+	case e == nil && m.Sent > p.last, e != nil && e.Seq > p.last+1:
+		p.ack(s, m.SentAt)
+	case e == nil || e.Seq <= p.last:
+		p.ack(s, 0)
+	default:
+		// The primary has judged the space. If even the reserve is gone, this
+		// copy makes no progress, and is left out for it.
+		if p.append(e, true) != nil {
+			p.ack(s, 0)
+		}
+	}
+}
+
+// applyCommitted waits while a learner has a pull out. So the answer is never
+// older than the entries that were skipped for lack of it.
+func (p *PG) applyCommitted() {
+	if p.catch == nil || p.catch.pull == nil {
+		p.apply(min(p.committed, p.safe.last))
+	}
+}
+
+func (p *PG) ack(s *Step, gap Time) {
+	p.send(s, p.leader, &Ack{
+		Ballot: p.standing.Promised, Round: p.round, Echo: p.echo, Gap: gap,
+		Have: p.last, Durable: p.safe.last, Applied: p.safe.applied, Room: max(0, p.disk.Room()), Level: p.level,
+	})
+}

@@ -1,0 +1,109 @@
+package pg
+
+import (
+	"github.com/shoal-storage/shoal/internal/object"
+	"github.com/shoal-storage/shoal/rados"
+)
+
+// scanned is the end of the range that a backfill has last compared.
+type scanned struct {
+	through object.Key
+	end     bool // The range reaches the end of the PG.
+}
+
+// startLearning takes the primary's log and results in one transaction, which
+// also records what this copy lacks.
+func (p *PG) startLearning(s *Step, from rados.OSDID, m *Offer) {
+	if m.Round == p.round && p.started {
+		p.ack(s, 0)
+	}
+	if p.joined() || p.lead != nil || m.Round <= p.round || m.Applied.Seq < p.applied {
+		return
+	}
+	st := p.standing
+	if st.Complete {
+		st = object.Standing{Promised: st.Promised, Clean: p.applied}
+	}
+	if st.Clean < m.Tail.Seq {
+		// Nothing tells what changed in the gap, not even behind the cursor.
+		st = object.Standing{Promised: st.Promised, Clean: m.Applied.Seq, Backfill: true}
+	}
+	t, err := p.rewrite(&object.Rewrite{
+		Keep: p.applied, Restart: &m.Tail, History: m.History, Results: m.Results.Clone(), Standing: st,
+	})
+	if err != nil {
+		s.note(ShortOfSpace, m.Ballot, from)
+		return
+	}
+	if st.Backfill {
+		s.note(Backfilling, m.Ballot, from)
+	} else {
+		s.note(Learning, m.Ballot, from)
+	}
+	c := &catchUp{source: from, missing: p.outdated(m.History[st.Clean-m.Tail.Seq:])}
+	p.catch, p.follower = c, follower{leader: from, heard: true, round: m.Round}
+	p.after(t, func(s *Step) {
+		if p.catch == c {
+			p.started = true
+			p.ack(s, 0)
+			p.advance(s)
+		}
+	})
+}
+
+// advanceLearner runs when every object that was known to be missing is here.
+func (p *PG) advanceLearner(s *Step) {
+	c := p.catch
+	st := p.standing
+	st.Clean = p.applied
+	if c.scanned != nil {
+		st.Cursor, st.Backfill = c.scanned.through, !c.scanned.end
+		c.scanned = nil
+	}
+	if st.Backfill {
+		p.setStanding(st)
+		p.startPull(s, &Pull{Scan: true, After: st.Cursor})
+		return
+	}
+	p.after(p.setStanding(object.Standing{Promised: st.Promised, Complete: true}), func(s *Step) {
+		if p.catch == c {
+			p.catch, p.level = nil, true
+			s.note(CaughtUp, st.Promised, c.source)
+			p.ack(s, 0)
+		}
+	})
+}
+
+// compare finds the objects in which a page of the source's listing and the
+// same range of this copy differ.
+func (p *PG) compare(m *Pulled) {
+	c := p.catch
+	theirs, ours := m.Listed, p.disk.List(p.standing.Cursor, p.cfg.PageItems)
+	sc := &scanned{end: true}
+	if m.More && len(theirs) > 0 {
+		sc = &scanned{through: theirs[len(theirs)-1].Key}
+	}
+	if n := len(ours); n == p.cfg.PageItems && (sc.end || ours[n-1].Key.Compare(sc.through) < 0) {
+		sc = &scanned{through: ours[n-1].Key}
+	}
+	for len(theirs)+len(ours) > 0 {
+		var key object.Key
+		same := false
+		switch {
+		case len(ours) == 0 || len(theirs) > 0 && theirs[0].Key.Compare(ours[0].Key) < 0:
+			key, theirs = theirs[0].Key, theirs[1:]
+		case len(theirs) == 0 || theirs[0].Key != ours[0].Key:
+			key, ours = ours[0].Key, ours[1:]
+		default:
+			key, same = ours[0].Key, ours[0].Version == theirs[0].Version
+			theirs, ours = theirs[1:], ours[1:]
+		}
+		if !sc.end && key.Compare(sc.through) > 0 {
+			break
+		}
+		if !same {
+			c.missing = append(c.missing, Want{Key: key})
+		}
+	}
+	c.scanned = sc
+}

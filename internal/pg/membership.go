@@ -1,0 +1,140 @@
+package pg
+
+import (
+	"slices"
+
+	"github.com/shoal-storage/shoal/internal/object"
+	"github.com/shoal-storage/shoal/rados"
+)
+
+// reviewMembers asks for a new ballot if this one's members are not the right ones.
+func (p *PG) reviewMembers(s *Step) {
+	l := p.lead
+	live, placed, extra := p.liveMembers(), 0, false
+	for _, f := range l.peers {
+		switch {
+		case f.role != member:
+		case !p.placed(f):
+			extra = extra || f.id != p.cfg.Self
+		case p.m.Up(f.id):
+			placed++
+		}
+	}
+	enough := max(p.pool.MinSize, peeringQuorum(l.record))
+	n := len(l.record.Members)
+	if live < n && live >= enough || extra && placed >= p.pool.Size || l.record.W != p.pool.WriteQuorum(n) {
+		p.again = true
+	}
+	for _, f := range l.others() {
+		if f.role == member && p.m.Up(f.id) && live > enough && p.lagging(s, f) {
+			p.leaveOut(s, f)
+			live--
+		}
+	}
+}
+
+func (p *PG) liveMembers() (n int) {
+	for _, f := range p.lead.peers {
+		if f.role == member && p.m.Up(f.id) {
+			n++
+		}
+	}
+	return n
+}
+
+// owes reports whether the leader waits for anything from f.
+func (p *PG) owes(f *peer) bool {
+	return !f.joined || f.echo < f.probed || p.serving() && f.acked < p.last
+}
+
+// lagging reports whether f has stopped answering, or is so far behind the
+// quorum that its backlog holds up clients.
+func (p *PG) lagging(s *Step, f *peer) bool {
+	if p.owes(f) && s.Now > f.waitingSince+p.cfg.Patience {
+		return true
+	}
+	if !p.serving() || f.acked >= p.applied || !s.Pressed && !p.windowFull() {
+		return false
+	}
+	return s.Now > p.lead.slot(f.acked+1).committedAt+p.cfg.Crowding
+}
+
+// reviewLearners starts on placement's copies that are not members, and gives
+// up on those that are gone or do not keep up.
+func (p *PG) reviewLearners(s *Step) {
+	l := p.lead
+	for _, f := range l.others() {
+		wanted := p.placed(f) && p.m.Up(f.id)
+		switch {
+		case f.role == learner && !wanted:
+			p.dismiss(s, f)
+		case f.role == learner && p.lagging(s, f):
+			s.note(LeftOut, l.ballot, f.id)
+			p.shunned[f.id] = s.Now + p.cfg.Shun
+			p.dismiss(s, f)
+		case f.role != outsider || !wanted || f.promise == nil || p.isShunned(s, f):
+		case !l.votes(f): // A learner loses its vote, which the record may still need.
+			round := p.stamp(s)
+			*f = peer{
+				id: f.id, promise: f.promise, role: learner, round: round, offer: p.learnerOffer(round),
+				acked: p.applied, told: p.applied, waitingSince: s.Now,
+			}
+		}
+	}
+}
+
+func (p *PG) dismiss(s *Step, f *peer) {
+	f.role, f.offer, f.joined = outsider, nil, false
+	p.ready = slices.DeleteFunc(p.ready, func(id rados.OSDID) bool { return id == f.id })
+	if p.serving() {
+		p.retire(s)
+	}
+}
+
+// tendFollowers repeats what may have been lost, and tells an idle PG's
+// followers its last commit point.
+func (p *PG) tendFollowers(s *Step) {
+	for _, f := range p.lead.others() {
+		quiet := s.Now - f.sentAt
+		switch {
+		case f.role == outsider || !p.m.Up(f.id):
+		case !f.joined:
+			if f.sentAt == 0 || quiet >= p.offerInterval(f.offer) {
+				f.sentAt = s.Now
+				p.send(s, f.id, f.offer)
+			}
+		case quiet >= p.cfg.Resend && (f.role == learner || p.owes(f)),
+			quiet >= p.cfg.Resend/4 && p.serving() && (f.told < p.applied || len(p.held) > 0):
+			p.probe(s, f, true)
+		}
+	}
+}
+
+// floor is the lowest durable applied point among the members. A crash can take
+// one of them back to it, so the log must reach that far.
+func (p *PG) floor() object.Seq {
+	floor := p.safe.applied
+	for _, f := range p.lead.others() {
+		if f.role == member {
+			floor = min(floor, f.applied)
+		}
+	}
+	return floor
+}
+
+// trimLog keeps more while a copy is missing, which can then catch up from the
+// log instead of comparing every object.
+func (p *PG) trimLog() {
+	if p.applied < p.tail+p.cfg.LogClean+p.cfg.TrimBatch {
+		return
+	}
+	keep := p.cfg.LogClean
+	for _, id := range p.m.Placement(p.id) {
+		if !slices.Contains(p.lead.record.Members, id) {
+			keep = p.cfg.LogDegraded
+		}
+	}
+	if through := min(p.floor(), p.applied-min(p.applied, keep)); through >= p.tail+p.cfg.TrimBatch {
+		p.trim(through)
+	}
+}

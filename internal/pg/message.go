@@ -1,0 +1,170 @@
+package pg
+
+import (
+	"time"
+
+	"github.com/shoal-storage/shoal/internal/object"
+	"github.com/shoal-storage/shoal/rados"
+)
+
+// Message passes between the copies of one PG. It does not change once sent.
+type Message interface {
+	kind() kind
+	append(b []byte) []byte
+}
+
+type kind uint8
+
+// Kinds are never renumbered.
+const (
+	kindPrepare   kind = 1
+	kindPromise   kind = 2
+	kindRefuse    kind = 3
+	kindAsk       kind = 4
+	kindOffer     kind = 5
+	kindJoined    kind = 6
+	kindReplicate kind = 7
+	kindAck       kind = 8
+	kindPull      kind = 9
+	kindPulled    kind = 10
+)
+
+// Prepare asks a copy to promise a ballot.
+type Prepare struct{ Ballot rados.Ballot }
+
+// Promise answers Prepare. All that it says is durable.
+type Promise struct {
+	Ballot  rados.Ballot
+	State   object.State
+	Granted time.Duration // Left on the leases that the copy granted.
+	Room    int64
+}
+
+// Refuse tells a primary that a copy does not, or no longer, follow its ballot.
+type Refuse struct{ Ballot rados.Ballot }
+
+// Ask is a primary's request for an Offer from the copy with the chosen log.
+type Ask struct {
+	Ballot rados.Ballot
+	State  object.State
+}
+
+// Offer describes the log that its receiver is to take.
+type Offer struct {
+	Ballot rados.Ballot
+	// Round is zero for a join. Otherwise it starts a learner, and is higher
+	// with every start under one ballot.
+	Round Time
+	// Common is, in a join, how far the receiver's log is known to agree.
+	Common object.Seq
+	// History follows Tail and ends at Applied.
+	Tail, Applied, Last object.Pos
+	History             []object.Change
+	Results             object.Results // As of Applied. Empty if the receiver cannot need it.
+}
+
+// Joined says that a member has durably taken a ballot's log.
+type Joined struct{ Ballot rados.Ballot }
+
+// Replicate carries an entry, or without one asks for an Ack at once. Either
+// way it asks a member for a lease.
+type Replicate struct {
+	Ballot rados.Ballot
+	SentAt Time
+	Commit object.Seq
+	Trim   object.Seq
+	Sent   object.Seq // Without an entry: the last one sent ahead of this, or zero.
+	Entry  *object.Entry
+}
+
+// Ack is a follower's progress.
+type Ack struct {
+	Ballot  rados.Ballot
+	Round   Time       // Of a learner.
+	Echo    Time       // The latest SentAt that it has seen. A member's lease runs from there.
+	Gap     Time       // The SentAt of a message that showed entries to be missing, or zero.
+	Have    object.Seq // Its last entry.
+	Durable object.Seq // Its last durable entry.
+	Applied object.Seq // Durably.
+	Room    int64
+	Level   bool // A learner that lacks nothing.
+}
+
+// Pull asks for what a catch-up lacks: objects, pending entries, or a listing.
+type Pull struct {
+	Ballot  rados.Ballot
+	ID      Time
+	Wants   []Want
+	Entries object.Seq // The first pending entry wanted, or zero.
+	Scan    bool
+	After   object.Key // Where the listing starts.
+}
+
+// Want names an object, and what the asker has of it.
+type Want struct {
+	Key  object.Key
+	Have object.Seq
+	Page Page
+}
+
+// Page is a place in an object that is being sent whole: its bytes, then its
+// xattrs, then its omap. The zero Page is before the start.
+type Page struct {
+	Base  object.Seq // The object's version at the first page.
+	Stage Stage
+	Off   int64
+	Attr  string
+}
+
+// Stage is the part of an object that a Page lies in.
+type Stage uint8
+
+const (
+	inData Stage = iota
+	inXattrs
+	inOmap
+	atEnd // Only what changed since Base is left.
+)
+
+// Pulled answers a Pull as far as one page goes.
+type Pulled struct {
+	Ballot  rados.Ballot
+	ID      Time
+	At      object.Seq // The sender's applied point.
+	Pieces  []Piece    // One for each of the first few wants.
+	Entries []*object.Entry
+	Listed  []object.Listed
+	More    bool // The listing goes on.
+}
+
+// Piece is an object, its changes, or a page of it.
+type Piece struct {
+	Same bool // The asker's version is the current one.
+	Copy object.Copy
+	Next Page // After CopyFirst and CopyNext.
+}
+
+func (*Prepare) kind() kind   { return kindPrepare }
+func (*Promise) kind() kind   { return kindPromise }
+func (*Refuse) kind() kind    { return kindRefuse }
+func (*Ask) kind() kind       { return kindAsk }
+func (*Offer) kind() kind     { return kindOffer }
+func (*Joined) kind() kind    { return kindJoined }
+func (*Replicate) kind() kind { return kindReplicate }
+func (*Ack) kind() kind       { return kindAck }
+func (*Pull) kind() kind      { return kindPull }
+func (*Pulled) kind() kind    { return kindPulled }
+
+// Bulky reports whether m belongs with the data, where it keeps its order with
+// the entries and cannot delay control messages.
+func Bulky(m Message) bool {
+	switch m := m.(type) {
+	case *Replicate:
+		return m.Entry != nil || m.Sent != 0
+	case *Pulled:
+		return true
+	case *Offer:
+		return m.Round != 0
+	}
+	return false
+}

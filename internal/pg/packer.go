@@ -1,0 +1,225 @@
+package pg
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/shoal-storage/shoal/internal/object"
+	"github.com/shoal-storage/shoal/rados"
+)
+
+// itemCost is charged for each effect beside its bytes. It keeps the effects of
+// a page of 4 MiB well within rados.MaxSteps.
+const itemCost = 128
+
+// packer fills one Pulled.
+type packer struct {
+	*log
+	cfg   *Config
+	parts Parts
+	size  int64
+}
+
+func (k *packer) full() bool { return k.size >= k.cfg.PageBytes }
+
+func (k *packer) entry(seq object.Seq) *object.Entry {
+	e := k.disk.Pending(seq)
+	if n := object.DataLen(e.Effects); n > 0 {
+		k.parts = append(k.parts, Part{k.disk.PendingData(seq), n})
+	}
+	k.size += itemCost + cost(e.Effects)
+	return e
+}
+
+func cost(effects []object.Effect) int64 {
+	n := object.DataLen(effects)
+	for i := range effects {
+		n += int64(itemCost + len(effects[i].Key) + len(effects[i].Value))
+	}
+	return n
+}
+
+// piece answers one want. An object too large for a page is read at several
+// versions, so its last piece carries all that changed since its first.
+func (k *packer) piece(w Want) Piece {
+	k.size += itemCost + int64(len(w.Key.Name))
+	c := object.Copy{Key: w.Key, Info: k.disk.Stat(w.Key)}
+	var ok bool
+	switch paging := w.Page.Base != 0; {
+	case !c.Info.Exists():
+		return Piece{Copy: c}
+	case !paging && w.Have == c.Info.Version:
+		return Piece{Same: true}
+	case !paging:
+		c.Mode = object.CopyDelta
+		c.Effects, ok = k.delta(c, w.Have, k.cfg.DeltaBytes)
+	case w.Page.Stage == atEnd:
+		c.Mode = object.CopyLast
+		c.Effects, ok = k.delta(c, w.Page.Base, rados.MaxObject)
+	default:
+		return k.page(c, w.Page, object.CopyNext, object.CopyLast)
+	}
+	if !ok {
+		return k.page(c, Page{Base: c.Info.Version}, object.CopyFirst, object.CopyWhole)
+	}
+	k.size += cost(c.Effects)
+	k.hold(c)
+	return Piece{Copy: c}
+}
+
+// hold pins the data that c's effects write.
+func (k *packer) hold(c object.Copy) {
+	for _, e := range c.Effects {
+		if e.Kind == object.Write {
+			k.parts = append(k.parts, Part{k.disk.Read(c.Key, object.Range{Off: e.Off, Len: e.Len}), e.Len})
+		}
+	}
+}
+
+// page sends on from at, with mode last if that finishes the object. It always
+// makes progress.
+func (k *packer) page(c object.Copy, at Page, mode, last object.CopyMode) Piece {
+	c.Effects = nil
+	add := func(e object.Effect) {
+		c.Effects = append(c.Effects, e)
+		k.size += cost(c.Effects[len(c.Effects)-1:])
+	}
+	room := func() bool { return len(c.Effects) == 0 || !k.full() }
+	if at.Stage == inData {
+		at.Stage = inXattrs
+		for _, r := range k.disk.Extents(c.Key, object.Range{Off: at.Off, Len: max(0, c.Info.Size-at.Off)}) {
+			if !room() {
+				at.Stage, at.Off = inData, r.Off
+				break
+			}
+			n := min(r.Len, k.cfg.PageBytes)
+			add(object.Effect{Kind: object.Write, Off: r.Off, Len: n})
+			if n < r.Len {
+				at.Stage, at.Off = inData, r.Off+n
+				break
+			}
+		}
+	}
+	for stopped := false; !stopped && (at.Stage == inXattrs || at.Stage == inOmap); {
+		space := object.Xattrs
+		if at.Stage == inOmap {
+			space = object.Omap
+		}
+		k.disk.Attrs(c.Key, space, at.Attr, "", func(a object.Attr) bool {
+			if stopped = !room(); stopped {
+				at.Attr = a.Key
+				return false
+			}
+			add(object.Effect{Kind: object.SetAttr, Space: space, Key: a.Key, Value: a.Value})
+			return true
+		})
+		if !stopped {
+			at.Stage, at.Attr = at.Stage+1, ""
+		}
+	}
+	if c.Mode = mode; at.Stage == atEnd && at.Base == c.Info.Version {
+		c.Mode, at = last, Page{}
+	}
+	k.hold(c)
+	return Piece{Copy: c, Next: at}
+}
+
+// touched gathers what changed in an object over several versions.
+type touched struct {
+	cut     int64 // The least size that it was truncated to.
+	ranges  []object.Range
+	cleared []object.Effect
+	attrs   map[attrName]bool
+}
+
+type attrName struct {
+	space object.Space
+	key   string
+}
+
+// since follows an object's versions back to from. It fails if the log does not
+// have them all: they may be trimmed, or lie beyond the applied point, where a
+// join that died has left the object.
+func (k *packer) since(c object.Copy, from object.Seq) (*touched, bool) {
+	t := &touched{cut: rados.MaxObject, attrs: map[attrName]bool{}}
+	for v := c.Info.Version; v != from; {
+		if v < from || v <= k.tail || v > k.applied {
+			return nil, false
+		}
+		change := k.disk.History(v-1, v)[0]
+		if change.Whole || change.Key != c.Key || change.Prev >= v {
+			return nil, false
+		}
+		for _, e := range change.Touched {
+			switch e.Kind {
+			case object.Write, object.Zero:
+				t.ranges = append(t.ranges, object.Range{Off: e.Off, Len: e.Len})
+			case object.Truncate:
+				t.cut = min(t.cut, e.Off)
+			case object.SetAttr, object.DeleteAttr:
+				t.attrs[attrName{e.Space, e.Key}] = true
+			case object.DeleteAttrs:
+				t.cleared = append(t.cleared, e)
+			}
+		}
+		v = change.Prev
+	}
+	return t, true
+}
+
+// maxDeltaText bounds the keys and values of a delta, which travel in a frame's head.
+const maxDeltaText = 16 << 20
+
+// delta returns the effects that turn version from, or any mix of the versions
+// since, into the current one, unless they hold more than limit bytes of data.
+func (k *packer) delta(c object.Copy, from object.Seq, limit int64) ([]object.Effect, bool) {
+	t, ok := k.since(c, from)
+	if !ok {
+		return nil, false
+	}
+	effects := t.cleared
+	if t.cut < rados.MaxObject {
+		effects = append(effects, object.Effect{Kind: object.Truncate, Off: t.cut})
+	}
+	for _, r := range merge(t.ranges, c.Info.Size) {
+		extents := k.disk.Extents(c.Key, r)
+		if len(extents) != 1 || extents[0] != r {
+			effects = append(effects, object.Effect{Kind: object.Zero, Off: r.Off, Len: r.Len})
+		}
+		for _, x := range extents {
+			effects = append(effects, object.Effect{Kind: object.Write, Off: x.Off, Len: x.Len})
+		}
+	}
+	text := 0
+	for _, name := range slices.SortedFunc(maps.Keys(t.attrs), func(a, b attrName) int {
+		return cmp.Or(cmp.Compare(a.space, b.space), cmp.Compare(a.key, b.key))
+	}) {
+		e := object.Effect{Kind: object.DeleteAttr, Space: name.space, Key: name.key}
+		if value, ok := k.disk.Attr(c.Key, name.space, name.key); ok {
+			e.Kind, e.Value = object.SetAttr, value
+		}
+		if text += len(e.Key) + len(e.Value); text > maxDeltaText {
+			return nil, false
+		}
+		effects = append(effects, e)
+	}
+	data := object.DataLen(effects)
+	return effects, len(effects) <= rados.MaxSteps && data <= limit && cost(effects)-data <= maxDeltaText
+}
+
+// merge sorts ranges, joins those that touch, and cuts them off at size.
+func merge(ranges []object.Range, size int64) (merged []object.Range) {
+	slices.SortFunc(ranges, func(a, b object.Range) int { return cmp.Compare(a.Off, b.Off) })
+	for _, r := range ranges {
+		end := min(r.End(), size)
+		switch n := len(merged); {
+		case end <= r.Off:
+		case n > 0 && r.Off <= merged[n-1].End():
+			merged[n-1].Len = max(merged[n-1].End(), end) - merged[n-1].Off
+		default:
+			merged = append(merged, object.Range{Off: r.Off, Len: end - r.Off})
+		}
+	}
+	return merged
+}

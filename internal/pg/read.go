@@ -1,0 +1,118 @@
+package pg
+
+import (
+	"strings"
+
+	"github.com/shoal-storage/shoal/internal/object"
+	"github.com/shoal-storage/shoal/internal/osdproto"
+	"github.com/shoal-storage/shoal/rados"
+)
+
+// maxExtents bounds the extents in one reply.
+const maxExtents = 65536
+
+// read answers a Read or List from the applied state. Its data is only pinned,
+// so it stays of this moment however late the driver fetches it.
+func (p *PG) read(s *Step, op *Op) {
+	a := Answer{Op: op}
+	if op.Kind == osdproto.List {
+		p.list(op, &a.Reply)
+	} else {
+		p.query(op, &a)
+	}
+	p.answerRead(s, a)
+}
+
+func (p *PG) query(op *Op, a *Answer) {
+	r := &a.Reply
+	r.Info = p.disk.Stat(op.Key)
+	v := view{disk: p.disk, key: op.Key, info: r.Info}
+	if i, ok := v.check(op.Guards); !ok {
+		r.Code, r.Guard = rados.Guard, i
+		return
+	}
+	if !r.Info.Exists() {
+		r.Code = rados.NoObject
+		return
+	}
+	q := querier{disk: p.disk, key: op.Key, size: r.Info.Size}
+	r.Answers = make([]osdproto.Answer, len(op.Queries))
+	for i := range op.Queries {
+		q.answer(&op.Queries[i], &r.Answers[i])
+		if q.data > rados.MaxObject || q.text > osdproto.MaxReplyBytes {
+			q.parts.Release()
+			*r = osdproto.Reply{Code: rados.TooLarge, Detail: "one read returns at most 128 MiB of data and 8 MiB of xattrs and omap"}
+			return
+		}
+	}
+	a.Parts = q.parts
+}
+
+// querier keeps the totals of one reply.
+type querier struct {
+	disk                 object.Disk
+	key                  object.Key
+	size                 int64
+	parts                Parts
+	data                 int64
+	attrs, text, extents int
+}
+
+func (q *querier) answer(query *osdproto.Query, a *osdproto.Answer) {
+	span := object.Range{Off: query.Range.Off, Len: min(query.Range.End(), q.size) - query.Range.Off}
+	switch query.Kind {
+	case osdproto.GetData:
+		if span.Len > 0 {
+			a.Len, q.data = span.Len, q.data+span.Len
+			q.parts = append(q.parts, Part{q.disk.Read(q.key, span), span.Len})
+		}
+	case osdproto.GetExtents:
+		if span.Len > 0 {
+			all := q.disk.Extents(q.key, span)
+			a.Extents = all[:min(len(all), maxExtents-q.extents)]
+			a.More, q.extents = len(a.Extents) < len(all), q.extents+len(a.Extents)
+		}
+	case osdproto.GetAttr:
+		if value, ok := q.disk.Attr(q.key, query.Space, query.Key); ok {
+			q.add(a, object.Attr{Key: query.Key, Value: value})
+		}
+	case osdproto.GetAttrs:
+		q.disk.Attrs(q.key, query.Space, query.Key, query.End, func(attr object.Attr) bool {
+			a.More = q.attrs >= osdproto.MaxReplyAttrs || q.text >= osdproto.PageBytes || query.Limit > 0 && len(a.Attrs) >= query.Limit
+			if !a.More {
+				q.add(a, attr)
+			}
+			return !a.More
+		})
+	}
+}
+
+func (q *querier) add(a *osdproto.Answer, attr object.Attr) {
+	a.Attrs = append(a.Attrs, attr)
+	q.attrs, q.text = q.attrs+1, q.text+len(attr.Key)+len(attr.Value)
+}
+
+// list looks at one page of the PG's objects, however few of them match, so
+// that it holds the PG only briefly.
+func (p *PG) list(op *Op, r *osdproto.Reply) {
+	page := p.disk.List(op.Key, osdproto.MaxListed)
+	for _, o := range page {
+		if o.Key.Namespace == op.Key.Namespace && strings.HasPrefix(o.Key.Name, op.Prefix) {
+			r.Names = append(r.Names, o.Key.Name)
+		}
+	}
+	if len(page) < osdproto.MaxListed {
+		return
+	}
+	last := page[len(page)-1].Key
+	r.More, r.Next = true, object.Key{Hash: last.Hash, Namespace: op.Key.Namespace}
+	switch {
+	case last.Namespace == op.Key.Namespace:
+		r.Next = last
+	case last.Namespace < op.Key.Namespace:
+	case last.Hash == p.id.End():
+		r.More, r.Next = false, object.Key{}
+	default:
+		r.Next.Hash++
+	}
+}

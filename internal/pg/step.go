@@ -1,0 +1,117 @@
+package pg
+
+import (
+	"time"
+
+	"github.com/shoal-storage/shoal/internal/buf"
+	"github.com/shoal-storage/shoal/internal/object"
+	"github.com/shoal-storage/shoal/internal/osdproto"
+	"github.com/shoal-storage/shoal/rados"
+)
+
+// Time is a reading of one OSD's clock, which is positive, never goes back and
+// counts suspend. Readings of different OSDs are never compared.
+type Time = time.Duration
+
+// Step is one call into a PG: what is true at that moment, and what the driver
+// is to do afterwards.
+type Step struct {
+	Now     Time          // Read after the call's input arrived.
+	Durable object.Ticket // The store's latest durable ticket.
+	Pressed bool          // The OSD's memory for ops has run out.
+
+	Sends     []Send
+	Answers   []Answer
+	Released  []*Op // The PG no longer needs these, and has answered them.
+	Begins    []Begin
+	Proposals []Proposal
+	Events    []Event
+}
+
+// Reset empties the effects and keeps their memory.
+func (s *Step) Reset() {
+	s.Sends, s.Answers, s.Released = emptied(s.Sends), emptied(s.Answers), emptied(s.Released)
+	s.Begins, s.Proposals, s.Events = emptied(s.Begins), emptied(s.Proposals), emptied(s.Events)
+}
+
+func emptied[T any](list []T) []T {
+	clear(list)
+	return list[:0]
+}
+
+// Send is a message for the same PG on another OSD. It may be lost, repeated or
+// overtaken; only speed depends on that being rare.
+type Send struct {
+	To    rados.OSDID
+	Msg   Message
+	Data  buf.Buf // Valid until the step's ops are released.
+	Parts Parts   // In place of Data: bytes that the driver first reads.
+}
+
+// Origin is where an op came from. Only the driver calls it.
+type Origin interface {
+	// Answer takes over the answer's Parts.
+	Answer(a *Answer)
+	Release(op *Op)
+}
+
+// Op is a client's op that has passed Check.
+type Op struct {
+	*osdproto.Op
+	From Origin
+	// Reserve lets a write use the space that is kept back for a full disk.
+	Reserve bool
+
+	arrived Time
+	holds   int // One until it is answered, and one while its entry may be resent.
+}
+
+// Answer is the reply to an op. Its data is still on the disk.
+type Answer struct {
+	Op    *Op
+	Reply osdproto.Reply
+	Parts Parts
+}
+
+// Begin asks the monitors for a ballot. The driver tries until it has an
+// answer, which it passes to Begun.
+type Begin struct{ PG rados.PGID }
+
+// Proposal asks the monitors to replace the record. The driver tries until it
+// has an answer, which it passes to Activated.
+type Proposal struct {
+	PG     rados.PGID
+	Record rados.Record
+}
+
+// EventKind says what an Event tells.
+type EventKind string
+
+// The kinds of event.
+const (
+	Peering      EventKind = "peering"
+	Active       EventKind = "active"
+	Stopped      EventKind = "stopped leading"
+	LeftOut      EventKind = "left out an OSD that does not keep up"
+	Copying      EventKind = "copying changed objects to join"
+	Learning     EventKind = "catching up from the log"
+	Backfilling  EventKind = "backfilling"
+	CaughtUp     EventKind = "caught up"
+	ShortOfSpace EventKind = "cannot catch up for lack of space"
+)
+
+// Event is a turn in a PG's life, for logs and statistics.
+type Event struct {
+	Kind   EventKind
+	Ballot rados.Ballot
+	OSD    rados.OSDID // The other party, or NoOSD.
+}
+
+// Part is Len bytes on the disk.
+type Part struct {
+	Data object.Data
+	Len  int64
+}
+
+// Parts are sent end to end. Their owner calls Fill or Release, once.
+type Parts []Part

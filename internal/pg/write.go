@@ -1,0 +1,137 @@
+package pg
+
+import (
+	"slices"
+
+	"github.com/shoal-storage/shoal/internal/buf"
+	"github.com/shoal-storage/shoal/internal/object"
+	"github.com/shoal-storage/shoal/internal/osdproto"
+	"github.com/shoal-storage/shoal/rados"
+)
+
+// forgetMark says that the entries up to seq were logged before the time at.
+type forgetMark struct {
+	seq object.Seq
+	at  Time
+}
+
+// write logs op's outcome, unless it is a duplicate. A refusal is logged too,
+// so that a late duplicate cannot succeed.
+func (p *PG) write(s *Step, op *Op) bool {
+	l := p.lead
+	if result, done := p.disk.Results().Lookup(op.Request); done {
+		p.answerResult(s, op, result)
+		return true
+	}
+	if sl := l.requests[requestID{op.Request.Client, op.Request.ID}]; sl != nil {
+		sl.repeats = append(sl.repeats, op)
+		return true
+	}
+	if p.windowFull() || p.liveMembers() < l.record.W {
+		return false
+	}
+	size := stored(op.Effects)
+	roomy, known := p.roomFor(s, op, size)
+	if !known {
+		return false
+	}
+
+	sl := &slot{op: op, earlier: l.objects[op.Key]}
+	e := &sl.entry
+	*e = object.Entry{Pos: object.Pos{Ballot: l.ballot, Seq: p.last + 1}, Key: op.Key, Mtime: op.Mtime, Request: op.Request}
+	var before object.Info
+	if sl.earlier != nil {
+		before = sl.earlier.info
+	} else if op.Kind == osdproto.Write {
+		before = p.disk.Stat(op.Key)
+	}
+	refusal := p.resolve(sl, before)
+	if refusal.Code == rados.OK && !roomy {
+		refusal.Code = rados.NoSpace
+	}
+	if s.Now > p.forget.at+object.ForgetAfter {
+		e.Forget, p.forget = p.forget.seq, forgetMark{p.applied, s.Now}
+	}
+	if refusal.Code == rados.OK {
+		if p.append(e, op.Reserve) == nil {
+			p.replicate(s, sl, size)
+			return true
+		}
+		refusal.Code = rados.NoSpace
+	}
+	refusal.Version, refusal.Size = before.Version, before.Size
+	e.Result, e.Effects, e.Data, sl.earlier = refusal, nil, buf.Buf{}, nil
+	if p.append(e, true) != nil {
+		p.answerCode(s, op, rados.NoSpace)
+		return true
+	}
+	p.replicate(s, sl, 0)
+	return true
+}
+
+// stored is the number of bytes that effects may add to a disk.
+func stored(effects []object.Effect) int64 {
+	n := object.DataLen(effects)
+	for i := range effects {
+		if e := &effects[i]; e.Kind == object.SetAttr {
+			n += int64(len(e.Key) + len(e.Value))
+		}
+	}
+	return n
+}
+
+// roomFor reports whether the other members can take size more bytes. One that
+// last said no is asked again, since other PGs may have freed space.
+func (p *PG) roomFor(s *Step, op *Op, size int64) (roomy, known bool) {
+	if size == 0 || op.Reserve {
+		return true, true
+	}
+	known = true
+	for _, f := range p.lead.others() {
+		switch {
+		case f.role != member || f.room >= size || !p.m.Up(f.id):
+		case f.echo > op.arrived:
+			return false, true
+		default:
+			if known = false; f.probed < op.arrived {
+				p.probe(s, f, false)
+			}
+		}
+	}
+	return known, known
+}
+
+// resolve checks an op against the object as its pending entries will leave it,
+// and fills in the entry. It returns the refusal, if there is one.
+func (p *PG) resolve(sl *slot, before object.Info) object.Result {
+	op, e := sl.op, &sl.entry
+	if op.Kind == osdproto.Cancel {
+		return object.Result{Code: rados.Cancelled}
+	}
+	if code := p.barred(op); code != rados.OK {
+		return object.Result{Code: code}
+	}
+	v := view{disk: p.disk, key: op.Key, info: before, pending: sl.earlier, applied: p.applied}
+	if i, ok := v.check(op.Guards); !ok {
+		return object.Result{Code: rados.Guard, Guard: i}
+	}
+	effects, info, own := op.Effects, before, false
+	for i := range effects {
+		switch f := &effects[i]; {
+		case f.Kind == object.Remove && !info.Exists():
+			return object.Result{Code: rados.NoObject}
+		case f.Kind != object.AppendData:
+		case info.Size+f.Len > rados.MaxObject:
+			return object.Result{Code: rados.TooLarge}
+		default:
+			if !own { // The op stays as it came, since another ballot may run it again.
+				effects, own = slices.Clone(effects), true
+			}
+			effects[i].Kind, effects[i].Off = object.Write, info.Size
+		}
+		info = info.After(effects[i:i+1], e.Seq, e.Mtime)
+	}
+	e.Prev, e.Effects, e.Data, sl.info = before.Version, effects, op.Data, info
+	e.Result = object.Result{Version: info.Version, Size: info.Size}
+	return object.Result{}
+}
