@@ -51,7 +51,7 @@ func (s *State) addStandIns(inc *rados.Increment, m *rados.Map, pgs iter.Seq[rad
 		case needed && (!listed || m.StandIns[i].Primary != want):
 			inc.StandIns, changed = append(inc.StandIns, rados.StandIn{PG: pg, Primary: want}), true
 		case !needed && listed:
-			inc.ClearedStandIns, changed = append(inc.ClearedStandIns, pg), true
+			inc.RemovedStandIns, changed = append(inc.RemovedStandIns, pg), true
 		}
 	}
 	return changed

@@ -73,7 +73,7 @@ func (s *State) install(inc *rados.Increment, next *rados.Map) {
 
 // items measures an increment. A topology counts as a large share of the bound.
 func items(inc *rados.Increment) int {
-	n := len(inc.OSDs) + len(inc.StandIns) + len(inc.ClearedStandIns) + len(inc.Replacements) + len(inc.ClearedReplacements)
+	n := len(inc.OSDs) + len(inc.StandIns) + len(inc.RemovedStandIns) + len(inc.Replacements) + len(inc.RemovedReplacements)
 	if inc.Topology != nil {
 		n += keptItems / 16
 	}

@@ -1,0 +1,177 @@
+package mon
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+
+	"github.com/dgraph-io/badger/v4"
+	"github.com/dgraph-io/badger/v4/options"
+)
+
+const (
+	// A transaction is closed once it passes txnBytes or txnKeys. With one more
+	// value of up to maxValue it still fits Badger's limit of 15% of a memtable.
+	memtableBytes = 8 << 20
+	txnBytes      = 384 << 10
+	txnKeys       = 2048
+	maxValue      = 512 << 10
+
+	// minFree covers a new memtable, its flush and a compaction. Badger writes
+	// through sparse mapped files, so a full disk would kill the process.
+	minFree = 48 << 20
+)
+
+// disk is a Badger database whose writes are durable when they return.
+type disk struct {
+	db     *badger.DB
+	dir    string
+	synced string // The newest write-ahead file whose name is known to be durable.
+}
+
+type keyValue struct {
+	key   []byte
+	value []byte // Nil deletes the key.
+}
+
+func openDisk(dir string, log *slog.Logger) (*disk, error) {
+	if err := checkFree(dir); err != nil {
+		return nil, err
+	}
+	db, err := badger.Open(badgerOptions(dir, log))
+	if err != nil && strings.Contains(err.Error(), "Create a new file") {
+		// A kill can leave an empty log file, which fails one Open and is
+		// usable after it. Removing such files beforehand would race with a
+		// monitor that holds the folder's lock.
+		db, err = badger.Open(badgerOptions(dir, log))
+	}
+	if err != nil {
+		if strings.Contains(err.Error(), "Another process is using") {
+			return nil, errors.New("another monitor is using it; stop that one first")
+		}
+		return nil, err
+	}
+	return &disk{db: db, dir: dir}, nil
+}
+
+// badgerOptions keeps every value in the tree, so the value log needs no collecting.
+func badgerOptions(dir string, log *slog.Logger) badger.Options {
+	return badger.DefaultOptions(dir).
+		WithLogger(libraryLog{log}).
+		WithSyncWrites(true).
+		WithMemTableSize(memtableBytes).
+		WithNumMemtables(2).
+		WithNumLevelZeroTables(2).
+		WithValueThreshold(1 << 20).
+		WithValueLogFileSize(1 << 20).
+		WithCompression(options.None).
+		WithBlockCacheSize(0).
+		WithNumCompactors(2).
+		WithDetectConflicts(false).
+		WithMetricsEnabled(false).
+		WithVerifyValueChecksum(true).
+		WithChecksumVerificationMode(options.OnBlockRead)
+}
+
+// write makes one atomic, durable change.
+func (d *disk) write(changes ...keyValue) error {
+	if err := checkFree(d.dir); err != nil {
+		return err
+	}
+	err := d.db.Update(func(txn *badger.Txn) (err error) {
+		for _, c := range changes {
+			if c.value == nil {
+				err = txn.Delete(c.key)
+			} else {
+				err = txn.Set(c.key, c.value)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return d.syncNewLog()
+}
+
+// syncNewLog makes the name of a new write-ahead file durable, which Badger omits.
+func (d *disk) syncNewLog() error {
+	files, err := os.ReadDir(d.dir)
+	if err != nil {
+		return err
+	}
+	newest := ""
+	for _, f := range files {
+		if filepath.Ext(f.Name()) == ".mem" {
+			newest += f.Name()
+		}
+	}
+	if newest == "" {
+		return errors.New("its files were removed")
+	}
+	if newest == d.synced {
+		return nil
+	}
+	d.synced = newest
+	return syncDir(d.dir)
+}
+
+func (d *disk) get(key []byte) (value []byte, err error) {
+	err = d.db.View(func(txn *badger.Txn) error {
+		item, err := txn.Get(key)
+		if err == nil {
+			value, err = item.ValueCopy(nil)
+		}
+		return err
+	})
+	return value, err
+}
+
+// sweep deletes the keys under prefix that keep does not want.
+func (d *disk) sweep(prefix byte, keep func(key []byte) bool) error {
+	var dead []keyValue
+	err := d.db.View(func(txn *badger.Txn) error {
+		it := txn.NewIterator(badger.IteratorOptions{Prefix: []byte{prefix}})
+		defer it.Close()
+		for it.Rewind(); it.Valid(); it.Next() {
+			if !keep(it.Item().Key()) {
+				dead = append(dead, keyValue{key: it.Item().KeyCopy(nil)})
+			}
+		}
+		return nil
+	})
+	for err == nil && len(dead) > 0 {
+		n := min(len(dead), txnKeys)
+		err, dead = d.write(dead[:n]...), dead[n:]
+	}
+	return err
+}
+
+func (d *disk) close() error { return d.db.Close() }
+
+func checkFree(dir string) error {
+	free, err := freeBytes(dir)
+	if err == nil && free < minFree {
+		err = fmt.Errorf("its file system has %d MiB free and a monitor needs %d MiB; free some space and start the monitor again",
+			free>>20, minFree>>20)
+	}
+	return err
+}
+
+func syncDir(dir string) error {
+	if runtime.GOOS == "windows" { // Folders cannot be synced there.
+		return nil
+	}
+	f, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	return errors.Join(f.Sync(), f.Close())
+}
