@@ -1,0 +1,197 @@
+package osdclient
+
+import (
+	"context"
+	"fmt"
+	"runtime"
+	"sync"
+	"time"
+
+	"github.com/shoal-storage/shoal/internal/buf"
+	"github.com/shoal-storage/shoal/internal/object"
+	"github.com/shoal-storage/shoal/internal/osdproto"
+	"github.com/shoal-storage/shoal/internal/resend"
+	"github.com/shoal-storage/shoal/rados"
+)
+
+// Request is an op that has passed Check, and how to send it.
+type Request struct {
+	osdproto.Op // Data stays the caller's to release, and must not be changed afterwards.
+	// Borrowed stands for Op.Data: pieces that are copied, end to end, once there
+	// is room for the op, and are not looked at after Do returns.
+	Borrowed [][]byte
+	// MapEpochOnly is that of resend.Op.
+	MapEpochOnly bool
+}
+
+type call struct {
+	op       resend.Op[*call]
+	done     chan struct{}
+	finished bool // Guarded by Client.mu until done has been signalled.
+	closed   bool
+
+	// Room for the steps of common ops, which the caller can thus keep on its stack.
+	guards  [2]osdproto.Guard
+	effects [4]object.Effect
+	queries [2]osdproto.Query
+}
+
+var calls = sync.Pool{New: func() any { return &call{done: make(chan struct{}, 1)} }}
+
+// Do sends an op as often as it takes, and waits for its outcome. An error from
+// the cluster comes as a reply with that Code, unless it matches
+// ErrOutcomeUnknown. The caller releases the reply's data.
+func (c *Client) Do(ctx context.Context, req *Request) (*osdproto.Reply, error) {
+	if ctx.Err() != nil {
+		return nil, Interruption(ctx, "")
+	}
+	size := object.DataLen(req.Effects)
+	lane, weight := c.laneOf(&req.Op), weigh(&req.Op, size)
+	if lane.enter(ctx, weight) != nil {
+		return nil, Interruption(ctx, "earlier ops to be answered"+lane.trouble())
+	}
+	defer lane.room.Release(weight)
+
+	k := calls.Get().(*call)
+	defer k.recycle()
+	t := time.Now()
+	k.op.Owner, k.op.MapEpochOnly = k, req.MapEpochOnly
+	k.op.Op = osdproto.Op{
+		Kind: req.Kind, Session: req.Session, Pool: req.Pool, Key: req.Key, Prefix: req.Prefix,
+		Guards:  append(k.guards[:0], req.Guards...),
+		Effects: append(k.effects[:0], req.Effects...),
+		Queries: append(k.queries[:0], req.Queries...),
+		Mtime:   t.UnixNano(), Data: req.Data,
+	}
+	if len(req.Borrowed) > 0 {
+		data := join(req.Borrowed, int(size))
+		defer data.Release()
+		k.op.Data = data
+	}
+
+	submitted := false
+	var touched [4]*link
+	c.flush(c.stepQueued(t, touched[:0], func(now time.Duration) {
+		submitted = true
+		c.machine.Submit(&k.op, now)
+	}))
+	if !submitted {
+		return nil, ErrClosed
+	}
+	select {
+	case <-k.done:
+	case <-ctx.Done():
+		if err := c.abandon(ctx, k); err != nil {
+			return nil, err
+		}
+		<-k.done
+	}
+	c.resumed.Add(-1)
+	return k.outcome()
+}
+
+func (k *call) recycle() {
+	*k = call{done: k.done}
+	calls.Put(k)
+}
+
+func join(pieces [][]byte, size int) buf.Buf {
+	b, n := buf.Get(size), 0
+	for _, p := range pieces {
+		n += copy(b.B[n:], p)
+	}
+	return b
+}
+
+// flush gets queued frames going. Callers that have just been answered are
+// likely to send again at once, so if there are any, they get their turn first,
+// and one socket write serves them all. A lone caller is never delayed.
+func (c *Client) flush(touched []*link) {
+	for _, l := range touched {
+		if l.flushDue.Load() {
+			continue
+		}
+		if c.resumed.Load() > 0 && l.flushDue.CompareAndSwap(false, true) {
+			runtime.Gosched()
+			l.flushDue.Store(false)
+		}
+		l.conn.Flush()
+	}
+}
+
+// abandon takes back a call whose context has ended. It returns nil if the call
+// is done after all.
+func (c *Client) abandon(ctx context.Context, k *call) (err error) {
+	c.step(func(now time.Duration) {
+		if k.finished {
+			return
+		}
+		err = Interruption(ctx, c.describe(c.machine.Waiting(&k.op)))
+		if c.machine.Abandon(&k.op, now) {
+			err = unknown(err)
+		}
+	})
+	return err
+}
+
+func (k *call) outcome() (*osdproto.Reply, error) {
+	switch out := k.op.Outcome; {
+	case k.closed && out.Unknown:
+		return nil, unknown(ErrClosed)
+	case k.closed:
+		return nil, ErrClosed
+	case out.Unknown:
+		return nil, unknown(ReplyError(out.Reply))
+	default:
+		return out.Reply, nil
+	}
+}
+
+// ReplyError returns the error in a reply, or nil.
+func ReplyError(r *osdproto.Reply) error {
+	switch {
+	case r.Code == rados.OK:
+		return nil
+	case r.Detail != "":
+		return &rados.Error{Code: r.Code, Message: r.Detail}
+	}
+	return r.Code
+}
+
+func unknown(err error) error { return fmt.Errorf("%w; %w", err, ErrOutcomeUnknown) }
+
+func (c *Client) describe(w resend.Wait) string {
+	switch w.For {
+	case resend.AwaitPrimary:
+		return fmt.Sprintf("an OSD of pg %v to come up", w.PG)
+	case resend.AwaitConn:
+		return fmt.Sprintf("a connection to osd.%d%s", w.OSD, c.lane(w.OSD).trouble())
+	case resend.AwaitPG:
+		return fmt.Sprintf("pg %v to become active on osd.%d", w.PG, w.OSD)
+	case resend.AwaitMap:
+		return fmt.Sprintf("a monitor to send a map newer than epoch %d", c.machine.Map().Epoch)
+	case resend.AwaitNoOp:
+		return fmt.Sprintf("osd.%d to settle a cancelled write to the same object", w.OSD)
+	}
+	return fmt.Sprintf("osd.%d to answer for pg %v", w.OSD, w.PG)
+}
+
+// Interruption returns the error of a wait that ctx has ended. It names what was
+// awaited, if anything, and matches both the context's error and its cause.
+func Interruption(ctx context.Context, awaited string) error {
+	return &interruption{ctx.Err(), context.Cause(ctx), awaited}
+}
+
+type interruption struct {
+	err, cause error
+	awaited    string
+}
+
+func (e *interruption) Error() string {
+	if e.awaited == "" {
+		return e.cause.Error()
+	}
+	return e.cause.Error() + " while waiting for " + e.awaited
+}
+
+func (e *interruption) Unwrap() []error { return []error{e.err, e.cause} }

@@ -1,0 +1,141 @@
+package librados
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/shoal-storage/shoal/internal/monclient"
+	"github.com/shoal-storage/shoal/internal/monproto"
+	"github.com/shoal-storage/shoal/internal/osdclient"
+	"github.com/shoal-storage/shoal/rados"
+)
+
+// A CreateOption sets a property of a new pool. A zero value leaves the default.
+type CreateOption func(*poolSpec)
+
+type poolSpec struct{ monproto.CreatePool }
+
+// PoolSize sets the number of copies. The default is 3.
+func PoolSize(n int) CreateOption { return func(s *poolSpec) { s.Size = n } }
+
+// PoolMinSize sets the number of copies below which data is not served. The
+// default is a majority of the size.
+func PoolMinSize(n int) CreateOption { return func(s *poolSpec) { s.MinSize = n } }
+
+// PoolPGs sets the number of placement groups, which is a power of two.
+func PoolPGs(n int) CreateOption { return func(s *poolSpec) { s.PGs = n } }
+
+// PoolAck sets how many copies a write waits for. The default is rados.AckQuorum.
+func PoolAck(mode rados.AckMode) CreateOption { return func(s *poolSpec) { s.Ack = mode } }
+
+// PoolRule names the placement rule.
+func PoolRule(name string) CreateOption { return func(s *poolSpec) { s.Rule = name } }
+
+// CreatePool makes a pool and returns it, ready for use. A name that is taken
+// gives fs.ErrExist.
+//
+// Like every call that changes the cluster, it waits for the monitors to have a
+// quorum, and may still take effect after it has failed with ctx's error.
+func (c *Client) CreatePool(ctx context.Context, name string, opts ...CreateOption) (*Pool, error) {
+	spec := poolSpec{monproto.CreatePool{Name: name}}
+	for _, opt := range opts {
+		opt(&spec)
+	}
+	pool, err := c.mons.CreatePool(ctx, spec.CreatePool)
+	if err != nil {
+		return nil, &OpError{Op: "create pool", Pool: name, Err: monError(err)}
+	}
+	p := &Pool{client: c, id: pool.ID, name: name}
+	c.collector.watch(p, c.striping.sweepEvery)
+	return p, nil
+}
+
+// RemovePool removes a pool and all its objects, for good.
+func (c *Client) RemovePool(ctx context.Context, name string) error {
+	m, err := c.mons.Refresh(ctx)
+	if err == nil {
+		if pool := m.PoolNamed(name); pool == nil {
+			err = noPool(m, name)
+		} else {
+			err = c.mons.RemovePool(ctx, pool.ID)
+		}
+	}
+	if err != nil {
+		return &OpError{Op: "remove pool", Pool: name, Err: monError(err)}
+	}
+	return nil
+}
+
+// Pools lists the pools, oldest first.
+func (c *Client) Pools(ctx context.Context) ([]rados.Pool, error) {
+	m, err := c.mons.Refresh(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("list pools: %w", monError(err))
+	}
+	return slices.Clone(m.Pools), nil
+}
+
+// Status returns the monitors' view of the cluster.
+func (c *Client) Status(ctx context.Context) (*rados.Status, error) {
+	status, err := c.mons.Status(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("status: %w", monError(err))
+	}
+	return status, nil
+}
+
+// A WaitOption changes what WaitSettled does.
+type WaitOption func(*waitSettings)
+
+type waitSettings struct{ onStatus func(*rados.Status) }
+
+// OnStatus has WaitSettled call f with each status that it gets.
+func OnStatus(f func(*rados.Status)) WaitOption { return func(s *waitSettings) { s.onStatus = f } }
+
+// WaitSettled waits until every daemon that is in is up, and every placement
+// group is clean. If ctx ends first, the error says what was still pending.
+func (c *Client) WaitSettled(ctx context.Context, opts ...WaitOption) error {
+	var s waitSettings
+	for _, opt := range opts {
+		opt(&s)
+	}
+	pending := ""
+	for pause := 10 * time.Millisecond; ; pause = min(2*pause, 200*time.Millisecond) {
+		status, err := c.Status(ctx)
+		if err == nil {
+			if s.onStatus != nil {
+				s.onStatus(status)
+			}
+			if status.Settled {
+				return nil
+			}
+			pending, err = status.Pending, sleep(ctx, pause)
+		}
+		switch {
+		case err != nil && ctx.Err() != nil && pending != "":
+			return osdclient.Interruption(ctx, "the cluster to settle: "+pending)
+		case err != nil:
+			return err
+		}
+	}
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(d):
+		return nil
+	}
+}
+
+// monError puts an error of the monitor client in this package's terms.
+func monError(err error) error {
+	if errors.Is(err, monclient.ErrClosed) {
+		return ErrClosed
+	}
+	return err
+}

@@ -1,0 +1,109 @@
+package librados
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"sync"
+
+	"github.com/shoal-storage/shoal/internal/auth"
+	"github.com/shoal-storage/shoal/internal/conf"
+	"github.com/shoal-storage/shoal/internal/monclient"
+	"github.com/shoal-storage/shoal/internal/osdclient"
+	"github.com/shoal-storage/shoal/rados"
+)
+
+// Config is what a client needs to reach a cluster: the two settings of a conf file.
+type Config struct {
+	Monitors []string // As host:port. One that answers is enough.
+	Key      string   // PEM text, which includes the private key.
+}
+
+// LoadConfig reads the conf file that Connect would.
+func LoadConfig(confPath string) (Config, error) {
+	cfg, err := conf.LoadClient(confPath)
+	if err != nil {
+		return Config{}, err
+	}
+	return Config{Monitors: cfg.Monitors, Key: string(cfg.Keys.Credentials())}, nil
+}
+
+// A ConnectOption changes how a Client works.
+type ConnectOption func(*settings)
+
+type settings struct {
+	logger   *slog.Logger
+	striping striping
+}
+
+// WithLogger has the client log its connections and its background work. It is
+// silent otherwise.
+func WithLogger(logger *slog.Logger) ConnectOption {
+	return func(s *settings) { s.logger = logger }
+}
+
+// Client is a connection to a cluster. It is safe for concurrent use, and one is
+// enough for a process.
+type Client struct {
+	mons      *monclient.Client
+	osds      *osdclient.Client
+	collector *collector
+	logger    *slog.Logger
+	striping  striping
+	closing   sync.Once
+	closeErr  error
+}
+
+// Connect reaches the cluster that a conf file names. An empty path stands for
+// $SHOAL_CONF, else shoal/shoal.conf in the user's config folder, else
+// /etc/shoal/shoal.conf. It waits for one monitor to answer. ctx covers only this
+// call.
+func Connect(ctx context.Context, confPath string, opts ...ConnectOption) (*Client, error) {
+	cfg, err := conf.LoadClient(confPath)
+	if err != nil {
+		return nil, err
+	}
+	return connect(ctx, cfg, opts)
+}
+
+// ConnectConfig is Connect without a file.
+func ConnectConfig(ctx context.Context, config Config, opts ...ConnectOption) (*Client, error) {
+	cfg, err := conf.NewClient(config.Monitors, auth.Credentials(config.Key))
+	if err != nil {
+		return nil, fmt.Errorf("connect: %w", err)
+	}
+	return connect(ctx, cfg, opts)
+}
+
+func connect(ctx context.Context, cfg *conf.Client, opts []ConnectOption) (*Client, error) {
+	s := settings{striping: defaultStriping}
+	for _, opt := range opts {
+		opt(&s)
+	}
+	if s.logger == nil {
+		s.logger = slog.New(slog.DiscardHandler)
+	}
+	mons := monclient.New(cfg.Monitors, cfg.Keys, s.logger)
+	if err := mons.Connect(ctx); err != nil {
+		_ = mons.Close() // The first error is the one that matters.
+		return nil, fmt.Errorf("connect: %w", err)
+	}
+	c := &Client{mons: mons, osds: osdclient.New(mons, cfg.Keys, s.logger), logger: s.logger, striping: s.striping}
+	c.collector = newCollector(c)
+	return c, nil
+}
+
+// Close ends the calls in progress, and the client. It first gives any
+// collection of garbage that is under way a few seconds to finish, so call it
+// even when the process is about to exit. Further calls do nothing.
+func (c *Client) Close() error {
+	c.closing.Do(func() {
+		c.collector.close()
+		c.osds.Close()
+		c.closeErr = c.mons.Close()
+	})
+	return c.closeErr
+}
+
+// Map returns the newest cluster map that the client has. It must not be changed.
+func (c *Client) Map() *rados.Map { return c.mons.Map() }

@@ -1,0 +1,100 @@
+package librados
+
+import (
+	"context"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/shoal-storage/shoal/internal/codec"
+	"github.com/shoal-storage/shoal/internal/object"
+	"github.com/shoal-storage/shoal/internal/osdproto"
+	"github.com/shoal-storage/shoal/rados"
+)
+
+// intentsObject holds all of a pool's intents in its omap, so that one read tells
+// a client whether there is garbage.
+const intentsObject = "intents"
+
+// intent names parts that may be garbage. It is stored before they can become so.
+//
+// Invariant: every part is named by its head or by an intent. An intent's parts
+// may be removed only once it is settled or its session is fenced, and only if
+// the head, read after that, does not name them.
+type intent struct {
+	session         rados.SessionID
+	namespace, name string // The head.
+	fresh           parts  // What the writer may have written.
+	old             parts  // What it may have displaced.
+	settled         bool   // No write of this intent is unanswered.
+
+	// Clocks differ, so a stamp is only compared with the clock that made it.
+	stamp     int64 // Unix nanoseconds.
+	clock     uint64
+	restamped bool // By a collector, since the writer's last sign of life.
+}
+
+const intentFormat = 1
+
+func (in *intent) encode() string {
+	b := codec.Fixed(codec.Uint(nil, intentFormat), in.session)
+	b = codec.Bytes(codec.Bytes(b, in.namespace), in.name)
+	for _, p := range []parts{in.fresh, in.old} {
+		b = codec.Uint(codec.Bytes(b, p.id[:]), p.count)
+	}
+	b = codec.Fixed(codec.Fixed(codec.Bool(b, in.settled), in.stamp), in.clock)
+	return string(codec.Bool(b, in.restamped))
+}
+
+// parseIntent reports false for a format that it does not know.
+func parseIntent(value []byte) (in intent, ok bool) {
+	r := codec.NewReader(value)
+	format := r.Uint()
+	in = intent{
+		session:   rados.SessionID(r.Fixed()),
+		namespace: r.String(rados.MaxNamespace), name: r.String(rados.MaxName),
+		fresh:   parts{readUUID(&r), r.Int()},
+		old:     parts{readUUID(&r), r.Int()},
+		settled: r.Bool(),
+		stamp:   int64(r.Fixed()), clock: r.Fixed(), restamped: r.Bool(),
+	}
+	return in, r.End() == nil && format == intentFormat
+}
+
+// hostClock names this machine's wall clock.
+var hostClock = sync.OnceValue(func() uint64 {
+	host, err := os.Hostname()
+	if err != nil {
+		host = rados.NewUUID().String()
+	}
+	return uint64(rados.HashName("", host))
+})
+
+func (in *intent) stampNow() { in.stamp, in.clock = time.Now().UnixNano(), hostClock() }
+
+// maxSkew is how far apart the clocks of two machines may be before a stamp from
+// one can mislead the other. That costs a writer its upload, never any data.
+const maxSkew = 24 * time.Hour
+
+// older reports whether the intent has gone untouched for d. A stamp from another
+// machine counts only once a collector has replaced the writer's, which a live
+// writer undoes at once: a writer's wrong clock cannot make it look dead.
+func (in *intent) older(d time.Duration, now time.Time) bool {
+	age := now.Sub(time.Unix(0, in.stamp))
+	if in.clock == hostClock() {
+		return age >= d
+	}
+	return in.restamped && age >= d+maxSkew
+}
+
+// storeIntent sets an intent, or with nil deletes it.
+func (p *Pool) storeIntent(ctx context.Context, key string, in *intent, guards ...osdproto.Guard) error {
+	effect := RemoveOmap(key).effect
+	if in != nil {
+		effect = attrEffect(object.SetAttr, object.Omap, key, in.encode()).effect
+	}
+	req := p.in(intentsNamespace).request(osdproto.Write, intentsObject)
+	req.Guards, req.Effects = guards, []object.Effect{effect}
+	_, err := p.run(ctx, &req)
+	return err
+}

@@ -1,0 +1,196 @@
+package librados
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/shoal-storage/shoal/internal/object"
+	"github.com/shoal-storage/shoal/internal/osdclient"
+	"github.com/shoal-storage/shoal/internal/osdproto"
+	"github.com/shoal-storage/shoal/internal/suggest"
+	"github.com/shoal-storage/shoal/rados"
+)
+
+// Pool gives access to the objects in one namespace of a pool. It never changes,
+// is safe for concurrent use, and needs no closing. If the pool is removed, its
+// calls fail with ErrNoPool, even when a new pool takes the name.
+type Pool struct {
+	client    *Client
+	id        rados.PoolID
+	name      string
+	namespace string
+	session   rados.SessionID
+	// ownSession marks the session of a striped write, which must not need a monitor.
+	ownSession bool
+}
+
+// A PoolOption chooses which objects a Pool reaches, and how.
+type PoolOption func(*Pool) error
+
+// InNamespace selects a namespace. Each has its own set of objects, and needs no
+// creating. A name has up to 255 bytes, the first of which is not zero. The
+// empty name is the default.
+func InNamespace(namespace string) PoolOption {
+	return func(p *Pool) error {
+		if len(namespace) > rados.MaxNamespace {
+			return rados.Errorf(rados.TooLarge, "the namespace has %d bytes; the limit is 255 bytes", len(namespace))
+		}
+		if strings.HasPrefix(namespace, reserved) {
+			return invalid("namespaces that start with a zero byte are reserved; choose another name")
+		}
+		p.namespace = namespace
+		return nil
+	}
+}
+
+// InSession makes every op part of a session of the same client, so that it
+// fails with ErrFenced once the session is fenced.
+func InSession(s *Session) PoolOption {
+	return func(p *Pool) error {
+		if s == nil || s.client != p.client {
+			return invalid("the session is not one of this client's")
+		}
+		p.session = s.id
+		return nil
+	}
+}
+
+// refreshWait bounds how long a name that the map lacks is checked with the monitors.
+const refreshWait = 5 * time.Second
+
+// Pool returns the pool of that name, or ErrNoPool.
+func (c *Client) Pool(ctx context.Context, name string, opts ...PoolOption) (*Pool, error) {
+	pool, err := c.findPool(ctx, name)
+	if err != nil {
+		return nil, &OpError{Op: "open pool", Pool: name, Err: err}
+	}
+	p := &Pool{client: c, id: pool.ID, name: name}
+	c.collector.watch(p, 0)
+	return p.With(opts...)
+}
+
+func (c *Client) findPool(ctx context.Context, name string) (*rados.Pool, error) {
+	if ctx.Err() != nil {
+		return nil, osdclient.Interruption(ctx, "")
+	}
+	if c.collector.life.Err() != nil {
+		return nil, ErrClosed
+	}
+	if pool := c.Map().PoolNamed(name); pool != nil {
+		return pool, nil
+	}
+	brief, cancel := context.WithTimeout(ctx, refreshWait)
+	defer cancel()
+	_, err := c.mons.Refresh(brief)
+	switch pool := c.Map().PoolNamed(name); {
+	case pool != nil:
+		return pool, nil
+	case err == nil:
+		return nil, noPool(c.Map(), name)
+	case ctx.Err() == nil && brief.Err() != nil:
+		return nil, rados.Errorf(rados.NoPool, "no such pool as of epoch %d, and no quorum of monitors answers to tell of a newer one", c.Map().Epoch)
+	}
+	return nil, monError(err)
+}
+
+func noPool(m *rados.Map, name string) error {
+	var names []string
+	for i := range m.Pools {
+		names = append(names, m.Pools[i].Name)
+	}
+	return rados.Errorf(rados.NoPool, "no such pool%s", suggest.Hint(name, names))
+}
+
+// With returns a Pool that differs from p by opts.
+func (p *Pool) With(opts ...PoolOption) (*Pool, error) {
+	q := *p
+	for _, opt := range opts {
+		if err := opt(&q); err != nil {
+			return nil, &OpError{Op: "open pool", Pool: p.name, Err: err}
+		}
+	}
+	return &q, nil
+}
+
+// Name returns the pool's name.
+func (p *Pool) Name() string { return p.name }
+
+// Namespace returns the namespace that p reaches.
+func (p *Pool) Namespace() string { return p.namespace }
+
+// Location is where an object is, or would be. For a striped object it is that of
+// the head; the parts are spread over the pool.
+type Location struct {
+	Epoch   rados.Epoch // Of the map that this was computed from.
+	Hash    rados.Hash
+	PG      rados.PGID
+	OSDs    []rados.OSDID // Where the copies belong, whether those OSDs are up or not.
+	Primary rados.OSDID   // rados.NoOSD if none that could lead the PG is up.
+}
+
+// Locate computes an object's location from the client's map. It asks nobody, and
+// so does not tell whether the object exists.
+func (p *Pool) Locate(name string) (Location, error) {
+	req := p.request(osdproto.Read, name)
+	if err := req.Check(); err != nil {
+		return Location{}, p.fail("locate", name, err)
+	}
+	m := p.client.Map()
+	pool := m.Pool(p.id)
+	if pool == nil {
+		return Location{}, p.fail("locate", name, ErrNoPool)
+	}
+	pg := pool.PGOf(req.Key.Hash)
+	return Location{Epoch: m.Epoch, Hash: req.Key.Hash, PG: pg, OSDs: slices.Clone(m.Placement(pg)), Primary: m.Primary(pg)}, nil
+}
+
+// in returns p in another namespace, which may be a reserved one.
+func (p *Pool) in(namespace string) *Pool {
+	q := *p
+	q.namespace = namespace
+	return &q
+}
+
+// sessionless returns p outside any session.
+func (p *Pool) sessionless() *Pool {
+	return &Pool{client: p.client, id: p.id, name: p.name, namespace: p.namespace}
+}
+
+func (p *Pool) request(kind osdproto.OpKind, name string) osdclient.Request {
+	return osdclient.Request{
+		Op:           osdproto.Op{Kind: kind, Session: p.session, Pool: p.id, Key: object.NewKey(p.namespace, name)},
+		MapEpochOnly: p.ownSession,
+	}
+}
+
+// send checks the limits and runs an op. The cluster's verdict is in the reply.
+func (p *Pool) send(ctx context.Context, req *osdclient.Request) (*osdproto.Reply, error) {
+	if err := req.Check(); err != nil {
+		return nil, err
+	}
+	reply, err := p.client.osds.Do(ctx, req)
+	if err == nil && reply.Code == rados.OK && len(reply.Answers) != len(req.Queries) {
+		reply.Data.Release()
+		return nil, rados.Errorf(rados.Unsupported, "the OSD gave %d answers to %d queries", len(reply.Answers), len(req.Queries))
+	}
+	return reply, err
+}
+
+// run is send with the verdict as an error.
+func (p *Pool) run(ctx context.Context, req *osdclient.Request) (*osdproto.Reply, error) {
+	reply, err := p.send(ctx, req)
+	if err != nil {
+		return nil, err
+	}
+	return reply, osdclient.ReplyError(reply)
+}
+
+// fail names the call in err, unless that is nil.
+func (p *Pool) fail(op, name string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return &OpError{Op: op, Pool: p.name, Namespace: p.namespace, Object: name, Err: err}
+}
