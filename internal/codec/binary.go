@@ -102,7 +102,12 @@ func (r *Reader) Bool() bool { return r.UpTo(1) == 1 }
 // Count reads the number of items in a list: at most limit, and no more than
 // the remaining input can hold when each takes minSize bytes.
 func (r *Reader) Count(limit, minSize int) int {
-	return int(r.UpTo(uint64(min(limit, len(r.b)/minSize))))
+	n := int(r.UpTo(uint64(limit)))
+	if n > len(r.b)/minSize {
+		r.Fail()
+		return 0
+	}
+	return n
 }
 
 // Fixed reads eight bytes.
