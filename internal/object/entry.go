@@ -85,6 +85,9 @@ func ReadEntry(r *codec.Reader) *Entry {
 		e.Key, e.Prev, e.Mtime = ReadKey(r), Seq(r.Uint()), int64(r.Fixed())
 		e.Effects = ReadEffects(r)
 	}
+	if parts&hasRequest != 0 && e.Request.Client == 0 || parts&hasEffects != 0 && len(e.Effects) == 0 {
+		r.Fail()
+	}
 	for i := range e.Effects {
 		if e.Effects[i].Kind == AppendData {
 			r.Fail()

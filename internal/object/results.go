@@ -147,8 +147,12 @@ func (c *ClientResults) Append(b []byte) []byte {
 // ReadClientResults decodes one row.
 func ReadClientResults(r *codec.Reader) *ClientResults {
 	c := &ClientResults{Lowest: r.Uint(), LastSeq: Seq(r.Uint())}
-	for range r.Count(Window+1, 5) {
-		c.Answers = append(c.Answers, Answer{r.Uint(), ReadResult(r)})
+	for i := range r.Count(Window+1, 5) {
+		a := Answer{r.Uint(), ReadResult(r)}
+		if a.ID < c.Lowest || i > 0 && a.ID <= c.Answers[i-1].ID {
+			r.Fail() // Lookup would miss it, and a duplicate would run again.
+		}
+		c.Answers = append(c.Answers, a)
 	}
 	return c
 }

@@ -14,6 +14,8 @@ const MaxHead = 3*rados.MaxAttrChange + 32*rados.MaxSteps + 8<<10
 // since a client assigns it later.
 func (o *Op) Check() error {
 	switch {
+	case o.Kind < Write || o.Kind > List:
+		return rados.Errorf(rados.Unsupported, "op kind %d is unknown", o.Kind)
 	case len(o.Key.Name) > rados.MaxName:
 		return tooLarge("the object name has", len(o.Key.Name), "2,048 bytes")
 	case len(o.Key.Namespace) > rados.MaxNamespace:
@@ -47,6 +49,8 @@ func tooLarge[T int | int64](what string, n T, limit string) error {
 
 func checkAttr(space object.Space, key, value string) error {
 	switch {
+	case space > object.Omap:
+		return rados.Errorf(rados.Invalid, "attr space %d is unknown", space)
 	case space == object.Xattrs && key == "":
 		return rados.Errorf(rados.Invalid, "the xattr name is empty")
 	case space == object.Xattrs && len(key) > rados.MaxXattrName:
@@ -137,6 +141,9 @@ func checkEffects(effects []object.Effect) (err error) {
 			err = checkBounds(e.Key, e.Value)
 		case object.SetLayout:
 			err = checkLayout(e.Value)
+		case object.Create, object.Remove:
+		default:
+			err = rados.Errorf(rados.Unsupported, "effect kind %d is unknown", e.Kind)
 		}
 	}
 	switch data := object.DataLen(effects); {
