@@ -48,6 +48,9 @@ func ParseCA(text Credentials) (*CA, error) {
 	if err != nil {
 		return nil, damaged(err)
 	}
+	if text, err = encode(key, certs[0].Raw); err != nil {
+		return nil, err
+	}
 	return &CA{cluster: cluster, cert: certs[0], key: key, text: text}, nil
 }
 

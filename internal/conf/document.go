@@ -60,6 +60,8 @@ func syntaxError(name, text string, err error) error {
 	switch line := lines[min(row, len(lines))-1]; {
 	case !utf8.ValidString(line):
 		advice = "save the file as UTF-8"
+	case strings.HasPrefix(line, "```"):
+		advice = "remove the lines of the Markdown code fence"
 	case strings.ContainsAny(line, "“”„‘’"):
 		advice = "replace the curly quotes with straight ones"
 	case strings.ContainsFunc(line, func(r rune) bool { return r > unicode.MaxASCII && !unicode.IsPrint(r) }):
