@@ -115,9 +115,13 @@ func (l *Layout) agrees(s Spec) error {
 
 // complete writes the conf files that are missing.
 func (l *Layout) complete() error {
-	for id := range rados.MonID(l.Mons) {
-		if err := l.writeMon(id); err != nil {
-			return err
+	// Once the cluster has served, a monitor without a conf file was wiped.
+	// Under its old id it would vote as if it had never promised anything.
+	if _, err := os.Lstat(l.ConfPath()); errors.Is(err, fs.ErrNotExist) {
+		for id := range rados.MonID(l.Mons) {
+			if err := l.writeMon(id); err != nil {
+				return err
+			}
 		}
 	}
 	for id := range rados.OSDID(l.OSDs) {
