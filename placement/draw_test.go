@@ -106,6 +106,9 @@ func checkCounts(t *testing.T, counts []int, expected func(i int) float64) {
 }
 
 func TestFirstCopyFollowsWeight(t *testing.T) {
+	if testing.Short() {
+		t.Skip("needs many samples")
+	}
 	topo := racks(t)
 	devices := topo.Spec().Devices
 	var total float64
@@ -126,6 +129,9 @@ func TestFirstCopyFollowsWeight(t *testing.T) {
 
 // A weak hash would tie certain OSDs together, or make one pool or PG follow another.
 func TestDrawsAreIndependent(t *testing.T) {
+	if testing.Short() {
+		t.Skip("needs many samples")
+	}
 	const osds, bits = 24, 16
 	p := mustPlacer(t, evenHosts(t, osds, 1), DefaultRule, 2)
 	one, two := placeAll(p, 1, bits), placeAll(p, 2, bits)

@@ -89,6 +89,9 @@ func TestInvalidSpecs(t *testing.T) {
 }
 
 func TestLargestTopologyWorks(t *testing.T) {
+	if testing.Short() {
+		t.Skip("builds 100,000 OSDs")
+	}
 	spec := evenHosts(t, 2, 1).Spec()
 	growTo(&spec, maxOSDs)
 	addChain(&spec, maxLevels-2)

@@ -133,7 +133,11 @@ func randomIncrement(t *testing.T, r *rand.Rand, m *rados.Map) *rados.Increment 
 
 // Epochs share tables. They are filled here in any order, by old maps and new.
 func TestFollowingIncrementsEqualsFetchingTheMap(t *testing.T) {
-	for seed := range uint64(30) {
+	seeds := uint64(30)
+	if testing.Short() {
+		seeds = 3
+	}
+	for seed := range seeds {
 		r := rand.New(rand.NewPCG(seed, 1))
 		maps := []*rados.Map{newMap(t, 5)}
 		for range 80 {
