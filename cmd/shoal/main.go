@@ -1,0 +1,10 @@
+// Shoal runs and uses a replicated object cluster. See "shoal help".
+package main
+
+import (
+	"os"
+
+	"github.com/shoal-storage/shoal/internal/cli"
+)
+
+func main() { os.Exit(cli.Main()) }

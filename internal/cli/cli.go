@@ -1,0 +1,169 @@
+// Package cli is the shoal command.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/shoal-storage/shoal/librados"
+)
+
+// The exit statuses.
+const (
+	exitOK      = 0
+	exitFailure = 1
+	exitUsage   = 2
+)
+
+const defaultTimeout = 30 * time.Second
+
+// app holds the flags that several commands share.
+type app struct {
+	conf      string
+	timeout   time.Duration
+	json      bool
+	namespace string
+
+	parsed bool // The command line has been accepted; errors from here on are failures.
+}
+
+// Main runs the command line in os.Args, and returns the exit status.
+func Main() int {
+	ctx, stop := untilSignal()
+	defer stop()
+	a := &app{timeout: defaultTimeout}
+	cmd, err := a.root().ExecuteContextC(ctx)
+	if err == nil {
+		return exitOK
+	}
+	fmt.Fprintln(os.Stderr, "shoal:", strings.ReplaceAll(escape(err.Error()), "\n", "\n  "))
+	if _, wrong := errors.AsType[usageError](err); wrong || !a.parsed {
+		fmt.Fprintf(os.Stderr, "Usage: %s\nSee \"%s --help\".\n", usageLine(cmd), cmd.CommandPath())
+		return exitUsage
+	}
+	return exitFailure
+}
+
+type interruptError struct{}
+
+func (interruptError) Error() string { return "interrupted" }
+func (interruptError) Unwrap() error { return context.Canceled }
+
+// untilSignal ends a context on the first signal, so that the command can tidy
+// up. A second Ctrl-C ends the process.
+func untilSignal() (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancelCause(context.Background())
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	if !signal.Ignored(syscall.SIGHUP) { // Catching it would undo nohup.
+		signal.Notify(signals, syscall.SIGHUP)
+	}
+	go func() {
+		select {
+		case <-signals:
+			signal.Reset(os.Interrupt)
+			cancel(interruptError{})
+		case <-ctx.Done():
+		}
+	}()
+	return ctx, func() { signal.Stop(signals); cancel(nil) }
+}
+
+func (a *app) root() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "shoal",
+		Short: "Shoal is a replicated object cluster",
+		Example: `  shoal lab up ~/lab
+  export SHOAL_CONF=~/lab/shoal.conf
+  shoal pool create photos
+  shoal put photos/cat.jpg cat.jpg
+  shoal get photos/cat.jpg copy.jpg`,
+		Version:       version(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.SetVersionTemplate("shoal {{.Version}}\n")
+	flags := root.PersistentFlags()
+	flags.StringVar(&a.conf, "conf", "", "the client's conf `FILE` (default $SHOAL_CONF, the user's config folder, /etc/shoal/shoal.conf)")
+	flags.Var((*duration)(&a.timeout), "timeout", "give up after this long without progress")
+
+	section := func(title string, cmds ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
+		for _, cmd := range cmds {
+			cmd.GroupID = title
+			root.AddCommand(cmd)
+		}
+	}
+	cobra.EnableCommandSorting = false
+	section("Objects", a.put(), a.get(), a.ls(), a.stat(), a.rm(), a.locate(), a.xattr(), a.omap())
+	section("The cluster", a.status(), a.wait(), a.pool(), a.bench())
+	section("Running a cluster", a.dev(), a.lab(), a.monRun(), a.osdRun())
+	root.AddCommand(a.version())
+	root.InitDefaultCompletionCmd()
+	a.finish(root)
+	root.SetHelpCommand(helpCommand())
+	root.SetFlagErrorFunc(flagError)
+	return root
+}
+
+// call is the body of a command that runs under --timeout.
+type call struct {
+	ctx    context.Context
+	dog    *watchdog
+	client *librados.Client
+	args   []string
+}
+
+type runFunc = func(*cobra.Command, []string) error
+
+// connected runs body with a client of the cluster.
+func (a *app) connected(body func(call) error) runFunc {
+	return func(cmd *cobra.Command, args []string) error {
+		ctx, dog, stop := watch(cmd.Context(), a.timeout)
+		defer stop()
+		client, err := librados.Connect(ctx, a.conf)
+		if err != nil {
+			return advise(err)
+		}
+		defer client.Close()
+		dog.progress()
+		return advise(body(call{ctx, dog, client, args}))
+	}
+}
+
+// advise adds the next step to errors that only the command line can give one for.
+func advise(err error) error {
+	var next string
+	_, stalled := errors.AsType[stalledError](err)
+	switch {
+	case errors.Is(err, librados.ErrNoPool):
+		next = `"shoal pool ls" lists the pools, and "shoal pool create" makes one.`
+	case errors.Is(err, librados.ErrNoSpace):
+		next = `Remove objects or add an OSD; "shoal status" shows how full each is.`
+	case errors.Is(err, librados.ErrChanged):
+		next = "Run the command again to read its new content."
+	case stalled:
+		next = `Check that the cluster is running ("shoal status"), or allow more time with --timeout.`
+	default:
+		return err
+	}
+	return fmt.Errorf("%w\n%s", err, next)
+}
+
+func (a *app) jsonFlag(cmd *cobra.Command) *cobra.Command {
+	cmd.Flags().BoolVar(&a.json, "json", false, "print JSON")
+	return cmd
+}
+
+// notef tells the user what was done. It is not a result, so it goes to stderr.
+func notef(format string, args ...any) {
+	fmt.Fprintln(os.Stderr, escape(fmt.Sprintf(format, args...)))
+}

@@ -1,0 +1,86 @@
+package cli
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/shoal-storage/shoal/internal/lab"
+	"github.com/shoal-storage/shoal/internal/provision"
+	"github.com/shoal-storage/shoal/librados"
+)
+
+// Somebody is waiting at the keyboard, so completion gives what it has by then.
+const (
+	completionTime = 2 * time.Second
+	maxCompletions = 500
+)
+
+// completeArgs completes an argument by its name in the Use line.
+func (a *app) completeArgs(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+	var kind string
+	if want := operands(cmd); len(args) < len(want) {
+		kind = want[len(args)]
+	}
+	var words []string
+	directive := cobra.ShellCompDirectiveNoFileComp
+	switch kind {
+	case "FILE|-":
+		return nil, cobra.ShellCompDirectiveDefault
+	case "DIR":
+		return nil, cobra.ShellCompDirectiveFilterDirs
+	case "DAEMON":
+		if layout, err := provision.Load(args[0]); err == nil {
+			for _, d := range lab.Daemons(layout) {
+				words = append(words, d.String())
+			}
+		}
+	case "POOL", "POOL[/PREFIX]":
+		words = a.clusterNames(cmd.Context(), typed, "")
+	case "POOL/NAME":
+		words = a.clusterNames(cmd.Context(), typed, "/")
+		if !strings.Contains(typed, "/") {
+			directive |= cobra.ShellCompDirectiveNoSpace
+		}
+	}
+	return slices.DeleteFunc(words, func(w string) bool { return !strings.HasPrefix(w, typed) }), directive
+}
+
+// clusterNames lists the pools, each with a suffix, or the objects once a slash has been typed.
+func (a *app) clusterNames(ctx context.Context, typed, suffix string) (words []string) {
+	limit := completionTime
+	if a.timeout != defaultTimeout {
+		limit = a.timeout
+	}
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	client, err := librados.Connect(ctx, a.conf)
+	if err != nil {
+		return nil
+	}
+	defer client.Close()
+	poolName, prefix, inPool := strings.Cut(typed, "/")
+	if !inPool {
+		for _, p := range client.Map().Pools {
+			words = append(words, p.Name+suffix)
+		}
+		return words
+	}
+	pool, err := client.Pool(ctx, poolName, librados.InNamespace(a.namespace))
+	if err != nil {
+		return nil
+	}
+	for name, err := range pool.List(ctx, librados.Prefix(prefix)) {
+		if err != nil || len(words) == maxCompletions {
+			break
+		}
+		// Anyone can name an object, and shells differ in what they expand in a completion.
+		if isPlain(name) && !strings.ContainsAny(name, "$`\\\"';&|<>(){}*?[]!") {
+			words = append(words, poolName+"/"+name)
+		}
+	}
+	return words
+}

@@ -1,0 +1,98 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"os"
+	"runtime/debug"
+
+	"github.com/spf13/cobra"
+
+	"github.com/shoal-storage/shoal/internal/conf"
+	"github.com/shoal-storage/shoal/internal/lab"
+)
+
+func newLogger(level slog.Level) *slog.Logger {
+	if os.Getenv("SHOAL_DEBUG") != "" {
+		level = slog.LevelDebug
+	}
+	return slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: level}))
+}
+
+func (a *app) monRun() *cobra.Command {
+	return group("mon", "Run a monitor", &cobra.Command{
+		Use:   "run DIR",
+		Short: "Run the monitor that DIR/mon.conf describes, until SIGTERM or Ctrl-C",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if _, err := conf.LoadMon(args[0]); err != nil {
+				return err
+			}
+			return serve(cmd.Context(), lab.Mon, args[0])
+		},
+	})
+}
+
+func (a *app) osdRun() *cobra.Command {
+	return group("osd", "Run a storage daemon", &cobra.Command{
+		Use:   "run DIR",
+		Short: "Run the OSD that DIR/osd.conf describes, until SIGTERM or Ctrl-C",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			settings, err := conf.LoadOSD(args[0])
+			if err != nil {
+				return err
+			}
+			fitCollector(settings.Memory)
+			return serve(cmd.Context(), lab.OSD, args[0])
+		},
+	})
+}
+
+// fitCollector lets garbage use what the caches leave of an OSD's budget, and
+// no more. $GOGC and $GOMEMLIMIT override it.
+func fitCollector(budget int64) {
+	const (
+		// The program's code is resident too, but the runtime does not count it.
+		code = 32 << 20
+		// A limit under the live heap would have the collector run all the time.
+		floor = 96 << 20
+		// A small heap is collected seldom, and a large one when it nears the limit.
+		percent = 400
+	)
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(max(floor, budget-budget/16-code))
+	}
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(percent)
+	}
+}
+
+// serve runs a daemon until ctx ends or the daemon fails.
+func serve(ctx context.Context, kind lab.Kind, dir string) error {
+	claim, err := lab.ClaimDir(dir)
+	if err != nil {
+		return err
+	}
+	stopProfiles, err := serveProfiles(dir)
+	if err != nil {
+		return err
+	}
+	defer stopProfiles()
+
+	logger := newLogger(slog.LevelInfo)
+	server, err := kind.Start(ctx, dir, logger)
+	if err != nil {
+		return err
+	}
+	if err = claim.Serving(server.Addr()); err == nil {
+		fmt.Printf("tcp://%s\n", server.Addr())
+		select {
+		case <-ctx.Done():
+			logger.Info("closing on a signal")
+		case <-server.Done():
+		}
+		err = claim.Closing()
+	}
+	return cmp.Or(server.Err(), server.Close(), err)
+}

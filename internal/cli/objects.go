@@ -1,0 +1,221 @@
+package cli
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/shoal-storage/shoal/internal/units"
+	"github.com/shoal-storage/shoal/librados"
+	"github.com/shoal-storage/shoal/rados"
+)
+
+// jsonName is an object's name in JSON.
+type jsonName struct {
+	Name  string `json:"name"`
+	Exact []byte `json:"name_base64,omitempty"`
+}
+
+func nameOf(name string) jsonName { return jsonName{name, exact(name)} }
+
+// jsonObject is an object's whole address in JSON.
+type jsonObject struct {
+	Pool           string `json:"pool"`
+	Namespace      string `json:"namespace"`
+	ExactNamespace []byte `json:"namespace_base64,omitempty"`
+	jsonName
+}
+
+func objectOf(pool *librados.Pool, name string) jsonObject {
+	return jsonObject{pool.Name(), pool.Namespace(), exact(pool.Namespace()), nameOf(name)}
+}
+
+func (o jsonObject) rows() string {
+	rows := "object\t" + display(o.Pool+"/"+o.Name) + "\n"
+	if o.Namespace != "" {
+		rows += "namespace\t" + display(o.Namespace) + "\n"
+	}
+	return rows
+}
+
+// listing prints the entries of a list of any length, as lines or as JSON.
+type listing[T any] struct {
+	out   *bufio.Writer
+	array *jsonArray[T]
+}
+
+// stdout gives up on a full pipe when its context ends.
+type stdout struct{ ctx context.Context }
+
+func (s stdout) Write(p []byte) (int, error) {
+	return await(s.ctx, func() (int, error) { return os.Stdout.Write(p) })
+}
+
+func newListing[T any](c call, asJSON bool) listing[T] {
+	l := listing[T]{out: bufio.NewWriterSize(&watchedWriter{w: stdout{c.ctx}, dog: c.dog}, 64<<10)}
+	if asJSON {
+		l.array = &jsonArray[T]{w: l.out}
+	}
+	return l
+}
+
+func (l listing[T]) add(v T, line string) error {
+	if l.array != nil {
+		return l.array.add(v)
+	}
+	_, err := l.out.WriteString(line)
+	return err
+}
+
+// end prints what is buffered. The listing has failed unless err is nil.
+func (l listing[T]) end(err error) error {
+	if err == nil && l.array != nil {
+		err = l.array.end()
+	}
+	return cmp.Or(err, l.out.Flush())
+}
+
+func (a *app) ls() *cobra.Command {
+	var null bool
+	cmd := a.jsonFlag(a.onObject(&cobra.Command{
+		Use:   "ls POOL[/PREFIX]",
+		Short: "List a pool's objects",
+		Long: `List the objects of a pool, or those whose names start with PREFIX, in the order
+of their hashes. A name that is not plain text is printed in quotes, with escapes;
+--null and --json give its exact bytes.`,
+		Example: "  shoal ls photos\n  shoal ls photos/2024- --null | xargs -0 -I{} shoal rm photos/{}",
+	}, func(c call, pool *librados.Pool, prefix string) error {
+		raw := null && !isTerminal(os.Stdout)
+		list := newListing[jsonName](c, a.json)
+		// Filtering here lets every name count as progress, however few match.
+		for name, err := range pool.List(c.ctx) {
+			c.dog.progress()
+			switch {
+			case err != nil, !strings.HasPrefix(name, prefix):
+			case raw:
+				err = list.add(nameOf(name), name+"\x00")
+			default:
+				err = list.add(nameOf(name), display(name)+"\n")
+			}
+			if err != nil {
+				return list.end(err)
+			}
+		}
+		return list.end(nil)
+	}))
+	cmd.Flags().BoolVarP(&null, "null", "0", false, "print exact names, each ended by a zero byte, unless stdout is a terminal")
+	cmd.Args = cobra.MatchAll(argsOfUse, func(*cobra.Command, []string) error {
+		if null && a.json {
+			return errors.New("give --null or --json, not both")
+		}
+		return nil
+	})
+	return cmd
+}
+
+func (a *app) stat() *cobra.Command {
+	return a.jsonFlag(a.onObject(&cobra.Command{
+		Use:   "stat POOL/NAME",
+		Short: "Show an object's size, version and time",
+	}, func(c call, pool *librados.Pool, name string) error {
+		info, err := pool.Stat(c.ctx, name)
+		if err != nil {
+			return err
+		}
+		object := objectOf(pool, name)
+		if a.json {
+			return writeJSON(os.Stdout, struct {
+				jsonObject
+				Size     int64     `json:"size"`
+				Version  uint64    `json:"version"`
+				Modified time.Time `json:"modified"`
+				Striped  bool      `json:"striped"`
+			}{object, info.Size, info.Version, info.ModTime.UTC(), info.Striped})
+		}
+		t := newTable(os.Stdout)
+		fmt.Fprint(t, object.rows())
+		fmt.Fprintf(t, "size\t%d (%s)\n", info.Size, units.Format(info.Size))
+		fmt.Fprintf(t, "version\t%d\n", info.Version)
+		fmt.Fprintf(t, "modified\t%s\n", info.ModTime.Local().Format(time.RFC3339))
+		fmt.Fprintf(t, "striped\t%s\n", yesNo(info.Striped))
+		return t.Flush()
+	}))
+}
+
+func (a *app) rm() *cobra.Command {
+	return a.onObject(&cobra.Command{
+		Use:   "rm POOL/NAME",
+		Short: "Remove an object, with its xattrs and omap",
+	}, func(c call, pool *librados.Pool, name string) error { return pool.Remove(c.ctx, name) })
+}
+
+func (a *app) locate() *cobra.Command {
+	return a.jsonFlag(a.onObject(&cobra.Command{
+		Use:   "locate POOL/NAME",
+		Short: "Show an object's PG and OSDs, and whether it exists",
+		Long: `Show where an object is, or would be. The place is computed from the name and the
+cluster map; only whether the object exists is asked of its primary. The parts of a
+striped object are spread over the whole pool, and this shows its head.`,
+	}, func(c call, pool *librados.Pool, name string) error {
+		// The place is worth showing even if its OSDs do not answer.
+		_, statErr := pool.Stat(c.ctx, name)
+		exists, answer := new(statErr == nil), yesNo(statErr == nil)
+		if errors.Is(statErr, fs.ErrNotExist) {
+			statErr = nil
+		} else if statErr != nil {
+			exists, answer = nil, "unknown"
+		}
+		at, err := pool.Locate(name)
+		if err != nil {
+			return err
+		}
+		object, hash := objectOf(pool, name), fmt.Sprintf("%016x", uint64(at.Hash))
+		if a.json {
+			return cmp.Or(writeJSON(os.Stdout, struct {
+				jsonObject
+				Hash    string        `json:"hash"`
+				PG      string        `json:"pg"`
+				OSDs    []rados.OSDID `json:"osds"`
+				Primary rados.OSDID   `json:"primary"`
+				Epoch   rados.Epoch   `json:"epoch"`
+				Exists  *bool         `json:"exists"`
+			}{object, hash, at.PG.String(), at.OSDs, at.Primary, at.Epoch, exists}), statErr)
+		}
+		t := newTable(os.Stdout)
+		fmt.Fprintf(t, "%shash\t%s\npg\t%v\nosds\t%s\nexists\t%s\n", object.rows(), hash, at.PG, describeOSDs(at, c.client.Map()), answer)
+		return cmp.Or(t.Flush(), statErr)
+	}))
+}
+
+func describeOSDs(at librados.Location, m *rados.Map) string {
+	var words []string
+	for _, id := range at.OSDs {
+		word := fmt.Sprintf("osd.%d", id)
+		if id == at.Primary {
+			word += " (primary)"
+		} else if !m.Up(id) {
+			word += " (down)"
+		}
+		words = append(words, word)
+	}
+	if at.Primary != rados.NoOSD && !slices.Contains(at.OSDs, at.Primary) {
+		words = append(words, fmt.Sprintf("osd.%d (standing in as primary)", at.Primary))
+	}
+	return strings.Join(words, ", ")
+}
+
+func yesNo(b bool) string {
+	if b {
+		return "yes"
+	}
+	return "no"
+}

@@ -1,0 +1,134 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/shoal-storage/shoal/internal/units"
+	"github.com/shoal-storage/shoal/librados"
+	"github.com/shoal-storage/shoal/rados"
+)
+
+func (a *app) pool() *cobra.Command {
+	return group("pool", "Create, list and remove pools", a.poolCreate(), a.poolLs(), a.poolRm())
+}
+
+func (a *app) poolCreate() *cobra.Command {
+	var (
+		copies, minSize, pgs number
+		ack                  = rados.AckQuorum
+		rule                 string
+	)
+	cmd := &cobra.Command{
+		Use:     "create NAME",
+		Short:   "Create a pool",
+		Example: "  shoal pool create photos\n  shoal pool create ledger --size 3 --ack all",
+		RunE: a.connected(func(c call) error {
+			_, err := c.client.CreatePool(c.ctx, c.args[0], librados.PoolSize(int(copies)), librados.PoolMinSize(int(minSize)),
+				librados.PoolPGs(int(pgs)), librados.PoolAck(ack), librados.PoolRule(rule))
+			if err != nil {
+				return err
+			}
+			if p := c.client.Map().PoolNamed(c.args[0]); p != nil {
+				notef("created pool %s: size %d, min-size %d, %s, ack %s", p.Name, p.Size, p.MinSize, count(p.PGs(), "PG"), p.Ack)
+			}
+			return nil
+		}),
+	}
+	flags := cmd.Flags()
+	flags.Var(&copies, "size", "copies of each object (default 3)")
+	flags.Var(&minSize, "min-size", "copies below which data is not served (default size/2+1)")
+	flags.Var(&pgs, "pgs", "placement groups, a power of two (default: chosen for the number of OSDs)")
+	choiceFlag(cmd, &ack, "ack", "copies that a write waits for", rados.AckQuorum, rados.AckAll)
+	flags.StringVar(&rule, "rule", "", "the placement `RULE` (default: each copy on another host)")
+	return cmd
+}
+
+func (a *app) poolLs() *cobra.Command {
+	return a.jsonFlag(&cobra.Command{
+		Use:   "ls",
+		Short: "List the pools",
+		RunE: a.connected(func(c call) error {
+			status, err := c.client.Status(c.ctx)
+			if err != nil {
+				return err
+			}
+			if a.json {
+				return writeJSON(os.Stdout, append([]rados.PoolStatus{}, status.Pools...))
+			}
+			if len(status.Pools) == 0 {
+				notef(`there are no pools; "shoal pool create NAME" makes one`)
+				return nil
+			}
+			return printPools(os.Stdout, status.Pools)
+		}),
+	})
+}
+
+func printPools(w io.Writer, pools []rados.PoolStatus) error {
+	t := newTable(w)
+	fmt.Fprintln(t, "POOL\tSIZE\tMIN\tACK\tRULE\tCLEAN PGS\tOBJECTS\tSTORED")
+	for _, p := range pools {
+		fmt.Fprintf(t, "%s\t%d\t%d\t%s\t%s\t%d/%d\t%d\t%s\n",
+			display(p.Name), p.Size, p.MinSize, p.Ack, display(p.Rule), p.Clean, p.PGs, p.Objects, units.Format(p.Bytes))
+	}
+	return t.Flush()
+}
+
+func (a *app) poolRm() *cobra.Command {
+	var yes bool
+	cmd := &cobra.Command{
+		Use:   "rm POOL",
+		Short: "Remove a pool and all its objects",
+		RunE: a.connected(func(c call) error {
+			name := c.args[0]
+			id, loss, err := describePool(c, name)
+			if err != nil {
+				return err
+			}
+			if !yes {
+				c.dog.pause()
+				err := confirm(c.ctx, loss)
+				c.dog.resume()
+				if err != nil {
+					return err
+				}
+				// The question may have been open for hours.
+				if now, _, err := describePool(c, name); err != nil {
+					return err
+				} else if now != id {
+					return fmt.Errorf("pool %s has been replaced by another of that name; nothing was removed", display(name))
+				}
+			}
+			if err := c.client.RemovePool(c.ctx, name); err != nil {
+				return err
+			}
+			notef("removed %s", loss)
+			return nil
+		}),
+	}
+	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
+	return cmd
+}
+
+// describePool says what removing a pool would destroy.
+func describePool(c call, name string) (rados.PoolID, string, error) {
+	if _, err := c.client.Pool(c.ctx, name); err != nil {
+		return 0, "", err
+	}
+	status, err := c.client.Status(c.ctx)
+	if err != nil {
+		return 0, "", err
+	}
+	i := slices.IndexFunc(status.Pools, func(p rados.PoolStatus) bool { return p.Name == name })
+	if i < 0 {
+		return 0, "", fmt.Errorf("%s: %w", display(name), librados.ErrNoPool)
+	}
+	p := status.Pools[i]
+	// The figures trail the writes, and leave out PGs that are down.
+	return p.ID, fmt.Sprintf("pool %s and everything in it (last counted: %s, %s)", display(name), count(p.Objects, "object"), units.Format(p.Bytes)), nil
+}

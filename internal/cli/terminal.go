@@ -1,0 +1,106 @@
+package cli
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/vbauerster/mpb/v8"
+	"github.com/vbauerster/mpb/v8/decor"
+	"golang.org/x/term"
+)
+
+func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
+
+// confirm says what would be lost and asks.
+func confirm(ctx context.Context, loss string) error {
+	if !isTerminal(os.Stdin) || !isTerminal(os.Stderr) {
+		return fmt.Errorf("this would remove %s; there is no terminal to ask on, so add --yes to go ahead", loss)
+	}
+	fmt.Fprintf(os.Stderr, "This removes %s.\nIt cannot be undone. Go ahead? [y/N] ", loss)
+	line, err := await(ctx, func() (string, error) { return bufio.NewReader(os.Stdin).ReadString('\n') })
+	if err != nil {
+		fmt.Fprintln(os.Stderr)
+	} else if answer := strings.ToLower(strings.TrimSpace(line)); answer == "y" || answer == "yes" {
+		return nil
+	}
+	return errors.New("nothing was removed")
+}
+
+const (
+	barDelay   = 300 * time.Millisecond // A quicker transfer shows no bar.
+	barRefresh = 100 * time.Millisecond
+)
+
+// showProgress draws a transfer's progress on stderr, if that is a terminal,
+// until stop is called. The size may be unknownSize.
+func showProgress(label string, size int64, moved func() int64) (stop func()) {
+	if !isTerminal(os.Stderr) || os.Getenv("TERM") == "dumb" {
+		return func() {}
+	}
+	start := time.Now()
+	quit, done := make(chan struct{}), make(chan struct{})
+	go func() {
+		defer close(done)
+		select {
+		case <-quit:
+			return
+		case <-time.After(barDelay):
+		}
+		bars := mpb.New(mpb.WithOutput(os.Stderr), mpb.WithRefreshRate(barRefresh))
+		bar := addBar(bars, label, size, start)
+		for {
+			bar.SetCurrent(moved())
+			select {
+			case <-time.After(barRefresh):
+			case <-quit:
+				bar.Abort(true)
+				bars.Wait()
+				return
+			}
+		}
+	}()
+	return func() { close(quit); <-done }
+}
+
+func addBar(bars *mpb.Progress, label string, size int64, start time.Time) *mpb.Bar {
+	const widest = 28
+	if runes := []rune(label); len(runes) > widest {
+		label = "…" + string(runes[len(runes)-widest+1:])
+	}
+	name := mpb.PrependDecorators(decor.Name(label))
+	speed := decor.NewAverageSpeed(decor.SizeB1024(0), "% .1f", start, decor.WCSyncSpace)
+	if size <= 0 {
+		return bars.New(0, mpb.SpinnerStyle(), name, mpb.BarWidth(1), mpb.AppendDecorators(decor.CurrentKibiByte("% .1f"), speed))
+	}
+	// A bar made without a total stays until it is aborted, also while the last bytes are committed.
+	bar := bars.AddBar(0, name, mpb.AppendDecorators(
+		decor.CountersKibiByte("% .1f / % .1f"), speed, decor.NewAverageETA(decor.ET_STYLE_GO, start, nil, decor.WCSyncSpace)))
+	bar.SetTotal(size, false)
+	return bar
+}
+
+// copyOut is io.Copy that returns when ctx ends, even if dst is a full pipe.
+func copyOut(ctx context.Context, dst io.Writer, src io.Reader) error {
+	done := make(chan error, 1)
+	go func() {
+		_, err := io.CopyBuffer(dst, src, make([]byte, 1<<20))
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return err
+	case <-ctx.Done():
+	}
+	select {
+	case err := <-done: // It says what it was waiting for.
+		return err
+	case <-time.After(time.Second):
+		return context.Cause(ctx)
+	}
+}
