@@ -16,6 +16,9 @@ type lease struct {
 	unleased    []Answer // Read, but not yet known to be current.
 }
 
+// maxUnleased bounds the answers that wait in memory for a lease.
+const maxUnleased = 16
+
 // current reports whether what op has read cannot be stale. Grants asked for
 // after it arrived show that no rival was active then, however late they come.
 func (p *PG) current(s *Step, op *Op) bool {

@@ -28,6 +28,9 @@ func (p *PG) run(s *Step, op *Op) bool {
 	if op.Kind == osdproto.Write || op.Kind == osdproto.Cancel {
 		return p.write(s, op)
 	}
+	if len(p.lead.unleased) >= maxUnleased {
+		return false
+	}
 	if code := p.barred(op); code != rados.OK {
 		p.answerCode(s, op, code)
 	} else if sl := p.lead.objects[op.Key]; sl != nil && op.Kind == osdproto.Read {

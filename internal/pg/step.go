@@ -1,6 +1,7 @@
 package pg
 
 import (
+	"fmt"
 	"time"
 
 	"github.com/shoal-storage/shoal/internal/buf"
@@ -48,17 +49,10 @@ type Send struct {
 	Parts Parts   // In place of Data: bytes that the driver first reads.
 }
 
-// Origin is where an op came from. Only the driver calls it.
-type Origin interface {
-	// Answer takes over the answer's Parts.
-	Answer(a *Answer)
-	Release(op *Op)
-}
-
 // Op is a client's op that has passed Check.
 type Op struct {
 	*osdproto.Op
-	From Origin
+	From fmt.Stringer // The driver's way back to the client.
 	// Reserve lets a write use the space that is kept back for a full disk.
 	Reserve bool
 

@@ -1,0 +1,24 @@
+package osdproto
+
+import "strings"
+
+// Reserved starts the namespaces in which clients keep their own books, such as
+// the parts and intents of striped objects. Users cannot name them.
+const Reserved = "\x00"
+
+// maxReserveText holds one intent, with the longest name.
+const maxReserveText = 4 << 10
+
+// UsesReserve reports whether o may use the space that a full disk keeps back.
+// Removing a striped object first records an intent, so that must fit. Users'
+// own small writes may not, or they would use the reserve up.
+func (o *Op) UsesReserve() bool {
+	if len(o.Data.B) > 0 || !strings.HasPrefix(o.Key.Namespace, Reserved) {
+		return false
+	}
+	text := 0
+	for i := range o.Effects {
+		text += len(o.Effects[i].Key) + len(o.Effects[i].Value)
+	}
+	return text <= maxReserveText
+}

@@ -1,0 +1,252 @@
+package sim
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/anishathalye/porcupine"
+
+	"github.com/shoal-storage/shoal/internal/object"
+	"github.com/shoal-storage/shoal/internal/object/memdisk"
+	"github.com/shoal-storage/shoal/internal/osdproto"
+	"github.com/shoal-storage/shoal/internal/pg"
+	"github.com/shoal-storage/shoal/rados"
+)
+
+// checkApplied holds after every step: all copies apply the same entry at a
+// position, for ever.
+func (o *OSD) checkApplied(index int) {
+	d := o.Disk(index)
+	st := d.State()
+	from := max(st.Tail.Seq, min(o.checked[index], st.Applied.Seq))
+	if o.checked[index] = st.Applied.Seq; from == st.Applied.Seq {
+		return
+	}
+	for _, change := range d.History(from, st.Applied.Seq) {
+		key := appliedKey{o.c.Pool.PG(index), change.Seq}
+		if ballot, ok := o.c.applied[key]; ok && ballot != change.Ballot {
+			panic(fmt.Sprintf("sim: osd.%d applied %v in PG %v, where another copy applied an entry of ballot %d", o.ID, change.Pos, key.pg, ballot))
+		}
+		o.c.applied[key] = change.Ballot
+	}
+}
+
+// checkRecord holds whenever a record is made: its members are whole.
+func (c *Cluster) checkRecord(id rados.PGID) {
+	r := c.Mon.State.Record(id)
+	for _, member := range r.Members {
+		if st := c.OSDs[member].Disk(id.Index()).State(); !st.Complete || st.Joined < r.Ballot {
+			panic(fmt.Sprintf("sim: PG %v has the record %+v, but osd.%d has %+v", id, r, member, st))
+		}
+	}
+}
+
+// Clean reports whether every PG serves with exactly the copies that placement wants.
+func (c *Cluster) Clean() bool {
+	m := c.Mon.State.Map()
+	for i := range c.Pool.PGs() {
+		r := c.Mon.Record(i)
+		if r.Ballot == 0 || r.Primary != c.Mon.Primary(i) {
+			return false
+		}
+		if report := c.OSDs[r.Primary].Report(i); !report.Active || report.Ballot != r.Ballot {
+			return false
+		}
+		want := m.Placement(c.Pool.PG(i))
+		if len(want) != len(r.Members) || slices.ContainsFunc(want, func(id rados.OSDID) bool { return !m.Up(id) || !slices.Contains(r.Members, id) }) {
+			return false
+		}
+	}
+	return true
+}
+
+// Heal ends every fault.
+func (c *Cluster) Heal() {
+	c.tracef("healing")
+	c.Net.Loss, c.Net.Repeat, c.Net.Straggle, c.Net.Filter = 0, 0, 0, nil
+	c.Net.Mend()
+	c.Mon.Repeat, c.Mon.Straggle, c.Mon.Hold, c.Mon.awayUntil = 0, 0, nil, 0
+	for _, o := range c.OSDs {
+		o.Stuck, o.SlowDisk, o.Deaf, o.Pressed, o.Journal.Room = false, 0, false, false, math.MaxInt64/2
+		o.Resume()
+		o.Restart()
+		o.CatchUp()
+	}
+	for _, cl := range c.Clients {
+		if cl.Mute || cl.Filter != nil {
+			cl.Break()
+		}
+		cl.Deaf, cl.Mute, cl.Filter = false, false, nil
+		cl.CatchUp()
+	}
+}
+
+// Verify heals the cluster, and checks that it gets clean and answers every op,
+// that the copies agree, and that all that clients saw, with a last read of
+// every object, is linearizable.
+func (c *Cluster) Verify() error {
+	c.Heal()
+	if err := c.settle(); err != nil {
+		return err
+	}
+	names := map[string]bool{}
+	for _, call := range c.calls {
+		names[call.request.Key.Name] = true
+	}
+	reader := c.NewClient()
+	for _, name := range slices.Sorted(maps.Keys(names)) {
+		reader.Start(name, Get())
+	}
+	if err := c.settle(); err != nil {
+		return err
+	}
+	if err := c.checkHistory(); err != nil {
+		return err
+	}
+	return c.checkCopies()
+}
+
+func (c *Cluster) settle() error {
+	var why string
+	for range 600 {
+		if why = c.unsettled(); why == "" {
+			return nil
+		}
+		c.Run(100 * ms)
+	}
+	for i := range c.Pool.PGs() {
+		why += fmt.Sprintf("\nPG %d: record %+v, placement %v", i, c.Mon.Record(i), c.Mon.State.Map().Placement(c.Pool.PG(i)))
+		for _, o := range c.OSDs {
+			why += fmt.Sprintf("\n  osd.%d: %+v %+v", o.ID, o.Disk(i).State(), o.Report(i))
+		}
+	}
+	return fmt.Errorf("a minute after the last fault, %s", why)
+}
+
+func (c *Cluster) unsettled() string {
+	switch {
+	case !c.Clean():
+		return "not every PG is clean"
+	case slices.ContainsFunc(c.Clients, func(cl *Client) bool { return !cl.machine.Idle() }):
+		return "a client still waits"
+	}
+	for _, o := range c.OSDs {
+		if slices.ContainsFunc(o.conns, func(k *conn) bool { return k.open > 0 }) {
+			return fmt.Sprintf("osd.%d still holds an op", o.ID)
+		}
+	}
+	for i := range c.Pool.PGs() {
+		r := c.Mon.Record(i)
+		for _, id := range r.Members {
+			if c.OSDs[id].Disk(i).State().Applied != c.OSDs[r.Primary].Disk(i).State().Last {
+				return fmt.Sprintf("osd.%d has not applied all of PG %d", id, i)
+			}
+		}
+	}
+	return ""
+}
+
+func (c *Cluster) checkCopies() error {
+	for i := range c.Pool.PGs() {
+		r := c.Mon.Record(i)
+		want := dump(c.OSDs[r.Primary].Disk(i))
+		for _, id := range r.Members {
+			if got := dump(c.OSDs[id].Disk(i)); got != want {
+				return fmt.Errorf("PG %d: the primary osd.%d has\n%sbut osd.%d has\n%s", i, r.Primary, want, id, got)
+			}
+		}
+	}
+	return nil
+}
+
+func dump(d *memdisk.Disk) string {
+	var b strings.Builder
+	for _, o := range d.List(object.Key{}, math.MaxInt) {
+		info := d.Stat(o.Key)
+		fmt.Fprintf(&b, "%s %+v %q", o.Key.Name, info, read(pg.Parts{{Data: d.Read(o.Key, object.Range{Len: info.Size}), Len: info.Size}}))
+		for _, space := range []object.Space{object.Xattrs, object.Omap} {
+			d.Attrs(o.Key, space, "", "", func(a object.Attr) bool {
+				fmt.Fprintf(&b, " %d:%s=%s", space, a.Key, a.Value)
+				return true
+			})
+		}
+		b.WriteByte('\n')
+	}
+	fmt.Fprintf(&b, "results %x\n", d.Results().Append(nil))
+	return b.String()
+}
+
+// effective reports whether a call tells anything about its object.
+func (call *Call) effective() bool {
+	switch call.Reply.Code {
+	case rados.OK, rados.NoObject, rados.Guard:
+		return true
+	}
+	return call.Unknown
+}
+
+// deadline is the last moment at which a call can take effect. For an abandoned
+// write, that is the end of its client's next successful one to the object.
+func (call *Call) deadline(calls []*Call) int64 {
+	if !call.Unknown {
+		return call.to
+	}
+	last := int64(math.MaxInt64)
+	for _, next := range calls {
+		if next.client == call.client && next.from > call.to && next.request.Kind == osdproto.Write && next.Reply.Code == rados.OK {
+			last = min(last, next.to)
+		}
+	}
+	return last
+}
+
+func as[T any](v any) T {
+	t, ok := v.(T)
+	if !ok {
+		panic("sim: the checker returned a foreign value")
+	}
+	return t
+}
+
+var model = (&porcupine.NondeterministicModel{
+	Init:  func() []any { return []any{value{}} },
+	Equal: func(a, b any) bool { return as[value](a).equal(as[value](b)) },
+	Step: func(state, call, _ any) (next []any) {
+		for _, v := range as[value](state).next(as[*Call](call)) {
+			next = append(next, v)
+		}
+		return next
+	},
+}).ToModel()
+
+func (c *Cluster) checkHistory() error {
+	byName := map[string][]*Call{}
+	for _, call := range c.calls {
+		if call.effective() {
+			byName[call.request.Key.Name] = append(byName[call.request.Key.Name], call)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(byName)) {
+		calls := byName[name]
+		var history []porcupine.Operation
+		for _, call := range calls {
+			history = append(history, porcupine.Operation{Input: call, Call: call.from, Return: call.deadline(calls)})
+		}
+		result := porcupine.CheckOperationsTimeout(model, history, 5*time.Minute)
+		if result == porcupine.Ok {
+			continue
+		}
+		var b strings.Builder
+		for _, call := range calls {
+			r := &call.Reply
+			fmt.Fprintf(&b, "\n[%d, %d] client %d %s: %v size=%d %q %v unknown=%v",
+				call.from, call.to, call.client.id, describe(&call.request), r.Code, r.Info.Size, r.Data.B, r.Answers, call.Unknown)
+		}
+		return fmt.Errorf("the history of %s is not linearizable (%s):%s", name, result, b.String())
+	}
+	return nil
+}

@@ -1,0 +1,133 @@
+package sim
+
+import (
+	"time"
+
+	"github.com/shoal-storage/shoal/internal/monproto"
+	"github.com/shoal-storage/shoal/internal/monstate"
+	"github.com/shoal-storage/shoal/internal/pg"
+	"github.com/shoal-storage/shoal/rados"
+)
+
+// Monitors stands for the Raft group: one state, behind slow and repeated requests.
+type Monitors struct {
+	State *monstate.State
+	// The chances that a request is repeated, and that a request, an answer or a
+	// map takes seconds.
+	Repeat, Straggle float64
+	// Hold, if set, sees each proposal and returns true to keep it back. A
+	// script may call commit later.
+	Hold func(p pg.Proposal, commit func()) bool
+
+	c         *Cluster
+	awayUntil time.Duration
+	published rados.Epoch
+}
+
+// Away takes the quorum away for a time. Requests wait.
+func (m *Monitors) Away(d time.Duration) { m.awayUntil = m.c.now + d }
+
+// Record is a PG's current record.
+func (m *Monitors) Record(index int) rados.Record { return m.State.Record(m.c.Pool.PG(index)) }
+
+// Primary is the OSD that the newest map names for a PG.
+func (m *Monitors) Primary(index int) rados.OSDID { return m.State.Map().Primary(m.c.Pool.PG(index)) }
+
+// MarkDown is the failure detector's verdict, right or wrong.
+func (m *Monitors) MarkDown(id rados.OSDID) {
+	if osd := m.State.Map().OSD(id); osd != nil {
+		m.c.tracef("mon: osd.%d is down", id)
+		must(m.State.Down(monproto.Down{OSD: id, UpFrom: osd.UpFrom, Reason: "silent"}))
+		m.publish()
+	}
+}
+
+// Fence bars a session.
+func (m *Monitors) Fence(id rados.SessionID) {
+	must(m.State.Fence(monproto.Fence{Session: id}))
+	m.publish()
+}
+
+func (m *Monitors) delay() time.Duration {
+	if m.c.chance(m.Straggle) {
+		return m.c.upTo(2 * time.Second)
+	}
+	return m.c.upTo(5 * ms)
+}
+
+// publish sends a new map to everyone, each at their own pace.
+func (m *Monitors) publish() {
+	cmap := m.State.Map()
+	if cmap.Epoch == m.published {
+		return
+	}
+	m.published = cmap.Epoch
+	for _, o := range m.c.OSDs {
+		m.c.After(m.delay(), func() { o.input(func() { o.setMap(cmap) }) })
+	}
+	for _, cl := range m.c.Clients {
+		m.c.After(m.delay(), func() { cl.setMap(cmap) })
+	}
+}
+
+// ask commits a request, perhaps more than once, and gives o one of the
+// answers. A request outlives its sender; its answer does not.
+func (m *Monitors) ask(o *OSD, commit func() (answer func())) {
+	run, answered := o.run, false
+	var try func()
+	try = func() {
+		if wait := m.awayUntil - m.c.now; wait > 0 {
+			m.c.After(wait+m.delay(), try)
+			return
+		}
+		answer := commit()
+		m.publish()
+		m.c.After(m.delay(), func() {
+			if !answered && o.run == run {
+				answered = true
+				o.input(answer)
+			}
+		})
+	}
+	for again := true; again; again = m.c.chance(m.Repeat) {
+		m.c.After(m.delay(), try)
+	}
+}
+
+func (m *Monitors) boot(o *OSD) {
+	req := o.bootRequest()
+	m.ask(o, func() func() {
+		upFrom := must(m.State.Boot(o.ID, req))
+		m.c.tracef("mon: osd.%d is up from %d", o.ID, upFrom)
+		return func() {
+			o.upFrom, o.booting = upFrom, false
+			o.setMap(m.State.Map())
+		}
+	})
+}
+
+func (m *Monitors) begin(o *OSD, id rados.PGID) {
+	m.ask(o, func() func() {
+		reply := m.State.Begin(o.ID, monproto.Begin{PGs: []rados.PGID{id}})
+		m.c.tracef("%v mon: begin by osd.%d: %+v", id, o.ID, reply)
+		return func() {
+			o.step(id.Index(), func(g *pg.PG, s *pg.Step) { g.Begun(s, reply.Epoch, reply.PGs[0]) })
+		}
+	})
+}
+
+func (m *Monitors) propose(o *OSD, p pg.Proposal) {
+	commit := func() {
+		m.ask(o, func() func() {
+			reply := m.State.Activate(o.ID, monproto.Activate{PGs: []monproto.Proposal{monproto.Proposal(p)}})
+			m.c.tracef("%v mon: activate %+v: %v", p.PG, p.Record, reply.Codes[0])
+			m.c.checkRecord(p.PG)
+			return func() {
+				o.step(p.PG.Index(), func(g *pg.PG, s *pg.Step) { g.Activated(s, p.Record.Ballot, reply.Codes[0]) })
+			}
+		})
+	}
+	if m.Hold == nil || !m.Hold(p, commit) {
+		commit()
+	}
+}

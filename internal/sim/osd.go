@@ -1,0 +1,249 @@
+package sim
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/shoal-storage/shoal/internal/monproto"
+	"github.com/shoal-storage/shoal/internal/object"
+	"github.com/shoal-storage/shoal/internal/object/memdisk"
+	"github.com/shoal-storage/shoal/internal/pg"
+	"github.com/shoal-storage/shoal/rados"
+)
+
+const tickEvery = 50 * ms
+
+// OSD drives PGs as the real daemon does, on a disk that flushes when it likes.
+type OSD struct {
+	ID      rados.OSDID
+	Journal *memdisk.Journal
+	// Stuck keeps the disk from flushing, and SlowDisk is the chance that a
+	// flush takes up to a second.
+	Stuck    bool
+	SlowDisk float64
+	// Deaf keeps new maps from the OSD.
+	Deaf bool
+	// Pressed says that memory is short.
+	Pressed bool
+
+	c      *Cluster
+	disks  []*memdisk.Disk
+	rate   time.Duration // Of its clock, in thousandths.
+	offset time.Duration
+
+	// One run of the process.
+	run      uint64
+	running  bool
+	paused   bool
+	backlog  []func()
+	config   *pg.Config
+	pgs      []*pg.PG
+	checked  []object.Seq // Applied entries that were compared with the other copies'.
+	cmap     *rados.Map
+	upFrom   rados.Epoch
+	booting  bool
+	nonce    uint64
+	flushing bool
+	ticks    int
+	conns    []*conn
+}
+
+func (c *Cluster) newOSD() *OSD {
+	o := &OSD{
+		ID: rados.OSDID(len(c.OSDs)), Journal: memdisk.NewJournal(), c: c,
+		rate: 960 + time.Duration(c.rand.IntN(80)), offset: c.upTo(time.Hour),
+	}
+	c.OSDs = append(c.OSDs, o)
+	return o
+}
+
+// AddOSD boots an empty OSD, which moves some copies.
+func (c *Cluster) AddOSD() *OSD {
+	o := c.newOSD()
+	o.Restart()
+	return o
+}
+
+// Disk is the OSD's copy of a PG.
+func (o *OSD) Disk(index int) *memdisk.Disk {
+	for len(o.disks) <= index {
+		o.disks = append(o.disks, memdisk.New(o.c.Pool.PG(len(o.disks)), o.Journal))
+	}
+	return o.disks[index]
+}
+
+// Running reports whether the process exists, paused or not.
+func (o *OSD) Running() bool { return o.running }
+
+// Report is what the OSD would tell the monitors of a PG.
+func (o *OSD) Report(index int) monproto.PGReport {
+	if index >= len(o.pgs) {
+		return monproto.PGReport{}
+	}
+	r, _ := o.pgs[index].Report()
+	return r
+}
+
+func (o *OSD) now() pg.Time { return o.offset + o.c.now/1000*o.rate }
+
+func (o *OSD) bootRequest() monproto.Boot {
+	o.nonce++
+	name := fmt.Sprint("host", o.ID)
+	return monproto.Boot{Disk: rados.UUID{byte(o.ID) + 1}, Nonce: o.nonce, Addr: name + ":1", Host: name, Size: 1 << 40}
+}
+
+func (o *OSD) start() {
+	o.run++
+	o.running = true
+	o.config = pg.NewConfig(o.ID, o.now())
+	if tune := o.c.options.Tune; tune != nil {
+		tune(o.config)
+	}
+	o.later(o.c.upTo(tickEvery), o.tick)
+}
+
+// Restart starts a crashed OSD.
+func (o *OSD) Restart() {
+	if !o.running {
+		o.c.tracef("osd.%d starts", o.ID)
+		o.start()
+		o.booting = true
+		o.c.Mon.boot(o)
+	}
+}
+
+// Crash ends the process, and loses all that is not durable.
+func (o *OSD) Crash() {
+	o.c.tracef("osd.%d crashes", o.ID)
+	o.Journal.Crash()
+	for _, k := range o.conns {
+		k.breakOff()
+	}
+	o.run++
+	o.running, o.paused, o.flushing, o.Stuck = false, false, false, false
+	o.backlog, o.pgs, o.checked, o.cmap, o.upFrom, o.conns = nil, nil, nil, nil, 0, nil
+}
+
+// Pause freezes the process. Its clock runs on.
+func (o *OSD) Pause() {
+	o.c.tracef("osd.%d pauses", o.ID)
+	o.paused = o.running
+}
+
+// Resume hands a paused OSD all that has arrived meanwhile.
+func (o *OSD) Resume() {
+	o.c.tracef("osd.%d resumes", o.ID)
+	backlog := o.backlog
+	o.paused, o.backlog = false, nil
+	for _, f := range backlog {
+		f()
+	}
+}
+
+func (o *OSD) input(f func()) {
+	switch {
+	case o.paused:
+		o.backlog = append(o.backlog, f)
+	case o.running:
+		f()
+	}
+}
+
+// later schedules f for this run of the process.
+func (o *OSD) later(d time.Duration, f func()) {
+	run := o.run
+	o.c.After(d, func() {
+		if o.run == run {
+			o.input(f)
+		}
+	})
+}
+
+func (o *OSD) tick() {
+	o.later(tickEvery, o.tick)
+	o.each(func(g *pg.PG, s *pg.Step) { g.Tick(s) })
+	if o.ticks++; o.ticks%20 == 0 {
+		o.flushSoon(o.Journal.Last())
+	}
+}
+
+func (o *OSD) setMap(m *rados.Map) {
+	if o.Deaf || o.upFrom == 0 || m.Epoch < o.upFrom {
+		return
+	}
+	if o.cmap == nil || m.Epoch > o.cmap.Epoch {
+		o.cmap = m
+		o.each(func(g *pg.PG, s *pg.Step) { g.SetMap(s, m) })
+		for _, k := range o.conns {
+			k.drain()
+		}
+	}
+	if self := o.cmap.OSD(o.ID); (!self.Up || self.UpFrom != o.upFrom) && !o.booting {
+		o.booting = true
+		o.c.Mon.boot(o)
+	}
+}
+
+// CatchUp gives the OSD the newest map.
+func (o *OSD) CatchUp() { o.input(func() { o.setMap(o.c.Mon.State.Map()) }) }
+
+func (o *OSD) each(f func(*pg.PG, *pg.Step)) {
+	for i := range o.c.Pool.PGs() {
+		o.step(i, f)
+	}
+}
+
+// step calls one PG, and carries out the effects.
+func (o *OSD) step(index int, f func(*pg.PG, *pg.Step)) {
+	c := o.c
+	for len(o.pgs) < c.Pool.PGs() { // All at once, while all of the disk is durable.
+		o.pgs = append(o.pgs, pg.New(c.Pool.PG(len(o.pgs)), o.Disk(len(o.pgs)), o.config))
+		o.checked = append(o.checked, 0)
+	}
+	g := o.pgs[index]
+	s := pg.Step{Now: o.now(), Durable: o.Journal.Durable(), Pressed: o.Pressed}
+	f(g, &s)
+	for t, ok := g.Awaited(); ok && t <= s.Durable; t, ok = g.Awaited() {
+		g.Wake(&s)
+	}
+	o.checkApplied(index)
+	for i := range s.Sends {
+		c.Net.send(o.ID, g.ID(), &s.Sends[i])
+	}
+	for i := range s.Answers {
+		visitOf(s.Answers[i].Op).answer(&s.Answers[i])
+	}
+	for _, op := range s.Released {
+		visitOf(op).release()
+	}
+	for _, b := range s.Begins {
+		c.Mon.begin(o, b.PG)
+	}
+	for _, p := range s.Proposals {
+		c.Mon.propose(o, p)
+	}
+	for _, e := range s.Events {
+		c.Events[e.Kind]++
+		c.tracef("%v osd.%d: %+v", g.ID(), o.ID, e)
+	}
+	o.flushSoon(o.Journal.Urgent())
+}
+
+func (o *OSD) flushSoon(through object.Ticket) {
+	j, c := o.Journal, o.c
+	if o.flushing || through <= j.Durable() {
+		return
+	}
+	delay := c.upTo(3 * ms)
+	if c.chance(o.SlowDisk) {
+		delay = c.upTo(time.Second)
+	}
+	o.flushing = true
+	o.later(delay, func() {
+		o.flushing = false
+		if !o.Stuck {
+			j.Flush(through)
+			o.each(func(g *pg.PG, s *pg.Step) { g.Wake(s) })
+		}
+	})
+}

@@ -1,0 +1,233 @@
+package sim
+
+import (
+	"fmt"
+	"io"
+	"math"
+	"math/rand/v2"
+	"runtime/debug"
+	"slices"
+	"time"
+
+	"github.com/shoal-storage/shoal/internal/monproto"
+	"github.com/shoal-storage/shoal/internal/object"
+	"github.com/shoal-storage/shoal/internal/osdproto"
+	"github.com/shoal-storage/shoal/internal/pg"
+	"github.com/shoal-storage/shoal/rados"
+)
+
+// The least that one random run does.
+const (
+	minOps    = 200
+	minFaults = 10
+)
+
+// Stats counts what a run has reached.
+type Stats struct {
+	Ops, Faults int
+	Events      map[pg.EventKind]int
+}
+
+// storm is a random run: clients at work while things break.
+type storm struct {
+	*Cluster
+	Stats
+	names   []string
+	calm    bool
+	writes  int
+	maxOSDs int
+}
+
+// Random runs the cluster, workload and faults that seed picks, and verifies the outcome.
+func Random(seed uint64, trace io.Writer) (stats Stats, err error) {
+	defer func() {
+		if p := recover(); p != nil {
+			err = fmt.Errorf("%v\n%s", p, debug.Stack())
+		}
+	}()
+	r := rand.New(rand.NewPCG(seed, 1))
+	s := &storm{Cluster: New(randomOptions(seed, r, trace))}
+	s.maxOSDs = len(s.OSDs) + r.IntN(3)
+	for i := range 2 + r.IntN(12) {
+		s.names = append(s.names, fmt.Sprint("o", i))
+	}
+	s.Net.Loss, s.Net.Repeat, s.Net.Straggle = pick(r, 0, 0, 0.01, 0.1), pick(r, 0, 0.02, 0.2), pick(r, 0, 0.005, 0.05)
+	s.Mon.Repeat, s.Mon.Straggle = pick(r, 0, 0.1), pick(r, 0, 0.05, 0.2)
+	for range 2 + r.IntN(2) {
+		cl := s.NewClient()
+		for range 1 + r.IntN(2) {
+			s.work(cl, pick(r, 5*ms, 50*ms, 200*ms))
+		}
+	}
+	pace := pick(r, 150*ms, 600*ms, 2*time.Second)
+	for s.Faults < minFaults || s.Ops < minOps {
+		if s.now > time.Hour {
+			return stats, fmt.Errorf("only %d ops in an hour", s.Ops)
+		}
+		s.Run(s.upTo(pace))
+		if s.Faults++; s.Faults%20 == 0 {
+			s.Run(5 * time.Second) // Without lulls, some clusters would never serve.
+		}
+		s.fault()
+	}
+	s.Run(s.upTo(pace))
+	s.calm, s.Stats.Events = true, s.Cluster.Events
+	return s.Stats, s.Verify()
+}
+
+func pick[T any](r *rand.Rand, choices ...T) T { return choices[r.IntN(len(choices))] }
+
+func randomOptions(seed uint64, r *rand.Rand, trace io.Writer) Options {
+	pool := monproto.CreatePool{Size: pick(r, 1, 2, 3, 3, 3, 3, 4, 5), PGs: pick(r, 1, 1, 2, 4), Ack: pick(r, rados.AckQuorum, rados.AckAll)}
+	pool.MinSize = pick(r, 0, 0, 1+r.IntN(pool.Size))
+	// Limits so small that a few ops reach them all.
+	c := pg.Config{
+		Resend: 100 * ms, Repeat: 300 * ms, Grace: pick(r, 20*ms, 300*ms), Patience: pick(r, 500*ms, 2*time.Second),
+		Crowding: 100 * ms, Shun: 300 * ms, Hold: time.Second,
+		Window: pick[object.Seq](r, 4, 16, 64), LogClean: pick[object.Seq](r, 0, 2, 8), LogDegraded: pick[object.Seq](r, 8, 8, 32, 1000),
+		TrimBatch: pick[object.Seq](r, 1, 4), PageBytes: pick[int64](r, 4, 400, 4096), DeltaBytes: pick[int64](r, 4, 1000), PageItems: pick(r, 1, 3, 64),
+	}
+	return Options{Seed: seed, OSDs: pool.Size + r.IntN(3), Pool: pool, Trace: trace, Tune: func(real *pg.Config) {
+		c.Self, c.Boot = real.Self, real.Boot
+		*real = c
+	}}
+}
+
+// work keeps one op of cl in flight.
+func (s *storm) work(cl *Client, think time.Duration) {
+	s.After(s.upTo(think), func() {
+		if s.calm {
+			return
+		}
+		if s.Ops > 2*minOps && s.Faults < minFaults {
+			think = 300 * ms // Long histories only slow the checker down.
+		}
+		s.Ops++
+		call := cl.Start(pick(s.rand, s.names...), s.randomOp())
+		call.then = func() { s.work(cl, think) }
+		if s.chance(0.04) {
+			s.After(s.upTo(pick(s.rand, 3*ms, time.Second)), call.Abandon)
+		}
+	})
+}
+
+func (s *storm) randomOp() osdproto.Op {
+	r := s.rand
+	if r.IntN(3) == 0 {
+		return Get()
+	}
+	s.writes++
+	data := fmt.Sprintf("<%d>", s.writes)
+	key := func() string { return pick(r, "a", "b", "c", "d") }
+	space := pick(r, object.Omap, object.Omap, object.Xattrs)
+	var op osdproto.Op
+	switch r.IntN(12) {
+	case 0:
+		op = Put(data)
+	case 1:
+		op = Remove()
+	case 2:
+		op = Write("", object.Effect{Kind: object.Truncate, Off: r.Int64N(24)})
+	case 3:
+		op = Write("", object.Effect{Kind: object.Zero, Off: r.Int64N(16), Len: r.Int64N(8)})
+	case 4, 5:
+		op = WriteAt(r.Int64N(24), data)
+	case 6, 7:
+		op = Write("", object.Effect{Kind: object.SetAttr, Space: space, Key: key(), Value: pick(r, data, "v")})
+	case 8:
+		op = Write("", pick(r,
+			object.Effect{Kind: object.DeleteAttr, Space: space, Key: key()},
+			object.Effect{Kind: object.DeleteAttrs, Space: space, Key: key(), Value: pick(r, "", key())}))
+	default:
+		op = Append(data)
+	}
+	for r.IntN(4) == 0 {
+		op.Guards = append(op.Guards, pick(r,
+			osdproto.Guard{Kind: pick(r, osdproto.Exists, osdproto.Absent)},
+			osdproto.Guard{Kind: osdproto.AttrIs, Space: space, Key: key(), Value: "v"},
+			osdproto.Guard{Kind: osdproto.AttrAbsent, Space: space, Key: key()},
+			osdproto.Guard{Kind: osdproto.AttrsEmpty, Space: space, Key: key(), Value: pick(r, "", key())}))
+	}
+	return op
+}
+
+// fault breaks something, and schedules its end.
+func (s *storm) fault() {
+	r := s.rand
+	o := pick(r, s.OSDs...)
+	if primary := s.Mon.Primary(r.IntN(s.Pool.PGs())); primary != rados.NoOSD && r.IntN(2) == 0 {
+		o = s.OSDs[primary]
+	}
+	lasts := s.upTo(pick(r, 100*ms, time.Second, 4*time.Second))
+	during := func(end func()) {
+		s.After(lasts, func() {
+			if !s.calm {
+				end()
+			}
+		})
+	}
+	notice := func() {
+		if wait := s.upTo(pick(r, 10*ms, 300*ms, 2*time.Second)); wait < lasts {
+			s.After(wait, func() { s.Mon.MarkDown(o.ID) })
+		}
+	}
+	switch r.IntN(14) {
+	case 0, 1, 2:
+		s.crash(o)
+		notice()
+		during(o.Restart)
+	case 3:
+		for _, o := range slices.Clone(s.OSDs) {
+			if r.IntN(4) > 0 {
+				s.crash(o)
+				during(o.Restart)
+			}
+		}
+	case 4:
+		o.Pause()
+		notice()
+		during(o.Resume)
+	case 5, 6:
+		// Deposed without knowing it, and with a client that does not know either.
+		cl := pick(r, s.Clients...)
+		s.Net.Isolate(o.ID)
+		o.Deaf, cl.Deaf = true, true
+		notice()
+		during(func() {
+			s.Net.Mend()
+			o.Deaf, cl.Deaf = false, false
+			o.CatchUp()
+			cl.CatchUp()
+		})
+	case 7:
+		s.Net.Cut(o.ID, pick(r, s.OSDs...).ID)
+		during(s.Net.Mend)
+	case 8:
+		s.Mon.MarkDown(o.ID)
+	case 9:
+		s.Mon.Away(lasts)
+	case 10:
+		o.Stuck, o.SlowDisk = r.IntN(2) == 0, 0.3
+		during(func() { o.Stuck, o.SlowDisk = false, 0 })
+	case 11:
+		cl := pick(r, s.Clients...)
+		cl.Mute = true
+		s.After(s.upTo(100*ms), func() { cl.Mute = false; cl.Break() })
+	case 12:
+		o.Pressed, o.Journal.Room = true, pick[int64](r, 0, math.MaxInt64/2)
+		during(func() { o.Pressed, o.Journal.Room = false, math.MaxInt64/2 })
+	default:
+		if len(s.OSDs) < s.maxOSDs {
+			s.AddOSD()
+		} else {
+			s.Mon.MarkDown(o.ID)
+		}
+	}
+}
+
+// crash lets any prefix of the unflushed changes reach the disk.
+func (s *storm) crash(o *OSD) {
+	j := o.Journal
+	j.Flush(j.Durable() + object.Ticket(s.rand.Uint64N(uint64(j.Last()-j.Durable())+1))*object.Ticket(s.rand.IntN(2)))
+	o.Crash()
+}

@@ -1,0 +1,83 @@
+package sim
+
+import (
+	"bytes"
+	"flag"
+	"io"
+	"os"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/shoal-storage/shoal/internal/pg"
+)
+
+var (
+	firstSeed = flag.Uint64("seed", 1, "the first seed")
+	seedCount = flag.Uint64("seeds", 0, "how many seeds to run")
+	trace     = flag.Bool("trace", false, "print every event; use with -seeds 1")
+)
+
+func TestRandom(t *testing.T) {
+	n := uint64(600)
+	if testing.Short() {
+		n = 40
+	}
+	runSeeds(t, n)
+}
+
+// runSeeds also checks that the seeds reach the protocol's rare paths.
+func runSeeds(t *testing.T, n uint64) {
+	if *seedCount != 0 {
+		n = *seedCount
+	}
+	var w io.Writer
+	if *trace {
+		w = os.Stdout
+	}
+	var (
+		next  atomic.Uint64
+		mu    sync.Mutex
+		total = Stats{Events: map[pg.EventKind]int{}}
+		wg    sync.WaitGroup
+	)
+	for range runtime.GOMAXPROCS(0) {
+		wg.Go(func() {
+			for i := next.Add(1) - 1; i < n && !t.Failed(); i = next.Add(1) - 1 {
+				seed := *firstSeed + i
+				stats, err := Random(seed, w)
+				if err != nil {
+					t.Errorf("%v\nreplay: go test ./internal/sim -run '^TestRandom$' -seed %d -seeds 1 -trace", err, seed)
+				}
+				mu.Lock()
+				total.Ops, total.Faults = total.Ops+stats.Ops, total.Faults+stats.Faults
+				for kind, count := range stats.Events {
+					total.Events[kind] += count
+				}
+				mu.Unlock()
+			}
+		})
+	}
+	wg.Wait()
+	t.Logf("%d seeds: %d ops, %d faults, %v", n, total.Ops, total.Faults, total.Events)
+	for _, kind := range []pg.EventKind{pg.Active, pg.LeftOut, pg.Copying, pg.Learning, pg.Backfilling, pg.CaughtUp} {
+		if n >= 40 && total.Events[kind] == 0 && !t.Failed() {
+			t.Errorf("no seed reached %q", kind)
+		}
+	}
+}
+
+func TestSeedReplaysExactly(t *testing.T) {
+	for seed := range uint64(5) {
+		var first, second bytes.Buffer
+		for _, w := range []io.Writer{&first, &second} {
+			if _, err := Random(seed, w); err != nil {
+				t.Fatal(err)
+			}
+		}
+		if first.Len() == 0 || !bytes.Equal(first.Bytes(), second.Bytes()) {
+			t.Errorf("seed %d gave two traces, of %d and %d bytes", seed, first.Len(), second.Len())
+		}
+	}
+}
