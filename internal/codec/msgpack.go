@@ -31,13 +31,24 @@ func Unmarshal[T any](b []byte, v *T) error {
 	if err := check(b, shapeOf(reflect.TypeFor[T]())); err != nil {
 		return fmt.Errorf("%w: %w", ErrMalformed, err)
 	}
-	dec := msgpack.GetDecoder()
-	defer msgpack.PutDecoder(dec)
-	dec.Reset(bytes.NewReader(b))
 	var fresh T
-	if err := dec.Decode(&fresh); err != nil {
+	if err := decode(b, &fresh); err != nil {
 		return fmt.Errorf("%w: %w", ErrMalformed, err)
 	}
 	*v = fresh
 	return nil
+}
+
+func decode[T any](b []byte, v *T) (err error) {
+	dec := msgpack.GetDecoder()
+	defer msgpack.PutDecoder(dec)
+	// The library panics on a nil where a value with its own decoder belongs,
+	// such as a UUID. Bad input must not end the daemon.
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("a value does not fit its field: %v", cause)
+		}
+	}()
+	dec.Reset(bytes.NewReader(b))
+	return dec.Decode(v)
 }

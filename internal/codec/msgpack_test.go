@@ -6,6 +6,7 @@ import (
 	"math"
 	"reflect"
 	"runtime"
+	"strings"
 	"testing"
 	"time"
 
@@ -127,6 +128,23 @@ func TestHostileMsgpackIsRefusedCheaply(t *testing.T) {
 		size := allocated(func() { err = Unmarshal(tc.input, new(sample)) })
 		if !errors.Is(err, ErrMalformed) || !errors.Is(err, tc.cause) || size > 1<<20 {
 			t.Errorf("%s: %v, after allocating %d bytes", name, err, size)
+		}
+	}
+}
+
+// Random mutation rarely puts a whole value of another type into a field.
+func TestEveryTypeCodeInEveryField(t *testing.T) {
+	for _, f := range reflect.VisibleFields(reflect.TypeFor[sample]()) {
+		for code := range 256 {
+			for _, filler := range []string{"\x00", "\x01", "\x80", "\xc0", "\xff"} {
+				for n := range 19 {
+					var v sample
+					input := field(f.Name, string([]byte{byte(code)})+strings.Repeat(filler, n))
+					if err := Unmarshal(input, &v); err != nil && !errors.Is(err, ErrMalformed) {
+						t.Fatalf("%x: %v", input, err)
+					}
+				}
+			}
 		}
 	}
 }
