@@ -89,10 +89,11 @@ func serve(ctx context.Context, kind lab.Kind, dir string) error {
 		fmt.Printf("tcp://%s\n", server.Addr())
 		select {
 		case <-ctx.Done():
+			err = claim.Closing()
 			logger.Info("closing on a signal")
 		case <-server.Done():
+			err = claim.Closing()
 		}
-		err = claim.Closing()
 	}
 	return cmp.Or(server.Err(), server.Close(), err)
 }
