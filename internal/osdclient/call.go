@@ -154,6 +154,11 @@ func ReplyError(r *osdproto.Reply) error {
 		return nil
 	case r.Detail != "":
 		return &rados.Error{Code: r.Code, Message: r.Detail}
+	// A logged result is only a code.
+	case r.Code == rados.TooLarge:
+		return rados.Errorf(r.Code, "the object would pass the limit for a plain one, which is 128 MiB")
+	case r.Code == rados.NoSpace:
+		return rados.Errorf(r.Code, "%v; remove objects or add disks", r.Code)
 	}
 	return r.Code
 }

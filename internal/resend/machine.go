@@ -208,9 +208,14 @@ func (m *Machine[T]) Reply(from rados.OSDID, r *osdproto.Reply, now time.Duratio
 // answer ends a write with its logged result.
 func (m *Machine[T]) answer(o *Op[T], r *osdproto.Reply) {
 	out := Outcome{Reply: r}
-	if o.refusal != nil && r.Code == rados.Cancelled {
+	switch {
+	case r.Code == rados.Cancelled && o.refusal != nil:
 		// Once the PG may have forgotten the client, it cancels applied writes too.
 		out = Outcome{Reply: o.refusal, Unknown: m.expired(o)}
+	case r.Code == rados.StaleMap:
+		// The map that is on its way would end the session as well.
+		delete(m.sessions, o.session)
+		out.Reply = refusal(rados.Fenced, "")
 	}
 	m.finish(o, out)
 	if o.Kind == osdproto.Cancel {
