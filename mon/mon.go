@@ -72,13 +72,15 @@ func Format(dir string) error {
 	if err != nil {
 		return err
 	}
-	if err := createStore(dir, c.Cluster, c.ID, firstSnapshot(state, c.Monitors)); err != nil {
-		return err
+	// A store without a marker is left by a Format that was interrupted.
+	exists := createStore(dir, c.Cluster, c.ID, firstSnapshot(state, c.Monitors))
+	if exists != nil && !errors.Is(exists, rados.Exists) {
+		return exists
 	}
 	if err := os.WriteFile(marker, nil, 0o600); err != nil {
 		return err
 	}
-	return syncDir(dir)
+	return cmp.Or(syncDir(dir), exists)
 }
 
 // firstSnapshot is where every monitor of a new cluster starts.

@@ -78,7 +78,7 @@ func (d *Monitor) probe(ctx context.Context, osd rados.OSD) {
 			return
 		}
 		conn, err := wire.DialClient(dialing, osd.Addr, wire.DialOptions{Keys: d.keys, Want: auth.OSDIdentity(osd.ID)})
-		reason := ""
+		var reason string
 		switch {
 		case err == nil:
 			conn.Close()

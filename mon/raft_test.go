@@ -195,6 +195,8 @@ func TestStartRefusesAnyStoreButItsOwn(t *testing.T) {
 	wantError(t, start(0), nil, "missing or wiped")
 	check(t, Format(c.MonDir(0)))
 	wantError(t, Format(c.MonDir(0)), fs.ErrExist, "formatted before")
+	check(t, os.Remove(filepath.Join(c.MonDir(0), formattedFile)))
+	wantError(t, Format(c.MonDir(0)), fs.ErrExist, "already formatted")
 	c.start(0)
 	wantError(t, start(0), nil, "another monitor is using it")
 	c.stop(0)

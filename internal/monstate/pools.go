@@ -18,7 +18,7 @@ const (
 
 	// These keep the monitors' snapshot, and each OSD's state per PG, small.
 	maxPools      = 1024
-	maxPoolPGs    = 1 << min(rados.MaxPGBits, 16)
+	maxPoolPGs    = 1 << 16
 	maxClusterPGs = 1 << 17
 	maxPerOSD     = 8192
 

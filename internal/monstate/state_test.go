@@ -227,7 +227,9 @@ func TestPrimaryReturnsOnlyAsMember(t *testing.T) {
 	}
 	peer := func(members ...rados.OSDID) func() {
 		return func() {
-			activate(s, b, pg, rados.Record{Ballot: begin(s, b, pg).Ballot, Primary: b, Members: members, W: 2})
+			if code := activate(s, b, pg, rados.Record{Ballot: begin(s, b, pg).Ballot, Primary: b, Members: members, W: 2}); code != rados.OK {
+				t.Fatal(code)
+			}
 		}
 	}
 	step("the first goes down", b, 1, func() { down(t, s, a) })
