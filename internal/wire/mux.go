@@ -117,6 +117,9 @@ func (s *served) answer(ctx context.Context, c *Conn, id uint64, name string, re
 	s.mu.Lock()
 	delete(s.running, id)
 	s.mu.Unlock()
+	if c.Err() != nil {
+		return // The caller learns that the connection ended, not how that upset the call.
+	}
 
 	code, message := rados.OK, ""
 	if err != nil {
