@@ -1,0 +1,230 @@
+package store
+
+import (
+	"fmt"
+	"sync"
+
+	"github.com/shoal-storage/shoal/internal/object"
+	"github.com/shoal-storage/shoal/internal/store/alloc"
+	"github.com/shoal-storage/shoal/internal/store/extmap"
+)
+
+// editor changes one object. It decodes the shards that it touches, and writes
+// them back at the end. Of info it maintains only the size.
+type editor struct {
+	pg  *pg
+	key object.Key
+	node
+	stored int64 // No shard from this offset on has anything stored.
+
+	shards  []*extmap.Shard // By number; nil unless touched.
+	touched []int
+	spare   []*extmap.Shard
+	buffer  []byte
+}
+
+var editors = sync.Pool{New: func() any { return &editor{} }}
+
+// edit starts on n, the object at k. The editor is valid until finish or abandon.
+func (p *pg) edit(k object.Key, n node) *editor {
+	ed := editors.Get().(*editor)
+	ed.pg, ed.key, ed.node, ed.stored = p, k, n, n.info.Size
+	return ed
+}
+
+// drop frees all that n owns, but for its row.
+func (p *pg) drop(n node) {
+	if n.id != 0 {
+		ed := p.edit(object.Key{}, n)
+		ed.remove()
+		ed.finish()
+	}
+}
+
+// loadShard decodes one of n's shards.
+func (p *pg) loadShard(n *node, number int, into *extmap.Shard) {
+	var row []byte
+	if n.flags&spread != 0 {
+		p.key = appendShardKey(p.key[:0], n.id, number)
+		row = p.rows.Get(p.key)
+	} else if number == 0 {
+		row = n.inline
+	}
+	if err := into.Decode(row); err != nil {
+		p.damaged(fmt.Errorf("extent map %d of object id %d: %w", number, n.id, err))
+	}
+}
+
+func (ed *editor) shard(number int) *extmap.Shard {
+	for len(ed.shards) <= number {
+		ed.shards = append(ed.shards, nil)
+	}
+	if s := ed.shards[number]; s != nil {
+		return s
+	}
+	var s *extmap.Shard
+	if n := len(ed.spare); n > 0 {
+		s, ed.spare = ed.spare[n-1], ed.spare[:n-1]
+	} else {
+		s = &extmap.Shard{}
+	}
+	if int64(number)*extmap.Size < ed.stored {
+		ed.pg.loadShard(&ed.node, number, s)
+	}
+	ed.shards[number], ed.touched = s, append(ed.touched, number)
+	return s
+}
+
+// at returns the shard that holds off, and the offset within it.
+func (ed *editor) at(off int64) (*extmap.Shard, int) {
+	return ed.shard(int(off / extmap.Size)), int(off % extmap.Size)
+}
+
+func (ed *editor) free(addr uint64) {
+	delete(ed.pg.merged, addr)
+	ed.pg.freed = alloc.Extend(ed.pg.freed, alloc.Extent{Start: addr, Len: 1})
+}
+
+func (ed *editor) run(effects []object.Effect, empty bool, data *payload) {
+	c, rows := cursor{payload: data}, ed.pg.rows
+	for e, s := range splits(effects, empty) {
+		if ed.id == 0 {
+			ed.id = data.id
+		}
+		switch e.Kind {
+		case object.Write:
+			ed.write(e.Off, s, &c)
+		case object.Zero:
+			ed.clear(e.Off, e.Off+e.Len)
+		case object.Truncate:
+			ed.truncate(e.Off)
+		case object.Remove:
+			ed.remove()
+		case object.SetAttr:
+			ed.flags |= hasAttrs(e.Space)
+			ed.buffer = appendAttrKey(ed.buffer[:0], ed.id, e.Space, e.Key)
+			n := len(ed.buffer)
+			ed.buffer = append(ed.buffer, e.Value...)
+			rows.Put(ed.buffer[:n], ed.buffer[n:])
+		case object.DeleteAttr:
+			if ed.flags&hasAttrs(e.Space) != 0 {
+				ed.buffer = appendAttrKey(ed.buffer[:0], ed.id, e.Space, e.Key)
+				rows.Put(ed.buffer, nil)
+			}
+		case object.DeleteAttrs:
+			ed.deleteAttrs(e.Space, e.Key, e.Value)
+		}
+	}
+}
+
+func (ed *editor) deleteAttrs(space object.Space, lo, hi string) {
+	if ed.flags&hasAttrs(space) != 0 {
+		ed.pg.rows.DeleteRange(attrRange(ed.id, space, lo, hi))
+	}
+}
+
+func (ed *editor) write(off int64, s split, c *cursor) {
+	if n := s.head + s.body + s.tail; n > 0 {
+		ed.info.Size = max(ed.info.Size, off+n)
+	}
+	ed.putFragment(off, c.nextFragment(s.head))
+	for i := range s.blocks() {
+		ed.setBlock(off+s.head+i*blockSize, c.nextBlock())
+	}
+	ed.putFragment(off+s.head+s.body, c.nextFragment(s.tail))
+}
+
+func (ed *editor) putFragment(off int64, data []byte) {
+	if len(data) > 0 {
+		shard, within := ed.at(off)
+		shard.Put(within, data)
+	}
+}
+
+func (ed *editor) setBlock(off int64, b extmap.Block) {
+	shard, within := ed.at(off)
+	if old := shard.SetBlock(within/blockSize, b); old != 0 {
+		ed.free(old)
+	}
+}
+
+// clear makes a hole. All past the size reads as zeros already, so a hole that
+// reaches the size takes the rest of its block too, and frees it.
+func (ed *editor) clear(from, to int64) {
+	if from >= ed.info.Size {
+		return
+	}
+	if to >= ed.info.Size {
+		to = roundUp(ed.info.Size)
+	}
+	for from < to {
+		shard, within := ed.at(from)
+		n := int(min(to-from, int64(extmap.Size-within)))
+		shard.Clear(within, within+n, ed.free)
+		from += int64(n)
+	}
+}
+
+func (ed *editor) truncate(size int64) {
+	ed.clear(size, ed.info.Size)
+	ed.info.Size = size
+}
+
+// remove leaves the zero node. Its cost is bounded, as an object's size is, and
+// a long omap goes with one tombstone.
+func (ed *editor) remove() {
+	ed.truncate(0)
+	ed.writeShards()
+	ed.deleteAttrs(object.Xattrs, "", "")
+	ed.deleteAttrs(object.Omap, "", "")
+	ed.node, ed.stored = node{}, 0
+}
+
+func (ed *editor) writeShards() {
+	p := ed.pg
+	wasSpread := ed.flags&spread != 0
+	if !wasSpread && ed.info.Size > maxInline {
+		ed.shard(0)
+		ed.flags, ed.inline = ed.flags|spread, nil
+	}
+	for _, number := range ed.touched {
+		s := ed.shards[number]
+		if excess := s.Excess(); excess > 0 {
+			p.store.merges.add(mergeTask{p, ed.key, number}, excess)
+		}
+		ed.buffer = s.Append(ed.buffer[:0])
+		switch p.key = appendShardKey(p.key[:0], ed.id, number); {
+		case ed.flags&spread == 0:
+			if number == 0 {
+				ed.inline = append([]byte(nil), ed.buffer...)
+			}
+		case len(ed.buffer) > 0:
+			p.rows.Put(p.key, ed.buffer)
+		case wasSpread && int64(number)*extmap.Size < ed.stored && p.rows.Get(p.key) != nil:
+			p.rows.Put(p.key, nil)
+		}
+	}
+	ed.dropShards()
+}
+
+func (ed *editor) dropShards() {
+	for _, number := range ed.touched {
+		ed.shards[number].Reset()
+		ed.shards[number], ed.spare = nil, append(ed.spare, ed.shards[number])
+	}
+	ed.touched = ed.touched[:0]
+}
+
+// finish writes the shards back, and returns the object's row.
+func (ed *editor) finish() node {
+	ed.writeShards()
+	defer ed.abandon()
+	return ed.node
+}
+
+// abandon ends an editor that was used only to look.
+func (ed *editor) abandon() {
+	ed.dropShards()
+	ed.pg, ed.key, ed.node = nil, object.Key{}, node{}
+	editors.Put(ed)
+}

@@ -1,0 +1,106 @@
+package index
+
+import (
+	"bytes"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2"
+)
+
+// Generation is the changes between two checkpoints.
+type Generation struct {
+	bytes atomic.Int64
+
+	mu     sync.Mutex
+	layers []*layer
+
+	rows []row
+}
+
+// DirtyBytes is about the memory that the open Generation takes.
+func (d *DB) DirtyBytes() int64 { return d.open.Load().bytes.Load() }
+
+// Cut closes the open Generation and returns it. No View may be changing.
+func (d *DB) Cut() *Generation { return d.open.Swap(&Generation{}) }
+
+// Put adds a row to a closed Generation, or with a nil value deletes one. It
+// overrides the Views' changes, and shows only after Commit.
+func (g *Generation) Put(key, value []byte) { g.rows = append(g.rows, newRow(key, value)) }
+
+// Commit makes g durable. Generations are committed in the order of their cuts.
+func (d *DB) Commit(g *Generation) error {
+	return d.unlessWedged(func() error {
+		return d.use(func(db *pebble.DB) error {
+			if err := d.pace(db); err != nil {
+				return err
+			}
+			if err := g.apply(db); err != nil {
+				return err
+			}
+			flushed, err := db.AsyncFlush()
+			if err != nil {
+				return err
+			}
+			select {
+			case <-flushed:
+			case <-d.failed:
+				return d.failure
+			}
+			for _, l := range g.layers {
+				l.changes.Store(nil)
+			}
+			g.layers, g.rows = nil, nil
+			return nil
+		})
+	})
+}
+
+// pace waits for compactions, without which lookups would get ever slower.
+func (d *DB) pace(db *pebble.DB) error {
+	for db.Metrics().Levels[0].Sublevels > maxSublevels {
+		select {
+		case <-time.After(retryPause):
+		case <-d.failed:
+			return d.failure
+		}
+	}
+	return nil
+}
+
+func (g *Generation) apply(db *pebble.DB) (err error) {
+	b := db.NewBatchWithSize(int(g.bytes.Load()))
+	defer b.Close()
+	put := func(r row) bool {
+		if value := r.value(); value == nil {
+			err = b.Delete(r.key(), nil)
+		} else {
+			err = b.Set(r.key(), value, nil)
+		}
+		return err == nil
+	}
+	var all []*changes
+	for _, l := range g.layers {
+		all = append(all, l.changes.Load())
+	}
+	// Pebble sorts the batch, which is quick if it nearly is sorted.
+	slices.SortFunc(all, func(a, b *changes) int { return bytes.Compare(a.last(), b.last()) })
+	for _, c := range all {
+		for _, s := range c.cleared {
+			if err := b.DeleteRange(s.lo, s.hi, nil); err != nil {
+				return err
+			}
+		}
+		if c.rows.Ascend(put); err != nil {
+			return err
+		}
+	}
+	for _, r := range g.rows {
+		if !put(r) {
+			return err
+		}
+	}
+	return b.Commit(pebble.NoSync)
+}

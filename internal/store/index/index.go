@@ -1,0 +1,228 @@
+// Package index is the store's sorted metadata: Pebble, with the latest changes
+// laid over it in memory.
+//
+// Pebble runs without its write-ahead log, as a checkpoint of the store's
+// journal. Changes collect in a Generation, where repeated ones coalesce, and a
+// whole Generation enters Pebble as one batch. So whenever Pebble flushes, what
+// it keeps is the state at one point of the journal.
+package index
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/bloom"
+	"github.com/cockroachdb/pebble/v2/vfs"
+)
+
+// Options describes an index.
+type Options struct {
+	FS     vfs.FS
+	Dir    string
+	Create bool
+	// BlockCache and RowCache are sizes in bytes.
+	BlockCache, RowCache int64
+	// Cached has the first bytes of the keys that the row cache keeps. No
+	// DeleteRange may cover such a key.
+	Cached string
+	Logger *slog.Logger
+	// Fail hears of every error, on any goroutine, and must not block. A lookup
+	// that fails finds nothing.
+	Fail func(error)
+}
+
+// ErrMissing means that the folder holds no index.
+var ErrMissing = pebble.ErrDBDoesNotExist
+
+var errClosed = errors.New("the index is closed")
+
+// DB is an open index.
+type DB struct {
+	opts   Options
+	cached [256]bool
+	rows   *rowCache
+
+	failOnce, wedgeOnce sync.Once
+	failure             error
+	failed              chan struct{}
+	wedged              chan struct{} // Closed once Pebble has hit a fatal error.
+
+	closing sync.RWMutex // Shared by every use of pebble, which panics once closed.
+	pebble  *pebble.DB
+
+	open atomic.Pointer[Generation]
+}
+
+const (
+	// A batch of over half a memtable is flushed as it is, which is cheaper than
+	// inserting its rows. Every batch is flushed anyway.
+	memTableSize = 256 << 10
+	// Pebble's own stalls cannot be interrupted, so Commit paces itself instead.
+	neverStall   = 1 << 16
+	maxSublevels = 16
+	retryPause   = 20 * time.Millisecond
+)
+
+// Open opens the index in opts.Dir.
+func Open(opts Options) (*DB, error) {
+	d := &DB{opts: opts, rows: newRowCache(opts.RowCache), failed: make(chan struct{}), wedged: make(chan struct{})}
+	for _, first := range []byte(opts.Cached) {
+		d.cached[first] = true
+	}
+	d.open.Store(&Generation{})
+	o := &pebble.Options{
+		FS: opts.FS, Logger: logger{d}, ErrorIfNotExists: !opts.Create, DisableWAL: true,
+		FormatMajorVersion: pebble.FormatValueSeparation, CacheSize: opts.BlockCache,
+		MemTableSize: memTableSize, MemTableStopWritesThreshold: neverStall, L0StopWritesThreshold: neverStall,
+		L0CompactionThreshold: 8,
+		EventListener: &pebble.EventListener{
+			BackgroundError: func(err error) {
+				d.fail(err)
+				time.Sleep(retryPause) // Pebble retries at once, and for ever.
+			},
+			DataCorruption: func(info pebble.DataCorruptionInfo) { d.fail(info.Details) },
+		},
+	}
+	o.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
+	o.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
+	err := d.unlessWedged(func() (err error) {
+		d.pebble, err = pebble.Open(opts.Dir, o)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return d, nil
+}
+
+func (d *DB) fail(err error) {
+	d.failOnce.Do(func() {
+		d.failure = fmt.Errorf("index %s: %w", d.opts.Dir, err)
+		d.opts.Fail(d.failure)
+		close(d.failed)
+	})
+}
+
+// unlessWedged runs call, and abandons it if Pebble hits a fatal error meanwhile.
+func (d *DB) unlessWedged(call func() error) error {
+	select {
+	case <-d.wedged:
+		return d.failure
+	default:
+	}
+	result := make(chan error, 1)
+	go func() { result <- call() }()
+	select {
+	case err := <-result:
+		return err
+	case <-d.wedged:
+		return d.failure
+	}
+}
+
+type logger struct{ d *DB }
+
+func (l logger) Infof(format string, args ...any) {
+	l.d.opts.Logger.Debug("index", "message", fmt.Sprintf(format, args...))
+}
+
+func (l logger) Errorf(format string, args ...any) {
+	l.d.opts.Logger.Warn("index", "message", fmt.Sprintf(format, args...))
+}
+
+// Fatalf parks its goroutine. If it returned, Pebble would go on as if the
+// failed step had worked; if it exited, the process's other daemons would end.
+func (l logger) Fatalf(format string, args ...any) {
+	l.d.fail(fmt.Errorf(format, args...))
+	l.d.wedgeOnce.Do(func() { close(l.d.wedged) })
+	select {}
+}
+
+// Close drops every Generation that was not committed. Later lookups find nothing.
+func (d *DB) Close() error {
+	return d.unlessWedged(func() error {
+		d.closing.Lock()
+		defer d.closing.Unlock()
+		db := d.pebble
+		d.pebble = nil
+		return db.Close()
+	})
+}
+
+func (d *DB) use(call func(*pebble.DB) error) error {
+	d.closing.RLock()
+	defer d.closing.RUnlock()
+	if d.pebble == nil {
+		return errClosed
+	}
+	err := call(d.pebble)
+	if err != nil {
+		d.fail(err)
+	}
+	return err
+}
+
+// Get returns a committed row, or nil.
+func (d *DB) Get(key []byte) (value []byte) {
+	_ = d.use(func(db *pebble.DB) error { // Fail hears of it.
+		v, closer, err := db.Get(key)
+		if err == pebble.ErrNotFound {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		value = append([]byte{}, v...)
+		return closer.Close()
+	})
+	return value
+}
+
+// Snapshot is the committed rows of one moment, which are one whole checkpoint.
+type Snapshot struct{ it *pebble.Iterator }
+
+// Read calls read with a Snapshot that lasts until it returns. An error in
+// reading the index takes the place of read's own.
+func (d *DB) Read(read func(Snapshot) error) error {
+	var result error
+	err := d.use(func(db *pebble.DB) error {
+		it, err := db.NewIter(nil)
+		if err != nil {
+			return err
+		}
+		result = read(Snapshot{it})
+		return it.Close()
+	})
+	if err != nil {
+		return err
+	}
+	return result
+}
+
+// Each visits the rows whose keys start with the byte first, until visit fails.
+// The slices are valid only during the call, which must not use s.
+func (s Snapshot) Each(first byte, visit func(key, value []byte) error) error {
+	for ok := s.it.SeekGE([]byte{first}); ok && s.it.Key()[0] == first; ok = s.it.Next() {
+		value, err := s.it.ValueAndErr()
+		if err != nil {
+			return err
+		}
+		if err := visit(s.it.Key(), value); err != nil {
+			return err
+		}
+	}
+	return s.it.Error()
+}
+
+// Get returns a row, or nil.
+func (s Snapshot) Get(key []byte) []byte {
+	if s.it.SeekGE(key) && slices.Equal(s.it.Key(), key) {
+		return append([]byte{}, s.it.Value()...)
+	}
+	return nil
+}

@@ -1,0 +1,187 @@
+package index
+
+import (
+	"bytes"
+	"slices"
+	"sync/atomic"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/google/btree"
+)
+
+// row is a key and its value in one allocation. It never changes.
+type row struct {
+	b       []byte
+	keyLen  int32
+	deleted bool
+}
+
+// rowOverhead is about what a row costs in a tree and a batch, beyond its bytes.
+const rowOverhead = 64
+
+func newRow(key, value []byte) row {
+	b := make([]byte, len(key)+len(value))
+	copy(b[copy(b, key):], value)
+	return row{b, int32(len(key)), value == nil}
+}
+
+func probe(key []byte) row { return row{b: key, keyLen: int32(len(key))} }
+
+func (r row) key() []byte { return r.b[:r.keyLen] }
+
+func (r row) value() []byte {
+	if r.deleted {
+		return nil
+	}
+	return r.b[r.keyLen:]
+}
+
+type span struct{ lo, hi []byte }
+
+// changes is what one View did in one Generation. Its rows are newer than its cleared spans.
+type changes struct {
+	rows    *btree.BTreeG[row]
+	cleared []span
+}
+
+func (c *changes) last() []byte {
+	r, _ := c.rows.Max()
+	return r.key()
+}
+
+// clearedTo returns the end of a cleared span that holds key, or nil.
+func (c *changes) clearedTo(key []byte) []byte {
+	for _, s := range c.cleared {
+		if bytes.Compare(s.lo, key) <= 0 && bytes.Compare(key, s.hi) < 0 {
+			return s.hi
+		}
+	}
+	return nil
+}
+
+type layer struct {
+	generation *Generation
+	changes    atomic.Pointer[changes] // Nil once Pebble has them.
+}
+
+// View reads and changes rows that no other View touches. It is not safe for
+// concurrent use. A value that it returns is never nil for a row that exists,
+// and must not be changed.
+type View struct {
+	db     *DB
+	layers []*layer // Newest first.
+}
+
+// View returns a new View.
+func (d *DB) View() *View { return &View{db: d} }
+
+// Get returns a row's value, or nil.
+func (v *View) Get(key []byte) []byte {
+	if !v.db.cached[key[0]] {
+		return v.lookup(key)
+	}
+	value, ok := v.db.rows.get(key)
+	if !ok {
+		value = v.lookup(key)
+		v.db.rows.put(key, value)
+	}
+	return value
+}
+
+func (v *View) lookup(key []byte) []byte {
+	for _, l := range v.layers {
+		c := l.changes.Load()
+		if c == nil {
+			break
+		}
+		if r, ok := c.rows.Get(probe(key)); ok {
+			return r.value()
+		}
+		if c.clearedTo(key) != nil {
+			return nil
+		}
+	}
+	return v.db.Get(key)
+}
+
+// top returns the open Generation's changes, and charges it for size bytes.
+func (v *View) top(size int) *changes {
+	g := v.db.open.Load()
+	g.bytes.Add(int64(size + rowOverhead))
+	if len(v.layers) == 0 || v.layers[0].generation != g {
+		l := &layer{generation: g}
+		l.changes.Store(&changes{rows: btree.NewG(16, func(a, b row) bool { return bytes.Compare(a.key(), b.key()) < 0 })})
+		v.layers = slices.Insert(slices.DeleteFunc(v.layers, func(l *layer) bool { return l.changes.Load() == nil }), 0, l)
+		g.mu.Lock()
+		g.layers = append(g.layers, l)
+		g.mu.Unlock()
+	}
+	return v.layers[0].changes.Load()
+}
+
+// Put sets a row to a copy of value, or deletes it if value is nil.
+func (v *View) Put(key, value []byte) {
+	if old, replaced := v.top(len(key) + len(value)).rows.ReplaceOrInsert(newRow(key, value)); replaced {
+		v.layers[0].generation.bytes.Add(-int64(len(old.b) + rowOverhead))
+	}
+	if v.db.cached[key[0]] {
+		v.db.rows.put(key, value)
+	}
+}
+
+// maxPointDeletes is the most rows that DeleteRange deletes one by one. Range
+// tombstones take constant time, but many of them slow every lookup.
+const maxPointDeletes = 128
+
+// DeleteRange deletes the rows in [lo, hi). Pebble purges a long run of them in
+// the background.
+func (v *View) DeleteRange(lo, hi []byte) {
+	var keys [][]byte
+	v.Scan(lo, hi, func(key, _ []byte) bool {
+		keys = append(keys, slices.Clone(key))
+		return len(keys) <= maxPointDeletes
+	})
+	if len(keys) <= maxPointDeletes {
+		for _, key := range keys {
+			v.Put(key, nil)
+		}
+		return
+	}
+	c := v.top(len(lo) + len(hi))
+	var covered []row
+	c.rows.AscendRange(probe(lo), probe(hi), func(r row) bool {
+		covered = append(covered, r)
+		return true
+	})
+	for _, r := range covered {
+		c.rows.Delete(r)
+	}
+	c.cleared = append(c.cleared, span{slices.Clone(lo), slices.Clone(hi)})
+}
+
+// Scan yields the rows in [lo, hi) in order, until yield returns false. The
+// slices are valid only during the call, which must not use v.
+func (v *View) Scan(lo, hi []byte, yield func(key, value []byte) bool) {
+	if bytes.Compare(lo, hi) >= 0 {
+		return
+	}
+	// The layers are taken before the iterator: one that is committed in between
+	// shows twice, which is harmless, and never not at all.
+	var m merge
+	for _, l := range v.layers {
+		if c := l.changes.Load(); c != nil {
+			m.sources = append(m.sources, source{changes: c})
+		} else {
+			break
+		}
+	}
+	_ = v.db.use(func(db *pebble.DB) error { // Fail hears of it.
+		it, err := db.NewIter(&pebble.IterOptions{LowerBound: lo, UpperBound: hi})
+		if err != nil {
+			return err
+		}
+		m.sources, m.hi = append(m.sources, source{it: it}), hi
+		m.run(lo, yield)
+		return it.Close()
+	})
+}

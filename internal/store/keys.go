@@ -1,0 +1,150 @@
+package store
+
+import (
+	"encoding/binary"
+	"math/bits"
+
+	"github.com/shoal-storage/shoal/internal/codec"
+	"github.com/shoal-storage/shoal/internal/object"
+	"github.com/shoal-storage/shoal/internal/store/alloc"
+	"github.com/shoal-storage/shoal/rados"
+)
+
+// The first byte of a key in the index says what its row is. Objects are keyed
+// by pool and hash, not by PG, so that splitting or merging PGs moves nothing.
+const (
+	rowAttr    = 'a' // Object id, space, name.
+	rowCounts  = 'c' // Number: used blocks in each of many pages of the free map.
+	rowShard   = 'e' // Object id, number: one shard of an extent map.
+	rowFree    = 'f' // Number: one page of the free map.
+	rowHistory = 'h' // PG, last seq: a chunk of the applied log.
+	rowObject  = 'o' // Pool, hash, namespace, name, snapshot.
+	rowPG      = 'p' // PG.
+	rowPending = 'q' // PG, seq.
+	rowResults = 'r' // PG, client.
+	rowRoot    = 'z'
+)
+
+var rootKey = []byte{rowRoot}
+
+// objectID names an object within one store. Extent maps and attrs hang off it,
+// so that one object can replace another by a change of one row. Ids only grow.
+type objectID uint64
+
+// pgKeyLen is the length of a kind and a PG.
+const pgKeyLen = 1 + 4 + 8 + 1
+
+func appendHashKey(b []byte, kind byte, pool rados.PoolID, h rados.Hash) []byte {
+	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint32(append(b, kind), uint32(pool)), uint64(h))
+}
+
+func pgKey(kind byte, id rados.PGID) []byte {
+	return append(appendHashKey(make([]byte, 0, pgKeyLen+8), kind, id.Pool, id.Start), id.Bits)
+}
+
+func pgItemKey[T ~uint64](kind byte, id rados.PGID, item T) []byte {
+	return binary.BigEndian.AppendUint64(pgKey(kind, id), uint64(item))
+}
+
+// parsePGKey reverses pgKey and pgItemKey.
+func parsePGKey(key []byte) (id rados.PGID, item uint64, err error) {
+	if len(key) == pgKeyLen+8 {
+		item = binary.BigEndian.Uint64(key[pgKeyLen:])
+	} else if len(key) != pgKeyLen {
+		return id, 0, codec.ErrMalformed
+	}
+	be := binary.BigEndian
+	return rados.PGID{Pool: rados.PoolID(be.Uint32(key[1:])), Start: rados.Hash(be.Uint64(key[5:])), Bits: key[13]}, item, nil
+}
+
+// appendObjectKey encodes k so that the bytes sort as Key.Compare does.
+func appendObjectKey(b []byte, pool rados.PoolID, k object.Key) []byte {
+	b = appendText(appendText(appendHashKey(b, rowObject, pool, k.Hash), k.Namespace), k.Name)
+	n := (bits.Len64(uint64(k.Snap)) + 7) / 8
+	for b = append(b, byte(n)); n > 0; n-- {
+		b = append(b, byte(k.Snap>>(8*(n-1))))
+	}
+	return b
+}
+
+// objectsEnd sorts after every object of a PG, and before those of the next.
+func objectsEnd(id rados.PGID) []byte {
+	// No namespace that fits its limit starts with this many 0xff bytes.
+	b := appendHashKey(nil, rowObject, id.Pool, id.End())
+	for range rados.MaxNamespace + 1 {
+		b = append(b, 0xff)
+	}
+	return b
+}
+
+// appendText ends s with 00 01, and writes a zero byte in it as 00 ff.
+func appendText(b []byte, s string) []byte {
+	for i := range len(s) {
+		if b = append(b, s[i]); s[i] == 0 {
+			b = append(b, 0xff)
+		}
+	}
+	return append(b, 0, 1)
+}
+
+func parseText(b []byte) (s string, rest []byte, ok bool) {
+	text := make([]byte, 0, 64)
+	for i := 0; i+1 < len(b); i++ {
+		c := b[i]
+		if c == 0 {
+			if i++; b[i] != 0xff {
+				return string(text), b[i+1:], b[i] == 1
+			}
+		}
+		text = append(text, c)
+	}
+	return "", nil, false
+}
+
+func parseObjectKey(b []byte) (pool rados.PoolID, k object.Key, err error) {
+	if len(b) < 13 {
+		return 0, k, codec.ErrMalformed
+	}
+	pool, k.Hash = rados.PoolID(binary.BigEndian.Uint32(b[1:])), rados.Hash(binary.BigEndian.Uint64(b[5:]))
+	var ok, nameOK bool
+	k.Namespace, b, ok = parseText(b[13:])
+	k.Name, b, nameOK = parseText(b)
+	if !ok || !nameOK || len(b) == 0 || b[0] > 8 || len(b) != 1+int(b[0]) || len(b) > 1 && b[1] == 0 {
+		return 0, object.Key{}, codec.ErrMalformed
+	}
+	for _, c := range b[1:] {
+		k.Snap = k.Snap<<8 | object.SnapID(c)
+	}
+	return pool, k, nil
+}
+
+// idKeyLen is the length of a kind and an object id.
+const idKeyLen = 1 + 8
+
+func appendIDKey(b []byte, kind byte, id objectID) []byte {
+	return binary.BigEndian.AppendUint64(append(b, kind), uint64(id))
+}
+
+func appendShardKey(b []byte, id objectID, shard int) []byte {
+	return binary.BigEndian.AppendUint16(appendIDKey(b, rowShard, id), uint16(shard))
+}
+
+func appendAttrKey(b []byte, id objectID, space object.Space, name string) []byte {
+	return append(append(appendIDKey(b, rowAttr, id), byte(space)), name...)
+}
+
+// attrRange returns the keys for the names from lo up to hi, where "" is no bound.
+func attrRange(id objectID, space object.Space, lo, hi string) (from, to []byte) {
+	if hi == "" {
+		return appendAttrKey(nil, id, space, lo), appendAttrKey(nil, id, space+1, "")
+	}
+	return appendAttrKey(nil, id, space, lo), appendAttrKey(nil, id, space, hi)
+}
+
+func freeMapKey(r alloc.Row) []byte {
+	kind := byte(rowFree)
+	if r.Counts {
+		kind = rowCounts
+	}
+	return binary.BigEndian.AppendUint32([]byte{kind}, r.Number)
+}

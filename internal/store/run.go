@@ -1,0 +1,270 @@
+package store
+
+import (
+	"slices"
+
+	"github.com/shoal-storage/shoal/internal/object"
+)
+
+// violates returns the precondition that r breaks, or "".
+func (p *pg) violates(r *record) string {
+	switch r.kind {
+	case kindAppend:
+		return p.entriesViolate(r.entries, p.state.Last.Seq)
+	case kindApply:
+		if r.seq > p.state.Last.Seq {
+			return "only logged entries can be applied"
+		}
+	case kindTrim:
+		if r.seq > p.state.Applied.Seq {
+			return "only applied entries can be trimmed"
+		}
+	case kindRewrite:
+		return p.rewriteViolates(r.rewrite, r.entries)
+	case kindCopy:
+		return p.copyViolates(r.copy)
+	case kindMerge:
+		if p.node(r.key).id == 0 {
+			return "a merge needs its object"
+		}
+	}
+	return ""
+}
+
+func (p *pg) entriesViolate(entries []*entry, last object.Seq) string {
+	for i, e := range entries {
+		if e.Seq != last+object.Seq(i)+1 {
+			return "an entry must follow the last"
+		}
+		if len(e.Effects) > 0 && !p.id.Contains(e.Key.Hash) {
+			return "an object must lie in its PG"
+		}
+	}
+	return ""
+}
+
+func (p *pg) rewriteViolates(w *object.Rewrite, entries []*entry) string {
+	last := w.Keep
+	if last < p.state.Applied.Seq || last > p.state.Last.Seq {
+		return "Keep must lie between Applied and Last"
+	}
+	if last > p.state.Applied.Seq && (w.Restart != nil || len(w.History) > 0) {
+		return "pending entries cannot be kept"
+	}
+	if w.Restart != nil {
+		last = w.Restart.Seq
+	}
+	for i := range w.History {
+		if last++; w.History[i].Seq != last {
+			return "history must follow the applied point"
+		}
+	}
+	return p.entriesViolate(entries, last)
+}
+
+func (p *pg) copyViolates(c *object.Copy) string {
+	_, staged := p.staged[c.Key]
+	switch {
+	case c.Mode > object.CopyLast:
+		return "a copy must have a known mode"
+	case !p.id.Contains(c.Key.Hash):
+		return "an object must lie in its PG"
+	case slices.ContainsFunc(c.Effects, func(e object.Effect) bool { return e.Kind == object.Remove }):
+		return "a copy cannot have a Remove"
+	case c.Mode == object.CopyDelta && p.node(c.Key).id == 0:
+		return "a delta needs its object"
+	case (c.Mode == object.CopyNext || c.Mode == object.CopyLast) && !staged:
+		return "a page needs the ones before it"
+	}
+	return ""
+}
+
+// run makes the change that r, logged under t, stands for. It never allocates
+// or reads the device, and its result depends only on the records before it.
+func (p *pg) run(r *record, t object.Ticket) {
+	switch r.kind {
+	case kindSync:
+		return
+	case kindAppend:
+		p.addPending(r.entries, t)
+	case kindApply:
+		p.apply(r.seq)
+	case kindTrim:
+		p.trim(r.seq)
+	case kindStanding:
+		p.state.Standing = r.standing
+	case kindRewrite:
+		p.rewrite(r.rewrite)
+		p.addPending(r.entries, t)
+	case kindCopy:
+		p.copy(r.copy, r.data)
+	case kindDestroy:
+		p.destroy(r.standing, r.floor)
+	case kindPurge:
+		p.purge(r.key, r.count)
+	case kindMerge:
+		p.replaceBlocks(r.key, r.shard, r.mask, r.data)
+	case kindUnstage:
+		p.unstageAll()
+	}
+	s := p.store
+	if len(p.freed) > 0 {
+		s.free.Free(p.freed, uint64(t))
+		if p.freed = p.freed[:0]; cap(p.freed) > 1024 {
+			p.freed = nil
+		}
+	}
+	if !p.changed {
+		p.changed = true
+		s.mu.Lock()
+		s.changed = append(s.changed, p)
+		s.mu.Unlock()
+	}
+}
+
+func (p *pg) addPending(entries []*entry, t object.Ticket) {
+	for _, e := range entries {
+		e.logged, p.pending, p.state.Last = t, append(p.pending, e), e.Pos
+	}
+}
+
+// removePending takes pending[from:to] out of the log. Their blocks are the caller's.
+func (p *pg) removePending(from, to int) {
+	for _, e := range p.pending[from:to] {
+		if e.saved {
+			p.rows.Put(pgItemKey(rowPending, p.id, e.Seq), nil)
+		}
+	}
+	p.pending = slices.Delete(p.pending, from, to)
+}
+
+func (p *pg) apply(through object.Seq) {
+	if through <= p.state.Applied.Seq {
+		return
+	}
+	n := int(through - p.state.Applied.Seq)
+	for _, e := range p.pending[:n] {
+		change := e.Change()
+		p.logChange(&change)
+		for _, client := range p.results.Apply(&e.Entry) {
+			p.changedClients[client] = struct{}{}
+		}
+		if e.Request.Client != 0 {
+			p.changedClients[e.Request.Client] = struct{}{}
+		}
+		if len(e.Effects) > 0 {
+			p.applyEffects(e)
+		}
+	}
+	p.removePending(0, n)
+}
+
+func (p *pg) applyEffects(e *entry) {
+	old := p.claimKey(e.Key)
+	if old.info.Version != e.Prev {
+		p.freed = append(p.freed, e.extents...)
+		return
+	}
+	ed := p.edit(e.Key, old)
+	ed.run(e.Effects, e.creates(), &e.payload)
+	ed.info = old.info.After(e.Effects, e.Seq, e.Mtime)
+	p.replace(e.Key, old, ed.finish())
+}
+
+// claimKey returns the object at k for a change, first purging a destroyed one.
+func (p *pg) claimKey(k object.Key) node {
+	n := p.row(k)
+	if n.id != 0 && n.id <= p.floor {
+		p.drop(n)
+		p.putRow(k, node{})
+		return node{}
+	}
+	return n
+}
+
+// replace swaps the row at k. What old owned is n's, or has been dropped.
+func (p *pg) replace(k object.Key, old, n node) {
+	if old.id != 0 {
+		p.usage.Objects--
+	}
+	if n.id != 0 {
+		p.usage.Objects++
+	}
+	p.usage.Bytes += n.info.Size - old.info.Size
+	if old.id != 0 || n.id != 0 {
+		p.putRow(k, n)
+	}
+}
+
+func (p *pg) rewrite(w *object.Rewrite) {
+	keep := int(w.Keep - p.state.Applied.Seq)
+	for _, e := range p.pending[keep:] {
+		p.freed = append(p.freed, e.extents...)
+	}
+	p.removePending(keep, len(p.pending))
+	if w.Restart != nil {
+		p.restartLog(*w.Restart)
+	}
+	for i := range w.History {
+		p.logChange(&w.History[i])
+	}
+	if p.state.Last = p.state.Applied; keep > 0 {
+		p.state.Last = p.pending[keep-1].Pos
+	}
+	if w.Results != nil {
+		for _, table := range []object.Results{p.results, w.Results} {
+			for client := range table {
+				p.changedClients[client] = struct{}{}
+			}
+		}
+		p.results = w.Results
+	}
+	p.state.Standing = w.Standing
+	p.unstageAll()
+}
+
+func (p *pg) unstageAll() {
+	for _, n := range p.staged {
+		p.drop(n)
+	}
+	clear(p.staged)
+}
+
+func (p *pg) copy(c *object.Copy, data *payload) {
+	base := p.staged[c.Key]
+	delete(p.staged, c.Key)
+	if c.Mode != object.CopyNext && c.Mode != object.CopyLast {
+		p.drop(base)
+		base = node{id: data.id}
+	}
+	if c.Mode == object.CopyFirst || c.Mode == object.CopyNext {
+		base.flags |= spread // Which keeps the PG's row small.
+		ed := p.edit(c.Key, base)
+		ed.run(c.Effects, startsEmpty(c.Mode), data)
+		p.staged[c.Key] = ed.finish()
+		return
+	}
+	old := p.claimKey(c.Key)
+	if c.Mode == object.CopyDelta {
+		base = old
+	} else {
+		p.drop(old)
+	}
+	ed := p.edit(c.Key, base)
+	ed.run(c.Effects, startsEmpty(c.Mode), data)
+	if c.Mode == object.CopyAbsent || !c.Info.Exists() {
+		ed.remove()
+	} else {
+		ed.truncate(c.Info.Size)
+		ed.info = c.Info
+	}
+	p.replace(c.Key, old, ed.finish())
+}
+
+func (p *pg) destroy(s object.Standing, floor objectID) {
+	p.rewrite(&object.Rewrite{Keep: p.state.Applied.Seq, Restart: &object.Pos{}, Results: object.Results{}, Standing: s})
+	if p.usage.Objects > 0 {
+		p.usage, p.floor, p.purging, p.purgeFrom = object.Usage{}, floor, true, object.Key{}
+		signal(p.store.purges)
+	}
+}

@@ -1,0 +1,131 @@
+package store
+
+import (
+	"errors"
+	"math"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/shoal-storage/shoal/internal/store/alloc"
+)
+
+// claim says how far into the reserve a change may reach.
+type claim uint8
+
+const (
+	claimRoom    claim = iota // Not at all.
+	claimReserve              // All but the last part.
+	claimAll                  // The change stores nothing new, and may be what frees space.
+)
+
+// keep is the number of blocks that c must leave free.
+func (s *Store) keep(c claim) int64 {
+	reserve := min(s.sb.Size/16, 1<<30) / blockSize
+	return [...]int64{claimRoom: reserve, claimReserve: reserve / 3, claimAll: 0}[c]
+}
+
+// roomFor is how many bytes c may take: the worse of the device and the index's file system.
+func (s *Store) roomFor(c claim) int64 {
+	return max(0, min((s.free.Available()-s.keep(c))*blockSize, s.room.left(c)))
+}
+
+// Space returns the bytes that can hold data, and how many of them are taken.
+// While the index's file system is full, all but the reserve counts as taken.
+func (s *Store) Space() (size, used int64) {
+	size, used = int64(s.sb.area().Len)*blockSize, s.free.Used()*blockSize
+	if s.room.left(claimRoom) <= 0 {
+		used = max(used, size-s.keep(claimRoom)*blockSize)
+	}
+	return size, used
+}
+
+// allocate appends n blocks to list. Blocks that wait only for a mark count as
+// free, so an overwrite or a removal makes room at once.
+func (s *Store) allocate(list []alloc.Extent, n int64, c claim) ([]alloc.Extent, bool) {
+	if n == 0 {
+		return list, true
+	}
+	list, ok := s.free.Allocate(list, n, s.keep(c))
+	if ok || s.free.Available()-n < s.keep(c) {
+		return list, ok
+	}
+	s.free.Reclaim(uint64(s.barrier()))
+	return s.free.Allocate(list, n, s.keep(c))
+}
+
+const (
+	// indexReserve is left free on the index's file system, for compactions and deletes.
+	indexReserve = 128 << 20
+	// The ballast is a file that is given up when others fill that file system,
+	// so that the index can still be opened and flushed.
+	ballastName = "ballast"
+	ballastSize = 32 << 20
+	// indexGrowth is how many bytes one new byte may take before it is compacted.
+	indexGrowth = 2
+)
+
+// indexRoom follows the free space of the index's file system.
+type indexRoom struct {
+	files vfs.FS
+	dir   string
+	free  atomic.Int64
+	mu    sync.Mutex // Orders measurements.
+}
+
+func (r *indexRoom) left(c claim) int64 {
+	return r.free.Load() - [...]int64{claimRoom: indexReserve, claimReserve: indexReserve / 3, claimAll: 0}[c]
+}
+
+// charge accounts for new rows until the next measurement.
+func (r *indexRoom) charge(bytes int64) { r.free.Add(-indexGrowth * bytes) }
+
+func (r *indexRoom) measure() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	usage, err := r.files.GetDiskUsage(r.dir)
+	if err != nil || usage.TotalBytes == 0 {
+		// Not every file system can say. If it does fill up, the index fails the store.
+		r.free.Store(math.MaxInt64 / 2)
+		return
+	}
+	free := int64(min(usage.AvailBytes, math.MaxInt64/2))
+	path := r.files.PathJoin(r.dir, ballastName)
+	_, err = r.files.Stat(path)
+	switch present := err == nil; {
+	case present && free < ballastSize && r.files.Remove(path) == nil:
+		free += ballastSize
+	case !present && free > 2*indexReserve && r.createBallast(path) == nil:
+		free -= ballastSize
+	}
+	r.free.Store(free)
+}
+
+func (r *indexRoom) createBallast(path string) error {
+	f, err := r.files.Create(path, vfs.WriteCategoryUnspecified)
+	if err != nil {
+		return err
+	}
+	return errors.Join(f.Preallocate(0, ballastSize), f.Close())
+}
+
+const watchEvery = 500 * time.Millisecond
+
+// watchLoop does for an idle store what changes do for a busy one.
+func (s *Store) watchLoop() {
+	tick := time.NewTicker(watchEvery)
+	defer tick.Stop()
+	for {
+		select {
+		case <-tick.C:
+		case <-s.choresCtx.Done():
+			return
+		}
+		s.room.measure()
+		if s.Err() == nil && s.cutDue() {
+			s.cutIf(s.cutDue)
+		}
+	}
+}
