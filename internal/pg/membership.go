@@ -104,6 +104,7 @@ func (p *PG) tendFollowers(s *Step) {
 				p.send(s, f.id, f.offer)
 			}
 		case quiet >= p.cfg.Resend && (f.role == learner || p.owes(f)),
+			quiet >= p.cfg.Repeat && f.applied < p.applied, // It may have restarted, and forgotten.
 			quiet >= p.cfg.Resend/4 && p.serving() && (f.told < p.applied || len(p.held) > 0):
 			p.probe(s, f, true)
 		}

@@ -57,7 +57,7 @@ func (n *Network) Mend() { clear(n.cut) }
 
 func (n *Network) send(from rados.OSDID, id rados.PGID, s *pg.Send) {
 	c := n.c
-	p := &Packet{From: from, To: s.To, PG: id, Msg: s.Msg, head: pg.Encode(nil, id, s.Msg), data: slices.Clone(s.Data.B)}
+	p := &Packet{From: from, To: s.To, PG: id, Msg: s.Msg, head: pg.Encode(make([]byte, 0, 96), id, s.Msg), data: slices.Clone(s.Data.B)}
 	if len(s.Parts) > 0 {
 		p.data = read(s.Parts)
 	}

@@ -26,10 +26,11 @@ type OSD struct {
 	// Pressed says that memory is short.
 	Pressed bool
 
-	c      *Cluster
-	disks  []*memdisk.Disk
-	rate   time.Duration // Of its clock, in thousandths.
-	offset time.Duration
+	c       *Cluster
+	disks   []*memdisk.Disk
+	rate    time.Duration // Of its clock, in thousandths.
+	offset  time.Duration
+	scratch pg.Step
 
 	// One run of the process.
 	run      uint64
@@ -201,10 +202,12 @@ func (o *OSD) step(index int, f func(*pg.PG, *pg.Step)) {
 		o.checked = append(o.checked, 0)
 	}
 	g := o.pgs[index]
-	s := pg.Step{Now: o.now(), Durable: o.Journal.Durable(), Pressed: o.Pressed}
-	f(g, &s)
+	s := &o.scratch
+	s.Reset()
+	s.Now, s.Durable, s.Pressed = o.now(), o.Journal.Durable(), o.Pressed
+	f(g, s)
 	for t, ok := g.Awaited(); ok && t <= s.Durable; t, ok = g.Awaited() {
-		g.Wake(&s)
+		g.Wake(s)
 	}
 	o.checkApplied(index)
 	for i := range s.Sends {

@@ -171,7 +171,7 @@ func (s *storm) fault() {
 			s.After(wait, func() { s.Mon.MarkDown(o.ID) })
 		}
 	}
-	switch r.IntN(14) {
+	switch r.IntN(18) {
 	case 0, 1, 2:
 		s.crash(o)
 		notice()
@@ -216,12 +216,53 @@ func (s *storm) fault() {
 	case 12:
 		o.Pressed, o.Journal.Room = true, pick[int64](r, 0, math.MaxInt64/2)
 		during(func() { o.Pressed, o.Journal.Room = false, math.MaxInt64/2 })
+	case 13, 14:
+		s.ambush()
+		s.Mon.MarkDown(o.ID)
+	case 15, 16:
+		// A member falls behind unnoticed, and then the primary goes.
+		s.Net.Cut(o.ID, pick(r, s.OSDs...).ID)
+		s.ambush()
+		s.After(s.upTo(400*ms), func() {
+			if !s.calm {
+				s.crash(o)
+				s.Mon.MarkDown(o.ID)
+				s.Net.Mend()
+				during(o.Restart)
+			}
+		})
 	default:
 		if len(s.OSDs) < s.maxOSDs {
 			s.AddOSD()
 		} else {
 			s.Mon.MarkDown(o.ID)
 		}
+	}
+}
+
+// ambush crashes an end of one of the next messages of peering or catch-up,
+// whose moments are too short for chance alone to hit.
+func (s *storm) ambush() {
+	skip := s.rand.IntN(12)
+	s.Net.Filter = func(p *Packet) bool {
+		switch p.Msg.(type) {
+		case *pg.Replicate, *pg.Ack, *pg.Prepare:
+			return true
+		}
+		if skip--; skip < 0 {
+			s.Net.Filter = nil
+			o := s.OSDs[pick(s.rand, p.From, p.To)]
+			s.After(s.upTo(4*ms), func() {
+				if s.calm {
+					return
+				}
+				if s.crash(o); s.chance(0.5) {
+					s.Mon.MarkDown(o.ID)
+				}
+				s.After(s.upTo(time.Second), o.Restart)
+			})
+		}
+		return true
 	}
 }
 

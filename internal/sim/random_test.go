@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"runtime"
+	"runtime/debug"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -18,6 +19,12 @@ var (
 	seedCount = flag.Uint64("seeds", 0, "how many seeds to run")
 	trace     = flag.Bool("trace", false, "print every event; use with -seeds 1")
 )
+
+func TestMain(m *testing.M) {
+	// A run keeps so little that the default would collect all the time.
+	debug.SetGCPercent(1000)
+	m.Run()
+}
 
 func TestRandom(t *testing.T) {
 	n := uint64(600)

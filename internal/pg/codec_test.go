@@ -1,0 +1,91 @@
+package pg
+
+import (
+	"bytes"
+	"reflect"
+	"slices"
+	"testing"
+
+	"github.com/shoal-storage/shoal/internal/buf"
+	"github.com/shoal-storage/shoal/internal/object"
+	"github.com/shoal-storage/shoal/rados"
+)
+
+type sample struct {
+	msg  Message
+	data string
+}
+
+func samples() []sample {
+	key := object.NewKey("ns", "name")
+	write := []object.Effect{{Kind: object.Write, Off: 7, Len: 4}, {Kind: object.SetAttr, Space: object.Omap, Key: "k", Value: "v"}}
+	entry := &object.Entry{
+		Pos: object.Pos{Ballot: 3, Seq: 9}, Key: key, Prev: 4, Mtime: 11, Effects: write, Data: buf.Buf{B: []byte("data")},
+		Request: object.Request{Client: 5, ID: 6, Lowest: 2}, Result: object.Result{Version: 9, Size: 11},
+	}
+	results := object.Results{}
+	results.Apply(entry)
+	state := object.State{Standing: object.Standing{Promised: 4, Joined: 3, Complete: true}, Applied: entry.Pos, Last: entry.Pos}
+	page := Page{Base: 8, Stage: inOmap, Off: 12, Attr: "k"}
+	return []sample{
+		{msg: &Prepare{4}},
+		{msg: &Promise{4, state, Lease, 1 << 40}},
+		{msg: &Refuse{4}},
+		{msg: &Ask{4, state}},
+		{msg: &Offer{4, 77, 8, object.Pos{Ballot: 3, Seq: 8}, entry.Pos, entry.Pos, []object.Change{entry.Change()}, results}},
+		{msg: &Joined{4}},
+		{msg: &Replicate{4, 77, 8, 2, 9, nil}},
+		{&Replicate{4, 77, 8, 2, 0, entry}, "data"},
+		{msg: &Ack{4, 1, 2, 3, 9, 8, 7, 100, true}},
+		{msg: &Pull{4, 77, []Want{{key, 4, page}}, 9, true, key}},
+		{&Pulled{4, 77, 9, []Piece{{Same: true}, {
+			Copy: object.Copy{Key: key, Mode: object.CopyNext, Effects: write, Data: buf.Buf{B: []byte("copy")}, Info: object.Info{Version: 9, Size: 11}},
+			Next: page,
+		}}, []*object.Entry{entry}, []object.Listed{{Key: key, Version: 9}}, true}, "copydata"},
+	}
+}
+
+var wholePool = rados.PGID{Pool: 1}
+
+func TestMessagesSurviveEncoding(t *testing.T) {
+	for _, s := range samples() {
+		head := Encode(nil, wholePool, s.msg)
+		id, got, err := Decode(head, buf.Buf{B: []byte(s.data)})
+		if err != nil || id != wholePool || !reflect.DeepEqual(got, s.msg) {
+			t.Errorf("%+v came back as %v %+v, %v", s.msg, id, got, err)
+		}
+		for n := range head {
+			if _, _, err := Decode(head[:n], buf.Buf{B: []byte(s.data)}); err == nil {
+				t.Errorf("%T: %d of %d bytes were accepted", s.msg, n, len(head))
+			}
+		}
+		if _, _, err := Decode(head, buf.Buf{B: []byte(s.data + "!")}); err == nil {
+			t.Errorf("%T: stray data was accepted", s.msg)
+		}
+	}
+}
+
+func TestObjectOfAnotherPGIsRefused(t *testing.T) {
+	s := samples()[7]
+	other := rados.PGAt(1, 1, 1-int(object.NewKey("ns", "name").Hash>>63))
+	if _, _, err := Decode(Encode(nil, other, s.msg), buf.Buf{B: []byte(s.data)}); err == nil {
+		t.Error("the entry was accepted")
+	}
+}
+
+func FuzzDecode(f *testing.F) {
+	for _, s := range samples() {
+		f.Add(Encode(nil, wholePool, s.msg), []byte(s.data))
+	}
+	f.Fuzz(func(t *testing.T, head, data []byte) {
+		id, m, err := Decode(head, buf.Buf{B: data})
+		if err != nil {
+			return
+		}
+		again := Encode(nil, id, m)
+		id2, m2, err := Decode(again, buf.Buf{B: slices.Clone(data)})
+		if err != nil || !bytes.Equal(Encode(nil, id2, m2), again) {
+			t.Fatalf("%+v does not survive a second trip: %v", m, err)
+		}
+	})
+}

@@ -1,0 +1,59 @@
+package sim
+
+import (
+	"encoding/json"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+// mutant is a fault put into a copy of one of the protocol's files. The compiler
+// takes it from an overlay, so no switch for it exists in the product.
+type mutant struct{ name, file, right, wrong string }
+
+var mutants = []mutant{
+	{"a peering quorum of 1", "peering.go", "len(voters) < peeringQuorum(l.record)", "len(voters) < 1"},
+	{"no lease wait", "peering.go", "&& s.Now < l.leaseEnds", "&& false"},
+	{"an ack before the flush", "follower.go", "if p.append(e, true) != nil {",
+		"if safe := p.safe; p.append(e, true) == nil { p.safe.last = e.Seq; p.ack(s, 0); p.safe = safe } else {"},
+	{"no duplicate detection", "write.go", "Lookup(op.Request); done", "Lookup(op.Request); done && false"},
+}
+
+func TestSimulatorCatchesFaults(t *testing.T) {
+	if testing.Short() {
+		t.Skip("compiles the simulator once for each fault")
+	}
+	for _, m := range mutants {
+		t.Run(m.name, func(t *testing.T) {
+			out, err := exec.CommandContext(t.Context(), "go", "test", "-vet=off", "-overlay", m.overlay(t), "-run", "^TestRandom$", ".", "-seeds", "20000").CombinedOutput()
+			_, replay, caught := strings.Cut(string(out), "replay: ")
+			if err == nil || !caught {
+				t.Fatalf("not caught (%v):\n%s", err, out)
+			}
+			lines := strings.SplitN(string(out), "\n", 3)
+			t.Logf("%.150s\n%s", strings.TrimSpace(lines[1]), strings.SplitN(replay, "\n", 2)[0])
+		})
+	}
+}
+
+func (m mutant) overlay(t *testing.T) string {
+	t.Helper()
+	original := must(filepath.Abs(filepath.Join("..", "pg", m.file)))
+	source := string(must(os.ReadFile(original)))
+	if n := strings.Count(source, m.right); n != 1 {
+		t.Fatalf("%s holds %q %d times; update the mutant", m.file, m.right, n)
+	}
+	dir := t.TempDir()
+	changed, overlay := filepath.Join(dir, m.file), filepath.Join(dir, "overlay.json")
+	for path, content := range map[string][]byte{
+		changed: []byte(strings.Replace(source, m.right, m.wrong, 1)),
+		overlay: must(json.Marshal(map[string]map[string]string{"Replace": {original: changed}})),
+	} {
+		if err := os.WriteFile(path, content, 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return overlay
+}

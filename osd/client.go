@@ -1,0 +1,176 @@
+package osd
+
+import (
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/shoal-storage/shoal/internal/osdproto"
+	"github.com/shoal-storage/shoal/internal/pg"
+	"github.com/shoal-storage/shoal/internal/wire"
+	"github.com/shoal-storage/shoal/rados"
+)
+
+const (
+	// opOverhead is charged for each op beside its frame: its structures, and
+	// the rounding of its buffer.
+	opOverhead = 6 << 10
+	// clientBacklog is how much of its replies a client may leave unread before
+	// its ops are no longer read either.
+	clientBacklog = 4 << 20
+	// clientLargeReads is how much one client may have in large replies at once.
+	clientLargeReads = 32 << 20
+	// mapWait bounds the wait for a map that a client has and this OSD has not.
+	mapWait = 2 * time.Second
+)
+
+// client serves one client's connection.
+type client struct {
+	worker
+	conn     *wire.Conn
+	admitted int64        // Taken from the budget for the frame being read.
+	fetching atomic.Int64 // Bytes of small reads at the disk.
+	large    *budget
+	gaveUpOn rados.Epoch // The map that the last wait did not bring.
+}
+
+// request is an op, and the way back to its client.
+type request struct {
+	pg.Op
+	client *client
+	cost   int64
+
+	fetched atomic.Bool // See fetch.
+	head    [48]byte
+}
+
+func (r *request) String() string { return r.client.conn.Peer().String() }
+
+func requestOf(op *pg.Op) *request {
+	r, ok := op.From.(*request)
+	if !ok {
+		panic("osd: an op that no client sent")
+	}
+	return r
+}
+
+func newClient(o *OSD, c *wire.Conn) *client {
+	return &client{worker: worker{o: o}, conn: c, large: newBudget(min(clientLargeReads, o.replies.size/2))}
+}
+
+// Admit slows a client down while memory or the disk is behind.
+func (c *client) Admit(conn *wire.Conn, typ uint8, size int) error {
+	if typ != osdproto.OpFrame || size > osdproto.MaxHead+rados.MaxObject {
+		return fmt.Errorf("%w: type %d with %d bytes from a client", wire.ErrBadFrame, typ, size)
+	}
+	ctx, cost := conn.Context(), int64(size)+opOverhead
+	if conn.Queued() > clientBacklog+int(c.large.size) {
+		c.flush()
+		if err := conn.WaitQueued(ctx, clientBacklog); err != nil {
+			return err
+		}
+	}
+	if size > maxScratch {
+		c.flush() // What came before must not wait while this arrives.
+	}
+	if !c.o.ops.try(cost) {
+		c.flush()
+		if err := c.o.ops.take(ctx, cost); err != nil {
+			return err
+		}
+	}
+	c.admitted = cost
+	return c.o.store.WaitRoom(ctx)
+}
+
+func (c *client) Idle(*wire.Conn) { c.flush() }
+
+func (c *client) Closed(conn *wire.Conn, err error) {
+	c.flush()
+	c.o.ops.give(c.admitted)
+	c.o.logClosed(conn, err)
+}
+
+func (c *client) Frame(_ *wire.Conn, f wire.Frame) error {
+	op, err := osdproto.DecodeOp(f.Head, f.Data)
+	if err != nil {
+		f.Data.Release()
+		return fmt.Errorf("%w: %w", wire.ErrBadFrame, err)
+	}
+	cost := c.admitted
+	c.admitted = 0
+	g, refusal := c.route(op)
+	if g != nil && c.enter(g) {
+		r := &request{Op: pg.Op{Op: op, Reserve: op.UsesReserve()}, client: c, cost: cost}
+		r.From = r
+		g.pg.Submit(&c.step, &r.Op)
+		c.leave(g)
+		return nil
+	}
+	reply := osdproto.Reply{Tag: op.Tag, Code: refusal.Code, Detail: refusal.Message}
+	if m := c.o.view.Load().m; m != nil {
+		reply.Epoch = m.Epoch
+	}
+	c.reply(c.conn, &reply)
+	f.Data.Release()
+	c.o.ops.give(cost)
+	return nil
+}
+
+// route finds op's PG. The refusal stands if there is none, or if it is gone.
+func (c *client) route(op *osdproto.Op) (*group, rados.Error) {
+	if err := op.Check(); err != nil {
+		refusal := &rados.Error{Code: rados.Invalid, Message: err.Error()}
+		errors.As(err, &refusal)
+		return nil, *refusal
+	}
+	if (op.Kind == osdproto.Write || op.Kind == osdproto.Cancel) && (op.Request.Client == 0 || op.Request.ID == 0) {
+		return nil, rados.Error{Code: rados.Invalid, Message: "the write has no id"}
+	}
+	m := c.mapFor(op.Epoch)
+	if m == nil {
+		return nil, rados.Error{Code: rados.Again, Message: "the OSD does not have the client's map yet"}
+	}
+	if pool := m.Pool(op.Pool); pool != nil {
+		id := pool.PGOf(op.Key.Hash)
+		if m.Primary(id) != c.o.conf.ID {
+			return nil, rados.Error{Code: rados.Misdirected}
+		}
+		return c.o.group(id), rados.Error{Code: rados.NoPool}
+	}
+	return nil, rados.Error{Code: rados.NoPool}
+}
+
+// mapFor returns a map of at least the given epoch, or nil. Waiting on the
+// reader keeps the client's ops in order.
+func (c *client) mapFor(epoch rados.Epoch) *rados.Map {
+	v := c.o.view.Load()
+	if v.has(epoch) {
+		return v.m
+	}
+	if epoch = max(epoch, 1); epoch == c.gaveUpOn {
+		return nil
+	}
+	c.flush()
+	timeout := time.NewTimer(mapWait)
+	defer timeout.Stop()
+	for ; !v.has(epoch); v = c.o.view.Load() {
+		select {
+		case <-v.next:
+		case <-c.conn.Context().Done():
+			return nil
+		case <-timeout.C:
+			c.gaveUpOn = epoch
+			return nil
+		}
+	}
+	return v.m
+}
+
+// logClosed tells only of connections that ended badly.
+func (o *OSD) logClosed(c *wire.Conn, err error) {
+	if errors.Is(err, wire.ErrBadFrame) || errors.Is(err, wire.ErrStalled) {
+		o.log.Warn("closed a connection", "peer", c.Peer().String(), "addr", c.RemoteAddr().String(), "cause", err)
+	}
+}

@@ -1,0 +1,138 @@
+package osd
+
+import (
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/shoal-storage/shoal/internal/object"
+	"github.com/shoal-storage/shoal/internal/pg"
+	"github.com/shoal-storage/shoal/rados"
+)
+
+// group is a PG and the lock under which it takes its steps.
+type group struct {
+	mu      sync.Mutex
+	pg      *pg.PG
+	disk    object.Disk
+	gone    bool // Its pool was removed.
+	waiting bool // It is in wakeups.
+	copying atomic.Int32
+}
+
+type groups struct {
+	mu   sync.RWMutex
+	byID map[rados.PGID]*group
+}
+
+func (t *groups) get(id rados.PGID) *group {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	return t.byID[id]
+}
+
+func (t *groups) all(into []*group) []*group {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	return slices.AppendSeq(into[:0], maps.Values(t.byID))
+}
+
+// removed reports whether a pool is gone, as opposed to newer than m.
+func removed(m *rados.Map, pool rados.PoolID) bool {
+	return m != nil && pool <= m.LastPool && m.Pool(pool) == nil
+}
+
+// group returns a PG, which it opens if need be, or nil if the map rules it out.
+func (o *OSD) group(id rados.PGID) *group {
+	t := &o.groups
+	if g := t.get(id); g != nil {
+		return g
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if m := o.view.Load().m; m != nil && id.Pool <= m.LastPool && !m.HasPG(id) {
+		return nil
+	}
+	if t.byID[id] == nil {
+		if t.byID == nil {
+			t.byID = map[rados.PGID]*group{}
+		}
+		disk := o.store.PG(id)
+		t.byID[id] = &group{pg: pg.New(id, disk, o.pgConf), disk: disk}
+	}
+	return t.byID[id]
+}
+
+// destroy deletes a PG of a removed pool. The PG has seen that map, so it holds no ops.
+func (o *OSD) destroy(g *group) {
+	g.mu.Lock()
+	g.gone = true
+	g.disk.Destroy(object.Standing{})
+	g.mu.Unlock()
+	o.groups.mu.Lock()
+	delete(o.groups.byID, g.pg.ID())
+	o.groups.mu.Unlock()
+}
+
+// wakeups are the PGs that wait for the store's next flush.
+type wakeups struct {
+	durable atomic.Uint64
+	mu      sync.Mutex
+	list    []*group
+
+	// Only the store's committer uses these.
+	spare  []*group
+	worker worker
+}
+
+func (k *wakeups) add(g *group) {
+	k.mu.Lock()
+	k.list = append(k.list, g)
+	k.mu.Unlock()
+}
+
+// onDurable sends the acks and replies of a whole group commit, one write to each socket.
+func (o *OSD) onDurable(t object.Ticket) {
+	k := &o.wakeups
+	k.durable.Store(uint64(t))
+	k.mu.Lock()
+	list := k.list
+	k.list = k.spare[:0]
+	k.mu.Unlock()
+	w := &k.worker
+	for _, g := range list {
+		if w.enter(g) {
+			g.waiting = false
+			g.pg.Wake(&w.step)
+			w.leave(g)
+		}
+	}
+	w.flush()
+	k.spare = list
+}
+
+const tickEvery = 25 * time.Millisecond
+
+func (o *OSD) tick() {
+	ticker := time.NewTicker(tickEvery)
+	defer ticker.Stop()
+	w := worker{o: o}
+	var list []*group
+	for {
+		select {
+		case <-o.ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		list = o.groups.all(list)
+		for _, g := range list {
+			if w.enter(g) {
+				g.pg.Tick(&w.step)
+				w.leave(g)
+			}
+		}
+		w.flush()
+	}
+}

@@ -1,0 +1,232 @@
+package osd
+
+import (
+	"context"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"github.com/shoal-storage/shoal/internal/monproto"
+	"github.com/shoal-storage/shoal/internal/pg"
+	"github.com/shoal-storage/shoal/rados"
+)
+
+// view is a map, and the news of the next.
+type view struct {
+	m    *rados.Map
+	next chan struct{}
+}
+
+func (v *view) has(epoch rados.Epoch) bool { return v.m != nil && v.m.Epoch >= epoch }
+
+// pause reports false if the OSD stops first.
+func (o *OSD) pause(d time.Duration) bool {
+	t := time.NewTimer(d)
+	defer t.Stop()
+	select {
+	case <-o.ctx.Done():
+		return false
+	case <-t.C:
+		return true
+	}
+}
+
+// insist repeats a request that the monitors refuse, which an admin must mend.
+// It reports false if the OSD stops first.
+func (o *OSD) insist(what string, request func() error) bool {
+	for wait := 100 * time.Millisecond; ; wait = min(2*wait, 10*time.Second) {
+		err := request()
+		if err == nil || o.ctx.Err() != nil {
+			return err == nil
+		}
+		o.log.Error("the monitors refuse to "+what, "cause", err)
+		if !o.pause(wait) {
+			return false
+		}
+	}
+}
+
+func (o *OSD) boot() bool {
+	label := o.store.Label()
+	req := monproto.Boot{Disk: label.Disk, Nonce: rand.Uint64(), Addr: o.Addr(), Host: o.conf.Host, Class: o.conf.Class, Size: label.Size}
+	return o.insist("take this OSD", func() error {
+		if err := o.mon.Connect(o.ctx); err != nil {
+			return err
+		}
+		upFrom, err := o.mon.Boot(o.ctx, req)
+		if err == nil {
+			o.upFrom.Store(uint64(upFrom))
+			o.log.Info("up", "epoch", upFrom)
+		}
+		return err
+	})
+}
+
+func (o *OSD) markDown(reason string) {
+	upFrom := rados.Epoch(o.upFrom.Load())
+	if upFrom == 0 {
+		return
+	}
+	ctx, cancel := context.WithTimeout(o.ctx, farewell)
+	defer cancel()
+	if err := o.mon.Down(ctx, monproto.Down{OSD: o.conf.ID, UpFrom: upFrom, Reason: reason}); err != nil {
+		o.log.Info("stopping without telling the monitors", "cause", err)
+	}
+}
+
+func (o *OSD) followMaps() {
+	w := worker{o: o}
+	for booted := o.boot(); booted; {
+		changed := o.mon.Changed()
+		m := o.mon.Map()
+		o.publish(&w, m)
+		self := m.OSD(o.conf.ID)
+		if (self == nil || !self.Up || uint64(self.UpFrom) != o.upFrom.Load()) && !o.leaving.Load() {
+			o.log.Warn("marked down while running; booting again", "epoch", m.Epoch)
+			booted = o.pause(redialAfter) && o.boot()
+			continue
+		}
+		select {
+		case <-changed:
+		case <-o.ctx.Done():
+			return
+		}
+	}
+}
+
+// publish makes m the map that PGs act on.
+func (o *OSD) publish(w *worker, m *rados.Map) {
+	old := o.view.Swap(&view{m: m, next: make(chan struct{})})
+	close(old.next)
+	o.peers.prune(m)
+	for i := range m.Pools {
+		pool := &m.Pools[i]
+		for n := range pool.PGs() {
+			if id := pool.PG(n); m.Primary(id) == o.conf.ID {
+				o.group(id)
+			}
+		}
+	}
+	for _, g := range o.groups.all(nil) {
+		if w.enter(g) {
+			w.leave(g)
+		}
+		if removed(m, g.pg.ID().Pool) {
+			o.destroy(g)
+		}
+	}
+	w.flush()
+	signal(o.changed)
+}
+
+// batch gathers the PGs' requests while the one before is on its way. A PG has
+// at most one of a kind for each ballot.
+type batch[T pg.Begin | pg.Proposal] struct {
+	mu    sync.Mutex
+	items []T
+	ready chan struct{}
+}
+
+func (b *batch[T]) add(items []T) {
+	if len(items) > 0 {
+		b.mu.Lock()
+		b.items = append(b.items, items...)
+		b.mu.Unlock()
+		signal(b.ready)
+	}
+}
+
+// take returns nil once ctx has ended.
+func (b *batch[T]) take(ctx context.Context) (items []T) {
+	for len(items) == 0 {
+		select {
+		case <-b.ready:
+		case <-ctx.Done():
+			return nil
+		}
+		b.mu.Lock()
+		items, b.items = b.items, nil
+		b.mu.Unlock()
+	}
+	return items
+}
+
+func (o *OSD) sendBegins() {
+	w := worker{o: o}
+	for items := o.begins.take(o.ctx); items != nil; items = o.begins.take(o.ctx) {
+		var req monproto.Begin
+		var reply monproto.BeginReply
+		for _, b := range items {
+			req.PGs = append(req.PGs, b.PG)
+		}
+		if !o.insist("give ballots", func() (err error) { reply, err = o.mon.Begin(o.ctx, req); return err }) {
+			return
+		}
+		for i, id := range req.PGs {
+			if g := o.groups.get(id); g != nil && w.enter(g) {
+				g.pg.Begun(&w.step, reply.Epoch, reply.PGs[i])
+				w.leave(g)
+			}
+		}
+		w.flush()
+	}
+}
+
+func (o *OSD) sendProposals() {
+	w := worker{o: o}
+	for items := o.proposals.take(o.ctx); items != nil; items = o.proposals.take(o.ctx) {
+		var req monproto.Activate
+		var reply monproto.ActivateReply
+		for _, p := range items {
+			req.PGs = append(req.PGs, monproto.Proposal(p))
+		}
+		if !o.insist("activate PGs", func() (err error) { reply, err = o.mon.Activate(o.ctx, req); return err }) {
+			return
+		}
+		for i, p := range req.PGs {
+			if g := o.groups.get(p.PG); g != nil && w.enter(g) {
+				g.pg.Activated(&w.step, p.Record.Ballot, reply.Codes[i])
+				w.leave(g)
+			}
+		}
+		w.flush()
+	}
+}
+
+const (
+	reportEvery = time.Second
+	// reportLull lets a burst of changes share one report.
+	reportLull = 10 * time.Millisecond
+)
+
+func (o *OSD) sendReports() {
+	ticker := time.NewTicker(reportEvery)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-o.ctx.Done():
+			return
+		case <-ticker.C:
+		case <-o.changed:
+			o.pause(reportLull)
+		}
+		if m := o.view.Load().m; m != nil {
+			ctx, cancel := context.WithTimeout(o.ctx, 2*reportEvery)
+			_ = o.mon.Report(ctx, o.report(m)) // The next one takes its place.
+			cancel()
+		}
+	}
+}
+
+func (o *OSD) report(m *rados.Map) monproto.Report {
+	r := monproto.Report{Epoch: m.Epoch}
+	r.Size, r.Used = o.store.Space()
+	for _, g := range o.groups.all(nil) {
+		g.mu.Lock()
+		if report, leads := g.pg.Report(); leads {
+			r.PGs = append(r.PGs, report)
+		}
+		g.mu.Unlock()
+	}
+	return r
+}

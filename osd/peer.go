@@ -1,0 +1,139 @@
+package osd
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/shoal-storage/shoal/internal/buf"
+	"github.com/shoal-storage/shoal/internal/osdproto"
+	"github.com/shoal-storage/shoal/internal/pg"
+	"github.com/shoal-storage/shoal/internal/wire"
+	"github.com/shoal-storage/shoal/rados"
+)
+
+// The frames between OSDs.
+const (
+	messageFrame = osdproto.FirstPeerFrame     // The head is a PG's message.
+	longFrame    = osdproto.FirstPeerFrame + 1 // The data is one that has no data of its own.
+)
+
+const (
+	longMessage = 1 << 20
+	// maxCopies bounds the pages that one PG has on their way to other copies.
+	maxCopies = 8
+)
+
+// peerConn reads one connection to or from another OSD.
+type peerConn struct {
+	worker
+	link    *link
+	dialled bool
+}
+
+func (o *OSD) acceptPeer(c *wire.Conn, id rados.OSDID) (wire.Handler, error) {
+	if c.Lane() > dataLane || id == o.conf.ID {
+		return nil, rados.Errorf(rados.Invalid, "osd.%d takes no connection from osd.%d on lane %d", o.conf.ID, id, c.Lane())
+	}
+	l := o.peers.link(o, id, c.Lane())
+	l.inbound.Store(c)
+	return &peerConn{worker: worker{o: o, back: c, backTo: id}, link: l}, nil
+}
+
+// Admit holds back only entries and copies. Acks and control messages are what
+// frees memory, so they never wait.
+func (p *peerConn) Admit(c *wire.Conn, typ uint8, size int) error {
+	if typ != messageFrame && typ != longFrame {
+		return fmt.Errorf("%w: type %d from an OSD", wire.ErrBadFrame, typ)
+	}
+	if p.dialled || p.link.lane != dataLane {
+		return nil
+	}
+	if size > maxScratch {
+		p.flush()
+	}
+	return p.o.store.WaitRoom(c.Context())
+}
+
+func (p *peerConn) Frame(_ *wire.Conn, f wire.Frame) error {
+	defer f.Data.Release()
+	head, data := f.Head, f.Data
+	if f.Type == longFrame {
+		head, data = f.Data.B, buf.Buf{}
+	}
+	id, m, err := pg.Decode(head, data)
+	if err != nil {
+		return fmt.Errorf("%w: %w", wire.ErrBadFrame, err)
+	}
+	if g := p.o.group(id); g != nil && p.enter(g) {
+		g.pg.Receive(&p.step, p.link.id, m)
+		p.leave(g)
+	}
+	return nil
+}
+
+func (p *peerConn) Idle(*wire.Conn) { p.flush() }
+
+func (p *peerConn) Closed(c *wire.Conn, err error) {
+	p.flush()
+	p.o.logClosed(c, err)
+	p.link.inbound.CompareAndSwap(c, nil)
+}
+
+// sendToPeer queues a message that is encoded in w.head.
+func (w *worker) sendToPeer(g *group, s *pg.Send) {
+	o := w.o
+	f := wire.Frame{Type: messageFrame, Head: w.head, Data: s.Data}
+	if len(s.Parts) > 0 {
+		o.sendCopy(g, s.To, slices.Clone(w.head), s.Parts)
+		return
+	}
+	if len(f.Head) > longMessage && len(f.Data.B) == 0 {
+		f = wire.Frame{Type: longFrame, Data: buf.Copy(w.head)}
+		defer f.Data.Release()
+	}
+	var c *wire.Conn
+	_, isAck := s.Msg.(*pg.Ack)
+	switch {
+	case pg.Bulky(s.Msg):
+		c = o.peers.link(o, s.To, dataLane).send(f)
+	case w.back != nil && w.backTo == s.To:
+		c = offer(w.back, f)
+	case isAck:
+		// Nothing else flows this way on the connection that brought the entries,
+		// and TCP's own acknowledgements ride along.
+		c = offer(o.peers.link(o, s.To, dataLane).inbound.Load(), f)
+	}
+	if c == nil && !pg.Bulky(s.Msg) {
+		c = o.peers.link(o, s.To, controlLane).send(f)
+	}
+	if c != nil {
+		w.touch(c)
+	}
+}
+
+// sendCopy reads a page for a copy that is catching up, and sends it. If that
+// fails, the copy asks again.
+func (o *OSD) sendCopy(g *group, to rados.OSDID, head []byte, parts pg.Parts) {
+	task := func() {
+		defer g.copying.Add(-1)
+		size := parts.Len() + int64(len(head))
+		if o.copies.take(o.ctx, size) != nil {
+			parts.Release()
+			return
+		}
+		defer o.copies.give(size)
+		data, err := fill(parts)
+		defer data.Release()
+		if err != nil {
+			o.log.Error("cannot read what another copy lacks", "pg", g.pg.ID().String(), "peer", to, "cause", err)
+			return
+		}
+		if c := o.peers.link(o, to, dataLane).send(wire.Frame{Type: messageFrame, Head: head, Data: data}); c != nil {
+			drain(o.ctx, c)
+		}
+	}
+	if g.copying.Add(1) > maxCopies || !o.tasks.start(task) {
+		g.copying.Add(-1)
+		parts.Release()
+	}
+}
