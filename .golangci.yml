@@ -43,6 +43,10 @@ linters:
       # A deferred Close releases a resource. A Close that commits data is not deferred.
       - linters: [errcheck]
         source: '^\s*defer .*\.Close\(\)'
+      # The interface that it implements describes its methods.
+      - linters: [revive]
+        path: internal/object/memdisk/
+        text: 'exported method Disk\.'
       - linters: [errcheck]
         path: _test\.go
         text: 'Close` is not checked'

@@ -28,7 +28,7 @@ type OSD struct {
 
 	c       *Cluster
 	disks   []*memdisk.Disk
-	rate    time.Duration // Of its clock, in thousandths.
+	rate    int64 // Of its clock, in thousandths.
 	offset  time.Duration
 	scratch pg.Step
 
@@ -52,7 +52,7 @@ type OSD struct {
 func (c *Cluster) newOSD() *OSD {
 	o := &OSD{
 		ID: rados.OSDID(len(c.OSDs)), Journal: memdisk.NewJournal(), c: c,
-		rate: 960 + time.Duration(c.rand.IntN(80)), offset: c.upTo(time.Hour),
+		rate: 960 + c.rand.Int64N(80), offset: c.upTo(time.Hour),
 	}
 	c.OSDs = append(c.OSDs, o)
 	return o
@@ -85,7 +85,7 @@ func (o *OSD) Report(index int) monproto.PGReport {
 	return r
 }
 
-func (o *OSD) now() pg.Time { return o.offset + o.c.now/1000*o.rate }
+func (o *OSD) now() pg.Time { return o.offset + time.Duration(int64(o.c.now)/1000*o.rate) }
 
 func (o *OSD) bootRequest() monproto.Boot {
 	o.nonce++

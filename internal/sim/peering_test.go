@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/shoal-storage/shoal/internal/object"
 	"github.com/shoal-storage/shoal/internal/osdproto"
 	"github.com/shoal-storage/shoal/internal/pg"
 	"github.com/shoal-storage/shoal/rados"
@@ -278,5 +279,21 @@ func TestIdlePGSendsNothing(t *testing.T) {
 	s.Run(time.Minute)
 	if len(sent.msgs) > 0 {
 		t.Fatalf("%d messages, the first a %T", len(sent.msgs), sent.msgs[0])
+	}
+}
+
+func TestSilentClientIsForgottenOnlyLongAfterwards(t *testing.T) {
+	s := newStage(t, rados.AckQuorum, nil)
+	s.do("x", Put("1"))
+	s.client = s.NewClient()
+	for _, want := range []int{2, 1} {
+		// Time that passes at once, as in a suspend.
+		for _, o := range s.OSDs {
+			o.offset += object.ForgetAfter + time.Minute
+		}
+		s.do("x", Put("2"))
+		if got := len(s.a.Disk(0).Results()); got != want {
+			t.Fatalf("%d clients are remembered, want %d", got, want)
+		}
 	}
 }
