@@ -144,11 +144,17 @@ func (s *Store) merge(tasks []mergeTask) error {
 		return err
 	}
 	for _, m := range all {
-		m.pg.mu.Lock()
-		m.pg.merged = nil
-		m.pg.mu.Unlock()
+		m.pg.forgetMerged()
 	}
 	return nil
+}
+
+func (p *pg) forgetMerged() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.store.isDurable(p.lastMerge) {
+		p.merged = nil
+	}
 }
 
 // load needs the PG's lock.
@@ -215,7 +221,7 @@ func (m *merging) commit() object.Ticket {
 	if err != nil {
 		return 0
 	}
-	if p.merged == nil {
+	if p.lastMerge = t; p.merged == nil {
 		p.merged = map[uint64][]byte{}
 	}
 	c := cursor{payload: r.data}

@@ -30,9 +30,7 @@ func Open(opts Options) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	if !dev.Direct() {
-		s.opts.Logger.Info("direct I/O is not available; using the page cache", "device", opts.Device)
-	}
+	s.opts.Logger.Debug("opened the store", "device", opts.Device, "records", s.replayed, "direct", dev.Direct())
 	return s, nil
 }
 

@@ -40,6 +40,7 @@ type pg struct {
 	copied    map[object.Key]object.Ticket // Copies that may not be durable.
 	lastCopy  object.Ticket
 	merged    map[uint64][]byte // By address: merged blocks that may not be on the device.
+	lastMerge object.Ticket
 	purgeFrom object.Key
 
 	// Reused between calls.

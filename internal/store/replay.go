@@ -49,7 +49,7 @@ func (s *Store) replay(from root) error {
 	if err := s.writer.Commit(&journal.Group{}, nil); err != nil {
 		return err
 	}
-	s.last = object.Ticket(head.Records)
+	s.last, s.replayed = object.Ticket(head.Records), object.Ticket(head.Records)
 	s.durable.Store(head.Records)
 	// Until this checkpoint, the blocks of spilled records look free and are not.
 	return s.commitCheckpoint(s.gather(), s.writer.Head())

@@ -75,6 +75,8 @@ type Store struct {
 	cache  *blockcache.Cache
 	room   indexRoom
 	lastID atomic.Uint64
+	// replayed is the last ticket that survived the previous run.
+	replayed object.Ticket
 
 	pgMu sync.Mutex
 	pgs  map[rados.PGID]*pg

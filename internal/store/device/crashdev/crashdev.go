@@ -139,6 +139,20 @@ func (d *Device) Flush() error {
 // Close implements device.Device. The content stays.
 func (d *Device) Close() error { return nil }
 
+// Unflushed is the number of bytes written since the last flush.
+func (d *Device) Unflushed() int {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return len(d.unflushed) * device.BlockSize
+}
+
+// Durable reports whether the block at off durably holds anything but zeros.
+func (d *Device) Durable(off int64) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return slices.ContainsFunc(d.durable[off/device.BlockSize], func(b byte) bool { return b != 0 })
+}
+
 // Rot flips a bit of the durable byte at off.
 func (d *Device) Rot(off int64) {
 	d.mu.Lock()
