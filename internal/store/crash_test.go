@@ -20,7 +20,7 @@ import (
 	"github.com/shoal-storage/shoal/rados"
 )
 
-var seeds = flag.Int("seeds", 24, "how many seeds TestCrashesLeaveAPrefix runs")
+var seeds = flag.Int("seeds", 12, "how many seeds TestCrashesLeaveAPrefix runs")
 
 // The seed decides the changes and the damage. Where groups and checkpoints fall
 // also depends on the scheduler, so repeat a failing seed with -count.

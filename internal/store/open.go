@@ -119,7 +119,8 @@ func (s *Store) openIndex(files vfs.FS) (root, error) {
 	var err error
 	s.index, err = index.Open(index.Options{
 		FS: files, Dir: dir, BlockCache: s.budget.indexCache, RowCache: s.budget.rowCache,
-		Cached: string([]byte{rowObject, rowShard}), Logger: s.opts.Logger, Fail: s.fail,
+		Cached: string([]byte{rowObject, rowShard}), Filter: s.budget.filter, Filtered: rowObject,
+		Logger: s.opts.Logger, Fail: s.fail,
 	})
 	if errors.Is(err, index.ErrMissing) {
 		return root{}, missing

@@ -53,15 +53,18 @@ var ErrClosed = errors.New("the store is closed")
 // budget divides the memory. The shares add up to about half, because the
 // collector lets the heap grow to twice what is live.
 type budget struct {
-	dataCache, rowCache, indexCache int64
-	unwritten                       int64 // Data that waits for the committer.
-	dirty                           int64 // Index changes in one checkpoint.
-	fragments                       int64 // Fragments that wait to be merged.
+	dataCache, rowCache, indexCache, filter int64
+	unwritten                               int64 // Data that waits for the committer.
+	dirty                                   int64 // Index changes in one checkpoint.
+	fragments                               int64 // Fragments that wait to be merged.
 }
 
 func divide(memory int64) budget {
 	m := max(cmp.Or(memory, 512<<20), 1<<20)
-	return budget{dataCache: m / 6, rowCache: m / 24, indexCache: m / 16, unwritten: m / 16, dirty: m / 64, fragments: m / 128}
+	return budget{
+		dataCache: m / 6, rowCache: m / 24, indexCache: m / 16, filter: m / 128,
+		unwritten: m / 16, dirty: m / 64, fragments: m / 128,
+	}
 }
 
 // Store is an open store. It is safe for concurrent use.

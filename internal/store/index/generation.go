@@ -37,7 +37,7 @@ func (d *DB) Commit(g *Generation) error {
 			if err := d.pace(db); err != nil {
 				return err
 			}
-			if err := g.apply(db); err != nil {
+			if err := d.known.around(d, func() error { return g.apply(db, &d.known) }); err != nil {
 				return err
 			}
 			flushed, err := db.AsyncFlush()
@@ -70,13 +70,14 @@ func (d *DB) pace(db *pebble.DB) error {
 	return nil
 }
 
-func (g *Generation) apply(db *pebble.DB) (err error) {
+func (g *Generation) apply(db *pebble.DB, known *presence) (err error) {
 	b := db.NewBatchWithSize(int(g.bytes.Load()))
 	defer b.Close()
 	put := func(r row) bool {
 		if value := r.value(); value == nil {
 			err = b.Delete(r.key(), nil)
 		} else {
+			known.note(r.key())
 			err = b.Set(r.key(), value, nil)
 		}
 		return err == nil

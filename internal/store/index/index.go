@@ -31,7 +31,11 @@ type Options struct {
 	// Cached has the first bytes of the keys that the row cache keeps. No
 	// DeleteRange may cover such a key.
 	Cached string
-	Logger *slog.Logger
+	// Filter is the size in bytes of a filter that finds out quickly that a key
+	// which starts with the byte Filtered is absent.
+	Filter   int64
+	Filtered byte
+	Logger   *slog.Logger
 	// Fail hears of every error, on any goroutine, and must not block. A lookup
 	// that fails finds nothing.
 	Fail func(error)
@@ -47,6 +51,7 @@ type DB struct {
 	opts   Options
 	cached [256]bool
 	rows   *rowCache
+	known  presence
 
 	failOnce, wedgeOnce sync.Once
 	failure             error
@@ -98,6 +103,10 @@ func Open(opts Options) (*DB, error) {
 	if err != nil {
 		return nil, err
 	}
+	d.known.mu.Lock()
+	defer d.known.mu.Unlock()
+	d.known.kind, d.known.words = opts.Filtered, int(opts.Filter/8)
+	d.known.rebuild(d)
 	return d, nil
 }
 
@@ -147,6 +156,8 @@ func (l logger) Fatalf(format string, args ...any) {
 // Close drops every Generation that was not committed. Later lookups find nothing.
 func (d *DB) Close() error {
 	return d.unlessWedged(func() error {
+		d.known.stopping.Store(true)
+		d.known.builds.Wait()
 		d.closing.Lock()
 		defer d.closing.Unlock()
 		db := d.pebble
@@ -170,6 +181,9 @@ func (d *DB) use(call func(*pebble.DB) error) error {
 
 // Get returns a committed row, or nil.
 func (d *DB) Get(key []byte) (value []byte) {
+	if d.known.rulesOut(key) {
+		return nil
+	}
 	_ = d.use(func(db *pebble.DB) error { // Fail hears of it.
 		v, closer, err := db.Get(key)
 		if err == pebble.ErrNotFound {

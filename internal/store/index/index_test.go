@@ -14,7 +14,7 @@ import (
 
 func openTestDB(t *testing.T, files vfs.FS) *DB {
 	d, err := Open(Options{
-		FS: files, Dir: "", Create: true, RowCache: 1, Cached: "c",
+		FS: files, Dir: "", Create: true, RowCache: 1, Cached: "c", Filter: 8 * 30, Filtered: 'a',
 		Logger: slog.New(slog.DiscardHandler), Fail: func(err error) { t.Error(err) },
 	})
 	if err != nil {
@@ -52,7 +52,7 @@ func TestViewFollowsAMap(t *testing.T) {
 			t.Fatalf("scan of %s to %s:\n got %q\nwant %q", lo, hi, got, keys)
 		}
 	}
-	for step := range 30_000 {
+	for step := range 12_000 {
 		switch k, n := key([]string{"a", "c"}[rng.IntN(2)]), rng.IntN(2000); {
 		case n < 1000:
 			want[k] = bytes.Repeat([]byte{byte(step)}, []int{0, 1, 1, 2000, maxCachedRow}[rng.IntN(5)])

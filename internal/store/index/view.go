@@ -2,6 +2,7 @@ package index
 
 import (
 	"bytes"
+	"encoding/binary"
 	"slices"
 	"sync/atomic"
 
@@ -11,21 +12,39 @@ import (
 
 // row is a key and its value in one allocation. It never changes.
 type row struct {
+	// The key's first bytes, which settle most comparisons without a cache miss.
+	prefix  [2]uint64
 	b       []byte
 	keyLen  int32
 	deleted bool
 }
 
 // rowOverhead is about what a row costs in a tree and a batch, beyond its bytes.
-const rowOverhead = 64
+const rowOverhead = 80
 
 func newRow(key, value []byte) row {
 	b := make([]byte, len(key)+len(value))
 	copy(b[copy(b, key):], value)
-	return row{b, int32(len(key)), value == nil}
+	r := probe(key)
+	r.b, r.deleted = b, value == nil
+	return r
 }
 
-func probe(key []byte) row { return row{b: key, keyLen: int32(len(key))} }
+func probe(key []byte) row {
+	var p [16]byte
+	copy(p[:], key)
+	return row{prefix: [2]uint64{binary.BigEndian.Uint64(p[:]), binary.BigEndian.Uint64(p[8:])}, b: key, keyLen: int32(len(key))}
+}
+
+func (r row) less(o row) bool {
+	switch {
+	case r.prefix[0] != o.prefix[0]:
+		return r.prefix[0] < o.prefix[0]
+	case r.prefix[1] != o.prefix[1]:
+		return r.prefix[1] < o.prefix[1]
+	}
+	return bytes.Compare(r.key(), o.key()) < 0
+}
 
 func (r row) key() []byte { return r.b[:r.keyLen] }
 
@@ -110,7 +129,7 @@ func (v *View) top(size int) *changes {
 	g.bytes.Add(int64(size + rowOverhead))
 	if len(v.layers) == 0 || v.layers[0].generation != g {
 		l := &layer{generation: g}
-		l.changes.Store(&changes{rows: btree.NewG(16, func(a, b row) bool { return bytes.Compare(a.key(), b.key()) < 0 })})
+		l.changes.Store(&changes{rows: btree.NewG(16, row.less)})
 		v.layers = slices.Insert(slices.DeleteFunc(v.layers, func(l *layer) bool { return l.changes.Load() == nil }), 0, l)
 		g.mu.Lock()
 		g.layers = append(g.layers, l)
