@@ -90,8 +90,8 @@ type GuardError struct {
 }
 
 func (e *GuardError) Error() string {
-	g, why := e.guard, ""
-	switch g.Kind {
+	var why string
+	switch g := e.guard; g.Kind {
 	case osdproto.Exists:
 		why = "the object does not exist"
 	case osdproto.Absent:

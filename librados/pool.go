@@ -37,7 +37,7 @@ func InNamespace(namespace string) PoolOption {
 		if len(namespace) > rados.MaxNamespace {
 			return rados.Errorf(rados.TooLarge, "the namespace has %d bytes; the limit is 255 bytes", len(namespace))
 		}
-		if strings.HasPrefix(namespace, reserved) {
+		if strings.HasPrefix(namespace, osdproto.Reserved) {
 			return invalid("namespaces that start with a zero byte are reserved; choose another name")
 		}
 		p.namespace = namespace

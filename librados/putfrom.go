@@ -192,7 +192,7 @@ func fill(ctx context.Context, r io.Reader, b []byte) (n int, err error) {
 	const maxEmptyReads = 100
 	for empty := 0; n < len(b) && err == nil; {
 		if ctx.Err() != nil {
-			return n, osdclient.Interruption(ctx, "")
+			return n, osdclient.Interruption(ctx, "more input")
 		}
 		var got int
 		got, err = r.Read(b[n:])

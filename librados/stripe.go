@@ -18,9 +18,8 @@ import (
 // A striped object is a head without data, whose layout names immutable parts.
 // Parts and intents live in namespaces that InNamespace refuses.
 const (
-	reserved         = "\x00"
-	partsNamespace   = reserved + "parts"
-	intentsNamespace = reserved + "intents"
+	partsNamespace   = osdproto.Reserved + "parts"
+	intentsNamespace = osdproto.Reserved + "intents"
 )
 
 // parallelParts is how many parts one call moves at once.

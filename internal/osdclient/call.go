@@ -30,7 +30,7 @@ type call struct {
 	finished bool // Guarded by Client.mu until done has been signalled.
 	closed   bool
 
-	// Room for the steps of common ops, which the caller can thus keep on its stack.
+	// Room for the steps of common ops, so that op shares nothing with the caller.
 	guards  [2]osdproto.Guard
 	effects [4]object.Effect
 	queries [2]osdproto.Query
@@ -70,8 +70,7 @@ func (c *Client) Do(ctx context.Context, req *Request) (*osdproto.Reply, error) 
 	}
 
 	submitted := false
-	var touched [4]*link
-	c.flush(c.stepQueued(t, touched[:0], func(now time.Duration) {
+	c.flush(c.stepQueued(t, func(now time.Duration) {
 		submitted = true
 		c.machine.Submit(&k.op, now)
 	}))
@@ -106,17 +105,15 @@ func join(pieces [][]byte, size int) buf.Buf {
 // flush gets queued frames going. Callers that have just been answered are
 // likely to send again at once, so if there are any, they get their turn first,
 // and one socket write serves them all. A lone caller is never delayed.
-func (c *Client) flush(touched []*link) {
-	for _, l := range touched {
-		if l.flushDue.Load() {
-			continue
-		}
-		if c.resumed.Load() > 0 && l.flushDue.CompareAndSwap(false, true) {
-			runtime.Gosched()
-			l.flushDue.Store(false)
-		}
-		l.conn.Flush()
+func (c *Client) flush(l *link) {
+	if l == nil || l.flushDue.Load() {
+		return
 	}
+	if c.resumed.Load() > 0 && l.flushDue.CompareAndSwap(false, true) {
+		runtime.Gosched()
+		l.flushDue.Store(false)
+	}
+	l.conn.Flush()
 }
 
 // abandon takes back a call whose context has ended. It returns nil if the call

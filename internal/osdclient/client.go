@@ -130,37 +130,37 @@ func (c *Client) follow() {
 // step gives the machine an input, unless the client is closed, and carries out
 // the effects.
 func (c *Client) step(input func(now time.Duration)) {
-	var touched [4]*link
-	for _, l := range c.stepQueued(time.Now(), touched[:0], input) {
+	if l := c.stepQueued(time.Now(), input); l != nil {
 		l.conn.Flush()
 	}
 }
 
-// stepQueued is step without the flush: it adds the links that need one to touched.
+// stepQueued is step, except that it may return a link for the caller to flush.
 //
 // The newest map goes in first. So an op that is started after a monitor's
 // answer, such as a fence, carries that answer's epoch.
-func (c *Client) stepQueued(t time.Time, touched []*link, input func(now time.Duration)) []*link {
+func (c *Client) stepQueued(t time.Time, input func(now time.Duration)) (unflushed *link) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.closed {
-		return touched
+		return nil
 	}
 	now := c.clock.at(t)
 	if m := c.maps.Map(); m != c.machine.Map() {
 		c.machine.SetMap(m, now)
 		c.routes.Store(c.machine.Map())
-		touched = c.carryOut(touched)
+		unflushed = c.carryOut(nil)
 	}
 	input(now)
 	if at := c.machine.Deadline(); at < c.armed {
 		c.armed = at
 		c.timer.Reset(at - now)
 	}
-	return c.carryOut(touched)
+	return c.carryOut(unflushed)
 }
 
-func (c *Client) carryOut(touched []*link) []*link {
+// carryOut leaves the last link that has had a send unflushed, and returns it.
+func (c *Client) carryOut(unflushed *link) *link {
 	fx := c.machine.Take()
 	for _, osd := range fx.Hangup {
 		c.links[osd].hangUp()
@@ -172,16 +172,17 @@ func (c *Client) carryOut(touched []*link) []*link {
 	for _, s := range fx.Send {
 		l := c.links[s.To]
 		c.head = l.send(&s.Op.Op, c.head)
-		if len(touched) == 0 || touched[len(touched)-1] != l {
-			touched = append(touched, l)
+		if unflushed != nil && unflushed != l {
+			unflushed.conn.FlushSoon()
 		}
+		unflushed = l
 	}
 	for _, op := range fx.Done {
 		op.Owner.finished, op.Owner.closed = true, c.closed
 		c.resumed.Add(1)
 		op.Owner.done <- struct{}{}
 	}
-	return touched
+	return unflushed
 }
 
 // clock tells the time since start. It never goes back, and it counts a suspend,
