@@ -286,7 +286,7 @@ func TestReturningOSDCatchesUp(t *testing.T) {
 				servedByIt[name] = true
 			}
 		}
-		put("without-"+other, "new", 5000)
+		put("added-without-"+other, "new", 5000)
 		l.run("lab", "start", l.dir, other)
 		must(t, client.WaitSettled(l.ctx))
 	}

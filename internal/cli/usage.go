@@ -19,8 +19,6 @@ import (
 // usageError is a mistake in the command line.
 type usageError struct{ error }
 
-func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
-
 func usageLine(cmd *cobra.Command) string {
 	if cmd.HasSubCommands() {
 		return cmd.CommandPath() + " " + strings.Join(subcommands(cmd), "|") + " ..."
@@ -100,7 +98,7 @@ func operands(cmd *cobra.Command) []string { return strings.Fields(cmd.Use)[1:] 
 func argsOfUse(cmd *cobra.Command, args []string) error {
 	want := operands(cmd)
 	if n := len(args); n < len(want) && want[n][0] != '[' {
-		return fmt.Errorf("%s is missing", strings.TrimSuffix(want[n], "..."))
+		return fmt.Errorf("%s is missing", strings.TrimRight(want[n], ".|-"))
 	}
 	if n := len(want); len(args) > n && (n == 0 || !strings.HasSuffix(want[n-1], "...")) {
 		return fmt.Errorf("%q is one argument too many", args[n])

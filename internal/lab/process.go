@@ -93,7 +93,7 @@ func (p process) spawn(ctx context.Context) error {
 	defer log.Close()
 	fmt.Fprintln(log, startMark) // A full disk must not keep the daemon from starting.
 	cmd := exec.Command(p.lab.program, string(p.Kind), "run", p.dir)
-	cmd.Stderr = log
+	cmd.Dir, cmd.Stderr = p.lab.Dir, log
 	cmd.ExtraFiles = []*os.File{p.lab.inUse}
 	detach(cmd)
 	if err := cmd.Start(); err != nil {
