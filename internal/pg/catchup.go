@@ -131,7 +131,9 @@ func (p *PG) onPulled(s *Step, m *Pulled) {
 		return
 	}
 	pull := c.pull
-	if pull.Entries == 0 && m.At < p.applied || len(m.Pieces) > len(pull.Wants) {
+	// A source that has restarted may have fallen back behind its own offer.
+	stale := m.At < p.applied || c.offer != nil && m.At < c.offer.Applied.Seq
+	if pull.Entries == 0 && stale || len(m.Pieces) > len(pull.Wants) {
 		return
 	}
 	c.pull, c.retryAt = nil, 0

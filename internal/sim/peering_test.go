@@ -297,3 +297,31 @@ func TestSilentClientIsForgottenOnlyLongAfterwards(t *testing.T) {
 		}
 	}
 }
+
+func TestSourceThatFellBackBehindItsOfferLevelsNobody(t *testing.T) {
+	s := newStage(t, rados.AckQuorum, nil)
+	s.do("x", Put("1"))
+	s.Run(2 * time.Second)
+	s.Net.Cut(s.a.ID, s.c.ID)
+	s.do("x", Append("2"))
+	s.Run(100 * ms)
+
+	// a comes back without having applied the append, learns from b that it is
+	// committed, offers it to c as applied, and crashes before that is durable.
+	pulls := listen[*pg.Pull](s, false, nil)
+	s.a.Crash()
+	s.Net.Mend()
+	s.a.Restart()
+	pulls.await(1)
+	s.kill(s.a)
+	s.Mon.Away(time.Second)
+	s.a.Restart()
+	if s.a.Disk(0).State().Applied.Seq != 1 {
+		t.Fatal("the script missed its trap")
+	}
+	pulls.release()
+	s.Run(500 * ms)
+	if st := s.c.Disk(0).State(); st.Applied.Seq == 2 {
+		t.Fatalf("c has joined with\n%s", dump(s.c.Disk(0)))
+	}
+}
