@@ -117,7 +117,7 @@ func (p *pg) save(g *index.Generation) {
 	clear(p.changedClients)
 	var row []byte
 	if !p.blank() {
-		row = p.header.append(b[:0])
+		row = p.appendHeader(b[:0])
 	}
 	g.Put(pgKey(rowPG, p.id), row)
 	p.changed = false

@@ -122,7 +122,7 @@ func FuzzRecords(f *testing.F) {
 func FuzzRows(f *testing.F) {
 	h := header{log: history{closed: []object.Seq{5}, ballots: []object.Pos{{Seq: 1}}}, staged: map[object.Key]node{key("a"): sampleNode}}
 	for _, b := range [][]byte{
-		sampleLabel.encode()[:labelSize], root{salt: 1}.append(nil), sampleNode.append(nil), h.append(nil),
+		sampleLabel.encode()[:labelSize], root{salt: 1}.append(nil), sampleNode.append(nil), h.appendHeader(nil),
 		sampleEntry().appendRow(nil), appendObjectKey(nil, 1, key("a\x00")),
 	} {
 		f.Add(b)
@@ -131,7 +131,7 @@ func FuzzRows(f *testing.F) {
 		stable(t, b, decodeSuperblock, superblock.encode)
 		stable(t, b, decodeRoot, func(r root) []byte { return r.append(nil) })
 		stable(t, b, decodeNode, func(n node) []byte { return n.append(nil) })
-		stable(t, b, decodeHeader, func(h header) []byte { return h.append(nil) })
+		stable(t, b, decodeHeader, func(h header) []byte { return h.appendHeader(nil) })
 		stable(t, b, decodeEntryRow, func(e *entry) []byte { return e.appendRow(nil) })
 		if pool, k, err := parseObjectKey(b); err == nil && !bytes.Equal(appendObjectKey(nil, pool, k)[1:], b[1:]) {
 			t.Fatalf("%+v has two keys", k)

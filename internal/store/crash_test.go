@@ -14,6 +14,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/shoal-storage/shoal/internal/buf"
 	"github.com/shoal-storage/shoal/internal/object"
 	"github.com/shoal-storage/shoal/internal/object/memdisk"
 	"github.com/shoal-storage/shoal/internal/store/device/crashdev"
@@ -208,6 +209,11 @@ func (m *modelRun) step(p *modelPG) {
 	case n < 85:
 		c := m.copy(p.id, p.model, p.staged)
 		defer c.Data.Release()
+		if room := d.Room(); c.Mode == object.CopyWhole && room < 1<<20 && m.oneIn(2) {
+			// Taking all the room takes the blocks that were freed last.
+			c = &object.Copy{Key: c.Key, Mode: c.Mode, Info: c.Info, Data: buf.Buf{B: noise(m.rng.Uint64(), int(room))}}
+			c.Effects = []object.Effect{writeAt(0, c.Data.B)}
+		}
 		if m.both(p, func(d object.Disk) (object.Ticket, error) { return d.Copy(c, false) }) {
 			if delete(p.staged, c.Key); c.Mode == object.CopyFirst || c.Mode == object.CopyNext {
 				p.staged[c.Key] = true
@@ -300,7 +306,7 @@ func (m *modelRun) sameBytes(what string, data object.Data, want []byte) {
 func (m *modelRun) same(what string, got, want any) {
 	m.Helper()
 	if m.Err() == nil && !reflect.DeepEqual(got, want) {
-		m.Fatalf("%s:\n got %.600s\nwant %.600s", what, fmt.Sprintf("%+v", got), fmt.Sprintf("%+v", want))
+		m.Fatalf("%s:\n got %.600q\nwant %.600q", what, fmt.Sprintf("%+v", got), fmt.Sprintf("%+v", want))
 	}
 }
 

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"strings"
@@ -114,6 +115,28 @@ func TestIndexErrorFailsOnlyTheStore(t *testing.T) {
 			r.crash()
 			expect(t, r.Store, "a", noise(1, 5000))
 		})
+	}
+}
+
+func TestRottenIndexIsCorrupt(t *testing.T) {
+	r := newRig(t, 8<<20)
+	put(t, r.Store, "a", []byte("a tiny object"))
+	must(t, r.Check())
+	r.powerOff(r.dev.CrashKeeping(loseAll))
+	names, err := r.files.List(indexDir)
+	must(t, err)
+	for _, name := range names {
+		b, err := r.files.UnsafeGetFileDataBuffer(indexDir + "/" + name)
+		must(t, err)
+		if i := bytes.Index(b, []byte("a tiny object")); i >= 0 {
+			b[i]++
+		}
+	}
+	if err = r.tryBoot(); err == nil {
+		_, err = get(r.PG(wholePool), "a")
+	}
+	if !errors.Is(err, rados.Corrupt) {
+		t.Fatalf("got %v", err)
 	}
 }
 

@@ -52,7 +52,7 @@ func open(opts Options, files vfs.FS, dev device.Device) (*Store, error) {
 	s.cache = blockcache.New(s.budget.dataCache)
 	s.choresCtx, s.stopChores = context.WithCancel(context.Background())
 	s.room.files, s.room.dir = files, opts.IndexDir
-	s.commits.wake, s.commits.open, s.commits.timer = make(chan struct{}, 1), &batch{}, time.NewTimer(lazyDelay)
+	s.commits.wake, s.open, s.timer = make(chan struct{}, 1), &batch{}, time.NewTimer(lazyDelay)
 	s.checkpoints.wake = make(chan struct{}, 1)
 	s.merges.wake, s.merges.queued = make(chan struct{}, 1), map[mergeTask]int{}
 	if err := s.start(files); err != nil {

@@ -98,7 +98,7 @@ const (
 	knownHeaderFlags = 1
 )
 
-func (h *header) append(b []byte) []byte {
+func (h *header) appendHeader(b []byte) []byte {
 	flags := 0
 	if h.purging {
 		flags |= headerPurging

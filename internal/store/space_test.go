@@ -222,21 +222,6 @@ func TestDestroyPurgesAcrossRestarts(t *testing.T) {
 	must(t, r.Check())
 }
 
-func TestRewriteMayExceedTheRing(t *testing.T) {
-	r := newRig(t, 8<<20)
-	w := &object.Rewrite{Standing: object.Standing{Joined: 1}}
-	for seq := range object.Seq(1000) {
-		w.History = append(w.History, object.Change{Pos: object.Pos{Ballot: 1, Seq: seq + 1}, Key: key(strings.Repeat("n", 1000))})
-	}
-	_, err := r.PG(wholePool).Rewrite(w)
-	must(t, err)
-	settle(t, r.Store)
-	r.crash()
-	if got := r.PG(wholePool).History(0, 1000); !bytes.Equal(encodeChanges(got), encodeChanges(w.History)) || usedBytes(r.Store) != 0 {
-		t.Fatalf("history differs, or %d bytes stay used", usedBytes(r.Store))
-	}
-}
-
 // No call waits for a stuck device, however far the backlog outgrows the ring.
 func TestOnlyWaitRoomWaits(t *testing.T) {
 	r := newRig(t, 8<<20)

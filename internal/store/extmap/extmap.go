@@ -18,9 +18,10 @@ import (
 const (
 	blockSize = device.BlockSize
 
-	// Blocks is the number of blocks in a shard, and Size its length in bytes.
+	// Blocks is the number of blocks in a shard.
 	Blocks = 64
-	Size   = Blocks * blockSize
+	// Size is a shard's length in bytes.
+	Size = Blocks * blockSize
 
 	// Tiny is the most bytes of one block that are not worth a block of their own.
 	Tiny = 1024

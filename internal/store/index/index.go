@@ -19,6 +19,8 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/bloom"
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/shoal-storage/shoal/rados"
 )
 
 // Options describes an index.
@@ -101,7 +103,7 @@ func Open(opts Options) (*DB, error) {
 		return err
 	})
 	if err != nil {
-		return nil, err
+		return nil, classify(err)
 	}
 	d.known.mu.Lock()
 	defer d.known.mu.Unlock()
@@ -110,9 +112,17 @@ func Open(opts Options) (*DB, error) {
 	return d, nil
 }
 
+// classify makes damage to Pebble's files match rados.Corrupt.
+func classify(err error) error {
+	if pebble.IsCorruptionError(err) {
+		return fmt.Errorf("%w: %w", rados.Corrupt, err)
+	}
+	return err
+}
+
 func (d *DB) fail(err error) {
 	d.failOnce.Do(func() {
-		d.failure = fmt.Errorf("index %s: %w", d.opts.Dir, err)
+		d.failure = fmt.Errorf("index %s: %w", d.opts.Dir, classify(err))
 		d.opts.Fail(d.failure)
 		close(d.failed)
 	})
