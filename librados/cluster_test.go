@@ -197,6 +197,13 @@ func all[T any](e *env, seq iter.Seq2[T, error]) (items []T) {
 	return items
 }
 
+func shorter(full, short int) int {
+	if testing.Short() {
+		return short
+	}
+	return full
+}
+
 // errOf drops the result of a call.
 func errOf[T any](_ T, err error) error { return err }
 

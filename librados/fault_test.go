@@ -22,7 +22,7 @@ import (
 )
 
 func TestAppendsRunOnceWhileOSDsRestart(t *testing.T) {
-	for _, mode := range []rados.WireMode{rados.WireSecure, rados.WireCRC} {
+	for _, mode := range []rados.WireMode{rados.WireCRC, rados.WireSecure}[:shorter(2, 1)] {
 		t.Run(string(mode), func(t *testing.T) {
 			e := envOn(t, ownCluster(t, embedded.Wire(mode)))
 			const writers, objects = 16, 8
@@ -80,7 +80,7 @@ func TestDataPathNeedsNoMonitor(t *testing.T) {
 	e.ok(e.cluster.StopMonitor(0))
 	p, err := e.client.Pool(e.ctx, e.pool.Name())
 	e.ok(err)
-	for i := range uint64(20) {
+	for i := range uint64(shorter(20, 5)) {
 		name, data := fmt.Sprint("new", i), random(i, int(i)*part)
 		e.stream(name, data)
 		e.stream(name, data)

@@ -80,7 +80,7 @@ func TestStripingAgainstAModel(t *testing.T) {
 	model := map[string][]byte{}
 	striped := map[string]bool{}
 	sizes := []int{0, 1, part - 1, part, part + 1, 2 * part, 2*part + 1, 7*part - 1, 19*part + 7}
-	for step := range uint64(120) {
+	for step := range uint64(shorter(120, 30)) {
 		name, data := fmt.Sprint("o", rng.IntN(3)), random(step, sizes[rng.IntN(len(sizes))])
 		old, exists := model[name]
 		switch action := rng.IntN(8); {
@@ -297,7 +297,7 @@ func TestRacingWritersReadersAndCollectors(t *testing.T) {
 	for w := range byte(3) {
 		p := e.other(smallParts).pool
 		writers.Go(func() error {
-			for i := range byte(15) {
+			for i := range byte(shorter(15, 6)) {
 				if _, err := p.PutFrom(e.ctx, "x", bytes.NewReader(versionOf(w*50+i))); err != nil {
 					return err
 				}
