@@ -17,6 +17,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/shoal-storage/shoal/internal/pg"
 	"github.com/shoal-storage/shoal/librados"
 )
 
@@ -265,8 +266,14 @@ func TestReturningOSDCatchesUp(t *testing.T) {
 			must(t, pool.SetOmap(l.ctx, name, map[string][]byte{"key": []byte(name)}))
 		}
 	}
-	l.run("lab", "start", l.dir, "osd.2")
+	start := l.command("lab", "start", l.dir, "osd.2")
+	start.Env = append(start.Env, "SHOAL_DEBUG=1")
+	l.start(start)
+	l.exits(start, 0, "")
 	must(t, client.WaitSettled(l.ctx))
+	if log := l.log("osd.2"); !strings.Contains(log, string(pg.Learning)) || strings.Contains(log, string(pg.Backfilling)) {
+		t.Error("osd.2 did not catch up from the log alone")
+	}
 
 	// Only a primary is read, so each of the others leaves in turn.
 	servedByIt := make(map[string]bool)

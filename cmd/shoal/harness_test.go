@@ -200,6 +200,13 @@ func (l *testLab) pid(daemon string) int {
 	return pid
 }
 
+func (l *testLab) log(daemon string) string {
+	l.t.Helper()
+	text, err := os.ReadFile(filepath.Join(l.dir, "log", daemon+".log"))
+	must(l.t, err)
+	return string(text)
+}
+
 // signal sends a signal to daemons, as close together as it can.
 func (l *testLab) signal(sig syscall.Signal, daemons ...string) {
 	l.t.Helper()

@@ -72,7 +72,7 @@ func TestFailedGetLeavesTheFile(t *testing.T) {
 	l := newLab(t)
 	l.run("lab", "up", l.dir, "--mons", "1", "--osds", "2", "--osd-size", "256M")
 	l.run("pool", "create", "p", "--size", "1", "--pgs", "64")
-	l.feed(stream("o", 128<<20), "put", "p/o", "-")
+	l.feed(stream("o", 96<<20), "put", "p/o", "-")
 	_, pool := l.connect("p")
 	at, err := pool.Locate("o")
 	must(t, err)

@@ -83,10 +83,7 @@ func TestLabStartsADaemonThatIsStillDying(t *testing.T) {
 		old := l.pid("osd.0")
 		l.signal(sig, "osd.0")
 		if sig == syscall.SIGTERM {
-			eventually(t, "the signal to arrive", func() bool {
-				log, _ := os.ReadFile(filepath.Join(l.dir, "log", "osd.0.log"))
-				return strings.Contains(string(log), "closing on a signal")
-			})
+			eventually(t, "the signal to arrive", func() bool { return strings.Contains(l.log("osd.0"), "closing on a signal") })
 		}
 		l.run("lab", "start", l.dir, "osd.0")
 		if now := l.pid("osd.0"); now == old || !running(now) {
