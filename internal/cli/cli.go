@@ -147,7 +147,7 @@ func advise(err error) error {
 	case errors.Is(err, librados.ErrNoPool):
 		next = `"shoal pool ls" lists the pools, and "shoal pool create" makes one.`
 	case errors.Is(err, librados.ErrNoSpace):
-		next = `Remove objects or add an OSD; "shoal status" shows how full each is.`
+		next = `"shoal status" shows how full each OSD is.`
 	case errors.Is(err, librados.ErrChanged):
 		next = "Run the command again to read its new content."
 	case stalled:
