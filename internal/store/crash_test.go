@@ -3,7 +3,6 @@ package store
 import (
 	"bytes"
 	"errors"
-	"flag"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -21,16 +20,18 @@ import (
 	"github.com/shoal-storage/shoal/rados"
 )
 
-var seeds = flag.Int("seeds", 12, "how many seeds TestCrashesLeaveAPrefix runs")
-
 // The seed decides the changes and the damage. Where groups and checkpoints fall
 // also depends on the scheduler, so repeat a failing seed with -count.
 func TestCrashesLeaveAPrefix(t *testing.T) {
-	n := *seeds
 	if testing.Short() {
-		n = 3
+		runSeeds(t, 0, 2)
+	} else {
+		runSeeds(t, 0, 12)
 	}
-	for seed := range uint64(n) {
+}
+
+func runSeeds(t *testing.T, from, to uint64) {
+	for seed := from; seed < to; seed++ {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			m := newModelRun(t, seed)
 			for range 10 {

@@ -3,6 +3,7 @@ package store
 import (
 	"encoding/binary"
 	"math/bits"
+	"strings"
 
 	"github.com/shoal-storage/shoal/internal/codec"
 	"github.com/shoal-storage/shoal/internal/object"
@@ -79,12 +80,10 @@ func objectsEnd(id rados.PGID) []byte {
 
 // appendText ends s with 00 01, and writes a zero byte in it as 00 ff.
 func appendText(b []byte, s string) []byte {
-	for i := range len(s) {
-		if b = append(b, s[i]); s[i] == 0 {
-			b = append(b, 0xff)
-		}
+	for i := strings.IndexByte(s, 0); i >= 0; i = strings.IndexByte(s, 0) {
+		b, s = append(append(b, s[:i+1]...), 0xff), s[i+1:]
 	}
-	return append(b, 0, 1)
+	return append(append(b, s...), 0, 1)
 }
 
 func parseText(b []byte) (s string, rest []byte, ok bool) {

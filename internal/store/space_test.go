@@ -104,10 +104,11 @@ func TestHeldReadKeepsOnlyItsOwnBlocks(t *testing.T) {
 	change(t, r.Store, "held", nil, object.Effect{Kind: object.Remove})
 	size := int(d.Room()/2/blockSize-3) * blockSize
 	for i := range uint64(10) {
-		put(t, r.Store, "churn", noise(i+1, size))
+		want := noise(i+1, size)
+		put(t, r.Store, "churn", want)
 		// Reading through the cache shows if reuse leaves stale blocks in it.
 		for off := int64(0); off < int64(size); off += blockSize {
-			if got, err := fill(d.Read(key("churn"), object.Range{Off: off, Len: blockSize}), blockSize); err != nil || !bytes.Equal(got, noise(i+1, size)[off:off+blockSize]) {
+			if got, err := fill(d.Read(key("churn"), object.Range{Off: off, Len: blockSize}), blockSize); err != nil || !bytes.Equal(got, want[off:off+blockSize]) {
 				t.Fatalf("round %d differs at %d: %v", i, off, err)
 			}
 		}

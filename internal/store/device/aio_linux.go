@@ -221,7 +221,7 @@ func (a *aioReader) close() error {
 	return errors.Join(err, a.ctx.destroy())
 }
 
-// aioWriter has scattered writes under way together, and waits for them all.
+// aioWriter has several writes under way together, and waits for them all.
 type aioWriter struct {
 	file    *File
 	ctx     aioContext

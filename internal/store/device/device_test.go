@@ -50,7 +50,7 @@ func TestReadsSeeWrites(t *testing.T) {
 		for i := 1500; i < testBlocks; i += 2 {
 			writes = append(writes, Write{int64(i) * BlockSize, blocks[i : i+2]})
 		}
-		if err := errors.Join(d.Write(writes[:200]), d.Write(writes[200:202]), d.Write(writes[202:]), d.Flush()); err != nil {
+		if err := errors.Join(d.Write(writes[:200]), d.Write(writes[200:201]), d.Write(writes[201:]), d.Flush()); err != nil {
 			t.Fatal(err)
 		}
 		got := buf.Aligned(len(want))

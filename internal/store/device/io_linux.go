@@ -13,10 +13,6 @@ import (
 // maxVector is the kernel's limit on the buffers of one vectored write.
 const maxVector = 1024
 
-// A group's data is normally one run and its journal blocks another, and for so
-// few pwritev is cheaper than AIO. A fragmented disk scatters them.
-const maxSerialWrites = 3
-
 // fastPath holds what only some kernels and file systems offer.
 type fastPath struct {
 	direct bool
@@ -73,9 +69,10 @@ func (d *File) StartRead(r Read) {
 	r.Done(d.ReadAt(r.Buf, r.Off))
 }
 
-// Write performs writes.
+// Write performs writes. A group's data is normally one vector and its journal
+// blocks another; submitting them together saves a round trip to the device.
 func (d *File) Write(writes []Write) error {
-	if len(writes) > maxSerialWrites && d.fast.writer != nil {
+	if len(writes) > 1 && d.fast.writer != nil {
 		return d.fast.writer.write(writes)
 	}
 	for _, w := range writes {
