@@ -56,6 +56,8 @@ func requestOf(op *pg.Op) *request {
 }
 
 func newClient(o *OSD, c *wire.Conn) *client {
+	// A client that is dropped loses nothing: it sends its ops again when it wakes.
+	c.DropIfStalled(func() bool { return o.ops.exhausted() || o.replies.exhausted() })
 	return &client{worker: worker{o: o}, conn: c, large: newBudget(min(clientLargeReads, o.replies.size/2))}
 }
 

@@ -132,6 +132,23 @@ func TestClientThatDoesNotReadCostsLittleAndBlocksNobody(t *testing.T) {
 	}
 }
 
+func TestSuspendedClientIsDroppedWhenOthersNeedItsMemory(t *testing.T) {
+	r := newRig(t, 1)
+	data := make([]byte, 64<<20)
+	r.check(r.pool.Put(r.ctx, "x", data))
+	k, op := r.dial(0), r.op(osdproto.Read, "x")
+	k.send(op) // Its reply blocks the test's reader, so the next one stays in the OSD.
+	op.Queries = []osdproto.Query{{Kind: osdproto.GetData, Range: object.Range{Len: rados.MaxObject}}}
+	k.send(op)
+	for !r.logged("read nothing") {
+		_, err := r.pool.Get(r.ctx, "x")
+		r.check(err)
+	}
+	if r.logged("read nothing for 30s") {
+		t.Error("the other client had to wait for the whole stall limit")
+	}
+}
+
 func TestRemovedPoolReturnsItsSpaceAlsoOnAnOSDThatWasAway(t *testing.T) {
 	r := newRig(t, 3)
 	for i := range 16 {
@@ -182,6 +199,9 @@ func TestOSDPastTheLogIsBackfilled(t *testing.T) {
 	}
 	r.check(r.StartOSD(r.ctx, order[0]))
 	r.check(r.Client().WaitSettled(r.ctx))
+	if !r.logged("backfilling") {
+		t.Error("the log still reached the OSD")
+	}
 
 	// It comes first in placement, so it serves these reads.
 	r.until("it leads again", func(*rados.Status) bool { return r.Client().Map().Primary(m.PoolNamed("p").PG(0)) == order[0] })

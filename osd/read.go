@@ -52,7 +52,7 @@ func (w *worker) fetch(rd *read) {
 }
 
 // fetchLarge holds memory until the socket has taken the reply. The client's own
-// share comes first, so that one which does not read cannot starve the others.
+// share comes first, so that one with a deep queue leaves room for the others.
 func (o *OSD) fetchLarge(r *request, head []byte, parts pg.Parts, epoch rados.Epoch) {
 	c, size := r.client, parts.Len()
 	ctx := c.conn.Context()

@@ -2,6 +2,9 @@ package osd_test
 
 import (
 	"context"
+	"log/slog"
+	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -25,6 +28,21 @@ type rig struct {
 	ctx  context.Context
 	dir  string
 	pool *librados.Pool
+
+	mu  sync.Mutex
+	log strings.Builder
+}
+
+func (r *rig) Write(p []byte) (int, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.log.Write(p)
+}
+
+func (r *rig) logged(text string) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return strings.Contains(r.log.String(), text)
 }
 
 func newRig(t *testing.T, osds int, options ...librados.CreateOption) *rig {
@@ -33,7 +51,7 @@ func newRig(t *testing.T, osds int, options ...librados.CreateOption) *rig {
 	t.Cleanup(cancel)
 	r := &rig{t: t, ctx: ctx, dir: t.TempDir()}
 	var err error
-	r.Cluster, err = embedded.Start(ctx, r.dir, embedded.OSDs(osds), embedded.OSDSize(256<<20))
+	r.Cluster, err = embedded.Start(ctx, r.dir, embedded.OSDs(osds), embedded.OSDSize(256<<20), embedded.Logger(slog.New(slog.NewTextHandler(r, nil))))
 	r.check(err)
 	t.Cleanup(func() { r.check(r.Close()) })
 	r.pool, err = r.Client().CreatePool(ctx, "p", append([]librados.CreateOption{librados.PoolSize(min(osds, 3))}, options...)...)

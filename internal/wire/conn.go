@@ -76,6 +76,11 @@ func (c *Conn) Context() context.Context { return c.ctx }
 // Err is nil while the connection is open, and then says why it ended.
 func (c *Conn) Err() error { return context.Cause(c.ctx) }
 
+// DropIfStalled ends the connection when urgent reports true while the peer has
+// neither finished a frame nor read anything for a second. So a suspended peer
+// cannot sit on memory that others wait for.
+func (c *Conn) DropIfStalled(urgent func() bool) { c.link.stall.urgent.Store(&urgent) }
+
 // Close ends the connection and drops what is queued. It does not wait for
 // the handler, so the handler may call it.
 func (c *Conn) Close() { c.fail(ErrClosed) }

@@ -271,7 +271,7 @@ func TestStalledPeerIsDropped(t *testing.T) {
 func TestIdleConnectionHasNoDeadline(t *testing.T) {
 	near, far := net.Pipe()
 	defer near.Close()
-	r := socketReader{sock: near, stall: patience, beforeRead: func() {}}
+	r := socketReader{sock: near, stall: &stallLimit{limit: patience}, beforeRead: func() {}}
 	send := func() { _, _ = far.Write([]byte{1}) }
 	r.hurry(true)
 	go send()

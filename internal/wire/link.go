@@ -9,6 +9,7 @@ import (
 	"net"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -27,13 +28,33 @@ type limits struct {
 
 var standardLimits = limits{handshakes: 256, handshake: 10 * time.Second, stall: 30 * time.Second}
 
+// stallLimit says how long a connection waits for a peer that makes no progress.
+// It counts waits and not time, so a pause of this process is only one.
+type stallLimit struct {
+	limit  time.Duration
+	urgent atomic.Pointer[func() bool]
+}
+
+const (
+	oneWait     = 500 * time.Millisecond
+	urgentWaits = 2
+)
+
+func (p *stallLimit) next() time.Time { return time.Now().Add(min(oneWait, p.limit)) }
+
+func (p *stallLimit) spent(waits int) (waited time.Duration, over bool) {
+	waited = time.Duration(waits) * min(oneWait, p.limit)
+	urgent := p.urgent.Load()
+	return waited, waited >= p.limit || waits >= urgentWaits && urgent != nil && (*urgent)()
+}
+
 // keepAlive notices a host that vanished while the connection was idle.
 var keepAlive = net.KeepAliveConfig{Enable: true, Idle: 10 * time.Second, Interval: 5 * time.Second, Count: 4}
 
 // link is the byte stream under a Conn: a socket, and TLS unless crc is set.
 type link struct {
 	sock  net.Conn
-	stall time.Duration
+	stall *stallLimit
 	in    socketReader
 	under underTLS
 	tls   *tls.Conn
@@ -45,10 +66,11 @@ func newLink(sock net.Conn, stall time.Duration) *link {
 	if tcp, ok := sock.(*net.TCPConn); ok {
 		_ = tcp.SetKeepAliveConfig(keepAlive) // Some systems lack some of the settings.
 	}
+	p := &stallLimit{limit: stall}
 	return &link{
 		sock:  sock,
-		stall: stall,
-		in:    socketReader{sock: sock, stall: stall},
+		stall: p,
+		in:    socketReader{sock: sock, stall: p},
 		under: underTLS{Conn: sock},
 	}
 }
@@ -73,7 +95,7 @@ func (l *link) frames() *bufio.Reader {
 // socketReader is the bottom of the reading side.
 type socketReader struct {
 	sock       net.Conn
-	stall      time.Duration
+	stall      *stallLimit
 	beforeRead func()
 	hurried    bool
 	armed      bool // The socket has a read deadline.
@@ -83,18 +105,22 @@ func (r *socketReader) hurry(on bool) { r.hurried = on }
 
 func (r *socketReader) Read(p []byte) (int, error) {
 	r.beforeRead()
-	if r.hurried || r.armed {
-		var deadline time.Time
-		if r.armed = r.hurried; r.armed {
-			deadline = time.Now().Add(r.stall)
+	for waits := 1; ; waits++ {
+		if r.hurried || r.armed {
+			var deadline time.Time
+			if r.armed = r.hurried; r.armed {
+				deadline = r.stall.next()
+			}
+			_ = r.sock.SetReadDeadline(deadline) // On a closed socket, Read says so.
 		}
-		_ = r.sock.SetReadDeadline(deadline) // On a closed socket, Read says so.
+		n, err := r.sock.Read(p)
+		if !errors.Is(err, os.ErrDeadlineExceeded) {
+			return n, err
+		}
+		if waited, over := r.stall.spent(waits); over {
+			return n, fmt.Errorf("%w: the peer sent part of a frame and then nothing for %v", ErrStalled, waited)
+		}
 	}
-	n, err := r.sock.Read(p)
-	if errors.Is(err, os.ErrDeadlineExceeded) {
-		err = fmt.Errorf("%w: the peer sent part of a frame and then nothing for %v", ErrStalled, r.stall)
-	}
-	return n, err
 }
 
 // underTLS is the connection as TLS sees it. After the handshake it merges

@@ -85,16 +85,18 @@ func (w *writer) consume(n int) {
 // writeRest waits for the socket for as long as the peer makes progress.
 func (w *writer) writeRest() error {
 	sock := w.link.sock
-	for len(w.rest) > 0 {
-		if err := sock.SetWriteDeadline(time.Now().Add(w.link.stall)); err != nil {
+	for waits := 0; len(w.rest) > 0; {
+		if err := sock.SetWriteDeadline(w.link.stall.next()); err != nil {
 			return err
 		}
 		n, err := w.rest.WriteTo(sock)
-		switch timedOut := errors.Is(err, os.ErrDeadlineExceeded); {
-		case timedOut && n == 0:
-			return fmt.Errorf("%w: the peer has read nothing for %v", ErrStalled, w.link.stall)
-		case err != nil && !timedOut:
+		if err != nil && !errors.Is(err, os.ErrDeadlineExceeded) {
 			return err
+		}
+		if waits++; n > 0 || err == nil {
+			waits = 0
+		} else if waited, over := w.link.stall.spent(waits); over {
+			return fmt.Errorf("%w: the peer has read nothing for %v", ErrStalled, waited)
 		}
 	}
 	return sock.SetWriteDeadline(time.Time{})
