@@ -4,10 +4,10 @@ import (
 	"context"
 	"iter"
 	"strings"
+	"sync"
 
 	"github.com/shoal-storage/shoal/internal/object"
 	"github.com/shoal-storage/shoal/internal/osdproto"
-	"github.com/shoal-storage/shoal/rados"
 )
 
 // A ListOption narrows what List or Omap yields.
@@ -17,6 +17,7 @@ type listing struct {
 	prefix  string
 	after   string
 	resumed bool
+	onPage  func()
 }
 
 // Prefix keeps only the names or keys that start with prefix.
@@ -24,6 +25,16 @@ func Prefix(prefix string) ListOption { return func(l *listing) { l.prefix = pre
 
 // After resumes behind a name or key, which need not exist any more.
 func After(last string) ListOption { return func(l *listing) { l.after, l.resumed = last, true } }
+
+// OnPage has f called, on the goroutine that iterates, for each page that the
+// cluster answers. It shows progress where many pages yield nothing.
+func OnPage(f func()) ListOption { return func(l *listing) { l.onPage = f } }
+
+func (l *listing) answered() {
+	if l.onPage != nil {
+		l.onPage()
+	}
+}
 
 func newListing(opts []ListOption) (l listing) {
 	for _, opt := range opts {
@@ -39,35 +50,70 @@ func newListing(opts []ListOption) (l listing) {
 func (p *Pool) List(ctx context.Context, opts ...ListOption) iter.Seq2[string, error] {
 	l := newListing(opts)
 	return func(yield func(string, error) bool) {
-		req := p.request(osdproto.List, l.after)
-		if req.Prefix = l.prefix; l.after == "" {
-			req.Key.Hash = 0
-		}
-		for {
-			pool := p.client.Map().Pool(p.id)
-			reply, err := p.run(ctx, &req)
-			if err == nil && pool == nil {
-				err = ErrNoPool
-			}
-			if err != nil {
-				yield("", p.fail("list", "", err))
-				return
-			}
-			for _, name := range reply.Names {
-				if !yield(name, nil) {
-					return
-				}
-			}
-			switch end := pool.PGOf(req.Key.Hash).End(); {
-			case reply.More:
-				req.Key = reply.Next
-			case end == ^rados.Hash(0):
-				return
-			default:
-				req.Key = object.Key{Hash: end + 1, Namespace: p.namespace}
-			}
+		if err := p.list(ctx, &l, yield); err != nil {
+			yield("", p.fail("list", "", err))
 		}
 	}
+}
+
+// listWindow is the most PGs whose next page a listing asks for at once. The
+// window starts at one, for callers that stop early.
+const listWindow = 32
+
+// namePage is a request for one page of a PG's names.
+type namePage struct {
+	done  chan struct{}
+	reply *osdproto.Reply
+	err   error
+}
+
+func (p *Pool) list(ctx context.Context, l *listing, yield func(string, error) bool) error {
+	pool := p.client.Map().Pool(p.id)
+	if pool == nil {
+		return ErrNoPool
+	}
+	var asking sync.WaitGroup
+	defer asking.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	ask := func(after object.Key) *namePage {
+		page := &namePage{done: make(chan struct{})}
+		asking.Go(func() {
+			defer close(page.done)
+			req := p.request(osdproto.List, "")
+			req.Key, req.Prefix = after, l.prefix
+			page.reply, page.err = p.run(ctx, &req)
+		})
+		return page
+	}
+
+	start := object.Key{Namespace: p.namespace}
+	if l.after != "" {
+		start = object.NewKey(p.namespace, l.after)
+	}
+	ahead := []*namePage{ask(start)} // One for each PG, in the order of hashes.
+	next := pool.PGOf(start.Hash).Index() + 1
+	for window := 1; len(ahead) > 0; {
+		page := ahead[0]
+		if <-page.done; page.err != nil {
+			return page.err
+		}
+		l.answered()
+		for _, name := range page.reply.Names {
+			if !yield(name, nil) {
+				return nil
+			}
+		}
+		if page.reply.More {
+			ahead[0] = ask(page.reply.Next)
+			continue
+		}
+		ahead, window = ahead[1:], min(2*window, listWindow)
+		for ; len(ahead) < window && next < pool.PGs(); next++ {
+			ahead = append(ahead, ask(object.Key{Hash: pool.PG(next).Start, Namespace: p.namespace}))
+		}
+	}
+	return nil
 }
 
 // The first page of an omap is small, for callers that stop early.
@@ -89,6 +135,7 @@ func (p *Pool) Omap(ctx context.Context, name string, opts ...ListOption) iter.S
 				yield(Entry{}, err)
 				return
 			}
+			l.answered()
 			for _, e := range page.Entries {
 				if !yield(e, nil) {
 					return

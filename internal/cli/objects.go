@@ -96,11 +96,9 @@ of their hashes. A name that is not plain text is printed in quotes, with escape
 	}, func(c call, pool *librados.Pool, prefix string) error {
 		raw := null && !isTerminal(os.Stdout)
 		list := newListing[jsonName](c, a.json)
-		// Filtering here lets every name count as progress, however few match.
-		for name, err := range pool.List(c.ctx) {
-			c.dog.progress()
+		for name, err := range pool.List(c.ctx, librados.Prefix(prefix), librados.OnPage(c.dog.progress)) {
 			switch {
-			case err != nil, !strings.HasPrefix(name, prefix):
+			case err != nil:
 			case raw:
 				err = list.add(nameOf(name), name+"\x00")
 			default:
