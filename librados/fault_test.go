@@ -169,6 +169,35 @@ func TestCallsOnAStuckCluster(t *testing.T) {
 	e.awaitHidden(30, 0)
 }
 
+func TestStuckPoolHoldsUpNoOther(t *testing.T) {
+	e := envOn(t, ownCluster(t))
+	stuck, err := e.client.CreatePool(e.ctx, "stuck", librados.PoolSize(3), librados.PoolMinSize(3), librados.PoolPGs(32))
+	e.ok(err)
+	e.ok(e.client.WaitSettled(e.ctx))
+	e.ok(e.cluster.StopOSD(2))
+	e.eventually("osd.2 to be down", func() bool { return !e.client.Map().Up(2) })
+
+	data := random(1, 4<<20)
+	parked, cancel := context.WithCancel(e.ctx)
+	defer cancel()
+	var writers errgroup.Group
+	for i := range 100 {
+		writers.Go(func() error { return stuck.Put(parked, fmt.Sprint(i), data) })
+	}
+	brief, stop := context.WithTimeout(e.ctx, time.Second) // For the writers to take all the room.
+	defer stop()
+	e.fails(errOf(stuck.Stat(brief, "x")), context.DeadlineExceeded)
+	for i := range shorter(6, 2) {
+		name := fmt.Sprint("healthy", i)
+		e.ok(e.pool.Put(e.ctx, name, data))
+		e.holds(name, data)
+	}
+	cancel()
+	if err := writers.Wait(); !errors.Is(err, context.Canceled) {
+		t.Fatalf("the parked writes give %v", err)
+	}
+}
+
 func TestFullCluster(t *testing.T) {
 	if testing.Short() {
 		t.Skip("writes a gigabyte")

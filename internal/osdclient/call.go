@@ -46,12 +46,18 @@ func (c *Client) Do(ctx context.Context, req *Request) (*osdproto.Reply, error) 
 		return nil, Interruption(ctx, "")
 	}
 	size := object.DataLen(req.Effects)
-	lane, weight := c.laneOf(&req.Op), weigh(&req.Op, size)
-	if lane.enter(ctx, weight) != nil {
-		return nil, Interruption(ctx, "earlier ops to be answered"+lane.trouble())
+	lane, pg := c.laneOf(&req.Op)
+	weight := weigh(&req.Op, size)
+	room, err := c.enter(ctx, lane, pg, weight)
+	if err != nil {
+		return nil, err
 	}
-	defer lane.room.Release(weight)
+	defer lane.leave(room, weight)
+	return c.run(ctx, req, size)
+}
 
+// run is Do for an op that has been admitted, and has size bytes of data.
+func (c *Client) run(ctx context.Context, req *Request, size int64) (*osdproto.Reply, error) {
 	k := calls.Get().(*call)
 	defer k.recycle()
 	t := time.Now()

@@ -136,17 +136,36 @@ func TestBytesInFlightAreBounded(t *testing.T) {
 	g.Go(func() error { return write(t.Context(), c, "first", data) })
 	first := <-osd.ops
 
-	brief, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
+	// The PG answers nothing, so a write that finds no room gets no further than a probe.
+	waiting, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	if err := write(brief, c, "second", data); !errors.Is(err, context.DeadlineExceeded) || errors.Is(err, ErrOutcomeUnknown) {
+	second := make(chan error)
+	go func() { second <- write(waiting, c, "second", data) }()
+	if op := <-osd.ops; op.Kind != osdproto.List {
+		t.Fatalf("%q was sent without room", op.Key.Name)
+	}
+	cancel()
+	if err := <-second; !errors.Is(err, context.Canceled) || errors.Is(err, ErrOutcomeUnknown) {
 		t.Fatalf("a write without room gives %v", err)
 	}
+
+	// Once the PG answers, the spare room takes one more, and that is all.
 	g.Go(func() error { return write(t.Context(), c, "third", data) })
+	(<-osd.ops).succeed()
+	third := <-osd.ops
+	g.Go(func() error { return write(t.Context(), c, "fourth", data) })
+	(<-osd.ops).succeed()
+	select {
+	case op := <-osd.ops:
+		t.Fatalf("%q was sent without room", op.Key.Name)
+	case <-time.After(100 * time.Millisecond):
+	}
+	third.succeed()
+	fourth := <-osd.ops
+	fourth.succeed()
 	first.succeed()
-	next := <-osd.ops
-	next.succeed()
-	if err := g.Wait(); err != nil || next.Key.Name != "third" {
-		t.Fatalf("%q came next; %v", next.Key.Name, err)
+	if err := g.Wait(); err != nil || third.Key.Name != "third" || fourth.Key.Name != "fourth" {
+		t.Fatalf("%q and %q came next; %v", third.Key.Name, fourth.Key.Name, err)
 	}
 }
 

@@ -2,44 +2,70 @@ package osdclient
 
 import (
 	"context"
+	"sync"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/shoal-storage/shoal/internal/object"
 	"github.com/shoal-storage/shoal/internal/osdproto"
 	"github.com/shoal-storage/shoal/internal/wire"
 	"github.com/shoal-storage/shoal/rados"
 )
 
 const (
-	// laneBytes bounds what is in flight to one OSD. A larger op goes alone.
+	// laneBytes is the size of each of a lane's two rooms. A larger op goes alone.
 	laneBytes = 64 << 20
 	// opWeight is what any op counts for, which bounds their number to 4,096.
 	opWeight = 16 << 10
+	// jamAfter is how long an op waits for the main room before it tries the spare one.
+	jamAfter = 500 * time.Millisecond
 )
 
 // lane admits the ops for one OSD. Each has its own, so that an OSD that has
 // stopped answering holds up nobody else's ops.
+//
+// Ops for stuck PGs can fill the main room, and stay there. The others then pass
+// through the spare room, which takes an op only when its PG has just answered
+// a probe. So stuck PGs, however many, cost one room and a probe each.
 type lane struct {
-	room    *semaphore.Weighted
+	main, spare room
+	jammed      atomic.Bool // Waiting for the main room has been in vain.
+	probes      sync.Map    // From rados.PGID to the *probe under way.
+
 	conn    atomic.Pointer[wire.Conn]
 	failure atomic.Pointer[error] // Why there is no connection.
+}
+
+type room struct {
+	free *semaphore.Weighted
+	used atomic.Int64
+}
+
+type probe struct {
+	done     chan struct{}
+	answered bool
 }
 
 func (c *Client) lane(osd rados.OSDID) *lane {
 	l, ok := c.lanes.Load(osd)
 	if !ok {
-		l, _ = c.lanes.LoadOrStore(osd, &lane{room: semaphore.NewWeighted(laneBytes)})
+		l, _ = c.lanes.LoadOrStore(osd, &lane{
+			main:  room{free: semaphore.NewWeighted(laneBytes)},
+			spare: room{free: semaphore.NewWeighted(laneBytes)},
+		})
 	}
 	return l.(*lane)
 }
 
-func (c *Client) laneOf(op *osdproto.Op) *lane {
+func (c *Client) laneOf(op *osdproto.Op) (*lane, rados.PGID) {
 	m := c.routes.Load()
 	if pool := m.Pool(op.Pool); pool != nil {
-		return c.lane(m.Primary(pool.PGOf(op.Key.Hash)))
+		pg := pool.PGOf(op.Key.Hash)
+		return c.lane(m.Primary(pg)), pg
 	}
-	return c.lane(rados.NoOSD)
+	return c.lane(rados.NoOSD), rados.PGID{Pool: op.Pool}
 }
 
 func weigh(op *osdproto.Op, data int64) int64 {
@@ -50,16 +76,80 @@ func weigh(op *osdproto.Op, data int64) int64 {
 	return min(n, laneBytes)
 }
 
-// enter waits for room. Abandoned ops give theirs back while their frames may
-// still be queued, so the queue needs a bound of its own.
-func (l *lane) enter(ctx context.Context, weight int64) error {
+// enter waits for room, which the caller gives back with leave.
+func (c *Client) enter(ctx context.Context, l *lane, pg rados.PGID, weight int64) (*room, error) {
+	// Abandoned ops give their room back while their frames may still be queued,
+	// so the queue needs a bound of its own.
 	if conn := l.conn.Load(); conn != nil && conn.Queued() > laneBytes {
 		// An error of the connection is left to the resend.
 		if conn.WaitQueued(ctx, laneBytes) != nil && ctx.Err() != nil {
-			return ctx.Err()
+			return nil, l.interruption(ctx)
 		}
 	}
-	return l.room.Acquire(ctx, weight)
+	r := &l.main
+	if !r.free.TryAcquire(weight) && !l.awaitMain(ctx, weight) {
+		if err := c.awaitPG(ctx, l, pg); err != nil {
+			return nil, err
+		}
+		if r = &l.spare; r.free.Acquire(ctx, weight) != nil {
+			return nil, l.interruption(ctx)
+		}
+	}
+	r.used.Add(weight)
+	return r, nil
+}
+
+func (l *lane) leave(r *room, weight int64) {
+	if r.used.Add(-weight) < laneBytes/2 && r == &l.main && l.jammed.Load() {
+		l.jammed.Store(false)
+	}
+	r.free.Release(weight)
+}
+
+// awaitMain reports whether it has got weight of the main room.
+func (l *lane) awaitMain(ctx context.Context, weight int64) bool {
+	if l.jammed.Load() {
+		return false
+	}
+	brief, cancel := context.WithTimeout(ctx, jamAfter)
+	defer cancel()
+	err := l.main.free.Acquire(brief, weight)
+	if err != nil && ctx.Err() == nil {
+		l.jammed.Store(true)
+	}
+	return err == nil
+}
+
+// awaitPG waits until pg answers. The ops that wait for one PG share a probe,
+// which the next of them sends again if its sender gives up.
+func (c *Client) awaitPG(ctx context.Context, l *lane, pg rados.PGID) error {
+	for ctx.Err() == nil {
+		p := &probe{done: make(chan struct{})}
+		other, shared := l.probes.LoadOrStore(pg, p)
+		if !shared {
+			// Listing from the PG's last hash reads next to nothing.
+			reply, err := c.run(ctx, &Request{Op: osdproto.Op{Kind: osdproto.List, Pool: pg.Pool, Key: object.Key{Hash: pg.End()}}}, 0)
+			if p.answered = err == nil; p.answered {
+				reply.Data.Release()
+			}
+			l.probes.Delete(pg)
+			close(p.done)
+			return err
+		}
+		select {
+		case <-other.(*probe).done:
+			if other.(*probe).answered {
+				return nil
+			}
+		case <-ctx.Done():
+			return Interruption(ctx, "pg "+pg.String()+" to answer"+l.trouble())
+		}
+	}
+	return l.interruption(ctx)
+}
+
+func (l *lane) interruption(ctx context.Context) error {
+	return Interruption(ctx, "earlier ops to be answered"+l.trouble())
 }
 
 // trouble gives the last connection error, in brackets, or nothing.

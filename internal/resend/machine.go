@@ -23,7 +23,7 @@ import (
 const Never = time.Duration(math.MaxInt64)
 
 // MaxOrphans bounds the abandoned writes that await an answer. Beyond it new
-// writes are refused.
+// writes are refused by the PGs that have any, so the others are unaffected.
 const MaxOrphans = 16384
 
 // Effects is the work that an input caused, to be done in the order of the fields.
@@ -52,6 +52,7 @@ type Machine[T any] struct {
 	objects  map[objectID]chain[T]
 	byTag    map[uint64]*Op[T]
 	orphans  int
+	orphaned map[rados.PGID]int // The orphans of each PG that has any.
 	peers    map[rados.OSDID]*peer
 	sessions map[rados.SessionID]struct{} // Open, and not known to be fenced.
 
@@ -66,6 +67,7 @@ func New[T any](cmap *rados.Map, newClient func() object.ClientID) *Machine[T] {
 		cmap: cmap, seen: cmap.Epoch, newClient: newClient, deadline: Never,
 		objects:  map[objectID]chain[T]{},
 		byTag:    map[uint64]*Op[T]{},
+		orphaned: map[rados.PGID]int{},
 		peers:    map[rados.OSDID]*peer{},
 		sessions: map[rados.SessionID]struct{}{},
 	}
@@ -96,7 +98,7 @@ func (m *Machine[T]) Submit(o *Op[T], now time.Duration) {
 	same.insert(o, same.last, sameObject)
 	m.objects[id] = same
 	m.ops.insert(o, m.ops.last, allOps)
-	if o.mutates() && m.orphans >= MaxOrphans {
+	if o.mutates() && m.orphans >= MaxOrphans && m.orphaned[m.pgOf(o)] > 0 {
 		m.finish(o, Outcome{Reply: refusal(rados.Again, "16,384 cancelled writes still await an answer from the cluster; check its status")})
 		return
 	}
@@ -264,7 +266,9 @@ func (m *Machine[T]) orphan(o *Op[T]) *Op[T] {
 	same.insert(n, o, sameObject)
 	m.objects[o.object()] = same
 	m.ops.insert(n, o, allOps)
+	n.orphanOf = m.pgOf(o)
 	m.orphans++
+	m.orphaned[n.orphanOf]++
 	return n
 }
 
@@ -299,6 +303,9 @@ func (m *Machine[T]) remove(o *Op[T]) {
 	}
 	if o.orphan {
 		m.orphans--
+		if m.orphaned[o.orphanOf]--; m.orphaned[o.orphanOf] == 0 {
+			delete(m.orphaned, o.orphanOf)
+		}
 	}
 	m.ops.remove(o, allOps)
 	id := o.object()

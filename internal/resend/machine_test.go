@@ -409,3 +409,18 @@ func TestAbandonedWritesAreBounded(t *testing.T) {
 	s.reply(s.sent[1], logged)
 	s.wantWaiting(s.write("x"), AwaitReply)
 }
+
+func TestAbandonedWritesRefuseOnlyTheirOwnPG(t *testing.T) {
+	s := newScript(t)
+	other := s.m.Map().Pools[0]
+	other.ID, other.Name = testPool+1, "other"
+	s.change(rados.Increment{Pools: []rados.Pool{other}})
+	for i := range MaxOrphans {
+		s.abandon(s.write(fmt.Sprint(i)), true)
+	}
+	o := &Op[string]{Op: osdproto.Op{Kind: osdproto.Write, Pool: other.ID, Key: object.NewKey("", "x")}}
+	s.m.Submit(o, s.now)
+	s.drain()
+	s.reply(s.sent[len(s.sent)-1], logged)
+	s.wantDone(o, rados.OK, false)
+}

@@ -36,6 +36,7 @@ type Op[T any] struct {
 	bounced   rados.Code      // Why the last send has to be repeated.
 	refusal   *osdproto.Reply // Set while a no-op finds out whether this refusal is the whole truth.
 	orphan    bool            // A no-op that nobody waits for.
+	orphanOf  rados.PGID      // Where an orphan is counted.
 	session   rados.SessionID // A no-op's Session is zero, so that a fence does not stop it.
 }
 

@@ -39,10 +39,7 @@ type Wait struct {
 
 // Waiting tells what holds up an op that is not done.
 func (m *Machine[T]) Waiting(o *Op[T]) Wait {
-	w := Wait{OSD: m.primary(o)}
-	if pool := m.cmap.Pool(o.Pool); pool != nil {
-		w.PG = pool.PGOf(o.Key.Hash)
-	}
+	w := Wait{OSD: m.primary(o), PG: m.pgOf(o)}
 	behind := m.blocker(o)
 	switch p := m.peers[w.OSD]; {
 	case m.needsMap(o) && !o.inFlight, o.bounced == rados.StaleMap,
@@ -62,6 +59,14 @@ func (m *Machine[T]) Waiting(o *Op[T]) Wait {
 		return m.Waiting(behind)
 	}
 	return w
+}
+
+// pgOf returns the zero PGID if the map lacks o's pool.
+func (m *Machine[T]) pgOf(o *Op[T]) rados.PGID {
+	if pool := m.cmap.Pool(o.Pool); pool != nil {
+		return pool.PGOf(o.Key.Hash)
+	}
+	return rados.PGID{}
 }
 
 func (m *Machine[T]) primary(o *Op[T]) rados.OSDID {
