@@ -40,7 +40,7 @@ var (
 	// ErrStriped refuses a change to part of a striped object's data.
 	ErrStriped = errors.New("the object is striped, so its data can only be replaced as a whole")
 	// ErrChanged means that the object that a Reader opened has been changed or
-	// removed, and the bytes asked for are gone.
+	// removed, and the bytes asked for may be gone. Reader tells exactly when.
 	ErrChanged = errors.New("the object was changed or removed while it was being read")
 	// ErrNoXattr means that the object exists, but has no xattr of that name.
 	ErrNoXattr = errors.New("no such xattr")

@@ -13,8 +13,11 @@ import (
 
 // Reader streams the data that an object had when it was opened. It gives those
 // bytes or ErrChanged, never others. An object of up to 4 MiB is fetched whole by
-// Open. A striped one stays readable for about a minute after it is replaced or
-// removed, unless the cluster is short of space.
+// Open. A striped one is unaffected by changes of its xattrs and omap, and stays
+// readable for about a minute after it is replaced or removed, unless the cluster
+// is short of space. A larger plain one gives ErrChanged past its first 4 MiB
+// after any write, even to its xattrs or omap: one version covers them all, so
+// nothing proves that the data is the same. PutFrom stores such data striped.
 //
 // A Reader is safe for concurrent use. Its reads wait for the cluster until it
 // is closed, or until the context given by StreamContext ends.
