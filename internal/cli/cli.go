@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/shoal-storage/shoal/librados"
+	"github.com/shoal-storage/shoal/rados"
 )
 
 // The exit statuses.
@@ -129,7 +130,7 @@ func (a *app) connected(body func(call) error) runFunc {
 	return func(cmd *cobra.Command, args []string) error {
 		ctx, dog, stop := watch(cmd.Context(), a.timeout)
 		defer stop()
-		client, err := librados.Connect(ctx, a.conf)
+		client, err := a.connect(ctx)
 		if err != nil {
 			return advise(err)
 		}
@@ -143,6 +144,7 @@ func (a *app) connected(body func(call) error) runFunc {
 func advise(err error) error {
 	var next string
 	_, stalled := errors.AsType[stalledError](err)
+	_, noMonitor := errors.AsType[monitorError](err)
 	switch {
 	case errors.Is(err, librados.ErrNoPool):
 		next = `"shoal pool ls" lists the pools, and "shoal pool create" makes one.`
@@ -150,6 +152,8 @@ func advise(err error) error {
 		next = `"shoal status" shows how full each OSD is.`
 	case errors.Is(err, librados.ErrChanged):
 		next = "Run the command again to read its new content."
+	case stalled && (noMonitor || errors.Is(err, rados.NoQuorum)):
+		next = "To wait longer, give --timeout."
 	case stalled:
 		next = `Check that the cluster is running ("shoal status"), or allow more time with --timeout.`
 	default:

@@ -23,7 +23,7 @@ func (a *app) status() *cobra.Command {
 		RunE: a.connected(func(c call) error {
 			status, err := c.client.Status(c.ctx)
 			if err != nil {
-				return err
+				return monitorError{err}
 			}
 			if a.json {
 				return writeJSON(os.Stdout, status)
@@ -102,7 +102,7 @@ Here --timeout is the total time. With --json, the final status is printed.`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			ctx, cancel := context.WithTimeoutCause(cmd.Context(), a.timeout, expiredError{stalledError{a.timeout}})
 			defer cancel()
-			client, err := librados.Connect(ctx, a.conf)
+			client, err := a.connect(ctx)
 			if err != nil {
 				return advise(err)
 			}
