@@ -35,7 +35,7 @@ const (
 // formatting it if need be. Zero fields of spec are, for a new cluster, taken
 // from defaults. Closing the lock gives the folder back.
 func Own(dir string, spec, defaults provision.Spec) (*provision.Layout, *flock.Flock, error) {
-	dir, err := makeRunDir(dir, spec)
+	dir, err := makeRunDir(dir, spec, defaults)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -53,12 +53,13 @@ func Own(dir string, spec, defaults provision.Spec) (*provision.Layout, *flock.F
 }
 
 // makeRunDir makes room for the locks, but not in a folder that will be refused.
-func makeRunDir(dir string, spec provision.Spec) (abs string, err error) {
+func makeRunDir(dir string, spec, defaults provision.Spec) (abs string, err error) {
 	if err := spec.Check(); err != nil {
 		return "", err
 	}
 	if _, err = provision.Load(dir); errors.Is(err, fs.ErrNotExist) {
-		if err = provision.CheckEmpty(dir); err != nil {
+		spec = withDefaults(spec, defaults)
+		if err = cmp.Or(provision.CheckEmpty(dir), checkRoom(dir, spec.OSDs, spec.OSDSize)); err != nil {
 			// Another command may have begun the cluster since the first look.
 			if _, again := provision.Load(dir); again == nil {
 				err = nil
@@ -78,9 +79,6 @@ func makeRunDir(dir string, spec provision.Spec) (abs string, err error) {
 func prepare(dir string, spec, defaults provision.Spec) (*provision.Layout, error) {
 	if _, err := provision.Load(dir); errors.Is(err, fs.ErrNotExist) {
 		spec = withDefaults(spec, defaults)
-		if err := checkRoom(dir, spec.OSDs, spec.OSDSize); err != nil {
-			return nil, err
-		}
 	}
 	layout, err := provision.Create(dir, spec)
 	if err != nil {
@@ -100,11 +98,21 @@ func withDefaults(spec, defaults provision.Spec) provision.Spec {
 
 // checkRoom refuses OSDs that do not fit, before their files fill the disk.
 func checkRoom(dir string, osds int, size int64) error {
-	if free, known := freeSpace(dir); known && size > free/int64(osds) {
+	if free, known := freeSpace(nearestExisting(dir)); known && size > free/int64(osds) {
 		return fmt.Errorf("%d × %s of OSD space does not fit in %s, which has %s free; choose smaller OSDs or another disk",
 			osds, units.Format(size), dir, units.Format(free))
 	}
 	return nil
+}
+
+// nearestExisting returns dir, or the folder in which it would be made.
+func nearestExisting(dir string) string {
+	for {
+		if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) || dir == filepath.Dir(dir) {
+			return dir
+		}
+		dir = filepath.Dir(dir)
+	}
 }
 
 func formatNew(layout *provision.Layout) error {

@@ -26,7 +26,7 @@ type Lab struct {
 
 // Create opens the lab in dir, making it first if there is none.
 func Create(ctx context.Context, dir string, spec provision.Spec) (*Lab, error) {
-	dir, err := makeRunDir(dir, spec)
+	dir, err := makeRunDir(dir, spec, provision.Spec{})
 	if err != nil {
 		return nil, err
 	}
