@@ -190,6 +190,9 @@ func (a *app) attrRm(k attrKind) *cobra.Command {
 			steps = append(steps, k.remove(key))
 		}
 		_, err := pool.Do(c.ctx, name, steps...)
+		if op, ok := errors.AsType[*librados.OpError](err); ok && errors.Is(err, librados.ErrGuard) {
+			op.Op, op.Err = "remove "+k.noun+"s of", rados.NoObject // The guard is not the user's.
+		}
 		return err
 	})
 }
