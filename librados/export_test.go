@@ -58,3 +58,6 @@ func (p *Pool) RestampIntents(ctx context.Context) error {
 	}
 	return nil
 }
+
+// IntentsObject reaches the object that holds the intents.
+func (p *Pool) IntentsObject() (*Pool, string) { return p.in(intentsNamespace), intentsObject }

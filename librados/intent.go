@@ -2,6 +2,8 @@ package librados
 
 import (
 	"context"
+	"errors"
+	"io/fs"
 	"os"
 	"sync"
 	"time"
@@ -87,12 +89,30 @@ func (in *intent) older(d time.Duration, now time.Time) bool {
 	return in.restamped && age >= d+maxSkew
 }
 
-// storeIntent sets an intent, or with nil deletes it.
+// storeIntent sets an intent.
 func (p *Pool) storeIntent(ctx context.Context, key string, in *intent, guards ...osdproto.Guard) error {
-	effect := RemoveOmap(key).effect
-	if in != nil {
-		effect = attrEffect(object.SetAttr, object.Omap, key, in.encode()).effect
+	return p.changeIntents(ctx, attrEffect(object.SetAttr, object.Omap, key, in.encode()).effect, guards...)
+}
+
+// dropIntent deletes an intent, if it is there.
+func (p *Pool) dropIntent(ctx context.Context, key string) error {
+	if err := p.changeIntents(ctx, RemoveOmap(key).effect); err != nil {
+		return err
 	}
+	return p.dropEmptyIntents(ctx)
+}
+
+// dropEmptyIntents removes the intents object unless it holds any, so that an
+// emptied pool counts no object.
+func (p *Pool) dropEmptyIntents(ctx context.Context) error {
+	err := p.changeIntents(ctx, Remove().effect, IfOmapEmpty("", "").guard)
+	if errors.Is(err, ErrGuard) || errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}
+
+func (p *Pool) changeIntents(ctx context.Context, effect object.Effect, guards ...osdproto.Guard) error {
 	req := p.in(intentsNamespace).request(osdproto.Write, intentsObject)
 	req.Guards, req.Effects = guards, []object.Effect{effect}
 	_, err := p.run(ctx, &req)

@@ -400,3 +400,18 @@ func TestFrozenWriterIsFenced(t *testing.T) {
 	e.awaitHidden(0, 0)
 	e.holds("x", []byte("old"))
 }
+
+func TestEmptiedPoolKeepsNoHiddenObject(t *testing.T) {
+	e := newEnv(t, smallParts)
+	hidden, name := e.pool.IntentsObject()
+	e.stream("x", random(1, 3*part))
+	e.ok(e.pool.Remove(e.ctx, "x"))
+	e.collect(3, librados.SkipGrace())
+	e.wantHidden(0, 0)
+	e.fails(errOf(hidden.Stat(e.ctx, name)), fs.ErrNotExist)
+
+	// As a client leaves it that dies right after dropping the last intent.
+	e.ok(hidden.SetOmap(e.ctx, name, nil))
+	e.collect(0)
+	e.fails(errOf(hidden.Stat(e.ctx, name)), fs.ErrNotExist)
+}

@@ -77,6 +77,9 @@ func (s *sweep) run(ctx context.Context) (err error) {
 		} else if readErr != nil {
 			return readErr
 		}
+		if from == "" && len(page.Entries) == 0 { // Whoever dropped the last intent got no further.
+			return s.step(ctx, s.pool.dropEmptyIntents)
+		}
 		for _, e := range page.Entries {
 			in, known := parseIntent(e.Value)
 			if _, own := c.collector.own.Load(e.Key); !known || own && !in.settled {
@@ -107,7 +110,9 @@ func (s *sweep) read(ctx context.Context, q Query) error {
 // reread returns the present state of an intent, unless it is gone.
 func (s *sweep) reread(ctx context.Context, key string) (f found, ok bool, err error) {
 	var values map[string][]byte
-	err = s.read(ctx, ReadOmapKeys(&values, key))
+	if err = s.read(ctx, ReadOmapKeys(&values, key)); errors.Is(err, fs.ErrNotExist) {
+		return found{}, false, nil
+	}
 	in, ok := parseIntent(values[key])
 	return found{key, values[key], in}, ok, err
 }
@@ -212,7 +217,7 @@ func (s *sweep) collect(ctx context.Context, f found) error {
 	if err != nil {
 		return err
 	}
-	return s.step(ctx, func(ctx context.Context) error { return s.pool.storeIntent(ctx, f.key, nil) })
+	return s.step(ctx, func(ctx context.Context) error { return s.pool.dropIntent(ctx, f.key) })
 }
 
 // removeParts removes those that exist of the parts from one number up to, not

@@ -154,7 +154,7 @@ func (t *transfer) settle(ctx context.Context) error {
 	case !t.stored:
 		return nil
 	case !displaced || in.old.count == 0 || in.old.id == named.id:
-		return p.storeIntent(ctx, t.id.String(), nil)
+		return p.dropIntent(ctx, t.id.String())
 	default:
 		in.settled, in.fresh = true, parts{}
 		in.stampNow()
