@@ -18,9 +18,6 @@ const unknownSize = -1
 
 // openInput opens FILE, or stdin for "-".
 func openInput(ctx context.Context, path string) (f *os.File, size int64, err error) {
-	if (path == "-" || path == "/dev/stdin" || path == "/dev/fd/0") && stdinClosed() {
-		return nil, 0, fmt.Errorf("stdin is closed; pipe the data in, or give %s as FILE to store nothing", os.DevNull)
-	}
 	f = os.Stdin
 	if path != "-" {
 		if f, err = open(ctx, path, os.O_RDONLY); err != nil {
