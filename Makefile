@@ -14,7 +14,7 @@ demo:
 	$(GO) run ./examples/demo $(if $(FILE),"$(FILE)")
 
 test:
-	$(GO) test ./...
+	$(GO) test -timeout 20m ./...
 
 lint: $(LINT)
 	$(LINT) run
