@@ -41,8 +41,10 @@ type request struct {
 	client *client
 	cost   int64
 
-	fetched atomic.Bool // See fetch.
-	head    [48]byte
+	repeated bool // After a repair.
+	read     read
+	fetched  atomic.Bool // See fetch.
+	head     [48]byte
 }
 
 func (r *request) String() string { return r.client.conn.Peer().String() }

@@ -19,7 +19,7 @@ type group struct {
 	disk    object.Disk
 	gone    bool // Its pool was removed.
 	waiting bool // It is in wakeups.
-	copying atomic.Int32
+	loads   atomic.Int32
 }
 
 type groups struct {

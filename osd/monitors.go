@@ -121,7 +121,7 @@ func (o *OSD) publish(w *worker, m *rados.Map) {
 
 // batch gathers the PGs' requests while the one before is on its way. A PG has
 // at most one of a kind for each ballot.
-type batch[T pg.Begin | pg.Proposal] struct {
+type batch[T pg.Begin | pg.Proposal | rados.PGID] struct {
 	mu    sync.Mutex
 	items []T
 	ready chan struct{}
@@ -193,6 +193,27 @@ func (o *OSD) sendProposals() {
 	}
 }
 
+func (o *OSD) askRecords() {
+	w := worker{o: o}
+	for ids := o.strays.take(o.ctx); ids != nil; ids = o.strays.take(o.ctx) {
+		// Strays ask again by themselves, so nothing piles up behind absent monitors.
+		ctx, cancel := context.WithTimeout(o.ctx, o.pgConf.Repeat)
+		reply, err := o.mon.Records(ctx, monproto.Records{PGs: ids})
+		cancel()
+		if err != nil {
+			continue
+		}
+		for i, id := range ids {
+			if g := o.groups.get(id); g != nil && w.enter(g) {
+				g.pg.Recorded(&w.step, reply.Records[i])
+				w.leave(g)
+			}
+		}
+		w.flush()
+		o.store.Kick()
+	}
+}
+
 const (
 	reportEvery = time.Second
 	// reportLull lets a burst of changes share one report.
@@ -219,7 +240,7 @@ func (o *OSD) sendReports() {
 }
 
 func (o *OSD) report(m *rados.Map) monproto.Report {
-	r := monproto.Report{Epoch: m.Epoch}
+	r := monproto.Report{Epoch: m.Epoch, Room: o.store.Room(), Recovered: o.pgConf.Recovery.Moved(), Repaired: o.repaired.Load()}
 	r.Size, r.Used = o.store.Space()
 	for _, g := range o.groups.all(nil) {
 		g.mu.Lock()

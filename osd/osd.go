@@ -46,6 +46,8 @@ type OSD struct {
 	peers     peers
 	begins    batch[pg.Begin]
 	proposals batch[pg.Proposal]
+	strays    batch[rados.PGID]
+	repaired  atomic.Int64
 	changed   chan struct{} // Asks for a report.
 
 	ops, replies, copies *budget
@@ -85,6 +87,7 @@ func Start(ctx context.Context, config Config) (*OSD, error) {
 	o.ctx, o.cancel = context.WithCancel(context.Background())
 	o.view.Store(&view{next: make(chan struct{})})
 	o.begins.ready, o.proposals.ready = make(chan struct{}, 1), make(chan struct{}, 1)
+	o.strays.ready = make(chan struct{}, 1)
 	o.wakeups.worker = worker{o: o}
 	if err := o.open(ctx); err != nil {
 		o.cancel()
@@ -120,7 +123,7 @@ func (o *OSD) open(ctx context.Context) (err error) {
 	}
 	o.mon = monclient.New(c.Monitors, c.Keys, o.log)
 	o.server = wire.Serve(listener, wire.ServeOptions{Keys: c.Keys, AllowCRC: o.allowCRC, Logger: o.log}, o.accept)
-	for _, loop := range []func(){o.followMaps, o.sendBegins, o.sendProposals, o.sendReports, o.tick} {
+	for _, loop := range []func(){o.followMaps, o.sendBegins, o.sendProposals, o.askRecords, o.sendReports, o.tick} {
 		o.tasks.start(loop)
 	}
 	o.log.Info("listening", "addr", o.Addr())

@@ -2,7 +2,6 @@ package osd
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/shoal-storage/shoal/internal/buf"
 	"github.com/shoal-storage/shoal/internal/osdproto"
@@ -17,11 +16,7 @@ const (
 	longFrame    = osdproto.FirstPeerFrame + 1 // The data is one that has no data of its own.
 )
 
-const (
-	longMessage = 1 << 20
-	// maxCopies bounds the pages that one PG has on their way to other copies.
-	maxCopies = 8
-)
+const longMessage = 1 << 20
 
 // peerConn reads one connection to or from another OSD.
 type peerConn struct {
@@ -80,13 +75,9 @@ func (p *peerConn) Closed(c *wire.Conn, err error) {
 }
 
 // sendToPeer queues a message that is encoded in w.head.
-func (w *worker) sendToPeer(g *group, s *pg.Send) {
+func (w *worker) sendToPeer(s *pg.Send) {
 	o := w.o
 	f := wire.Frame{Type: messageFrame, Head: w.head, Data: s.Data}
-	if len(s.Parts) > 0 {
-		o.sendCopy(g, s.To, slices.Clone(w.head), s.Parts)
-		return
-	}
 	if len(f.Head) > longMessage && len(f.Data.B) == 0 {
 		f = wire.Frame{Type: longFrame, Data: buf.Copy(w.head)}
 		defer f.Data.Release()
@@ -108,32 +99,5 @@ func (w *worker) sendToPeer(g *group, s *pg.Send) {
 	}
 	if c != nil {
 		w.touch(c)
-	}
-}
-
-// sendCopy reads a page for a copy that is catching up, and sends it. If that
-// fails, the copy asks again.
-func (o *OSD) sendCopy(g *group, to rados.OSDID, head []byte, parts pg.Parts) {
-	task := func() {
-		defer g.copying.Add(-1)
-		size := parts.Len() + int64(len(head))
-		if o.copies.take(o.ctx, size) != nil {
-			parts.Release()
-			return
-		}
-		defer o.copies.give(size)
-		data, err := fill(parts)
-		defer data.Release()
-		if err != nil {
-			o.log.Error("cannot read what another copy lacks", "pg", g.pg.ID().String(), "peer", to, "cause", err)
-			return
-		}
-		if c := o.peers.link(o, to, dataLane).send(wire.Frame{Type: messageFrame, Head: head, Data: data}); c != nil {
-			drain(o.ctx, c)
-		}
-	}
-	if g.copying.Add(1) > maxCopies || !o.tasks.start(task) {
-		g.copying.Add(-1)
-		parts.Release()
 	}
 }

@@ -3,8 +3,10 @@ package osd
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/shoal-storage/shoal/internal/buf"
+	"github.com/shoal-storage/shoal/internal/object"
 	"github.com/shoal-storage/shoal/internal/osdproto"
 	"github.com/shoal-storage/shoal/internal/pg"
 	"github.com/shoal-storage/shoal/internal/wire"
@@ -17,6 +19,7 @@ const smallRead = 64 << 10
 // read is a reply whose data is pinned on the disk.
 type read struct {
 	request *request
+	group   *group
 	reply   osdproto.Reply
 	parts   pg.Parts
 	cost    int64
@@ -25,12 +28,11 @@ type read struct {
 // fetch reads a reply's data and sends it.
 func (w *worker) fetch(rd *read) {
 	r, o := rd.request, w.o
-	c, size, cost, epoch := r.client, rd.parts.Len(), rd.cost, rd.reply.Epoch
-	head := rd.reply.Append(r.head[:0])
+	c, size := r.client, rd.parts.Len()
+	r.read = *rd
 	if size > smallRead || c.fetching.Load()+int64(c.conn.Queued()) > clientBacklog {
-		parts := rd.parts
-		if !o.tasks.start(func() { o.fetchLarge(r, head, parts, epoch); o.ops.give(cost) }) {
-			parts.Release()
+		if !o.tasks.start(func() { o.fetchLarge(r) }) {
+			rd.parts.Release()
 		}
 		return
 	}
@@ -39,9 +41,8 @@ func (w *worker) fetch(rd *read) {
 	// Whoever comes second to r.fetched sees to the flush. So a reply from the
 	// cache shares its write with the worker's others.
 	rd.parts.Fill(data, func(err error) {
-		o.sendData(r, head, data, epoch, err)
+		o.sendData(r, data, err)
 		c.fetching.Add(-size)
-		o.ops.give(cost)
 		if r.fetched.Swap(true) {
 			c.conn.FlushSoon()
 		}
@@ -53,18 +54,19 @@ func (w *worker) fetch(rd *read) {
 
 // fetchLarge holds memory until the socket has taken the reply. The client's own
 // share comes first, so that one which does not read cannot starve the others.
-func (o *OSD) fetchLarge(r *request, head []byte, parts pg.Parts, epoch rados.Epoch) {
-	c, size := r.client, parts.Len()
-	ctx := c.conn.Context()
+func (o *OSD) fetchLarge(r *request) {
+	c, parts := r.client, r.read.parts
+	ctx, size := c.conn.Context(), parts.Len()
 	for _, b := range []*budget{c.large, o.replies} {
 		if b.take(ctx, size) != nil {
 			parts.Release()
+			o.ops.give(r.read.cost)
 			return
 		}
 		defer b.give(size)
 	}
 	data, err := fill(parts)
-	o.sendData(r, head, data, epoch, err)
+	o.sendData(r, data, err)
 	drain(ctx, c.conn)
 }
 
@@ -80,17 +82,39 @@ func drain(ctx context.Context, c *wire.Conn) {
 	_ = c.WaitQueued(ctx, clientBacklog) // Either way the memory is free.
 }
 
-// sendData queues a reply, or the reason why its data could not be read.
-func (o *OSD) sendData(r *request, head []byte, data buf.Buf, epoch rados.Epoch, err error) {
+// sendData queues a reply. A bad block first sends the read back to its PG, for
+// another try after a repair.
+func (o *OSD) sendData(r *request, data buf.Buf, err error) {
 	defer data.Release()
-	if err == nil {
-		r.client.conn.Send(wire.Frame{Type: osdproto.ReplyFrame, Head: head, Data: data})
-		return
+	rd := &r.read
+	f := wire.Frame{Type: osdproto.ReplyFrame, Data: data}
+	reply := &rd.reply
+	if err != nil {
+		f.Data, reply = buf.Buf{}, &osdproto.Reply{Tag: r.Tag, Epoch: reply.Epoch, Code: rados.Again, Detail: err.Error()}
+		if bad, ok := errors.AsType[*object.BadBlocks](err); ok {
+			if !r.repeated && o.tasks.start(func() { o.reread(r) }) {
+				return
+			}
+			span := pg.BadSpan(r.Op.Op, rd.reply.Answers, bad)
+			reply.Code = rados.Corrupt
+			reply.Detail = fmt.Sprintf("bytes %d to %d are damaged, and no copy has them intact", span.Off, span.End()-1)
+		}
 	}
-	reply := osdproto.Reply{Tag: r.Tag, Epoch: epoch, Code: rados.Again, Detail: err.Error()}
-	if errors.Is(err, rados.Corrupt) {
-		reply.Code = rados.Corrupt
-		o.log.Error("read a bad block", "pool", r.Pool, "namespace", r.Key.Namespace, "object", r.Key.Name, "cause", err)
+	f.Head = reply.Append(r.head[:0])
+	r.client.conn.Send(f)
+	o.ops.give(rd.cost)
+}
+
+func (o *OSD) reread(failed *request) {
+	r := &request{Op: pg.Op{Op: failed.Op.Op}, client: failed.client, cost: failed.read.cost, repeated: true}
+	r.From = r
+	w, g := worker{o: o}, failed.read.group
+	if w.enter(g) {
+		g.pg.Reread(&w.step, &r.Op)
+		w.leave(g)
+	} else {
+		w.reply(r.client.conn, &osdproto.Reply{Tag: r.Tag, Epoch: failed.read.reply.Epoch, Code: rados.Again})
+		o.ops.give(r.cost)
 	}
-	r.client.conn.Send(wire.Frame{Type: osdproto.ReplyFrame, Head: reply.Append(nil)})
+	w.flush()
 }

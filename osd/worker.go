@@ -65,7 +65,7 @@ func (w *worker) leave(g *group) {
 		g.pg.Wake(s)
 	}
 	// After a failed lookup the step may have acted on a wrong answer. The OSD is stopping.
-	if len(s.Sends)+len(s.Answers)+len(s.Released)+len(s.Begins)+len(s.Proposals)+len(s.Events) > 0 && g.disk.Err() == nil {
+	if !s.Idle() && g.disk.Err() == nil {
 		w.carryOut(g)
 	}
 	s.Reset()
@@ -84,7 +84,7 @@ func (w *worker) carryOut(g *group) {
 		if i == 0 || send.Msg != s.Sends[i-1].Msg {
 			w.head = pg.Encode(w.head[:0], g.pg.ID(), send.Msg)
 		}
-		w.sendToPeer(g, send)
+		w.sendToPeer(send)
 	}
 	for i := range s.Answers {
 		a := &s.Answers[i]
@@ -94,7 +94,7 @@ func (w *worker) carryOut(g *group) {
 			continue
 		}
 		// The op's share of memory stays taken until its data is on its way.
-		w.reads = append(w.reads, read{r, a.Reply, a.Parts, r.cost})
+		w.reads = append(w.reads, read{r, g, a.Reply, a.Parts, r.cost})
 		r.cost = 0
 	}
 	for _, op := range s.Released {
@@ -103,6 +103,10 @@ func (w *worker) carryOut(g *group) {
 	}
 	o.begins.add(s.Begins)
 	o.proposals.add(s.Proposals)
+	o.strays.add(s.Strays)
+	for _, l := range s.Loads {
+		o.load(g, l)
+	}
 	for _, e := range s.Events {
 		o.note(g.pg.ID(), e)
 	}
@@ -143,14 +147,22 @@ func (w *worker) flush() {
 func (o *OSD) note(id rados.PGID, e pg.Event) {
 	level := slog.LevelInfo
 	switch e.Kind {
-	case pg.Peering, pg.Active, pg.Stopped:
+	case pg.Peering, pg.Active, pg.Stopped, pg.Scrubbed:
 		level = slog.LevelDebug
-	case pg.LeftOut, pg.ShortOfSpace:
+	case pg.LeftOut, pg.ShortOfSpace, pg.Voided:
 		level = slog.LevelWarn
+	case pg.Repaired:
+		level = slog.LevelWarn
+		o.repaired.Add(1)
+	case pg.Unrepairable, pg.BadEntry:
+		level = slog.LevelError
 	}
 	attrs := []slog.Attr{slog.String("pg", id.String()), slog.Uint64("ballot", uint64(e.Ballot))}
 	if e.OSD != rados.NoOSD {
 		attrs = append(attrs, slog.Int("peer", int(e.OSD)))
+	}
+	if e.Key.Name != "" {
+		attrs = append(attrs, slog.String("namespace", e.Key.Namespace), slog.String("object", e.Key.Name))
 	}
 	o.log.LogAttrs(o.ctx, level, string(e.Kind), attrs...)
 	signal(o.changed)

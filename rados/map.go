@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/shoal-storage/shoal/placement"
 )
@@ -33,6 +34,9 @@ type OSD struct {
 	Slow   bool   // It keeps its copies, and leads only where nobody else can.
 	UpFrom Epoch  // When it last booted.
 	Reason string // Why it is down or slow.
+	// Floor is the highest ballot given out before the OSD was last rebuilt or
+	// declared lost. It may have forgotten promises up to there, so it makes none.
+	Floor Ballot
 }
 
 // StandIn names a PG's primary where that is not the computed one.
@@ -53,6 +57,14 @@ type Fence struct {
 	Epoch   Epoch
 }
 
+// Settings are what an admin can change while the cluster runs.
+type Settings struct {
+	RecoveryLimit int64         // Bytes a second that one OSD takes in to catch up. Zero is no limit.
+	ScrubLimit    int64         // Bytes a second that the PGs led by one OSD verify. Zero is no limit.
+	ScrubInterval time.Duration // Between scrubs of a pool. Zero is never.
+	OutAfter      time.Duration // How long an OSD is down before it is marked out. Zero is never.
+}
+
 // Map is one epoch of the cluster map. It never changes once in use, and is
 // safe for concurrent use. It caches what it computes, so it must not be copied:
 // Apply makes the next one. What its methods return is shared and read-only.
@@ -60,6 +72,7 @@ type Map struct {
 	Cluster      UUID
 	Epoch        Epoch
 	Wire         WireMode
+	Settings     Settings
 	Mons         []Mon  // By ID.
 	OSDs         []OSD  // By ID.
 	Pools        []Pool // By ID.

@@ -33,6 +33,9 @@ type Pool struct {
 	Ack     AckMode
 	Rule    string
 	PGBits  uint8 // The pool has 1<<PGBits placement groups.
+	// ScrubRound rises with each scrub that is due or asked for. A PG scrubs
+	// until it has finished one that it began in this round.
+	ScrubRound uint64
 }
 
 // PGs is the number of placement groups.
@@ -108,4 +111,8 @@ type Record struct {
 	Primary OSDID
 	Members []OSDID // The complete copies, the primary among them. A position is a shard.
 	W       int     // Members that hold every acknowledged write.
+	// Void is set once an admin has given up writes that only a lost OSD held.
+	// A copy that is no member and last promised a lower ballot may hold some of
+	// them, under numbers that were used again, so it starts from nothing.
+	Void Ballot
 }

@@ -47,6 +47,26 @@ type Begun struct {
 	Code   rados.Code // Misdirected if the caller is not the primary.
 	Ballot rados.Ballot
 	Record rados.Record
+	// Scrubbed is the round of the PG's last finished scrub.
+	Scrubbed uint64
+}
+
+// Records asks for the records of some PGs, of which the caller holds copies
+// that placement does not want. An answer that is out of date does no harm.
+type Records struct{ PGs []rados.PGID }
+
+// RecordsReply answers Records.
+type RecordsReply struct {
+	Records []rados.Record // In the request's order.
+}
+
+// Rebuild asks whether the caller, whose store is damaged, may wipe it. If the
+// other members of all its records can peer without it, one commit marks it
+// down, takes it out of those records with W lowered by one, bars all begun
+// ballots from Activate, and raises its Floor. Repeating it is harmless.
+type Rebuild struct {
+	Disk  rados.UUID
+	Cause string
 }
 
 // Activate replaces records. Repeating it is harmless.
@@ -70,6 +90,9 @@ type Report struct {
 	Epoch      rados.Epoch // The sender's.
 	UpFrom     rados.Epoch // The answer to its latest Boot. monclient fills it in.
 	Size, Used int64       // Bytes on its device.
+	Room       int64       // Bytes that it still takes, by the worse of its device and its index's file system.
+	Recovered  int64       // Bytes that it has taken in to catch up, since it started.
+	Repaired   int64       // Times that it was given good data for bad, since it started.
 	PGs        []PGReport
 }
 
@@ -77,9 +100,44 @@ type Report struct {
 type PGReport struct {
 	PG         rados.PGID
 	Ballot     rados.Ballot
-	Active     bool // Serving under Ballot.
+	Active     bool   // Serving under Ballot.
+	Phase      string // What it is doing, if not active, in a few words.
 	Learners   []rados.OSDID
 	WaitingFor []rados.OSDID // Whose answer it lacks, if not active.
 	Objects    int64
 	Bytes      int64
+
+	LogTail, Applied, Last uint64
+	// Left is about how many objects the learners have yet to fetch or compare.
+	Left int64
+	// NoRoom lists the learners that cannot go on for lack of space.
+	NoRoom []rados.OSDID
+
+	Scrubbing bool
+	// Scrub is the last one that this primary finished, if any. The leading
+	// monitor commits it if its round is new.
+	Scrub *ScrubResult
+	// Damage is what reads and copies have found beyond repair since then.
+	Damage []Damage
+}
+
+// ScrubResult is the outcome of one scrub of one PG.
+type ScrubResult struct {
+	Round    uint64
+	Objects  int64
+	Bytes    int64
+	Repaired int64    // Objects of which a copy was mended.
+	Damaged  int64    // Objects that could not be.
+	Damage   []Damage // The first MaxDamage of those.
+}
+
+// MaxDamage bounds a list of Damage.
+const MaxDamage = 8
+
+// Damage is an object that no copy holds intact.
+type Damage struct {
+	Namespace, Name string
+	// Off and Len span the bytes that are bad in every copy. If Len is zero, the
+	// copies pass their checksums but differ, and none has a majority.
+	Off, Len int64
 }

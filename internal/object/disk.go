@@ -92,7 +92,9 @@ const (
 	CopyLast   CopyMode = 5
 )
 
-// Copy brings an object to another copy's version, outside the log.
+// Copy brings an object to another copy's version, outside the log. A CopyDelta
+// that keeps the Info repairs: a Write of whole blocks, or from a block's start
+// to the object's end, replaces them without reading what they held.
 type Copy struct {
 	Key     Key
 	Mode    CopyMode
@@ -139,6 +141,8 @@ type Disk interface {
 	// Read holds a range that lies within the object. Holes read as zeros. Any
 	// Copy of the object must be durable.
 	Read(k Key, r Range) Data
+	// Reread is Read from the device itself: it neither uses nor fills a cache.
+	Reread(k Key, r Range) Data
 	// List returns up to limit of the PG's objects whose keys sort after after.
 	List(after Key, limit int) []Listed
 

@@ -23,6 +23,10 @@ const (
 	// AppendData is a Write at the object's end. Only requests hold it: the
 	// primary resolves it before logging.
 	AppendData EffectKind = 10
+	// Lost makes Len bytes at Off, which lie within the object, read as BadBlocks
+	// until they are overwritten, so that damage is copied as damage and not as
+	// zeros. It may take the rest of their blocks with them. Only a Copy holds it.
+	Lost EffectKind = 11
 )
 
 // Effect is one change to an object.
@@ -34,7 +38,7 @@ type Effect struct {
 }
 
 func (k EffectKind) hasRange() bool {
-	return k == Write || k == Zero || k == Truncate || k == AppendData
+	return k == Write || k == Zero || k == Truncate || k == AppendData || k == Lost
 }
 
 func (k EffectKind) hasText() bool { return SetAttr <= k && k <= SetLayout }
@@ -103,7 +107,7 @@ func ReadEffects(r *codec.Reader) []Effect {
 	effects := make([]Effect, n)
 	for i := range effects {
 		e := &effects[i]
-		if e.Kind = EffectKind(r.Byte()); e.Kind < Create || e.Kind > AppendData {
+		if e.Kind = EffectKind(r.Byte()); e.Kind < Create || e.Kind > Lost {
 			r.Fail()
 			return nil
 		}

@@ -89,7 +89,7 @@ func ReadEntry(r *codec.Reader) *Entry {
 		r.Fail()
 	}
 	for i := range e.Effects {
-		if e.Effects[i].Kind == AppendData {
+		if e.Effects[i].Kind >= AppendData {
 			r.Fail()
 		}
 	}

@@ -115,9 +115,23 @@ type Listed struct {
 // to the object do not show. Its owner calls exactly one of the methods, once.
 type Data interface {
 	// Fill reads all the bytes into dst, which has their length, verifies them,
-	// and calls done, possibly before it returns. done must not block. The
-	// error matches rados.Corrupt after a bad checksum.
+	// and calls done, possibly before it returns. done must not block. If blocks
+	// fail their checksums or cannot be read, the error is a *BadBlocks, and
+	// all other bytes of dst are right.
 	Fill(dst buf.Buf, done func(error))
 	// Release gives the bytes up unread.
 	Release()
 }
+
+// BlockSize is the unit in which an object's bytes are checked, lost and repaired.
+const BlockSize = 4096
+
+// BadBlocks is the error of a read that met damage. It matches rados.Corrupt.
+type BadBlocks struct {
+	// Ranges are in order, merged, and count from the start of what was read.
+	// Each is whole blocks of the object, cut to the read.
+	Ranges []Range
+}
+
+func (e *BadBlocks) Error() string { return "stored data fails its checksum" }
+func (e *BadBlocks) Unwrap() error { return rados.Corrupt }

@@ -22,8 +22,11 @@ type catchUp struct {
 	next    object.Seq      // The first pending entry still to pull.
 	entries []*object.Entry // Those pulled.
 
-	// A backfill: where its cursor goes once nothing is missing.
-	scanned *scanned
+	// A learner. It reads what it has missed from the log that it took, a page at a time.
+	walked, missed object.Seq
+	scanned        *scanned // Where the cursor goes once nothing is missing.
+	rank           int
+	noRoom         bool
 }
 
 func (p *PG) onOffer(s *Step, from rados.OSDID, m *Offer) {
@@ -59,7 +62,7 @@ func (p *PG) startJoin(s *Step, from rados.OSDID, m *Offer) {
 }
 
 // outdated lists the objects that changes name and that this copy does not have
-// as the last of those left them.
+// as the last of those left them, or later.
 func (p *PG) outdated(changes []object.Change) (wants []Want) {
 	seen := map[object.Key]bool{{}: true}
 	for i := len(changes) - 1; i >= 0; i-- {
@@ -68,7 +71,7 @@ func (p *PG) outdated(changes []object.Change) (wants []Want) {
 			continue
 		}
 		seen[c.Key] = true
-		if have := p.disk.Stat(c.Key).Version; c.Removed && have != 0 || !c.Removed && have != c.Seq {
+		if have := p.disk.Stat(c.Key).Version; have < c.Seq && (have != 0 || !c.Removed) {
 			wants = append(wants, Want{Key: c.Key})
 		}
 	}
@@ -81,7 +84,7 @@ func (p *PG) advance(s *Step) {
 	c := p.catch
 	c.retryAt = 0
 	if c.offer == nil {
-		p.applyCommitted()
+		p.applyCommitted(s)
 	}
 	switch {
 	case len(c.missing) > 0:
@@ -100,7 +103,15 @@ func (p *PG) advance(s *Step) {
 }
 
 func (p *PG) startPull(s *Step, m *Pull) {
-	m.Ballot, m.ID = p.standing.Promised, p.stamp(s)
+	m.Ballot, m.ID, m.Bytes = p.standing.Promised, p.stamp(s), p.cfg.PageBytes
+	// Only what clients wait for runs outside the limit.
+	if c := p.catch; c.rank > 0 {
+		var ok bool
+		if m.Bytes, ok = p.cfg.Recovery.take(s.Now, p.id, c.rank, p.m.Settings.RecoveryLimit, p.cfg); !ok {
+			c.retryAt = s.Now
+			return
+		}
+	}
 	p.catch.pull, p.catch.retryAt = m, s.Now+p.cfg.Repeat
 	p.send(s, p.catch.source, m)
 }
@@ -126,6 +137,10 @@ func (p *PG) tickCatchUp(s *Step) {
 }
 
 func (p *PG) onPulled(s *Step, m *Pulled) {
+	if d := p.mend; d != nil && d.pull != nil && m.Ballot == d.Ballot && m.ID == d.pull.ID {
+		p.onMendPulled(s, m)
+		return
+	}
 	c := p.catch
 	if c == nil || c.pull == nil || m.Ballot != c.pull.Ballot || m.ID != c.pull.ID {
 		return
@@ -136,7 +151,13 @@ func (p *PG) onPulled(s *Step, m *Pulled) {
 	if pull.Entries == 0 && stale || len(m.Pieces) > len(pull.Wants) {
 		return
 	}
-	c.pull, c.retryAt = nil, 0
+	c.pull, c.retryAt, c.noRoom = nil, 0, false
+	if limit := int64(0); c.offer == nil {
+		if c.rank > 0 {
+			limit = p.m.Settings.RecoveryLimit
+		}
+		p.cfg.Recovery.spend(p.id, m.size(), limit)
+	}
 	if l := p.lead; l != nil {
 		l.progressAt = s.Now
 	}
@@ -165,7 +186,20 @@ func (p *PG) onPulled(s *Step, m *Pulled) {
 
 func (p *PG) shortOfSpace(s *Step) {
 	s.note(ShortOfSpace, p.standing.Promised, p.catch.source)
-	p.catch.retryAt = s.Now + p.cfg.Repeat
+	p.catch.retryAt, p.catch.noRoom = s.Now+p.cfg.Repeat, true
+}
+
+// size is about what the message took on the wire.
+func (m *Pulled) size() (n int64) {
+	const overhead = 24
+	for i := range m.Pieces {
+		c := &m.Pieces[i].Copy
+		n += overhead + int64(len(c.Key.Name)+8*len(c.Effects)) + stored(c.Effects)
+	}
+	for _, l := range m.Listed {
+		n += overhead + int64(len(l.Key.Name))
+	}
+	return n
 }
 
 // store writes pieces, and reports false if they did not all fit.

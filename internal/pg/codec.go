@@ -14,6 +14,7 @@ import (
 const (
 	maxItems   = 1 << 16
 	maxHistory = 1 << 20
+	maxPage    = 4 << 20
 )
 
 // Encode appends a message for PG id. Its data travels beside it.
@@ -46,7 +47,9 @@ func (d *decoder) message() Message {
 	d.require(ballot != 0)
 	switch k {
 	case kindPrepare:
-		return &Prepare{ballot}
+		return &Prepare{ballot, rados.Ballot(d.Uint())}
+	case kindResigned:
+		return &Resigned{ballot}
 	case kindPromise:
 		return &Promise{ballot, object.ReadState(&d.Reader), time.Duration(d.UpTo(uint64(time.Minute))), d.Int()}
 	case kindRefuse:
@@ -58,18 +61,27 @@ func (d *decoder) message() Message {
 	case kindJoined:
 		return &Joined{ballot}
 	case kindReplicate:
-		m := &Replicate{Ballot: ballot, SentAt: d.time(), Commit: d.seq(), Trim: d.seq(), Sent: d.seq()}
+		m := &Replicate{Ballot: ballot, SentAt: d.time(), Commit: d.seq(), Trim: d.seq(), Sent: d.seq(), Need: d.Int()}
 		if d.Bool() {
 			m.Entry = d.entry()
 		}
 		return m
 	case kindAck:
-		return &Ack{ballot, d.time(), d.time(), d.time(), d.seq(), d.seq(), d.seq(), d.Int(), d.Bool()}
+		return &Ack{ballot, d.time(), d.time(), d.time(), d.seq(), d.seq(), d.seq(), d.Int(), d.Int(), Progress{d.Bool(), d.Bool(), d.Int(), int64(d.UpTo(wholeRange))}}
 	case kindPull:
-		wants := func(*codec.Reader) Want { return Want{d.key(), d.seq(), d.page()} }
-		return &Pull{ballot, d.time(), codec.ReadList(&d.Reader, maxItems, 16, wants), d.seq(), d.Bool(), object.ReadKey(&d.Reader)}
+		wants := func(*codec.Reader) Want { return Want{d.key(), d.seq(), d.page(), d.ranges()} }
+		return &Pull{ballot, d.time(), d.pageBytes(), d.Bool(), codec.ReadList(&d.Reader, maxItems, 16, wants), d.seq(), d.Bool(), object.ReadKey(&d.Reader)}
 	case kindPulled:
 		return d.pulled(ballot)
+	case kindInspect:
+		return &Inspect{ballot, d.time(), d.seq(), d.seq(), d.cursor(), d.Bool(), d.span(), d.pageBytes(), int(d.UpTo(maxItems - 1))}
+	case kindInspected:
+		digest := func(r *codec.Reader) Digest { return Digest{d.key(), object.ReadInfo(r), d.Fixed(), d.ranges()} }
+		return &Inspected{ballot, d.time(), codec.ReadList(&d.Reader, maxItems, 30, digest), d.Int(), d.cursor(), d.Bool()}
+	case kindMend:
+		return &Mend{ballot, d.time(), d.seq(), rados.OSDID(d.UpTo(math.MaxInt32)), d.key(), d.seq(), d.ranges()}
+	case kindMended:
+		return &Mended{ballot, d.time(), d.Bool()}
 	}
 	d.Fail()
 	return nil
@@ -115,10 +127,36 @@ func (d *decoder) page() Page {
 	return Page{d.seq(), Stage(d.UpTo(uint64(atEnd))), int64(d.UpTo(rados.MaxObject)), d.String(object.MaxBound)}
 }
 
+func (d *decoder) pageBytes() int64 {
+	n := int64(d.UpTo(maxPage))
+	d.require(n > 0)
+	return n
+}
+
+func (d *decoder) span() object.Range {
+	return object.Range{Off: int64(d.UpTo(rados.MaxObject)), Len: int64(d.UpTo(rados.MaxObject))}
+}
+
+func (d *decoder) ranges() []object.Range {
+	var end int64
+	return codec.ReadList(&d.Reader, maxItems/2, 2, func(*codec.Reader) object.Range {
+		r := d.span()
+		d.require(r.Off >= end && r.Len > 0)
+		end = r.End()
+		return r
+	})
+}
+
+func (d *decoder) cursor() Cursor {
+	c := Cursor{object.ReadKey(&d.Reader), d.Bool(), d.page()}
+	d.require(!c.Within || d.id.Contains(c.Key.Hash))
+	return c
+}
+
 func (d *decoder) offer(ballot rados.Ballot) *Offer {
 	r := &d.Reader
 	m := &Offer{
-		ballot, d.time(), d.seq(), object.ReadPos(r), object.ReadPos(r), object.ReadPos(r),
+		ballot, d.time(), int(d.Byte()), d.seq(), object.ReadPos(r), object.ReadPos(r), object.ReadPos(r),
 		codec.ReadList(r, maxHistory, 16, object.ReadChange), object.ReadResults(r),
 	}
 	end := m.Tail
@@ -158,17 +196,18 @@ func (d *decoder) piece() Piece {
 	return Piece{Copy: c, Next: d.page()}
 }
 
-func (m *Prepare) append(b []byte) []byte { return codec.Uint(b, m.Ballot) }
-func (m *Refuse) append(b []byte) []byte  { return codec.Uint(b, m.Ballot) }
-func (m *Joined) append(b []byte) []byte  { return codec.Uint(b, m.Ballot) }
-func (m *Ask) append(b []byte) []byte     { return m.State.Append(codec.Uint(b, m.Ballot)) }
+func (m *Prepare) append(b []byte) []byte  { return codec.Uint(codec.Uint(b, m.Ballot), m.Void) }
+func (m *Resigned) append(b []byte) []byte { return codec.Uint(b, m.Ballot) }
+func (m *Refuse) append(b []byte) []byte   { return codec.Uint(b, m.Ballot) }
+func (m *Joined) append(b []byte) []byte   { return codec.Uint(b, m.Ballot) }
+func (m *Ask) append(b []byte) []byte      { return m.State.Append(codec.Uint(b, m.Ballot)) }
 
 func (m *Promise) append(b []byte) []byte {
 	return codec.Uint(codec.Uint(m.State.Append(codec.Uint(b, m.Ballot)), m.Granted), m.Room)
 }
 
 func (m *Offer) append(b []byte) []byte {
-	b = codec.Uint(codec.Uint(codec.Uint(b, m.Ballot), m.Round), m.Common)
+	b = codec.Uint(codec.Uint(codec.Uint(codec.Uint(b, m.Ballot), m.Round), m.Copies), m.Common)
 	b = codec.Uint(m.Last.Append(m.Applied.Append(m.Tail.Append(b))), len(m.History))
 	for i := range m.History {
 		b = m.History[i].Append(b)
@@ -178,7 +217,7 @@ func (m *Offer) append(b []byte) []byte {
 
 func (m *Replicate) append(b []byte) []byte {
 	b = codec.Uint(codec.Uint(b, m.Ballot), m.SentAt)
-	b = codec.Uint(codec.Uint(codec.Uint(b, m.Commit), m.Trim), m.Sent)
+	b = codec.Uint(codec.Uint(codec.Uint(codec.Uint(b, m.Commit), m.Trim), m.Sent), m.Need)
 	if b = codec.Bool(b, m.Entry != nil); m.Entry != nil {
 		b = m.Entry.Append(b)
 	}
@@ -188,7 +227,8 @@ func (m *Replicate) append(b []byte) []byte {
 func (m *Ack) append(b []byte) []byte {
 	b = codec.Uint(codec.Uint(codec.Uint(codec.Uint(b, m.Ballot), m.Round), m.Echo), m.Gap)
 	b = codec.Uint(codec.Uint(codec.Uint(b, m.Have), m.Durable), m.Applied)
-	return codec.Bool(codec.Uint(b, m.Room), m.Level)
+	b = codec.Bool(codec.Bool(codec.Uint(codec.Uint(b, m.Room), m.Earmarked), m.Level), m.NoRoom)
+	return codec.Uint(codec.Uint(b, m.Changes), m.Unscanned)
 }
 
 func (p Page) append(b []byte) []byte {
@@ -196,9 +236,10 @@ func (p Page) append(b []byte) []byte {
 }
 
 func (m *Pull) append(b []byte) []byte {
-	b = codec.Uint(codec.Uint(codec.Uint(b, m.Ballot), m.ID), len(m.Wants))
+	b = codec.Uint(codec.Uint(codec.Uint(b, m.Ballot), m.ID), m.Bytes)
+	b = codec.Uint(codec.Bool(b, m.Mend), len(m.Wants))
 	for _, w := range m.Wants {
-		b = w.Page.append(codec.Uint(w.Key.Append(b), w.Have))
+		b = appendRanges(w.Page.append(codec.Uint(w.Key.Append(b), w.Have)), w.Ranges)
 	}
 	return m.After.Append(codec.Bool(codec.Uint(b, m.Entries), m.Scan))
 }
@@ -221,4 +262,38 @@ func (m *Pulled) append(b []byte) []byte {
 		b = codec.Uint(l.Key.Append(b), l.Version)
 	}
 	return codec.Bool(b, m.More)
+}
+
+func appendRanges(b []byte, ranges []object.Range) []byte {
+	b = codec.Uint(b, len(ranges))
+	for _, r := range ranges {
+		b = codec.Uint(codec.Uint(b, r.Off), r.Len)
+	}
+	return b
+}
+
+func (c Cursor) append(b []byte) []byte { return c.Page.append(codec.Bool(c.Key.Append(b), c.Within)) }
+
+func (m *Inspect) append(b []byte) []byte {
+	b = codec.Uint(codec.Uint(codec.Uint(codec.Uint(b, m.Ballot), m.ID), m.At), m.Commit)
+	b = codec.Uint(codec.Uint(codec.Bool(m.From.append(b), m.Only), m.Span.Off), m.Span.Len)
+	return codec.Uint(codec.Uint(b, m.Bytes), m.Items)
+}
+
+func (m *Inspected) append(b []byte) []byte {
+	b = codec.Uint(codec.Uint(codec.Uint(b, m.Ballot), m.ID), len(m.Digests))
+	for i := range m.Digests {
+		d := &m.Digests[i]
+		b = appendRanges(codec.Fixed(d.Info.Append(d.Key.Append(b)), d.Sum), d.Bad)
+	}
+	return codec.Bool(m.Next.append(codec.Uint(b, m.Read)), m.End)
+}
+
+func (m *Mend) append(b []byte) []byte {
+	b = codec.Uint(codec.Uint(codec.Uint(codec.Uint(b, m.Ballot), m.ID), m.At), m.Source)
+	return appendRanges(codec.Uint(m.Key.Append(b), m.Version), m.Ranges)
+}
+
+func (m *Mended) append(b []byte) []byte {
+	return codec.Bool(codec.Uint(codec.Uint(b, m.Ballot), m.ID), m.Done)
 }

@@ -35,6 +35,11 @@ type Config struct {
 	PageBytes  int64 // Of objects in one message of a catch-up.
 	DeltaBytes int64 // Changes beyond this are sent as a whole object, in pages.
 	PageItems  int   // Objects asked for, or listed, at once.
+
+	Recovery *Pacer // Of the pages that learners pull.
+	Scrubs   *Pacer // Of the pages that primaries have inspected.
+	Starts   *Pacer // Of long logs on their way to learners, which take much memory.
+	Earmarks *Earmarks
 }
 
 // NewConfig returns the settings of a real OSD. The longest log fits one frame
@@ -46,5 +51,6 @@ func NewConfig(self rados.OSDID, boot Time) *Config {
 		Patience: 10 * time.Second, Crowding: time.Second, Shun: 3 * time.Second, Hold: 5 * time.Second,
 		Window: 4096, LogClean: 1024, LogDegraded: 24 << 10, TrimBatch: 256,
 		PageBytes: 4 << 20, DeltaBytes: 16 << 20, PageItems: 256,
+		Recovery: NewPacer(4), Scrubs: NewPacer(2), Starts: NewPacer(2), Earmarks: &Earmarks{},
 	}
 }

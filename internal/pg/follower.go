@@ -15,6 +15,16 @@ type follower struct {
 	round     Time // Of the offer that made this copy a learner.
 	started   bool // That start is durable.
 	level     bool // The learner durably lacks nothing.
+
+	earmark   earmark
+	inspect   *Inspect // Waits for its point of the log.
+	inspector rados.OSDID
+	mend      *mending
+}
+
+func (p *PG) unfollow() {
+	p.setEarmark(0)
+	p.follower, p.catch = follower{}, nil
 }
 
 func (p *PG) joined() bool { return p.standing.Joined == p.standing.Promised }
@@ -22,7 +32,10 @@ func (p *PG) joined() bool { return p.standing.Joined == p.standing.Promised }
 func (p *PG) following() bool { return p.heard && (p.joined() || p.started) }
 
 func (p *PG) onPrepare(s *Step, from rados.OSDID, m *Prepare) {
-	if m.Ballot < p.standing.Promised {
+	if p.m == nil { // Only the map tells what a rebuilt OSD may have promised before.
+		return
+	}
+	if self := p.m.OSD(p.cfg.Self); m.Ballot < p.standing.Promised || self == nil || m.Ballot <= self.Floor {
 		p.send(s, from, &Refuse{m.Ballot})
 		return
 	}
@@ -31,7 +44,11 @@ func (p *PG) onPrepare(s *Step, from rados.OSDID, m *Prepare) {
 			p.resign(s)
 			p.beginAt = s.Now + p.cfg.Resend // The map that names the rival is on its way.
 		}
-		p.follower, p.catch = follower{}, nil
+		if p.standing.Promised < m.Void && (p.standing.Complete || p.last > 0) {
+			s.note(Voided, m.Ballot, from)
+			p.destroy(m.Ballot)
+		}
+		p.unfollow()
 		st := p.standing
 		st.Promised = m.Ballot
 		p.setStanding(st)
@@ -40,7 +57,7 @@ func (p *PG) onPrepare(s *Step, from rados.OSDID, m *Prepare) {
 	// nothing that lies before it.
 	state := p.disk.State()
 	p.after(p.disk.Sync(), func(s *Step) {
-		p.send(s, from, &Promise{Ballot: m.Ballot, State: state, Granted: max(0, p.granted-s.Now), Room: max(0, p.disk.Room())})
+		p.send(s, from, &Promise{Ballot: m.Ballot, State: state, Granted: max(0, p.granted-s.Now), Room: p.room()})
 	})
 }
 
@@ -58,8 +75,16 @@ func (p *PG) onReplicate(s *Step, from rados.OSDID, m *Replicate) {
 		p.granted = s.Now + Lease
 	}
 	p.committed = max(p.committed, m.Commit)
-	p.applyCommitted()
-	p.trim(m.Trim)
+	p.applyCommitted(s)
+	if c := p.catch; c != nil && c.walked < c.missed {
+		p.trim(min(m.Trim, c.walked))
+	} else {
+		p.trim(m.Trim)
+	}
+	if p.earmark.ends = s.Now + p.cfg.Hold; m.Entry == nil && m.SentAt > p.earmark.asked && p.joined() {
+		p.earmark.asked = m.SentAt
+		p.setEarmark(m.Need)
+	}
 
 	switch e := m.Entry; {
 	case e == nil && m.Sent > p.last, e != nil && e.Seq > p.last+1:
@@ -67,25 +92,31 @@ func (p *PG) onReplicate(s *Step, from rados.OSDID, m *Replicate) {
 	case e == nil || e.Seq <= p.last:
 		p.ack(s, 0)
 	default:
-		// The primary has judged the space. If even the reserve is gone, this
-		// copy makes no progress, and is left out for it.
-		if p.append(e, true) != nil {
+		if p.mend != nil && len(e.Effects) > 0 && e.Key == p.mend.Key {
+			p.mend = nil
+		}
+		// The primary has judged a member's space. A copy that cannot take the
+		// entry makes no progress, and is left out for it.
+		if p.append(e, p.joined()) != nil {
 			p.ack(s, 0)
+		} else if p.earmark.bytes > 0 {
+			p.setEarmark(max(0, p.earmark.bytes-stored(e.Effects)))
 		}
 	}
 }
 
 // applyCommitted waits while a learner has a pull out. So the answer is never
 // older than the entries that were skipped for lack of it.
-func (p *PG) applyCommitted() {
+func (p *PG) applyCommitted(s *Step) {
 	if p.catch == nil || p.catch.pull == nil {
-		p.apply(min(p.committed, p.safe.last))
+		p.applyThrough(s, min(p.committed, p.safe.last))
 	}
 }
 
 func (p *PG) ack(s *Step, gap Time) {
 	p.send(s, p.leader, &Ack{
 		Ballot: p.standing.Promised, Round: p.round, Echo: p.echo, Gap: gap,
-		Have: p.last, Durable: p.safe.last, Applied: p.safe.applied, Room: max(0, p.disk.Room()), Level: p.level,
+		Have: p.last, Durable: p.safe.last, Applied: p.safe.applied, Room: p.room(), Earmarked: p.earmark.bytes,
+		Progress: p.learned(),
 	})
 }

@@ -13,6 +13,7 @@ type leader struct {
 	ballot rados.Ballot
 	epoch  rados.Epoch  // Begin's. Fences up to it must be known before serving.
 	record rados.Record // Begin's until this ballot is active, then its own.
+	void   rados.Ballot
 	phase  phase
 	peers  []*peer // This OSD first.
 
@@ -23,6 +24,11 @@ type leader struct {
 
 	pipeline
 	lease
+
+	inquiry  *inquiry
+	repair   *repair
+	repairs  []*repair
+	hopeless []object.Key // Objects whose last repair failed.
 }
 
 type phase uint8
@@ -54,10 +60,11 @@ type peer struct {
 	joined  bool   // The offer was taken.
 	round   Time   // Of its latest start as a learner.
 
-	acked   object.Seq // Durable there.
-	applied object.Seq // Durably.
-	told    object.Seq // The commit point that it was last sent.
-	room    int64
+	acked    object.Seq // Durable there.
+	applied  object.Seq // Durably.
+	told     object.Seq // The commit point that it was last sent.
+	space    allowance
+	progress Progress
 
 	sentAt       Time // The latest message to it.
 	probed       Time // The latest that asked for an answer at once.
@@ -135,6 +142,11 @@ func (p *PG) resign(s *Step) {
 	}
 	if l.phase == active && !p.primary {
 		s.note(Stopped, l.ballot, rados.NoOSD)
+		for _, f := range l.others() {
+			if f.role == member {
+				p.send(s, f.id, &Resigned{l.ballot})
+			}
+		}
 	}
 	var ops []*Op
 	for _, a := range l.unleased {
@@ -147,5 +159,11 @@ func (p *PG) resign(s *Step) {
 		}
 		s.release(sl.op)
 	}
+	for _, r := range append(l.repairs, l.repair) {
+		if r != nil {
+			ops = append(ops, r.parked...)
+		}
+	}
+	p.inspect, p.mend = nil, nil
 	p.held, p.lead, p.again = append(ops, p.held...), nil, false
 }

@@ -40,7 +40,8 @@ func (p *PG) startLearning(s *Step, from rados.OSDID, m *Offer) {
 	} else {
 		s.note(Learning, m.Ballot, from)
 	}
-	c := &catchUp{source: from, missing: p.outdated(m.History[st.Clean-m.Tail.Seq:])}
+	c := &catchUp{source: from, walked: st.Clean, missed: m.Applied.Seq, rank: m.Copies}
+	p.unfollow()
 	p.catch, p.follower = c, follower{leader: from, heard: true, round: m.Round}
 	p.after(t, func(s *Step) {
 		if p.catch == c {
@@ -55,13 +56,19 @@ func (p *PG) startLearning(s *Step, from rados.OSDID, m *Offer) {
 func (p *PG) advanceLearner(s *Step) {
 	c := p.catch
 	st := p.standing
+	if c.walked < c.missed {
+		p.walk(s)
+		return
+	}
 	st.Clean = p.applied
 	if c.scanned != nil {
 		st.Cursor, st.Backfill = c.scanned.through, !c.scanned.end
 		c.scanned = nil
 	}
 	if st.Backfill {
-		p.setStanding(st)
+		if st != p.standing {
+			p.setStanding(st)
+		}
 		p.startPull(s, &Pull{Scan: true, After: st.Cursor})
 		return
 	}
@@ -72,6 +79,34 @@ func (p *PG) advanceLearner(s *Step) {
 			p.ack(s, 0)
 		}
 	})
+}
+
+// walk looks up the next page of missed changes. Those before it are fetched, and
+// a restart need not look at them again.
+func (p *PG) walk(s *Step) {
+	c := p.catch
+	st := p.standing
+	st.Clean = c.walked
+	through := min(c.missed, c.walked+object.Seq(p.cfg.PageItems))
+	c.missing, c.walked = p.outdated(p.disk.History(c.walked, through)), through
+	p.after(p.setStanding(st), func(s *Step) {
+		if p.catch == c {
+			p.advance(s)
+		}
+	})
+}
+
+// learned is this copy's progress as a learner.
+func (p *PG) learned() Progress {
+	c := p.catch
+	if c == nil {
+		return Progress{Level: p.level}
+	}
+	done := Progress{NoRoom: c.noRoom, Changes: int64(c.missed-c.walked) + int64(len(c.missing))}
+	if p.standing.Backfill {
+		done.Unscanned = wholeRange - int64(p.standing.Cursor.Hash<<p.id.Bits/(1<<64/wholeRange))
+	}
+	return done
 }
 
 // compare finds the objects in which a page of the source's listing and the

@@ -14,6 +14,8 @@ func (p *PG) reviewMembers(s *Step) {
 	for _, f := range l.peers {
 		switch {
 		case f.role != member:
+		case p.m.OSD(f.id).Floor >= l.ballot:
+			p.again = true // It was wiped, which an idle PG would not notice.
 		case !p.placed(f):
 			extra = extra || f.id != p.cfg.Self
 		case p.m.Up(f.id):
@@ -74,17 +76,24 @@ func (p *PG) reviewLearners(s *Step) {
 			p.dismiss(s, f)
 		case f.role != outsider || !wanted || f.promise == nil || p.isShunned(s, f):
 		case !l.votes(f): // A learner loses its vote, which the record may still need.
+			from := p.learnerTail(f.promise.State)
+			if p.applied-from > p.cfg.LogClean {
+				if _, ok := p.cfg.Starts.take(s.Now, p.id, p.liveMembers(), 0, p.cfg); !ok {
+					continue
+				}
+			}
 			round := p.stamp(s)
 			*f = peer{
-				id: f.id, promise: f.promise, role: learner, round: round, offer: p.learnerOffer(round),
-				acked: p.applied, told: p.applied, waitingSince: s.Now,
+				id: f.id, promise: f.promise, role: learner, round: round, offer: p.learnerOffer(round, from),
+				progress: Progress{Unscanned: wholeRange},
+				acked:    p.applied, told: p.applied, waitingSince: s.Now,
 			}
 		}
 	}
 }
 
 func (p *PG) dismiss(s *Step, f *peer) {
-	f.role, f.offer, f.joined = outsider, nil, false
+	f.role, f.promise, f.offer, f.joined = outsider, nil, nil, false
 	p.ready = slices.DeleteFunc(p.ready, func(id rados.OSDID) bool { return id == f.id })
 	if p.serving() {
 		p.retire(s)

@@ -27,10 +27,22 @@ const (
 	kindAck       kind = 8
 	kindPull      kind = 9
 	kindPulled    kind = 10
+	kindResigned  kind = 11
+	kindInspect   kind = 12
+	kindInspected kind = 13
+	kindMend      kind = 14
+	kindMended    kind = 15
 )
 
 // Prepare asks a copy to promise a ballot.
-type Prepare struct{ Ballot rados.Ballot }
+type Prepare struct {
+	Ballot rados.Ballot
+	Void   rados.Ballot // The record's, for a copy that is not among its members.
+}
+
+// Resigned says that a primary has stopped serving for good under a ballot, so
+// nobody needs to wait out its lease.
+type Resigned struct{ Ballot rados.Ballot }
 
 // Promise answers Prepare. All that it says is durable.
 type Promise struct {
@@ -55,6 +67,8 @@ type Offer struct {
 	// Round is zero for a join. Otherwise it starts a learner, and is higher
 	// with every start under one ballot.
 	Round Time
+	// Copies ranks a learner's start: the members that serve, or zero if none do.
+	Copies int
 	// Common is, in a join, how far the receiver's log is known to agree.
 	Common object.Seq
 	// History follows Tail and ends at Applied.
@@ -74,6 +88,7 @@ type Replicate struct {
 	Commit object.Seq
 	Trim   object.Seq
 	Sent   object.Seq // Without an entry: the last one sent ahead of this, or zero.
+	Need   int64      // Without an entry: the bytes to earmark, in place of earlier ones.
 	Entry  *object.Entry
 }
 
@@ -86,14 +101,27 @@ type Ack struct {
 	Have    object.Seq // Its last entry.
 	Durable object.Seq // Its last durable entry.
 	Applied object.Seq // Durably.
-	Room    int64
-	Level   bool // A learner that lacks nothing.
+	// Room is what the OSD can take beyond all earmarks, and Earmarked is this PG's.
+	Room, Earmarked int64
+	Progress
 }
+
+// Progress is how far a learner has come.
+type Progress struct {
+	Level     bool  // It lacks nothing.
+	NoRoom    bool  // It waits for space.
+	Changes   int64 // Of the log, still to fetch.
+	Unscanned int64 // Of the hash range, in parts of wholeRange.
+}
+
+const wholeRange = 1 << 20
 
 // Pull asks for what a catch-up lacks: objects, pending entries, or a listing.
 type Pull struct {
 	Ballot  rados.Ballot
 	ID      Time
+	Bytes   int64 // The size of a page.
+	Mend    bool  // For a repair, which a bad block must not start another of.
 	Wants   []Want
 	Entries object.Seq // The first pending entry wanted, or zero.
 	Scan    bool
@@ -105,6 +133,8 @@ type Want struct {
 	Key  object.Key
 	Have object.Seq
 	Page Page
+	// Ranges, if any, are all that is wanted: the bad blocks of a version that the asker has.
+	Ranges []object.Range
 }
 
 // Page is a place in an object that is being sent whole: its bytes, then its
@@ -144,6 +174,68 @@ type Piece struct {
 	Next Page // After CopyFirst and CopyNext.
 }
 
+// Cursor is a place in a scrub: after an object, or Within it.
+type Cursor struct {
+	Key    object.Key
+	Within bool
+	Page   Page
+}
+
+// Inspect asks a member to read one page of its objects from the disk, as they
+// are when it has applied the log up to At.
+type Inspect struct {
+	Ballot     rados.Ballot
+	ID         Time
+	At, Commit object.Seq
+	From       Cursor
+	Only       bool         // No other object than From's,
+	Span       object.Range // and of that only these bytes, if there are any.
+	Bytes      int64
+	Items      int
+}
+
+// Inspected answers Inspect.
+type Inspected struct {
+	Ballot  rados.Ballot
+	ID      Time
+	Digests []Digest
+	Read    int64 // Bytes.
+	Next    Cursor
+	End     bool
+}
+
+// Digest sums up the part of an object that lies in a page.
+type Digest struct {
+	Key  object.Key
+	Info object.Info
+	Sum  uint64 // Meaningless if any is Bad.
+	Bad  []object.Range
+}
+
+// Mend tells a member to pull some ranges of an object, or without any all of
+// it, from another. The object has not changed since At.
+type Mend struct {
+	Ballot  rados.Ballot
+	ID      Time
+	At      object.Seq
+	Source  rados.OSDID
+	Key     object.Key
+	Version object.Seq // The source's.
+	Ranges  []object.Range
+}
+
+// Mended says that a Mend is Done and durable, or else that it is getting on.
+type Mended struct {
+	Ballot rados.Ballot
+	ID     Time
+	Done   bool
+}
+
+func (*Resigned) kind() kind  { return kindResigned }
+func (*Inspect) kind() kind   { return kindInspect }
+func (*Inspected) kind() kind { return kindInspected }
+func (*Mend) kind() kind      { return kindMend }
+func (*Mended) kind() kind    { return kindMended }
 func (*Prepare) kind() kind   { return kindPrepare }
 func (*Promise) kind() kind   { return kindPromise }
 func (*Refuse) kind() kind    { return kindRefuse }
@@ -161,7 +253,7 @@ func Bulky(m Message) bool {
 	switch m := m.(type) {
 	case *Replicate:
 		return m.Entry != nil || m.Sent != 0
-	case *Pulled:
+	case *Pulled, *Inspect:
 		return true
 	case *Offer:
 		return m.Round != 0

@@ -25,10 +25,14 @@ func (p *PG) run(s *Step, op *Op) bool {
 	if !p.serving() {
 		return false
 	}
+	if r := p.lead.repair; r != nil && r.key == op.Key && op.Kind != osdproto.List {
+		r.parked = append(r.parked, op)
+		return true
+	}
 	if op.Kind == osdproto.Write || op.Kind == osdproto.Cancel {
 		return p.write(s, op)
 	}
-	if len(p.lead.unleased) >= maxUnleased {
+	if len(p.lead.unleased) >= maxUnleased || p.copied > s.Durable {
 		return false
 	}
 	if code := p.barred(op); code != rados.OK {
@@ -64,6 +68,12 @@ func (p *PG) expireHeld(s *Step) {
 		p.held = nil
 	}
 	if l := p.lead; l != nil {
+		if r := l.repair; r != nil && len(r.parked) > 0 && s.Now > r.parked[0].arrived+limit {
+			for _, op := range r.parked {
+				p.answerCode(s, op, rados.Again)
+			}
+			r.parked = nil
+		}
 		l.unleased = slices.DeleteFunc(l.unleased, func(a Answer) bool {
 			if s.Now <= a.Op.arrived+p.cfg.Hold {
 				return false

@@ -16,12 +16,12 @@ const itemCost = 128
 // packer fills one Pulled.
 type packer struct {
 	*log
-	cfg   *Config
-	parts Parts
-	size  int64
+	limit, deltaLimit int64
+	parts             Parts
+	size              int64
 }
 
-func (k *packer) full() bool { return k.size >= k.cfg.PageBytes }
+func (k *packer) full() bool { return k.size >= k.limit }
 
 func (k *packer) entry(seq object.Seq) *object.Entry {
 	e := k.disk.Pending(seq)
@@ -49,11 +49,16 @@ func (k *packer) piece(w Want) Piece {
 	switch paging := w.Page.Base != 0; {
 	case !c.Info.Exists():
 		return Piece{Copy: c}
+	case len(w.Ranges) > 0:
+		c.Mode, ok = object.CopyDelta, true
+		for _, r := range merge(w.Ranges, c.Info.Size) {
+			c.Effects = append(c.Effects, object.Effect{Kind: object.Write, Off: r.Off, Len: r.Len})
+		}
 	case !paging && w.Have == c.Info.Version:
 		return Piece{Same: true}
 	case !paging:
 		c.Mode = object.CopyDelta
-		c.Effects, ok = k.delta(c, w.Have, k.cfg.DeltaBytes)
+		c.Effects, ok = k.delta(c, w.Have, k.deltaLimit)
 	case w.Page.Stage == atEnd:
 		c.Mode = object.CopyLast
 		c.Effects, ok = k.delta(c, w.Page.Base, rados.MaxObject)
@@ -93,7 +98,10 @@ func (k *packer) page(c object.Copy, at Page, mode, last object.CopyMode) Piece 
 				at.Stage, at.Off = inData, r.Off
 				break
 			}
-			n := min(r.Len, k.cfg.PageBytes)
+			n := min(r.Len, max(k.limit-k.size, k.limit/4, 1))
+			if n < r.Len && n > object.BlockSize {
+				n = alignDown(r.Off+n) - r.Off // Whole blocks are stored as they come.
+			}
 			add(object.Effect{Kind: object.Write, Off: r.Off, Len: n})
 			if n < r.Len {
 				at.Stage, at.Off = inData, r.Off+n
@@ -101,28 +109,39 @@ func (k *packer) page(c object.Copy, at Page, mode, last object.CopyMode) Piece 
 			}
 		}
 	}
-	for stopped := false; !stopped && (at.Stage == inXattrs || at.Stage == inOmap); {
-		space := object.Xattrs
-		if at.Stage == inOmap {
-			space = object.Omap
-		}
-		k.disk.Attrs(c.Key, space, at.Attr, "", func(a object.Attr) bool {
-			if stopped = !room(); stopped {
-				at.Attr = a.Key
-				return false
-			}
+	walkAttrs(k.disk, c.Key, &at, func(space object.Space, a object.Attr) bool {
+		fits := room()
+		if fits {
 			add(object.Effect{Kind: object.SetAttr, Space: space, Key: a.Key, Value: a.Value})
-			return true
-		})
-		if !stopped {
-			at.Stage, at.Attr = at.Stage+1, ""
 		}
-	}
+		return fits
+	})
 	if c.Mode = mode; at.Stage == atEnd && at.Base == c.Info.Version {
 		c.Mode, at = last, Page{}
 	}
 	k.hold(c)
 	return Piece{Copy: c, Next: at}
+}
+
+// walkAttrs moves at over the attrs that take accepts, and reports whether that
+// was all of them.
+func walkAttrs(disk object.Disk, key object.Key, at *Page, take func(object.Space, object.Attr) bool) bool {
+	for stopped := false; !stopped && (at.Stage == inXattrs || at.Stage == inOmap); {
+		space := object.Xattrs
+		if at.Stage == inOmap {
+			space = object.Omap
+		}
+		disk.Attrs(key, space, at.Attr, "", func(a object.Attr) bool {
+			if stopped = !take(space, a); stopped {
+				at.Attr = a.Key
+			}
+			return !stopped
+		})
+		if !stopped {
+			at.Stage, at.Attr = at.Stage+1, ""
+		}
+	}
+	return at.Stage == atEnd
 }
 
 // touched gathers what changed in an object over several versions.
@@ -205,21 +224,5 @@ func (k *packer) delta(c object.Copy, from object.Seq, limit int64) ([]object.Ef
 		effects = append(effects, e)
 	}
 	data := object.DataLen(effects)
-	return effects, len(effects) <= rados.MaxSteps && data <= limit && cost(effects)-data <= maxDeltaText
-}
-
-// merge sorts ranges, joins those that touch, and cuts them off at size.
-func merge(ranges []object.Range, size int64) (merged []object.Range) {
-	slices.SortFunc(ranges, func(a, b object.Range) int { return cmp.Compare(a.Off, b.Off) })
-	for _, r := range ranges {
-		end := min(r.End(), size)
-		switch n := len(merged); {
-		case end <= r.Off:
-		case n > 0 && r.Off <= merged[n-1].End():
-			merged[n-1].Len = max(merged[n-1].End(), end) - merged[n-1].Off
-		default:
-			merged = append(merged, object.Range{Off: r.Off, Len: end - r.Off})
-		}
-	}
-	return merged
+	return effects, len(effects) <= rados.MaxSteps/2 && data <= limit && cost(effects)-data <= maxDeltaText
 }

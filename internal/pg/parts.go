@@ -1,9 +1,12 @@
 package pg
 
 import (
+	"errors"
 	"sync/atomic"
 
 	"github.com/shoal-storage/shoal/internal/buf"
+	"github.com/shoal-storage/shoal/internal/object"
+	"github.com/shoal-storage/shoal/internal/osdproto"
 )
 
 // Len is the number of bytes in all parts.
@@ -21,8 +24,9 @@ func (ps Parts) Release() {
 	}
 }
 
-// Fill reads the parts into dst, which has their length, and calls done with
-// the first error. done must not block.
+// Fill reads the parts into dst, which has their length, and calls done, which
+// must not block. As with object.Data, damage gives a *object.BadBlocks, whose
+// ranges count from the start of dst.
 func (ps Parts) Fill(dst buf.Buf, done func(error)) {
 	switch len(ps) {
 	case 0:
@@ -33,24 +37,58 @@ func (ps Parts) Fill(dst buf.Buf, done func(error)) {
 		return
 	}
 	var left atomic.Int64
-	var failure atomic.Pointer[error]
 	left.Store(int64(len(ps)))
-	one := func(err error) {
-		if err != nil {
-			failure.CompareAndSwap(nil, &err)
-		}
-		if left.Add(-1) > 0 {
-			return
-		}
-		if first := failure.Load(); first != nil {
-			done(*first)
-		} else {
-			done(nil)
-		}
-	}
+	errs := make([]error, len(ps))
 	off := 0
-	for _, p := range ps {
-		p.Data.Fill(dst.Slice(off, off+int(p.Len)), one)
+	for i, p := range ps {
+		p.Data.Fill(dst.Slice(off, off+int(p.Len)), func(err error) {
+			if errs[i] = err; left.Add(-1) == 0 {
+				done(ps.join(errs))
+			}
+		})
 		off += int(p.Len)
 	}
+}
+
+func (ps Parts) join(errs []error) error {
+	var all []object.Range
+	var off int64
+	for i, err := range errs {
+		if bad, ok := errors.AsType[*object.BadBlocks](err); ok {
+			all = append(all, shifted(bad.Ranges, object.Range{Len: ps[i].Len}, off)...)
+		} else if err != nil {
+			return err
+		}
+		off += ps[i].Len
+	}
+	if len(all) == 0 {
+		return nil
+	}
+	return &object.BadBlocks{Ranges: merge(all, off)}
+}
+
+// load calls then with the bytes of parts, and those of them that are bad.
+func (p *PG) load(s *Step, parts Parts, then func(*Step, buf.Buf, []object.Range)) {
+	s.Loads = append(s.Loads, Load{parts, then})
+}
+
+// Loaded passes on the outcome of a Load's Fill.
+func (p *PG) Loaded(s *Step, l Load, data buf.Buf, err error) {
+	if bad, ok := errors.AsType[*object.BadBlocks](err); ok {
+		l.then(s, data, bad.Ranges)
+	} else if err == nil {
+		l.then(s, data, nil)
+	}
+}
+
+// BadSpan turns the bad bytes of a reply's data into a range of the object.
+func BadSpan(op *osdproto.Op, answers []osdproto.Answer, bad *object.BadBlocks) (span object.Range) {
+	var start int64
+	for i, a := range answers {
+		for _, r := range shifted(bad.Ranges, object.Range{Off: start, Len: a.Len}, op.Queries[i].Range.Off) {
+			span = hull(span, r)
+		}
+		start += a.Len
+	}
+	return span
 }

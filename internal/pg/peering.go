@@ -20,6 +20,7 @@ func (p *PG) review(s *Step) {
 		p.reviewMembers(s)
 		p.reviewLearners(s)
 		p.tendFollowers(s)
+		p.tendCopies(s)
 		p.runHeld(s)
 	}
 	if (p.lead == nil || p.again) && !p.beginning && s.Now >= p.beginAt && p.m.Epoch >= p.beginFrom {
@@ -41,10 +42,11 @@ func (p *PG) Begun(s *Step, epoch rados.Epoch, b monproto.Begun) {
 		return
 	}
 	p.resign(s)
-	p.lead = &leader{ballot: b.Ballot, epoch: epoch, record: b.Record, peers: []*peer{{id: p.cfg.Self}}}
+	p.lead = &leader{ballot: b.Ballot, epoch: epoch, record: b.Record, void: b.Record.Void, peers: []*peer{{id: p.cfg.Self}}}
 	p.lead.add(b.Record.Members)
 	s.note(Peering, b.Ballot, rados.NoOSD)
-	p.send(s, p.cfg.Self, &Prepare{b.Ballot})
+	p.scrubbed = max(p.scrubbed, b.Scrubbed)
+	p.sendPrepare(s, p.lead.peers[0])
 	p.review(s)
 }
 
@@ -56,9 +58,24 @@ func (p *PG) prepare(s *Step) {
 			continue
 		}
 		if p.placed(f) || l.phase <= gathering && l.inRecord(f) {
-			f.sentAt = s.Now
-			p.send(s, f.id, &Prepare{l.ballot})
+			p.sendPrepare(s, f)
 		}
+	}
+}
+
+func (p *PG) sendPrepare(s *Step, f *peer) {
+	l := p.lead
+	m := &Prepare{Ballot: l.ballot}
+	if !l.inRecord(f) {
+		m.Void = l.void
+	}
+	f.sentAt = s.Now
+	p.send(s, f.id, m)
+}
+
+func (p *PG) onResigned(s *Step, m *Resigned) {
+	if p.resigned = max(p.resigned, m.Ballot); p.primary {
+		p.review(s)
 	}
 }
 
@@ -79,7 +96,7 @@ func (p *PG) onPromise(s *Step, from rados.OSDID, m *Promise) {
 	if f == nil || f.promise != nil {
 		return
 	}
-	f.promise, f.room = m, m.Room
+	f.promise, f.space.room = m, m.Room
 	if m.Granted > 0 {
 		l.leaseEnds = max(l.leaseEnds, s.Now+m.Granted)
 	}
@@ -89,13 +106,12 @@ func (p *PG) onPromise(s *Step, from rados.OSDID, m *Promise) {
 func (p *PG) onRefuse(s *Step, from rados.OSDID, m *Refuse) {
 	_, f := p.leading(m.Ballot, from)
 	switch {
-	case f == nil:
+	case p.lead == nil || p.lead.ballot != m.Ballot:
 		return
-	case f.role == learner:
+	case f != nil && f.role == learner:
 		// Most likely it has restarted. If it has promised a rival, it refuses the
 		// next Prepare too.
 		p.dismiss(s, f)
-		f.promise = nil
 	default:
 		p.again = true
 	}
@@ -267,8 +283,9 @@ func (p *PG) levelMembers(s *Step) {
 	if !level {
 		return
 	}
-	// Only the record's primary can hold a lease, and its promise ends it.
-	if old := l.peer(l.record.Primary); l.record.Ballot != 0 && (old == nil || old.promise == nil) && s.Now < l.leaseEnds {
+	// Only the record's primary can hold a lease, and its word ends it.
+	old := l.peer(l.record.Primary)
+	if ended := l.record.Ballot == 0 || p.resigned == l.record.Ballot || old != nil && old.promise != nil; !ended && s.Now < l.leaseEnds {
 		return
 	}
 	l.phase = proposing

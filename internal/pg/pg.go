@@ -5,8 +5,6 @@
 package pg
 
 import (
-	"slices"
-
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/internal/object"
 	"github.com/shoal-storage/shoal/rados"
@@ -25,8 +23,10 @@ type PG struct {
 
 	// As a follower of the promised ballot.
 	follower
-	granted Time // When the last lease that this copy granted ends.
-	catch   *catchUp
+	granted  Time // When the last lease that this copy granted ends.
+	catch    *catchUp
+	resigned rados.Ballot // The latest whose primary said so.
+	strayAt  Time         // When to ask for the record next.
 
 	// As the primary.
 	lead      *leader
@@ -38,6 +38,11 @@ type PG struct {
 	ready     []rados.OSDID // Learners that have caught up.
 	held      []*Op
 	forget    forgetMark
+
+	scrub       *scrub
+	scrubbed    uint64 // The latest round that is known to be finished.
+	scrubResult *monproto.ScrubResult
+	damage      []monproto.Damage
 }
 
 // New returns the PG that is on disk, all of which is durable.
@@ -57,7 +62,7 @@ func (p *PG) Map() *rados.Map { return p.m }
 
 // SetMap passes on a newer map. Epochs may be skipped.
 func (p *PG) SetMap(s *Step, m *rados.Map) {
-	p.m, p.pool = m, m.Pool(p.id.Pool)
+	p.m, p.pool, p.strayAt = m, m.Pool(p.id.Pool), 0
 	p.primary = p.pool != nil && p.pool.PGBits == p.id.Bits && m.Up(p.cfg.Self) && m.Primary(p.id) == p.cfg.Self
 	if p.primary {
 		p.review(s)
@@ -67,7 +72,10 @@ func (p *PG) SetMap(s *Step, m *rados.Map) {
 	for _, op := range p.held {
 		p.turnAway(s, op)
 	}
-	p.held = nil
+	p.held, p.scrub, p.damage = nil, nil, nil
+	if p.pool == nil {
+		p.setEarmark(0)
+	}
 }
 
 // Receive handles a message. The PG retains what it needs of the message's data.
@@ -93,6 +101,16 @@ func (p *PG) Receive(s *Step, from rados.OSDID, msg Message) {
 		p.onPull(s, from, m)
 	case *Pulled:
 		p.onPulled(s, m)
+	case *Resigned:
+		p.onResigned(s, m)
+	case *Inspect:
+		p.onInspect(s, from, m)
+	case *Inspected:
+		p.onInspected(s, from, m)
+	case *Mend:
+		p.onMend(s, from, m)
+	case *Mended:
+		p.onMended(s, from, m)
 	}
 }
 
@@ -105,7 +123,7 @@ func (p *PG) Wake(s *Step) {
 	case p.serving():
 		p.commit(s)
 	case p.following():
-		p.applyCommitted()
+		p.applyCommitted(s)
 		p.ack(s, 0)
 	}
 }
@@ -116,32 +134,18 @@ func (p *PG) Tick(s *Step) {
 	if p.catch != nil {
 		p.tickCatchUp(s)
 	}
+	if p.mend != nil {
+		p.tickMend(s)
+	}
+	if s.Now >= p.earmark.ends {
+		p.setEarmark(0)
+	}
 	if p.primary {
 		p.review(s)
 		p.expireHeld(s)
+	} else {
+		p.tickStray(s)
 	}
-}
-
-// Report describes the PG for the monitors, if this OSD leads it.
-func (p *PG) Report() (monproto.PGReport, bool) {
-	if !p.primary {
-		return monproto.PGReport{}, false
-	}
-	usage := p.disk.Usage()
-	r := monproto.PGReport{PG: p.id, Active: p.serving(), Objects: usage.Objects, Bytes: usage.Bytes}
-	if l := p.lead; l != nil {
-		r.Ballot = l.ballot
-		for _, f := range l.peers {
-			switch {
-			case f.role == learner:
-				r.Learners = append(r.Learners, f.id)
-			case !r.Active && (f.promise == nil || f.role == member && !f.joined):
-				r.WaitingFor = append(r.WaitingFor, f.id)
-			}
-		}
-		slices.Sort(r.WaitingFor)
-	}
-	return r, true
 }
 
 // stamp is the time, made unique so that stamps also tell what came first.
@@ -159,5 +163,5 @@ func (p *PG) send(s *Step, to rados.OSDID, m Message) {
 }
 
 func (s *Step) note(kind EventKind, ballot rados.Ballot, osd rados.OSDID) {
-	s.Events = append(s.Events, Event{kind, ballot, osd})
+	s.Events = append(s.Events, Event{Kind: kind, Ballot: ballot, OSD: osd})
 }

@@ -13,6 +13,8 @@ type pipeline struct {
 	queue    []*slot              // Ends at the log's last entry.
 	requests map[requestID]*slot  // The pending ones.
 	objects  map[object.Key]*slot // The last pending one of each object.
+	bytes    int64                // That this ballot's entries have added.
+	wanted   int64                // By the write that waits for earmarks.
 }
 
 type requestID struct {
@@ -28,6 +30,7 @@ type slot struct {
 	repeats     []*Op       // Duplicates of op.
 	readers     []*Op       // Reads of the object that came next.
 	committedAt Time
+	bytesBefore int64
 }
 
 func (q *pipeline) slot(seq object.Seq) *slot { return q.queue[seq-q.queue[0].entry.Seq] }
@@ -41,6 +44,7 @@ func (p *PG) replicate(s *Step, sl *slot, size int64) {
 	l := p.lead
 	e := &sl.entry
 	sl.op.holds++
+	sl.bytesBefore, l.bytes = l.bytes, l.bytes+size
 	l.queue = append(l.queue, sl)
 	l.requests[requestID{e.Request.Client, e.Request.ID}] = sl
 	if len(e.Effects) > 0 {
@@ -54,7 +58,7 @@ func (p *PG) replicate(s *Step, sl *slot, size int64) {
 		if f.acked == e.Seq-1 && f.echo >= f.probed {
 			f.waitingSince = s.Now
 		}
-		f.sentAt, f.told, f.room = s.Now, p.applied, f.room-size
+		f.sentAt, f.told = s.Now, p.applied
 		s.Sends = append(s.Sends, Send{To: f.id, Msg: m, Data: e.Data})
 	}
 }
@@ -68,6 +72,10 @@ func (p *PG) probe(s *Step, f *peer, behind bool) {
 	m := &Replicate{Ballot: p.lead.ballot, SentAt: p.stamp(s)}
 	if p.serving() {
 		m.Commit, m.Trim, f.told = p.applied, p.tail, p.applied
+		if len(p.held) > 0 || !behind {
+			m.Need = p.lead.wanted
+		}
+		m.Need += p.lead.bytes - f.space.base
 		if behind && f.acked < p.last {
 			m.Sent = p.last
 		}
@@ -102,11 +110,15 @@ func (p *PG) onAck(s *Step, from rados.OSDID, m *Ack) {
 	if m.Durable > f.acked || m.Echo > f.echo && (f.acked == p.last || l.phase != active) || !f.joined {
 		f.waitingSince = s.Now
 	}
-	if m.Echo >= f.echo {
-		f.echo, f.room = m.Echo, m.Room
-	}
 	f.acked, f.applied = max(f.acked, m.Durable), max(f.applied, m.Applied)
+	if m.Echo >= f.echo {
+		f.echo, f.progress = m.Echo, m.Progress
+		p.noteRoom(f, m)
+	}
 	started := !f.joined
+	if started {
+		p.cfg.Starts.spend(p.id, 0, 0)
+	}
 	f.joined, f.offer = true, nil
 	if l.phase == active {
 		if started || m.Gap > f.resentAt {
@@ -141,13 +153,13 @@ func (p *PG) commit(s *Step) {
 			p.answerResult(s, op, e.Result)
 		}
 		if len(sl.readers) > 0 {
-			p.apply(seq) // And no further, or they would see writes that came after them.
+			p.applyThrough(s, seq) // And no further, or they would see writes that came after them.
 			for _, op := range sl.readers {
 				p.read(s, op)
 			}
 		}
 	}
-	p.apply(through)
+	p.applyThrough(s, through)
 	p.retire(s)
 	p.trimLog()
 	p.runHeld(s)

@@ -1,6 +1,9 @@
 package pg
 
 import (
+	"slices"
+
+	"github.com/shoal-storage/shoal/internal/buf"
 	"github.com/shoal-storage/shoal/internal/object"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -33,14 +36,34 @@ func (p *PG) joinOffer(target object.State) *Offer {
 	return m
 }
 
-// learnerOffer does not depend on the learner's state, which may have changed
-// since its promise.
-func (p *PG) learnerOffer(round Time) *Offer {
-	st := p.disk.State()
-	return &Offer{
-		Ballot: st.Promised, Round: round, Tail: st.Tail, Applied: st.Applied, Last: st.Applied,
-		History: p.disk.History(p.tail, p.applied), Results: p.disk.Results().Clone(),
+// learnerTail is where the log that a learner gets starts: at what it has
+// missed, if the log reaches that far.
+func (p *PG) learnerTail(target object.State) object.Seq {
+	from := p.applied - min(p.applied-p.tail, p.cfg.LogClean)
+	known := target.Clean
+	if target.Complete {
+		known = target.Applied.Seq
 	}
+	if known >= p.tail {
+		return min(from, known)
+	}
+	return from
+}
+
+// learnerOffer holds for whatever state the learner is in by now.
+func (p *PG) learnerOffer(round Time, from object.Seq) *Offer {
+	st := p.disk.State()
+	m := &Offer{
+		Ballot: st.Promised, Round: round, Tail: st.Tail, Applied: st.Applied, Last: st.Applied,
+		History: p.disk.History(from, p.applied), Results: p.disk.Results().Clone(),
+	}
+	if from > p.tail {
+		m.Tail = p.disk.History(from-1, from)[0].Pos
+	}
+	if p.serving() && p.liveMembers() >= p.lead.record.W {
+		m.Copies = p.liveMembers()
+	}
+	return m
 }
 
 func (p *PG) onPull(s *Step, from rados.OSDID, m *Pull) {
@@ -53,7 +76,7 @@ func (p *PG) onPull(s *Step, from rados.OSDID, m *Pull) {
 		}
 	}
 	reply := &Pulled{Ballot: m.Ballot, ID: m.ID, At: p.applied}
-	pack := packer{log: &p.log, cfg: p.cfg}
+	pack := packer{log: &p.log, limit: m.Bytes, deltaLimit: p.cfg.DeltaBytes}
 	switch {
 	case m.Scan:
 		reply.Listed = p.disk.List(m.After, p.cfg.PageItems)
@@ -70,5 +93,39 @@ func (p *PG) onPull(s *Step, from rados.OSDID, m *Pull) {
 			reply.Pieces = append(reply.Pieces, pack.piece(m.Wants[i]))
 		}
 	}
-	s.Sends = append(s.Sends, Send{To: from, Msg: reply, Parts: pack.parts})
+	p.load(s, pack.parts, func(s *Step, data buf.Buf, bad []object.Range) {
+		if len(bad) == 0 || p.markLost(s, m, reply, bad) {
+			s.Sends = append(s.Sends, Send{To: from, Msg: reply, Data: data})
+		}
+	})
+}
+
+// markLost deals with bad blocks in a reply, and reports whether it may go out.
+// A serving primary first has them repaired, and the asker asks again. What
+// cannot be is passed on as damage, so that one block holds up no recovery.
+func (p *PG) markLost(s *Step, m *Pull, reply *Pulled, bad []object.Range) (send bool) {
+	if m.Entries != 0 {
+		s.note(BadEntry, m.Ballot, rados.NoOSD)
+		return false
+	}
+	send = true
+	var start int64
+	for i := range reply.Pieces {
+		c := &reply.Pieces[i].Copy
+		var lost []object.Range
+		for _, e := range c.Effects {
+			if e.Kind == object.Write {
+				lost = append(lost, shifted(bad, object.Range{Off: start, Len: e.Len}, e.Off)...)
+				start += e.Len
+			}
+		}
+		for _, r := range lost {
+			c.Effects = append(c.Effects, object.Effect{Kind: object.Lost, Off: r.Off, Len: r.Len})
+		}
+		if len(lost) > 0 && !m.Mend && p.serving() && p.liveMembers() == len(p.lead.record.Members) && !slices.Contains(p.lead.hopeless, c.Key) {
+			send = false
+			p.wantRepair(c.Key, object.Range{})
+		}
+	}
+	return send
 }

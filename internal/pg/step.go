@@ -26,6 +26,8 @@ type Step struct {
 	Released  []*Op // The PG no longer needs these, and has answered them.
 	Begins    []Begin
 	Proposals []Proposal
+	Strays    []rados.PGID // Ask the monitors for the record, and pass it to Recorded.
+	Loads     []Load
 	Events    []Event
 }
 
@@ -33,6 +35,12 @@ type Step struct {
 func (s *Step) Reset() {
 	s.Sends, s.Answers, s.Released = emptied(s.Sends), emptied(s.Answers), emptied(s.Released)
 	s.Begins, s.Proposals, s.Events = emptied(s.Begins), emptied(s.Proposals), emptied(s.Events)
+	s.Strays, s.Loads = emptied(s.Strays), emptied(s.Loads)
+}
+
+// Idle reports whether there are no effects.
+func (s *Step) Idle() bool {
+	return len(s.Sends)+len(s.Answers)+len(s.Released)+len(s.Begins)+len(s.Proposals)+len(s.Strays)+len(s.Loads)+len(s.Events) == 0
 }
 
 func emptied[T any](list []T) []T {
@@ -43,10 +51,16 @@ func emptied[T any](list []T) []T {
 // Send is a message for the same PG on another OSD. It may be lost, repeated or
 // overtaken; only speed depends on that being rare.
 type Send struct {
-	To    rados.OSDID
-	Msg   Message
-	Data  buf.Buf // Valid until the step's ops are released.
-	Parts Parts   // In place of Data: bytes that the driver first reads.
+	To   rados.OSDID
+	Msg  Message
+	Data buf.Buf // Valid until the step's ops, or its Load's data, are released.
+}
+
+// Load asks for bytes from the disk. The driver reads them and calls Loaded, or
+// releases them if it cannot; the PG then tries again.
+type Load struct {
+	Parts Parts
+	then  func(*Step, buf.Buf, []object.Range)
 }
 
 // Op is a client's op that has passed Check.
@@ -92,6 +106,12 @@ const (
 	Backfilling  EventKind = "backfilling"
 	CaughtUp     EventKind = "caught up"
 	ShortOfSpace EventKind = "cannot catch up for lack of space"
+	Deleted      EventKind = "deleted a copy that is no longer needed"
+	Voided       EventKind = "deleted a copy that may hold writes that were given up"
+	Scrubbed     EventKind = "scrubbed"
+	Repaired     EventKind = "repaired an object from another copy"
+	Unrepairable EventKind = "found an object that no copy can repair"
+	BadEntry     EventKind = "cannot pass on a log entry, whose data is damaged"
 )
 
 // Event is a turn in a PG's life, for logs and statistics.
@@ -99,6 +119,7 @@ type Event struct {
 	Kind   EventKind
 	Ballot rados.Ballot
 	OSD    rados.OSDID // The other party, or NoOSD.
+	Key    object.Key  // Of a repair.
 }
 
 // Part is Len bytes on the disk.

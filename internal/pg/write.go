@@ -69,38 +69,6 @@ func (p *PG) write(s *Step, op *Op) bool {
 	return true
 }
 
-// stored is the number of bytes that effects may add to a disk.
-func stored(effects []object.Effect) int64 {
-	n := object.DataLen(effects)
-	for i := range effects {
-		if e := &effects[i]; e.Kind == object.SetAttr {
-			n += int64(len(e.Key) + len(e.Value))
-		}
-	}
-	return n
-}
-
-// roomFor reports whether the other members can take size more bytes. One that
-// last said no is asked again, since other PGs may have freed space.
-func (p *PG) roomFor(s *Step, op *Op, size int64) (roomy, known bool) {
-	if size == 0 || op.Reserve {
-		return true, true
-	}
-	known = true
-	for _, f := range p.lead.others() {
-		switch {
-		case f.role != member || f.room >= size || !p.m.Up(f.id):
-		case f.echo > op.arrived:
-			return false, true
-		default:
-			if known = false; f.probed < op.arrived {
-				p.probe(s, f, false)
-			}
-		}
-	}
-	return known, known
-}
-
 // resolve checks an op against the object as its pending entries will leave it,
 // and fills in the entry. It returns the refusal, if there is one.
 func (p *PG) resolve(sl *slot, before object.Info) object.Result {

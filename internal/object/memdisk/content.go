@@ -11,12 +11,13 @@ import (
 type body struct {
 	info  object.Info
 	data  []byte
+	bad   []byte // As long as data. Not zero where that is damaged.
 	attrs [2]map[string]string
 }
 
 // after returns what effects make of b. It leaves info to the caller.
 func (b body) after(effects []object.Effect, data []byte) body {
-	b.data = slices.Clone(b.data)
+	b.data, b.bad = slices.Clone(b.data), slices.Clone(b.bad)
 	for s := range b.attrs {
 		b.attrs[s] = maps.Clone(b.attrs[s])
 	}
@@ -27,9 +28,16 @@ func (b body) after(effects []object.Effect, data []byte) body {
 			if e.Len > 0 {
 				b.data = resize(b.data, max(size, e.Off+e.Len))
 				data = data[copy(b.data[e.Off:], data[:e.Len]):]
+				clear(b.bad[min(e.Off, size):min(e.Off+e.Len, size)])
 			}
 		case object.Zero:
 			clear(b.data[min(e.Off, size):min(e.Off+e.Len, size)])
+			clear(b.bad[min(e.Off, size):min(e.Off+e.Len, size)])
+		case object.Lost:
+			require(e.Off+e.Len <= size, "lost bytes must lie within their object")
+			for i := range e.Len {
+				b.bad[e.Off+i], b.data[e.Off+i] = 1, '?'
+			}
 		case object.Truncate:
 			b.data = resize(b.data, e.Off)
 		case object.Remove:
@@ -44,6 +52,7 @@ func (b body) after(effects []object.Effect, data []byte) body {
 		case object.DeleteAttrs:
 			maps.DeleteFunc(b.attrs[e.Space], func(k, _ string) bool { return object.InRange(k, e.Key, e.Value) })
 		}
+		b.bad = resize(b.bad, int64(len(b.data)))
 	}
 	return b
 }
@@ -99,7 +108,7 @@ func (c *content) set(k object.Key, b body, info object.Info) {
 		delete(c.objects, k)
 		return
 	}
-	b.info, b.data = info, resize(b.data, info.Size)
+	b.info, b.data, b.bad = info, resize(b.data, info.Size), resize(b.bad, info.Size)
 	c.objects[k] = b
 }
 

@@ -61,7 +61,7 @@ func (d *Disk) Pending(seq object.Seq) *object.Entry {
 
 func (d *Disk) PendingData(seq object.Seq) object.Data {
 	require(d.logged[seq] <= d.journal.durable, "an entry must be durable to be read")
-	return bytes(d.pending(seq).Data.B)
+	return bytes{data: d.pending(seq).Data.B}
 }
 
 func (d *Disk) Attr(k object.Key, space object.Space, name string) (string, bool) {
@@ -79,8 +79,12 @@ func (d *Disk) Attrs(k object.Key, space object.Space, lo, hi string, yield func
 }
 
 // Extents takes every zero byte for a hole, which is the finest answer allowed.
-func (d *Disk) Extents(k object.Key, r object.Range) (extents []object.Range) {
-	data := d.live.objects[k].data
+func (d *Disk) Extents(k object.Key, r object.Range) []object.Range {
+	return runs(d.live.objects[k].data, r)
+}
+
+// runs returns the parts of r in which data is not zero.
+func runs(data []byte, r object.Range) (extents []object.Range) {
 	for off := r.Off; off < min(r.End(), int64(len(data))); off++ {
 		switch n := len(extents); {
 		case data[off] == 0:
@@ -95,7 +99,23 @@ func (d *Disk) Extents(k object.Key, r object.Range) (extents []object.Range) {
 
 func (d *Disk) Read(k object.Key, r object.Range) object.Data {
 	require(d.copied[k] <= d.journal.durable, "a copy must be durable to be read")
-	return bytes(slices.Clip(d.live.objects[k].data)[r.Off:r.End()])
+	b := d.live.objects[k]
+	return bytes{slices.Clip(b.data)[r.Off:r.End()], b.bad[r.Off:r.End()]}
+}
+
+func (d *Disk) Reread(k object.Key, r object.Range) object.Data { return d.Read(k, r) }
+
+// Tamper runs effects on an object behind the log's back, and keeps its Info.
+// With object.Lost that is bit rot. Everything must be durable.
+func (d *Disk) Tamper(k object.Key, data []byte, effects ...object.Effect) {
+	require(d.journal.durable == d.journal.Last(), "only a flushed disk can be tampered with")
+	old := d.live.objects[k]
+	b, info := old.after(effects, data), old.info
+	if slices.ContainsFunc(effects, func(e object.Effect) bool { return e.Kind == object.Remove }) {
+		info = object.Info{}
+	}
+	d.live.set(k, b, info)
+	d.durable.set(k, b, info)
 }
 
 func (d *Disk) List(after object.Key, limit int) (page []object.Listed) {
@@ -177,12 +197,17 @@ func (d *Disk) Destroy(s object.Standing) object.Ticket {
 	})
 }
 
-type bytes []byte
+type bytes struct{ data, bad []byte }
 
 func (b bytes) Release() {}
 
+// Fill reports damage by the byte, which is finer than a real store can.
 func (b bytes) Fill(dst buf.Buf, done func(error)) {
-	require(len(dst.B) == len(b), "a buffer must have the length of its data")
-	copy(dst.B, b)
+	require(len(dst.B) == len(b.data), "a buffer must have the length of its data")
+	copy(dst.B, b.data)
+	if bad := runs(b.bad, object.Range{Len: int64(len(b.bad))}); len(bad) > 0 {
+		done(&object.BadBlocks{Ranges: bad})
+		return
+	}
 	done(nil)
 }

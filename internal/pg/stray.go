@@ -1,0 +1,44 @@
+package pg
+
+import (
+	"slices"
+
+	"github.com/shoal-storage/shoal/internal/object"
+	"github.com/shoal-storage/shoal/rados"
+)
+
+// stray reports whether this OSD holds a copy that placement does not want.
+func (p *PG) stray() bool {
+	return p.pool != nil && !p.primary && (p.standing.Complete || p.last > 0) && !slices.Contains(p.m.Placement(p.id), p.cfg.Self)
+}
+
+func (p *PG) tickStray(s *Step) {
+	if s.Now >= p.strayAt && p.stray() {
+		p.strayAt = s.Now + p.cfg.Repeat
+		s.Strays = append(s.Strays, p.id)
+	}
+}
+
+// Recorded passes on the record that a stray has asked for. The copy goes once
+// a full set of members does without it.
+func (p *PG) Recorded(s *Step, r rados.Record) {
+	switch {
+	case !p.stray() || len(r.Members) < p.pool.Size || slices.Contains(r.Members, p.cfg.Self):
+	case r.Ballot < p.standing.Promised:
+		// The ballot that it has promised may yet make it a member. If that attempt
+		// is dead, only a newer record can show it.
+		p.send(s, r.Primary, &Refuse{r.Ballot})
+	default:
+		s.note(Deleted, r.Ballot, rados.NoOSD)
+		p.destroy(r.Ballot)
+	}
+}
+
+// destroy empties this copy. The promise stays, or old messages could make it
+// a deposed primary's member again.
+func (p *PG) destroy(promised rados.Ballot) {
+	p.unfollow()
+	t := p.disk.Destroy(object.Standing{Promised: promised})
+	p.reload()
+	p.marks = append(p.marks, mark{t, p.ends})
+}
