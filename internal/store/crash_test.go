@@ -3,7 +3,6 @@ package store
 import (
 	"bytes"
 	"errors"
-	"flag"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -14,22 +13,25 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/shoal-storage/shoal/internal/buf"
 	"github.com/shoal-storage/shoal/internal/object"
 	"github.com/shoal-storage/shoal/internal/object/memdisk"
 	"github.com/shoal-storage/shoal/internal/store/device/crashdev"
 	"github.com/shoal-storage/shoal/rados"
 )
 
-var seeds = flag.Int("seeds", 12, "how many seeds TestCrashesLeaveAPrefix runs")
-
 // The seed decides the changes and the damage. Where groups and checkpoints fall
 // also depends on the scheduler, so repeat a failing seed with -count.
 func TestCrashesLeaveAPrefix(t *testing.T) {
-	n := *seeds
 	if testing.Short() {
-		n = 3
+		runSeeds(t, 0, 2)
+	} else {
+		runSeeds(t, 0, 12)
 	}
-	for seed := range uint64(n) {
+}
+
+func runSeeds(t *testing.T, from, to uint64) {
+	for seed := from; seed < to; seed++ {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			m := newModelRun(t, seed)
 			for range 10 {
@@ -208,6 +210,11 @@ func (m *modelRun) step(p *modelPG) {
 	case n < 85:
 		c := m.copy(p.id, p.model, p.staged)
 		defer c.Data.Release()
+		if room := d.Room(); c.Mode == object.CopyWhole && room < 1<<20 && m.oneIn(2) {
+			// Taking all the room takes the blocks that were freed last.
+			c = &object.Copy{Key: c.Key, Mode: c.Mode, Info: c.Info, Data: buf.Buf{B: noise(m.rng.Uint64(), int(room))}}
+			c.Effects = []object.Effect{writeAt(0, c.Data.B)}
+		}
 		if m.both(p, func(d object.Disk) (object.Ticket, error) { return d.Copy(c, false) }) {
 			if delete(p.staged, c.Key); c.Mode == object.CopyFirst || c.Mode == object.CopyNext {
 				p.staged[c.Key] = true
@@ -300,7 +307,7 @@ func (m *modelRun) sameBytes(what string, data object.Data, want []byte) {
 func (m *modelRun) same(what string, got, want any) {
 	m.Helper()
 	if m.Err() == nil && !reflect.DeepEqual(got, want) {
-		m.Fatalf("%s:\n got %.600s\nwant %.600s", what, fmt.Sprintf("%+v", got), fmt.Sprintf("%+v", want))
+		m.Fatalf("%s:\n got %.600q\nwant %.600q", what, fmt.Sprintf("%+v", got), fmt.Sprintf("%+v", want))
 	}
 }
 

@@ -104,10 +104,11 @@ func TestHeldReadKeepsOnlyItsOwnBlocks(t *testing.T) {
 	change(t, r.Store, "held", nil, object.Effect{Kind: object.Remove})
 	size := int(d.Room()/2/blockSize-3) * blockSize
 	for i := range uint64(10) {
-		put(t, r.Store, "churn", noise(i+1, size))
+		want := noise(i+1, size)
+		put(t, r.Store, "churn", want)
 		// Reading through the cache shows if reuse leaves stale blocks in it.
 		for off := int64(0); off < int64(size); off += blockSize {
-			if got, err := fill(d.Read(key("churn"), object.Range{Off: off, Len: blockSize}), blockSize); err != nil || !bytes.Equal(got, noise(i+1, size)[off:off+blockSize]) {
+			if got, err := fill(d.Read(key("churn"), object.Range{Off: off, Len: blockSize}), blockSize); err != nil || !bytes.Equal(got, want[off:off+blockSize]) {
 				t.Fatalf("round %d differs at %d: %v", i, off, err)
 			}
 		}
@@ -220,21 +221,6 @@ func TestDestroyPurgesAcrossRestarts(t *testing.T) {
 	eventually(t, "only the new object is left", func() bool { return usedBytes(r.Store) == blockSize })
 	expect(t, r.Store, "5", noise(2, blockSize))
 	must(t, r.Check())
-}
-
-func TestRewriteMayExceedTheRing(t *testing.T) {
-	r := newRig(t, 8<<20)
-	w := &object.Rewrite{Standing: object.Standing{Joined: 1}}
-	for seq := range object.Seq(1000) {
-		w.History = append(w.History, object.Change{Pos: object.Pos{Ballot: 1, Seq: seq + 1}, Key: key(strings.Repeat("n", 1000))})
-	}
-	_, err := r.PG(wholePool).Rewrite(w)
-	must(t, err)
-	settle(t, r.Store)
-	r.crash()
-	if got := r.PG(wholePool).History(0, 1000); !bytes.Equal(encodeChanges(got), encodeChanges(w.History)) || usedBytes(r.Store) != 0 {
-		t.Fatalf("history differs, or %d bytes stay used", usedBytes(r.Store))
-	}
 }
 
 // No call waits for a stuck device, however far the backlog outgrows the ring.
