@@ -46,7 +46,7 @@ func open(opts Options, files vfs.FS, dev device.Device) (*Store, error) {
 		opts.OnFail = func(error) {}
 	}
 	s := &Store{
-		opts: opts, budget: divide(opts.Memory), dev: dev, pgs: map[rados.PGID]*pg{},
+		opts: opts, budget: divide(opts.Memory), dev: device.NewTimed(dev), pgs: map[rados.PGID]*pg{},
 		purges: make(chan struct{}, 1), halted: make(chan struct{}),
 	}
 	s.cache = blockcache.New(s.budget.dataCache)

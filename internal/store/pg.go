@@ -57,7 +57,7 @@ func newPG(s *Store, id rados.PGID) *pg {
 }
 
 func (p *pg) Err() error  { return p.store.Err() }
-func (p *pg) Room() int64 { return p.store.roomFor(claimRoom) }
+func (p *pg) Room() int64 { return p.store.Room() }
 
 func (p *pg) State() object.State {
 	p.mu.Lock()

@@ -25,6 +25,7 @@ const (
 type reading struct {
 	store   *Store
 	length  int64
+	cached  bool      // It uses and fills the cache.
 	pin     alloc.Pin // Has the extent of each run.
 	runs    []run
 	sums    []uint32
@@ -49,7 +50,7 @@ type run struct {
 }
 
 func (s *Store) newReading(length int64) *reading {
-	d := &reading{store: s, length: length}
+	d := &reading{store: s, length: length, cached: length <= maxCachedRead}
 	d.runs, d.sums, d.pin.Extents = d.oneRun[:0], d.oneSum[:0], d.oneExtent[:0]
 	return d
 }
@@ -91,7 +92,15 @@ func (d *reading) Release() {
 	}
 }
 
-func (p *pg) Read(k object.Key, r object.Range) object.Data {
+func (p *pg) Read(k object.Key, r object.Range) object.Data { return p.plan(k, r) }
+
+func (p *pg) Reread(k object.Key, r object.Range) object.Data {
+	d := p.plan(k, r)
+	d.cached = false
+	return d
+}
+
+func (p *pg) plan(k object.Key, r object.Range) *reading {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.requireDurable(p.copied[k], "a copy must be durable to be read")
@@ -147,7 +156,7 @@ func (d *reading) Fill(dst buf.Buf, done func(error)) {
 	}
 	for i, r := range d.runs {
 		addr := d.pin.Extents[i].Start
-		if d.length <= maxCachedRead && d.fromCache(r, addr) {
+		if d.cached && d.fromCache(r, addr) {
 			continue
 		}
 		// Only the partial last block of a long, aligned run needs a copy.
@@ -196,7 +205,7 @@ func (d *reading) verify(blocks []byte, addr uint64, sums []uint32) error {
 		if journal.Checksum(block) != sums[i] {
 			return rados.Errorf(rados.Corrupt, "the block at byte %d of %s fails its checksum", (addr+uint64(i))*blockSize, d.store.opts.Device)
 		}
-		if d.length <= maxCachedRead {
+		if d.cached {
 			d.store.cache.Put(addr+uint64(i), block)
 		}
 	}

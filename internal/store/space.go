@@ -32,6 +32,9 @@ func (s *Store) roomFor(c claim) int64 {
 	return max(0, min((s.free.Available()-s.keep(c))*blockSize, s.room.left(c)))
 }
 
+// Room is how many more bytes the store takes without using its reserve.
+func (s *Store) Room() int64 { return s.roomFor(claimRoom) }
+
 // Space returns the bytes that can hold data, and how many of them are taken.
 // While the index's file system is full, all but the reserve counts as taken.
 func (s *Store) Space() (size, used int64) {

@@ -20,6 +20,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/shoal-storage/shoal/internal/object"
 	"github.com/shoal-storage/shoal/internal/store/alloc"
@@ -72,7 +73,7 @@ type Store struct {
 	opts   Options
 	budget budget
 	sb     superblock
-	dev    device.Device
+	dev    *device.Timed
 	index  *index.DB
 	free   *alloc.Map
 	cache  *blockcache.Cache
@@ -108,6 +109,10 @@ type Store struct {
 
 // Label returns the device's label.
 func (s *Store) Label() Label { return s.sb.Label }
+
+// Stalled is the age of the oldest write, flush or read that the device has not
+// finished, or zero if there is none. It is cheap, and never blocks.
+func (s *Store) Stalled() time.Duration { return s.dev.Stalled() }
 
 // PGs lists, in order, the PGs of which the store holds anything.
 func (s *Store) PGs() (ids []rados.PGID) {
