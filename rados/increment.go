@@ -13,8 +13,9 @@ import (
 type Increment struct {
 	Epoch    Epoch // The one that it leads to.
 	Wire     WireMode
-	Mons     []Mon // All of them.
-	OSDs     []OSD // New or changed.
+	Settings *Settings // All of them.
+	Mons     []Mon     // All of them.
+	OSDs     []OSD     // New or changed.
 	Topology *placement.Topology
 
 	// A pool's stand-ins and replacements go with it, and with its PGs when their
@@ -50,6 +51,7 @@ func (m *Map) Apply(inc *Increment) (*Map, error) {
 		Cluster:    m.Cluster,
 		Epoch:      inc.Epoch,
 		Wire:       cmp.Or(inc.Wire, m.Wire),
+		Settings:   *cmp.Or(inc.Settings, &m.Settings),
 		Mons:       m.Mons,
 		OSDs:       merge(m.OSDs, inc.OSDs, compareOSDs),
 		LastPool:   m.LastPool,

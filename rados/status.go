@@ -32,10 +32,12 @@ type Status struct {
 	Monitors []MonStatus     `json:"monitors"`
 	OSDs     []OSDStatus     `json:"osds"`
 	Pools    []PoolStatus    `json:"pools"`
-	PGs      map[PGState]int `json:"pgs"` // States that no PG is in are left out.
+	PGs      map[PGState]int `json:"pgs"`                // States that no PG is in are left out.
+	Recovery *Recovery       `json:"recovery,omitempty"` // Nil unless copies are being made or moved.
 
 	// Settled is true when every monitor and every OSD that is in is up, and
-	// every PG is clean. Otherwise Pending says what is not.
+	// every PG serves with its copies where placement wants them: nothing more
+	// can move. Otherwise Pending says what is not so.
 	Settled bool   `json:"settled"`
 	Pending string `json:"pending,omitempty"`
 }
@@ -48,15 +50,25 @@ type Check struct {
 	Next     string `json:"next"` // What to do about it.
 }
 
+// Recovery is the progress of making and moving copies. Its figures are estimates.
+type Recovery struct {
+	PGs         int     `json:"pgs"`              // That are recovering.
+	ObjectsLeft int64   `json:"objects_left"`     // Copies to fetch or compare.
+	Fraction    float64 `json:"fraction"`         // Done, from 0 to 1, since the leading monitor first saw this recovery.
+	Rate        int64   `json:"bytes_per_second"` // Over the last few seconds, for all OSDs.
+	SecondsLeft int64   `json:"seconds_left"`     // Zero if not known.
+}
+
 // MonStatus is the state of one monitor.
 type MonStatus struct {
 	ID       MonID  `json:"id"`
 	Addr     string `json:"addr"`
 	Leader   bool   `json:"leader"`
 	InQuorum bool   `json:"in_quorum"`
+	Free     int64  `json:"free"` // Bytes on its file system. Negative if not known.
 }
 
-// OSDStatus is the state of one OSD. Size and Used are bytes as it last
+// OSDStatus is the state of one OSD. Size, Used and Room are bytes as it last
 // reported them, and zero if the leading monitor has never heard from it.
 type OSDStatus struct {
 	ID        OSDID  `json:"id"`
@@ -66,20 +78,25 @@ type OSDStatus struct {
 	Reporting bool   `json:"reporting"` // Up, and heard from in the last few seconds.
 	Size      int64  `json:"size"`
 	Used      int64  `json:"used"`
+	Room      int64  `json:"room"` // What it still takes, by the worse of its device and its index's file system.
+	Slow      bool   `json:"slow"`
+	Repaired  int64  `json:"repaired"`         // Times that it was given good data for bad, since it started.
 	Reason    string `json:"reason,omitempty"` // Why it is down or slow.
 }
 
 // PoolStatus is the state of one pool. Objects and Bytes count one copy, as the
 // primaries last reported them.
 type PoolStatus struct {
-	ID      PoolID  `json:"id"`
-	Name    string  `json:"name"`
-	Size    int     `json:"size"`
-	MinSize int     `json:"min_size"`
-	Ack     AckMode `json:"ack"`
-	Rule    string  `json:"rule"`
-	PGs     int     `json:"pgs"`
-	Clean   int     `json:"clean_pgs"`
-	Objects int64   `json:"objects"`
-	Bytes   int64   `json:"bytes"`
+	ID        PoolID  `json:"id"`
+	Name      string  `json:"name"`
+	Size      int     `json:"size"`
+	MinSize   int     `json:"min_size"`
+	Ack       AckMode `json:"ack"`
+	Rule      string  `json:"rule"`
+	PGs       int     `json:"pgs"`
+	Clean     int     `json:"clean_pgs"`
+	Objects   int64   `json:"objects"`
+	Bytes     int64   `json:"bytes"`
+	Damaged   int64   `json:"damaged"`       // Objects that no copy holds intact.
+	Scrubbing int     `json:"scrubbing_pgs"` // PGs that have yet to finish the latest round of scrub.
 }

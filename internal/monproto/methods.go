@@ -12,6 +12,7 @@ const (
 	SubscribeCall wire.Method[Subscribe, Update]  = "subscribe"
 	LatestCall    wire.Method[Latest, Update]     = "latest"
 	StatusCall    wire.Method[None, rados.Status] = "status"
+	ListPGsCall   wire.Method[ListPGs, PGList]    = "list-pgs"
 
 	// For OSDs, which speak for the id in their key. An admin may also call DownCall.
 	BootCall        wire.Method[Boot, EpochReply]        = "boot"
@@ -20,11 +21,19 @@ const (
 	BeginCall       wire.Method[Begin, BeginReply]       = "begin"
 	ActivateCall    wire.Method[Activate, ActivateReply] = "activate"
 	ReportCall      wire.Method[Report, None]            = "report"
+	RecordsCall     wire.Method[Records, RecordsReply]   = "records"
+	RebuildCall     wire.Method[Rebuild, EpochReply]     = "rebuild"
 
 	// For clients and admins.
 	FenceCall wire.Method[Fence, EpochReply] = "fence"
 
 	// For admins.
-	CreatePoolCall wire.Method[CreatePool, PoolReply]  = "create-pool"
-	RemovePoolCall wire.Method[RemovePool, EpochReply] = "remove-pool"
+	CreatePoolCall    wire.Method[CreatePool, PoolReply]            = "create-pool"
+	RemovePoolCall    wire.Method[RemovePool, EpochReply]           = "remove-pool"
+	SetInCall         wire.Method[SetIn, EpochReply]                = "set-in"
+	SetSettingCall    wire.Method[SetSetting, EpochReply]           = "set-setting"
+	StartScrubCall    wire.Method[StartScrub, PoolReply]            = "start-scrub"
+	ScrubProgressCall wire.Method[ScrubProgress, rados.ScrubReport] = "scrub-progress"
+	PreviewLostCall   wire.Method[PreviewLost, rados.Loss]          = "preview-lost"
+	MarkLostCall      wire.Method[MarkLost, EpochReply]             = "mark-lost"
 )

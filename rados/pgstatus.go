@@ -1,0 +1,91 @@
+package rados
+
+import "time"
+
+// PGStatus is the state of one placement group. What the primary reports is
+// zero until the leading monitor has heard from it.
+type PGStatus struct {
+	ID    string  `json:"id"` // As in "1.2f".
+	Pool  string  `json:"pool"`
+	State PGState `json:"state"`
+	Phase string  `json:"phase,omitempty"` // What it is doing or lacks, in a few words.
+
+	OSDs        []OSDID `json:"osds"`      // The members: the complete copies.
+	Placement   []OSDID `json:"placement"` // Where the copies belong.
+	Primary     OSDID   `json:"primary"`   // NoOSD if none can lead.
+	Learners    []OSDID `json:"learners"`  // The copies that are being made.
+	WaitingFor  []OSDID `json:"waiting_for"`
+	NoRoom      []OSDID `json:"no_room"` // The learners that lack space.
+	Ballot      Ballot  `json:"ballot"`
+	WriteQuorum int     `json:"write_quorum"` // Members that hold every acknowledged write.
+
+	LogTail    uint64 `json:"log_tail"`
+	LogApplied uint64 `json:"log_applied"`
+	LogLast    uint64 `json:"log_last"`
+
+	Objects     int64 `json:"objects"`
+	Bytes       int64 `json:"bytes"`
+	ObjectsLeft int64 `json:"objects_left"` // About how many the learners have yet to fetch or compare.
+
+	Scrubbing bool     `json:"scrubbing"`
+	LastScrub *PGScrub `json:"last_scrub"` // Nil if it has never finished one.
+	Damage    []Damage `json:"damage"`     // The first few objects.
+}
+
+// PGScrub is the outcome of one scrub of one placement group.
+type PGScrub struct {
+	Round    uint64    `json:"round"`
+	Finished time.Time `json:"finished"` // By the clock of the monitor that led.
+	Objects  int64     `json:"objects"`
+	Bytes    int64     `json:"bytes"`
+	Repaired int64     `json:"repaired"` // Objects of which a copy was mended.
+	Damaged  int64     `json:"damaged"`  // Objects that could not be.
+}
+
+// ScrubReport sums up the placement groups of a pool that have finished a round
+// of scrub, or a later one.
+type ScrubReport struct {
+	Pool     string   `json:"pool"`
+	Round    uint64   `json:"round"`
+	PGs      int      `json:"pgs"`
+	Done     int      `json:"done_pgs"`
+	Objects  int64    `json:"objects"`
+	Bytes    int64    `json:"bytes"`
+	Repaired int64    `json:"repaired"`          // Objects of which a copy was mended.
+	Damaged  int64    `json:"damaged"`           // Objects that could not be.
+	Damage   []Damage `json:"damage"`            // Some of those, if there are many.
+	Pending  string   `json:"pending,omitempty"` // What the other PGs wait for.
+}
+
+// Damage is an object that no copy holds intact.
+type Damage struct {
+	PG        string `json:"pg"`
+	Namespace string `json:"namespace,omitempty"`
+	Name      string `json:"name"`
+	// Offset and Length span the bytes that are bad in every copy. If Length is
+	// zero, the copies pass their checksums but differ, and none has a majority.
+	Offset int64 `json:"offset"`
+	Length int64 `json:"length"`
+}
+
+// Loss says what giving up an OSD costs each placement group of which it is a member.
+type Loss struct {
+	OSD    OSDID `json:"osd"`
+	UpFrom Epoch `json:"up_from"` // When it last booted.
+
+	Safe    []LossPG `json:"safe"`            // Other members hold every acknowledged write.
+	Writes  []LossPG `json:"may_lose_writes"` // The other members may lack the latest ones.
+	Objects []LossPG `json:"lose_objects"`    // It is the only member: these start again, empty.
+}
+
+// LossPG is a placement group in a Loss.
+type LossPG struct {
+	ID     string  `json:"id"`
+	Pool   string  `json:"pool"`
+	Others []OSDID `json:"other_osds"` // The members that remain.
+	// Objects and Bytes are as last reported or scrubbed. If Counted is false,
+	// the leading monitor knows neither.
+	Counted bool  `json:"counted"`
+	Objects int64 `json:"objects"`
+	Bytes   int64 `json:"bytes"`
+}
