@@ -8,7 +8,7 @@ import (
 	"github.com/shoal-storage/shoal/rados"
 )
 
-func (o *OSD) boot() bool {
+func (o *daemon) boot() bool {
 	label := o.store.Label()
 	req := monproto.Boot{Disk: label.Disk, Nonce: rand.Uint64(), Addr: o.Addr(), Host: o.conf.Host, Class: o.conf.Class, Size: label.Size}
 	return o.insist("take this OSD", func() error {
@@ -24,7 +24,7 @@ func (o *OSD) boot() bool {
 	})
 }
 
-func (o *OSD) markDown(reason string) {
+func (o *daemon) markDown(reason string) {
 	upFrom := rados.Epoch(o.upFrom.Load())
 	if upFrom == 0 {
 		return
@@ -36,7 +36,7 @@ func (o *OSD) markDown(reason string) {
 	}
 }
 
-func (o *OSD) followMaps() {
+func (o *daemon) followMaps() {
 	w := worker{o: o}
 	for booted := o.boot(); booted; {
 		changed := o.mon.Changed()

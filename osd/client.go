@@ -57,7 +57,7 @@ func requestOf(op *pg.Op) *request {
 	return r
 }
 
-func newClient(o *OSD, c *wire.Conn) *client {
+func newClient(o *daemon, c *wire.Conn) *client {
 	return &client{worker: worker{o: o}, conn: c, large: newBudget(min(clientLargeReads, o.replies.size/2))}
 }
 
@@ -171,7 +171,7 @@ func (c *client) mapFor(epoch rados.Epoch) *rados.Map {
 }
 
 // logClosed tells only of connections that ended badly.
-func (o *OSD) logClosed(c *wire.Conn, err error) {
+func (o *daemon) logClosed(c *wire.Conn, err error) {
 	if errors.Is(err, wire.ErrBadFrame) || errors.Is(err, wire.ErrStalled) {
 		o.log.Warn("closed a connection", "peer", c.Peer().String(), "addr", c.RemoteAddr().String(), "cause", err)
 	}

@@ -45,7 +45,7 @@ func removed(m *rados.Map, pool rados.PoolID) bool {
 }
 
 // group returns a PG, which it opens if need be, or nil if the map rules it out.
-func (o *OSD) group(id rados.PGID) *group {
+func (o *daemon) group(id rados.PGID) *group {
 	t := &o.groups
 	if g := t.get(id); g != nil {
 		return g
@@ -66,7 +66,7 @@ func (o *OSD) group(id rados.PGID) *group {
 }
 
 // destroy deletes a PG of a removed pool. The PG has seen that map, so it holds no ops.
-func (o *OSD) destroy(g *group) {
+func (o *daemon) destroy(g *group) {
 	g.mu.Lock()
 	g.gone = true
 	g.disk.Destroy(object.Standing{})
@@ -94,7 +94,7 @@ func (k *wakeups) add(g *group) {
 }
 
 // onDurable sends the acks and replies of a whole group commit, one write to each socket.
-func (o *OSD) onDurable(t object.Ticket) {
+func (o *daemon) onDurable(t object.Ticket) {
 	k := &o.wakeups
 	k.durable.Store(uint64(t))
 	k.mu.Lock()
@@ -115,7 +115,7 @@ func (o *OSD) onDurable(t object.Ticket) {
 
 const tickEvery = 25 * time.Millisecond
 
-func (o *OSD) tick() {
+func (o *daemon) tick() {
 	ticker := time.NewTicker(tickEvery)
 	defer ticker.Stop()
 	w := worker{o: o}

@@ -38,7 +38,7 @@ type peers struct {
 
 // link is one lane to one peer. It connects when there is something to send.
 type link struct {
-	o       *OSD
+	o       *daemon
 	id      rados.OSDID
 	lane    uint8
 	conn    atomic.Pointer[wire.Conn]
@@ -52,7 +52,7 @@ type link struct {
 	queued   int
 }
 
-func (p *peers) link(o *OSD, id rados.OSDID, lane uint8) *link {
+func (p *peers) link(o *daemon, id rados.OSDID, lane uint8) *link {
 	p.mu.RLock()
 	links := p.links[id]
 	p.mu.RUnlock()
@@ -184,4 +184,19 @@ func (l *link) empty(c *wire.Conn) {
 		f.Data.Release()
 	}
 	l.backlog, l.queued = nil, 0
+}
+
+// drain waits until the control messages that are queued are in their sockets.
+func (p *peers) drain(ctx context.Context) {
+	var conns []*wire.Conn
+	p.mu.RLock()
+	for _, links := range p.links {
+		conns = append(conns, links[controlLane].conn.Load(), links[controlLane].inbound.Load())
+	}
+	p.mu.RUnlock()
+	for _, c := range conns {
+		if c != nil {
+			_ = c.WaitQueued(ctx, 0) // A peer that misses them waits out the lease.
+		}
+	}
 }

@@ -7,7 +7,7 @@ const maxLoads = 8
 
 // load reads a page and hands it to its PG. The memory stays taken until what
 // the PG makes of it is in the socket.
-func (o *OSD) load(g *group, l pg.Load) {
+func (o *daemon) load(g *group, l pg.Load) {
 	task := func() {
 		defer g.loads.Add(-1)
 		size := l.Parts.Len()

@@ -19,7 +19,7 @@ type view struct {
 func (v *view) has(epoch rados.Epoch) bool { return v.m != nil && v.m.Epoch >= epoch }
 
 // pause reports false if the OSD stops first.
-func (o *OSD) pause(d time.Duration) bool {
+func (o *daemon) pause(d time.Duration) bool {
 	t := time.NewTimer(d)
 	defer t.Stop()
 	select {
@@ -32,7 +32,7 @@ func (o *OSD) pause(d time.Duration) bool {
 
 // insist repeats a request that the monitors refuse, which an admin must mend.
 // It reports false if the OSD stops first.
-func (o *OSD) insist(what string, request func() error) bool {
+func (o *daemon) insist(what string, request func() error) bool {
 	for wait := 100 * time.Millisecond; ; wait = min(2*wait, 10*time.Second) {
 		err := request()
 		if err == nil || o.ctx.Err() != nil {
@@ -46,7 +46,7 @@ func (o *OSD) insist(what string, request func() error) bool {
 }
 
 // publish makes m the map that PGs act on.
-func (o *OSD) publish(w *worker, m *rados.Map) {
+func (o *daemon) publish(w *worker, m *rados.Map) {
 	old := o.view.Swap(&view{m: m, next: make(chan struct{})})
 	close(old.next)
 	o.peers.prune(m)
@@ -102,7 +102,7 @@ func (b *batch[T]) take(ctx context.Context) (items []T) {
 	return items
 }
 
-func (o *OSD) sendBegins() {
+func (o *daemon) sendBegins() {
 	w := worker{o: o}
 	for items := o.begins.take(o.ctx); items != nil; items = o.begins.take(o.ctx) {
 		var req monproto.Begin
@@ -123,7 +123,7 @@ func (o *OSD) sendBegins() {
 	}
 }
 
-func (o *OSD) sendProposals() {
+func (o *daemon) sendProposals() {
 	w := worker{o: o}
 	for items := o.proposals.take(o.ctx); items != nil; items = o.proposals.take(o.ctx) {
 		var req monproto.Activate
@@ -144,7 +144,7 @@ func (o *OSD) sendProposals() {
 	}
 }
 
-func (o *OSD) askRecords() {
+func (o *daemon) askRecords() {
 	w := worker{o: o}
 	for ids := o.strays.take(o.ctx); ids != nil; ids = o.strays.take(o.ctx) {
 		// Strays ask again by themselves, so nothing piles up behind absent monitors.
@@ -171,7 +171,7 @@ const (
 	reportLull = 10 * time.Millisecond
 )
 
-func (o *OSD) sendReports() {
+func (o *daemon) sendReports() {
 	ticker := time.NewTicker(reportEvery)
 	defer ticker.Stop()
 	for {
@@ -190,7 +190,7 @@ func (o *OSD) sendReports() {
 	}
 }
 
-func (o *OSD) report(m *rados.Map) monproto.Report {
+func (o *daemon) report(m *rados.Map) monproto.Report {
 	r := monproto.Report{Epoch: m.Epoch, Room: o.store.Room(), Recovered: o.pgConf.Recovery.Moved(), Repaired: o.repaired.Load()}
 	r.Size, r.Used = o.store.Space()
 	for _, g := range o.groups.all(nil) {

@@ -2,6 +2,7 @@ package osd
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/shoal-storage/shoal/internal/buf"
 	"github.com/shoal-storage/shoal/internal/osdproto"
@@ -25,9 +26,17 @@ type peerConn struct {
 	dialled bool
 }
 
-func (o *OSD) acceptPeer(c *wire.Conn, id rados.OSDID) (wire.Handler, error) {
+func (o *daemon) acceptPeer(c *wire.Conn, id rados.OSDID) (wire.Handler, error) {
 	if c.Lane() > dataLane || id == o.conf.ID {
 		return nil, rados.Errorf(rados.Invalid, "osd.%d takes no connection from osd.%d on lane %d", o.conf.ID, id, c.Lane())
+	}
+	// A peer may see the map with this OSD's boot first. Its PGs cannot answer without one.
+	if v := o.view.Load(); v.m == nil {
+		select {
+		case <-v.next:
+		case <-time.After(mapWait):
+		case <-o.ctx.Done():
+		}
 	}
 	l := o.peers.link(o, id, c.Lane())
 	l.inbound.Store(c)

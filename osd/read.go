@@ -54,7 +54,7 @@ func (w *worker) fetch(rd *read) {
 
 // fetchLarge holds memory until the socket has taken the reply. The client's own
 // share comes first, so that one which does not read cannot starve the others.
-func (o *OSD) fetchLarge(r *request) {
+func (o *daemon) fetchLarge(r *request) {
 	c, parts := r.client, r.read.parts
 	ctx, size := c.conn.Context(), parts.Len()
 	for _, b := range []*budget{c.large, o.replies} {
@@ -84,7 +84,7 @@ func drain(ctx context.Context, c *wire.Conn) {
 
 // sendData queues a reply. A bad block first sends the read back to its PG, for
 // another try after a repair.
-func (o *OSD) sendData(r *request, data buf.Buf, err error) {
+func (o *daemon) sendData(r *request, data buf.Buf, err error) {
 	defer data.Release()
 	rd := &r.read
 	f := wire.Frame{Type: osdproto.ReplyFrame, Data: data}
@@ -105,7 +105,7 @@ func (o *OSD) sendData(r *request, data buf.Buf, err error) {
 	o.ops.give(rd.cost)
 }
 
-func (o *OSD) reread(failed *request) {
+func (o *daemon) reread(failed *request) {
 	r := &request{Op: pg.Op{Op: failed.Op.Op}, client: failed.client, cost: failed.read.cost, repeated: true}
 	r.From = r
 	w, g := worker{o: o}, failed.read.group

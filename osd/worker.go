@@ -15,7 +15,7 @@ import (
 // reader, the store's committer or a timer. Nothing is handed to another
 // goroutine, and sockets and the disk are flushed once for a run of steps.
 type worker struct {
-	o     *OSD
+	o     *daemon
 	step  pg.Step
 	head  []byte
 	dirty []*wire.Conn
@@ -144,7 +144,7 @@ func (w *worker) flush() {
 	}
 }
 
-func (o *OSD) note(id rados.PGID, e pg.Event) {
+func (o *daemon) note(id rados.PGID, e pg.Event) {
 	level := slog.LevelInfo
 	switch e.Kind {
 	case pg.Peering, pg.Active, pg.Stopped, pg.Scrubbed:
