@@ -27,17 +27,23 @@ func samples() []sample {
 	results.Apply(entry)
 	state := object.State{Standing: object.Standing{Promised: 4, Joined: 3, Complete: true}, Applied: entry.Pos, Last: entry.Pos}
 	page := Page{Base: 8, Stage: inOmap, Off: 12, Attr: "k"}
+	ranges := []object.Range{{Off: 1, Len: 2}, {Off: 8, Len: 1}}
 	return []sample{
-		{msg: &Prepare{4}},
+		{msg: &Prepare{4, 2}},
+		{msg: &Resigned{4}},
 		{msg: &Promise{4, state, Lease, 1 << 40}},
 		{msg: &Refuse{4}},
 		{msg: &Ask{4, state}},
-		{msg: &Offer{4, 77, 8, object.Pos{Ballot: 3, Seq: 8}, entry.Pos, entry.Pos, []object.Change{entry.Change()}, results}},
+		{msg: &Offer{4, 77, 2, 8, object.Pos{Ballot: 3, Seq: 8}, entry.Pos, entry.Pos, []object.Change{entry.Change()}, results}},
 		{msg: &Joined{4}},
-		{msg: &Replicate{4, 77, 8, 2, 9, nil}},
-		{&Replicate{4, 77, 8, 2, 0, entry}, "data"},
-		{msg: &Ack{4, 1, 2, 3, 9, 8, 7, 100, true}},
-		{msg: &Pull{4, 77, []Want{{key, 4, page}}, 9, true, key}},
+		{msg: &Replicate{4, 77, 8, 2, 9, 4096, nil}},
+		{&Replicate{4, 77, 8, 2, 0, 0, entry}, "data"},
+		{msg: &Ack{4, 1, 2, 3, 9, 8, 7, 100, 50, Progress{true, true, 3, 4}}},
+		{msg: &Inspect{4, 77, 9, 8, Cursor{key, true, page}, true, ranges[0], 4096, 64}},
+		{msg: &Inspected{4, 77, []Digest{{key, object.Info{Version: 9}, 1 << 63, ranges}}, 12, Cursor{key, true, page}, true}},
+		{msg: &Mend{4, 77, 9, 2, key, 8, ranges}},
+		{msg: &Mended{4, 77, true}},
+		{msg: &Pull{4, 77, 4096, true, []Want{{key, 4, page, ranges}}, 9, true, key}},
 		{&Pulled{4, 77, 9, []Piece{{Same: true}, {
 			Copy: object.Copy{Key: key, Mode: object.CopyNext, Effects: write, Data: buf.Buf{B: []byte("copy")}, Info: object.Info{Version: 9, Size: 11}},
 			Next: page,
@@ -66,7 +72,7 @@ func TestMessagesSurviveEncoding(t *testing.T) {
 }
 
 func TestObjectOfAnotherPGIsRefused(t *testing.T) {
-	s := samples()[7]
+	s := samples()[8]
 	other := rados.PGAt(1, 1, 1-int(object.NewKey("ns", "name").Hash>>63))
 	if _, _, err := Decode(Encode(nil, other, s.msg), buf.Buf{B: []byte(s.data)}); err == nil {
 		t.Error("the entry was accepted")

@@ -14,8 +14,6 @@ func (p *PG) reviewMembers(s *Step) {
 	for _, f := range l.peers {
 		switch {
 		case f.role != member:
-		case p.m.OSD(f.id).Floor >= l.ballot:
-			p.again = true // It was wiped, which an idle PG would not notice.
 		case !p.placed(f):
 			extra = extra || f.id != p.cfg.Self
 		case p.m.Up(f.id):

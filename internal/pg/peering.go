@@ -13,6 +13,12 @@ import (
 func (p *PG) review(s *Step) {
 	if l := p.lead; l != nil {
 		l.add(p.m.Placement(p.id))
+		for _, id := range l.record.Members {
+			// It was wiped or given up, so the monitors have rewritten the record.
+			if osd := p.m.OSD(id); osd != nil && osd.Floor >= l.ballot {
+				p.again = true
+			}
+		}
 		p.prepare(s)
 		p.progress(s)
 	}

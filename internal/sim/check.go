@@ -10,6 +10,7 @@ import (
 
 	"github.com/anishathalye/porcupine"
 
+	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/internal/object"
 	"github.com/shoal-storage/shoal/internal/object/memdisk"
 	"github.com/shoal-storage/shoal/internal/osdproto"
@@ -22,6 +23,9 @@ import (
 func (o *OSD) checkApplied(index int) {
 	d := o.Disk(index)
 	st := d.State()
+	if st.Promised < o.c.Mon.Record(index).Void {
+		return // It may hold what an admin has given up.
+	}
 	from := max(st.Tail.Seq, min(o.checked[index], st.Applied.Seq))
 	if o.checked[index] = st.Applied.Seq; from == st.Applied.Seq {
 		return
@@ -107,7 +111,36 @@ func (c *Cluster) Verify() error {
 	if err := c.checkHistory(); err != nil {
 		return err
 	}
+	// Without damage the copies must be equal as they are, and a scrub must agree.
+	if err := c.checkCopies(); err != nil && !c.tampered {
+		return err
+	}
+	found, err := c.Scrub()
+	switch {
+	case err != nil:
+		return err
+	case !c.tampered && found.Repaired+found.Damaged > 0:
+		return fmt.Errorf("a scrub of sound copies found %+v", found)
+	}
 	return c.checkCopies()
+}
+
+// Scrub scrubs the pool and adds up what its PGs found.
+func (c *Cluster) Scrub() (total monproto.ScrubResult, err error) {
+	round := c.Mon.StartScrub()
+	for i := range c.Pool.PGs() {
+		var r *monproto.ScrubResult
+		for tries := 0; r == nil || r.Round < round; tries++ {
+			if tries == 6000 {
+				return total, fmt.Errorf("PG %d does not finish its scrub", i)
+			}
+			c.Run(20 * ms)
+			r = c.OSDs[c.Mon.Primary(i)].Report(i).Scrub
+		}
+		total.Objects, total.Repaired, total.Damaged = total.Objects+r.Objects, total.Repaired+r.Repaired, total.Damaged+r.Damaged
+		total.Damage = append(total.Damage, r.Damage...)
+	}
+	return total, nil
 }
 
 func (c *Cluster) settle() error {
@@ -141,6 +174,11 @@ func (c *Cluster) unsettled() string {
 	}
 	for i := range c.Pool.PGs() {
 		r := c.Mon.Record(i)
+		for _, o := range c.OSDs {
+			if len(r.Members) == c.Pool.Size && !slices.Contains(r.Members, o.ID) && o.Disk(i).State().Last.Seq > 0 {
+				return fmt.Sprintf("osd.%d keeps a stray copy of PG %d", o.ID, i)
+			}
+		}
 		for _, id := range r.Members {
 			if c.OSDs[id].Disk(i).State().Applied != c.OSDs[r.Primary].Disk(i).State().Last {
 				return fmt.Sprintf("osd.%d has not applied all of PG %d", id, i)
@@ -167,7 +205,8 @@ func dump(d *memdisk.Disk) string {
 	var b strings.Builder
 	for _, o := range d.List(object.Key{}, math.MaxInt) {
 		info := d.Stat(o.Key)
-		fmt.Fprintf(&b, "%s %+v %q", o.Key.Name, info, read(pg.Parts{{Data: d.Read(o.Key, object.Range{Len: info.Size}), Len: info.Size}}))
+		data, _ := read(pg.Parts{{Data: d.Read(o.Key, object.Range{Len: info.Size}), Len: info.Size}}) // Damage shows as '?'.
+		fmt.Fprintf(&b, "%s %+v %q", o.Key.Name, info, data.B)
 		for _, space := range []object.Space{object.Xattrs, object.Omap} {
 			d.Attrs(o.Key, space, "", "", func(a object.Attr) bool {
 				fmt.Fprintf(&b, " %d:%s=%s", space, a.Key, a.Value)

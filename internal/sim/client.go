@@ -209,10 +209,20 @@ func (k *conn) drain() {
 	}
 }
 
+func (k *conn) reread(op *osdproto.Op) {
+	o := k.osd
+	k.open++
+	o.later(o.c.upTo(ms), func() {
+		again := &pg.Op{Op: op, From: &visit{conn: k, repeated: true}}
+		o.step(o.c.Pool.PGOf(op.Key.Hash).Index(), func(g *pg.PG, s *pg.Step) { g.Reread(s, again) })
+	})
+}
+
 // visit is one send of an op, at its OSD.
 type visit struct {
 	conn               *conn
 	answered, released bool
+	repeated           bool // After a bad block.
 }
 
 func (v *visit) String() string { return "a simulated client" }
@@ -232,7 +242,15 @@ func (v *visit) answer(a *pg.Answer) {
 	v.answered = true
 	k := v.conn
 	cl := k.client
-	reply := must(osdproto.DecodeReply(a.Reply.Append(nil), buf.Buf{B: read(a.Parts)}))
+	data, err := read(a.Parts)
+	if err != nil && !v.repeated {
+		k.reread(a.Op.Op)
+		return
+	}
+	if err != nil {
+		data, a.Reply = buf.Buf{}, osdproto.Reply{Tag: a.Reply.Tag, Epoch: a.Reply.Epoch, Code: rados.Corrupt}
+	}
+	reply := must(osdproto.DecodeReply(a.Reply.Append(nil), data))
 	k.down = max(k.down, cl.c.now+cl.c.Net.clientDelay())
 	cl.c.After(k.down-cl.c.now, func() {
 		if k.current() && !cl.Mute {

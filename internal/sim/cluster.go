@@ -39,14 +39,15 @@ type Cluster struct {
 	// Events counts what the PGs have gone through.
 	Events map[pg.EventKind]int
 
-	options Options
-	rand    *rand.Rand
-	now     time.Duration
-	queue   queue
-	order   uint64
-	calls   []*Call
-	moments int64
-	applied map[appliedKey]rados.Ballot
+	options  Options
+	rand     *rand.Rand
+	now      time.Duration
+	queue    queue
+	order    uint64
+	calls    []*Call
+	moments  int64
+	tampered bool
+	applied  map[appliedKey]rados.Ballot
 }
 
 type appliedKey struct {

@@ -53,7 +53,7 @@ func TestT3ObjectAheadOfItsLogIsSentWhole(t *testing.T) {
 		Effects: []object.Effect{{Kind: object.Write, Len: 4}}, Data: buf.Buf{B: []byte("baac")},
 	}, true)))
 	pulled := listen[*pg.Pulled](s, false, nil)
-	s.forge(s.b, s.c, &pg.Pull{Ballot: s.Mon.Record(0).Ballot, ID: 1, Wants: []pg.Want{{Key: key, Have: 1}}})
+	s.forge(s.b, s.c, &pg.Pull{Ballot: s.Mon.Record(0).Ballot, ID: 1, Bytes: 4096, Wants: []pg.Want{{Key: key, Have: 1}}})
 	pulled.await(1)
 	if m := pulled.msgs[0]; m.At != 2 || m.Pieces[0].Copy.Mode != object.CopyWhole || string(pulled.packets[0].data) != "baac" {
 		t.Fatalf("c sent %+v with %q", m, pulled.packets[0].data)

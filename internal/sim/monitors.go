@@ -131,3 +131,45 @@ func (m *Monitors) propose(o *OSD, p pg.Proposal) {
 		commit()
 	}
 }
+
+func (m *Monitors) record(o *OSD, id rados.PGID) {
+	m.ask(o, func() func() {
+		r := m.State.Record(id)
+		return func() { o.step(id.Index(), func(g *pg.PG, s *pg.Step) { g.Recorded(s, r) }) }
+	})
+}
+
+func (m *Monitors) rebuild(o *OSD) bool {
+	_, err := m.State.Rebuild(o.ID, monproto.Rebuild{Disk: o.bootRequest().Disk, Cause: "rot"})
+	m.publish()
+	return err == nil
+}
+
+// SetIn marks an OSD in or out, if the monitors agree.
+func (m *Monitors) SetIn(id rados.OSDID, in bool) {
+	_, err := m.State.SetIn(id, in)
+	m.c.tracef("mon: osd.%d in=%v: %v", id, in, err)
+	m.publish()
+}
+
+// StartScrub begins a round, and returns its number.
+func (m *Monitors) StartScrub() uint64 {
+	must(m.State.StartScrub(m.c.Pool.ID))
+	m.publish()
+	return m.State.Map().Pool(m.c.Pool.ID).ScrubRound
+}
+
+// Lose gives an OSD up, with any writes that only it holds.
+func (m *Monitors) Lose(id rados.OSDID) {
+	must(m.State.Lost(id))
+	clear(m.c.applied)
+	m.publish()
+}
+
+// LimitRecovery sets the bytes a second that an OSD takes in.
+func (m *Monitors) LimitRecovery(limit int64) {
+	settings := m.State.Map().Settings
+	settings.RecoveryLimit = limit
+	must(m.State.SetSettings(settings))
+	m.publish()
+}

@@ -58,9 +58,6 @@ func (n *Network) Mend() { clear(n.cut) }
 func (n *Network) send(from rados.OSDID, id rados.PGID, s *pg.Send) {
 	c := n.c
 	p := &Packet{From: from, To: s.To, PG: id, Msg: s.Msg, head: pg.Encode(make([]byte, 0, 96), id, s.Msg), data: slices.Clone(s.Data.B)}
-	if len(s.Parts) > 0 {
-		p.data = read(s.Parts)
-	}
 	if _, ok := s.Msg.(*pg.Pulled); ok {
 		n.PulledBytes += int64(len(p.head) + len(p.data))
 	}
@@ -96,14 +93,10 @@ func (n *Network) Deliver(p *Packet) {
 	})
 }
 
-func read(parts pg.Parts) []byte {
-	data := make([]byte, parts.Len())
-	parts.Fill(buf.Buf{B: data}, func(err error) {
-		if err != nil {
-			panic(err)
-		}
-	})
-	return data
+func read(parts pg.Parts) (data buf.Buf, err error) {
+	data.B = make([]byte, parts.Len())
+	parts.Fill(data, func(e error) { err = e })
+	return data, err
 }
 
 // show prints a message without its pointers, which differ from run to run.

@@ -125,6 +125,36 @@ func (o *OSD) Crash() {
 	o.backlog, o.pgs, o.checked, o.cmap, o.upFrom, o.conns = nil, nil, nil, nil, 0, nil
 }
 
+// Rebuild crashes the OSD and, if the monitors allow it, empties its disk.
+func (o *OSD) Rebuild() bool {
+	o.Crash()
+	if !o.c.Mon.rebuild(o) {
+		return false
+	}
+	o.c.tracef("osd.%d is wiped", o.ID)
+	o.Journal, o.disks = memdisk.NewJournal(), nil
+	return true
+}
+
+// Tamper changes the OSD's copy of an object behind its back, if it has one.
+func (o *OSD) Tamper(name, data string, effects ...object.Effect) {
+	key := object.NewKey("", name)
+	o.Journal.Flush(o.Journal.Last())
+	if d := o.Disk(o.c.Pool.PGOf(key.Hash).Index()); d.Stat(key).Exists() {
+		o.c.tracef("osd.%d: %s is tampered with: %v", o.ID, name, effects)
+		o.c.tampered = true
+		d.Tamper(key, []byte(data), effects...)
+	}
+}
+
+// Rot damages the bytes of an object that lie in a range.
+func (o *OSD) Rot(name string, off, n int64) {
+	key := object.NewKey("", name)
+	if n = min(n, o.Disk(o.c.Pool.PGOf(key.Hash).Index()).Stat(key).Size-off); n > 0 {
+		o.Tamper(name, "", object.Effect{Kind: object.Lost, Off: off, Len: n})
+	}
+}
+
 // Pause freezes the process. Its clock runs on.
 func (o *OSD) Pause() {
 	o.c.tracef("osd.%d pauses", o.ID)
@@ -224,6 +254,15 @@ func (o *OSD) step(index int, f func(*pg.PG, *pg.Step)) {
 	}
 	for _, p := range s.Proposals {
 		c.Mon.propose(o, p)
+	}
+	for _, id := range s.Strays {
+		c.Mon.record(o, id)
+	}
+	for _, l := range s.Loads {
+		o.later(c.upTo(2*ms), func() {
+			data, err := read(l.Parts)
+			o.step(index, func(g *pg.PG, s *pg.Step) { g.Loaded(s, l, data, err) })
+		})
 	}
 	for _, e := range s.Events {
 		c.Events[e.Kind]++

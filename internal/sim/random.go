@@ -34,6 +34,7 @@ type storm struct {
 	Stats
 	names   []string
 	calm    bool
+	rots    bool
 	writes  int
 	maxOSDs int
 }
@@ -47,7 +48,7 @@ func Random(seed uint64, trace io.Writer) (stats Stats, err error) {
 	}()
 	r := rand.New(rand.NewPCG(seed, 1))
 	s := &storm{Cluster: New(randomOptions(seed, r, trace))}
-	s.maxOSDs = len(s.OSDs) + r.IntN(3)
+	s.maxOSDs, s.rots = len(s.OSDs)+r.IntN(3), r.IntN(3) == 0
 	for i := range 2 + r.IntN(12) {
 		s.names = append(s.names, fmt.Sprint("o", i))
 	}
@@ -88,7 +89,7 @@ func randomOptions(seed uint64, r *rand.Rand, trace io.Writer) Options {
 		TrimBatch: pick[object.Seq](r, 1, 4), PageBytes: pick[int64](r, 4, 400, 4096), DeltaBytes: pick[int64](r, 4, 1000), PageItems: pick(r, 1, 3, 64),
 	}
 	return Options{Seed: seed, OSDs: pool.Size + r.IntN(3), Pool: pool, Trace: trace, Tune: func(real *pg.Config) {
-		c.Self, c.Boot = real.Self, real.Boot
+		c.Self, c.Boot, c.Recovery, c.Scrubs, c.Starts, c.Earmarks = real.Self, real.Boot, real.Recovery, real.Scrubs, real.Starts, real.Earmarks
 		*real = c
 	}}
 }
@@ -171,7 +172,7 @@ func (s *storm) fault() {
 			s.After(wait, func() { s.Mon.MarkDown(o.ID) })
 		}
 	}
-	switch r.IntN(18) {
+	switch r.IntN(23) {
 	case 0, 1, 2:
 		s.crash(o)
 		notice()
@@ -214,7 +215,7 @@ func (s *storm) fault() {
 		cl.Mute = true
 		s.After(s.upTo(100*ms), func() { cl.Mute = false; cl.Break() })
 	case 12:
-		o.Pressed, o.Journal.Room = true, pick[int64](r, 0, math.MaxInt64/2)
+		o.Pressed, o.Journal.Room = true, pick[int64](r, 0, 12, math.MaxInt64/2)
 		during(func() { o.Pressed, o.Journal.Room = false, math.MaxInt64/2 })
 	case 13, 14:
 		s.ambush()
@@ -231,12 +232,43 @@ func (s *storm) fault() {
 				during(o.Restart)
 			}
 		})
+	case 17:
+		if s.Mon.State.Map().OSD(o.ID) != nil {
+			o.Rebuild()
+			during(o.Restart)
+		}
+	case 18, 19:
+		s.moveOne(o)
+	case 20:
+		s.Mon.StartScrub()
+		s.ambush()
+	case 21:
+		if !s.rots {
+			s.Mon.MarkDown(o.ID)
+			break
+		}
+		for _, name := range s.names {
+			o.Rot(name, r.Int64N(12), 1+r.Int64N(6))
+		}
 	default:
 		if len(s.OSDs) < s.maxOSDs {
 			s.AddOSD()
 		} else {
 			s.Mon.MarkDown(o.ID)
 		}
+	}
+}
+
+// moveOne marks an OSD in, or out if the pool still fits.
+func (s *storm) moveOne(o *OSD) {
+	m, in := s.Mon.State.Map(), 0
+	for _, osd := range m.OSDs {
+		if osd.In {
+			in++
+		}
+	}
+	if osd := m.OSD(o.ID); osd != nil {
+		s.Mon.SetIn(o.ID, !osd.In || in <= s.Pool.Size)
 	}
 }
 

@@ -22,7 +22,19 @@ type stage struct {
 
 func newStage(t *testing.T, ack rados.AckMode, tune func(*pg.Config)) *stage {
 	t.Helper()
-	s := &stage{t: t, Cluster: New(Options{OSDs: 3, Pool: monproto.CreatePool{Size: 3, PGs: 1, Ack: ack}, Tune: tune})}
+	return stageOf(t, Options{OSDs: 3, Pool: monproto.CreatePool{Size: 3, PGs: 1, Ack: ack}, Tune: tune})
+}
+
+// spare returns a stage with a fourth OSD, which holds nothing.
+func spare(t *testing.T, ack rados.AckMode) (s *stage, d *OSD) {
+	t.Helper()
+	s = stageOf(t, Options{OSDs: 4, Pool: monproto.CreatePool{Size: 3, PGs: 1, Ack: ack}})
+	return s, s.OSDs[0+1+2+3-s.a.ID-s.b.ID-s.c.ID]
+}
+
+func stageOf(t *testing.T, o Options) *stage {
+	t.Helper()
+	s := &stage{t: t, Cluster: New(o)}
 	order := s.Mon.State.Map().Placement(s.Pool.PG(0))
 	s.a, s.b, s.c, s.client = s.OSDs[order[0]], s.OSDs[order[1]], s.OSDs[order[2]], s.NewClient()
 	s.until("the PG is clean", s.Clean)

@@ -1,0 +1,135 @@
+package sim
+
+import (
+	"testing"
+	"time"
+
+	"github.com/shoal-storage/shoal/internal/monproto"
+	"github.com/shoal-storage/shoal/internal/object"
+	"github.com/shoal-storage/shoal/internal/pg"
+	"github.com/shoal-storage/shoal/rados"
+)
+
+func TestT1SpareIsFilledForAMemberThatDiedForGood(t *testing.T) {
+	s, d := spare(t, rados.AckQuorum)
+	s.kill(s.c)
+	s.serves(s.a, s.b)
+	s.do("x", Put("only on a and b"))
+	s.kill(s.b)
+	s.Mon.SetIn(s.b.ID, false)
+	s.serves(s.a, d)
+	s.expect("x", "only on a and b")
+}
+
+func TestT6CopyThatHasJoinedOutlivesAnOlderRecord(t *testing.T) {
+	s, d := spare(t, rados.AckAll)
+	s.do("x", Put("kept"))
+	var late func()
+	s.Mon.Hold = func(_ pg.Proposal, commit func()) bool { late = commit; return true }
+	s.Mon.SetIn(s.c.ID, false)
+	s.until("d has joined", func() bool { return late != nil })
+	// Now placement no longer wants d, and the full record in force lacks it.
+	s.Mon.SetIn(s.c.ID, true)
+	s.Run(5 * time.Second)
+	if s.Events[pg.Deleted] != 0 || d.Disk(0).Usage().Objects != 1 {
+		t.Fatal("d deleted a copy that a pending proposal counts on")
+	}
+	s.Mon.Hold = nil
+	late()
+	s.until("d's copy goes in the end", func() bool { return d.Disk(0).Usage().Objects == 0 })
+}
+
+func TestStrayStaysUntilAFullSetDoesWithoutIt(t *testing.T) {
+	s, d := spare(t, rados.AckQuorum)
+	s.do("x", Put("kept"))
+	s.Run(2 * time.Second)
+	s.kill(s.c)
+	s.kill(d)
+	s.serves(s.a, s.b)
+	s.Mon.SetIn(s.c.ID, false)
+	s.c.Restart()
+	s.Run(10 * time.Second)
+	if s.c.Disk(0).Usage().Objects != 1 {
+		t.Fatal("c deleted its copy while the PG had two members")
+	}
+	d.Restart()
+	s.until("c's copy goes", func() bool { return s.c.Disk(0).Usage().Objects == 0 })
+	if promised := s.c.Disk(0).State().Promised; promised != s.Mon.Record(0).Ballot {
+		t.Fatalf("c is left with a promise of ballot %d", promised)
+	}
+}
+
+func TestRebuiltOSDKeepsNoOldBallotAlive(t *testing.T) {
+	s := newStage(t, rados.AckQuorum, nil)
+	old := s.Mon.Record(0).Ballot
+	s.depose()
+	s.do("x", Put("new"))
+	s.Heal()
+	s.until("the PG is clean", s.Clean)
+	if !s.c.Rebuild() {
+		t.Fatal("the rebuild was refused")
+	}
+	s.Net.Isolate(s.c.ID)
+	s.c.Restart()
+	s.Run(100 * ms)
+	s.forge(s.a, s.c, &pg.Prepare{Ballot: old})
+	if st := s.c.Disk(0).State(); st != (object.State{}) {
+		t.Fatalf("the wiped OSD has %+v", st)
+	}
+}
+
+func TestOnlyHolderOfAWriteIsNotRebuilt(t *testing.T) {
+	s := newStage(t, rados.AckQuorum, nil)
+	s.Net.Isolate(s.b.ID)
+	s.do("x", Put("on a and c"))
+	s.kill(s.a)
+	if s.c.Rebuild() {
+		t.Fatal("c was wiped while a was away")
+	}
+}
+
+func TestCleanStopLeavesNoLeaseToWaitOut(t *testing.T) {
+	s := newStage(t, rados.AckQuorum, nil)
+	s.do("x", Put("1"))
+	start := s.Now()
+	s.Mon.MarkDown(s.a.ID)
+	s.a.booting = true // It is leaving, so it does not boot again.
+	s.a.CatchUp()
+	s.a.Crash()
+	s.serves(s.b, s.c)
+	if took := s.Now() - start; took > pg.Lease/3 {
+		t.Fatalf("the hand-over took %v of simulated time", took)
+	}
+}
+
+func TestLostOSDsTakeOnlyTheirOwnWritesWithThem(t *testing.T) {
+	s := &stage{t: t, Cluster: New(Options{OSDs: 3, Pool: monproto.CreatePool{Size: 3, PGs: 1}})} // Without Verify: a write is lost.
+	order := s.Mon.State.Map().Placement(s.Pool.PG(0))
+	s.a, s.b, s.c, s.client = s.OSDs[order[0]], s.OSDs[order[1]], s.OSDs[order[2]], s.NewClient()
+	s.do("x", Put("everywhere"))
+	s.Run(2 * time.Second)
+	s.Net.Isolate(s.c.ID)
+	s.do("x", Put("only on a and b"))
+	s.Run(2 * time.Second)
+	s.kill(s.a)
+	s.kill(s.b)
+	s.Net.Mend()
+	d := s.AddOSD()
+	s.AddOSD()
+	s.Run(time.Second)
+	s.Mon.Lose(s.a.ID)
+	s.Mon.Lose(s.b.ID)
+	s.until("the survivor has filled the new OSDs", s.Clean)
+	s.expect("x", "everywhere")
+	// This write takes the lost one's version, which must not pass for it.
+	s.do("x", Put("written afterwards"))
+
+	s.Mon.SetIn(s.b.ID, true)
+	s.b.Restart()
+	s.Mon.SetIn(d.ID, false)
+	s.until("b is a member again", s.Clean)
+	s.Run(time.Second)
+	if err := s.checkCopies(); err != nil || s.Events[pg.Voided] != 1 {
+		t.Fatalf("%d copies were voided: %v", s.Events[pg.Voided], err)
+	}
+}
