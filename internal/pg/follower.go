@@ -32,9 +32,6 @@ func (p *PG) joined() bool { return p.standing.Joined == p.standing.Promised }
 func (p *PG) following() bool { return p.heard && (p.joined() || p.started) }
 
 func (p *PG) onPrepare(s *Step, from rados.OSDID, m *Prepare) {
-	if p.m == nil { // Only the map tells what a rebuilt OSD may have promised before.
-		return
-	}
 	if self := p.m.OSD(p.cfg.Self); m.Ballot < p.standing.Promised || self == nil || m.Ballot <= self.Floor {
 		p.send(s, from, &Refuse{m.Ballot})
 		return

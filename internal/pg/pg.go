@@ -16,7 +16,7 @@ type PG struct {
 	cfg *Config
 	log
 
-	m       *rados.Map // Nil until the OSD has booted. Following needs none.
+	m       *rados.Map // Nil until the OSD has booted.
 	pool    *rados.Pool
 	primary bool
 	clock   Time // The latest stamp.
@@ -80,6 +80,9 @@ func (p *PG) SetMap(s *Step, m *rados.Map) {
 
 // Receive handles a message. The PG retains what it needs of the message's data.
 func (p *PG) Receive(s *Step, from rados.OSDID, msg Message) {
+	if p.m == nil { // Only the map tells what a rebuilt OSD may have promised before.
+		return
+	}
 	switch m := msg.(type) {
 	case *Replicate:
 		p.onReplicate(s, from, m)
