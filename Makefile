@@ -4,7 +4,7 @@ LINT := bin/golangci-lint-$(LINT_VERSION)
 
 export CGO_ENABLED := 0
 
-.PHONY: build demo test lint soak bench clean
+.PHONY: build demo test lint soak bench bench-stalls clean
 
 build:
 	$(GO) build -trimpath -o bin/shoal ./cmd/shoal
@@ -26,11 +26,16 @@ $(LINT):
 	mv bin/golangci-lint $@
 
 soak:
-	$(GO) test -tags soak -timeout 12h ./...
+	$(GO) test -tags soak -p 1 -v -timeout 12h ./...
 
 # ROWS="write-4k-64 read-4k-64" selects rows; scripts/compare-ceph has the other settings.
 bench: build
 	scripts/compare-ceph $(ROWS)
+	$(MAKE) bench-stalls
+
+# STALLS="kill|freeze" selects among healthy, sigterm, kill, freeze and limp.
+bench-stalls:
+	$(GO) test ./internal/chaos -run '^$$' -bench 'Stalls/($(or $(STALLS),.))' -benchtime 1x -timeout 30m
 
 clean:
 	rm -rf bin

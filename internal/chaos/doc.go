@@ -1,0 +1,13 @@
+// Package chaos holds the tests that mistreat a cluster of real processes: with
+// signals, with partitions and with overload. It also measures how long writes
+// stall when an OSD fails. The package has nothing but tests, which need Linux.
+//
+//	go test ./internal/chaos                                   overload, briefly
+//	go test -tags system -run TestSystem ./internal/chaos      a minute of signals, and one of partitions (root)
+//	go test -tags soak -timeout 2h ./internal/chaos            30 minutes of signals, and 5 of overload
+//	make bench-stalls
+//
+// After the package's name, -duration changes the length of a run and -seed
+// repeats its faults, though not how they fall among the ops. A run that fails
+// names a folder in which it has left every daemon's log and the list of faults.
+package chaos

@@ -1,0 +1,140 @@
+//go:build linux
+
+package chaos
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"regexp"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+)
+
+// network is hosts on one bridge. Each host, and the bridge, has a network
+// namespace of its own, and nothing leads out. The namespaces have no names and
+// last only as long as the test's children, so even a killed test leaves nothing.
+type network struct {
+	t     testing.TB
+	hosts map[string]host
+}
+
+type host struct {
+	holder int // A process that keeps the namespace alive.
+	addr   string
+}
+
+const bridgeHost = "bridge"
+
+func newNetwork(t testing.TB) *network {
+	if os.Geteuid() != 0 {
+		t.Fatal("making network namespaces needs root")
+	}
+	for tool, pkg := range map[string]string{"ip": "iproute2", "nft": "nftables", "nsenter": "util-linux"} {
+		if _, err := exec.LookPath(tool); err != nil {
+			t.Fatalf("%v; install the package %s", err, pkg)
+		}
+	}
+	n := &network{t: t, hosts: map[string]host{}}
+	n.hosts[bridgeHost] = host{holder: n.newNamespace()}
+	n.ip(bridgeHost, "link add name br0 type bridge", "link set dev br0 up")
+	return n
+}
+
+func (n *network) newNamespace() (holder int) {
+	cmd := child("sleep", "infinity")
+	cmd.SysProcAttr.Cloneflags = syscall.CLONE_NEWNET
+	must(n.t, cmd.Start())
+	n.t.Cleanup(func() {
+		_ = cmd.Process.Kill()
+		_ = cmd.Wait()
+	})
+	return cmd.Process.Pid
+}
+
+// add plugs in a new host and returns its address, from the range for documentation.
+func (n *network) add(name string) string {
+	number := len(n.hosts)
+	h := host{holder: n.newNamespace(), addr: fmt.Sprintf("192.0.2.%d", number)}
+	n.hosts[name] = h
+	n.ip(bridgeHost,
+		fmt.Sprintf("link add name port%d type veth peer name eth0 netns %d", number, h.holder),
+		fmt.Sprintf("link set dev port%d master br0 up", number))
+	n.ip(name, "address add "+h.addr+"/24 dev eth0", "link set dev eth0 up", "link set dev lo up")
+	return h.addr
+}
+
+// command prepares a program to run on a host. nsenter becomes that program, so signals reach it.
+func (n *network) command(name, program string, args ...string) *exec.Cmd {
+	h, ok := n.hosts[name]
+	if !ok {
+		return &exec.Cmd{Err: fmt.Errorf("the network has no host %s", name)}
+	}
+	return child("nsenter", append([]string{"--target", strconv.Itoa(h.holder), "--net", "--", program}, args...)...)
+}
+
+func (n *network) feed(name, script, program string, args ...string) string {
+	cmd := n.command(name, program, args...)
+	cmd.Stdin = strings.NewReader(script)
+	out, err := cmd.CombinedOutput()
+	if err != nil {
+		n.t.Fatalf("%s on %s: %v: %s\nIts input was:\n%s", program, name, err, out, script)
+	}
+	return string(out)
+}
+
+func (n *network) ip(name string, lines ...string) {
+	n.feed(name, strings.Join(lines, "\n")+"\n", "ip", "-batch", "-")
+}
+
+// cut says which packets get lost.
+type cut struct {
+	deaf      map[string][]string // For a host, those whose packets do not reach it.
+	onlyLarge bool                // As behind a link with too small an MTU.
+}
+
+// block loses the packets that go from some hosts to others.
+func (c *cut) block(from, to []string) {
+	if c.deaf == nil {
+		c.deaf = map[string][]string{}
+	}
+	for _, name := range to {
+		c.deaf[name] = append(c.deaf[name], from...)
+	}
+}
+
+func (c *cut) separate(a, b []string) {
+	c.block(a, b)
+	c.block(b, a)
+}
+
+var packetCount = regexp.MustCompile(`counter packets (\d+)`)
+
+// apply makes a cut. Packets are dropped on arrival, so their sender is told
+// nothing. heal undoes the cut, and tells how many packets it has cost.
+func (n *network) apply(c cut) (heal func() (lost int)) {
+	size := ""
+	if c.onlyLarge {
+		size = "meta length > 600"
+	}
+	for name, unheard := range c.deaf {
+		rules := "add table ip cut\nadd chain ip cut input { type filter hook input priority 0; }\n"
+		for _, from := range unheard {
+			rules += fmt.Sprintf("add rule ip cut input ip saddr %s %s counter drop\n", n.hosts[from].addr, size)
+		}
+		n.feed(name, rules, "nft", "-f", "-")
+	}
+	return func() (lost int) {
+		for name := range c.deaf {
+			listing := n.feed(name, "list table ip cut\ndelete table ip cut\n", "nft", "-f", "-")
+			for _, match := range packetCount.FindAllStringSubmatch(listing, -1) {
+				packets, err := strconv.Atoi(match[1])
+				must(n.t, err)
+				lost += packets
+			}
+		}
+		return lost
+	}
+}
