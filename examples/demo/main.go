@@ -1,5 +1,6 @@
 // Demo starts a cluster inside this process, stores a file in it, shows where
-// the file went, and reads it back with one of its OSDs stopped.
+// the file went, and reads it back with one of its OSDs stopped. Then it starts
+// that OSD again, and shows it catching up on the writes that it missed.
 //
 //	go run ./examples/demo [FILE]
 //
@@ -13,14 +14,18 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"os/signal"
 	"path/filepath"
+	"slices"
+	"strings"
 	"syscall"
 	"time"
 
 	"github.com/shoal-storage/shoal/librados"
 	"github.com/shoal-storage/shoal/librados/embedded"
+	"github.com/shoal-storage/shoal/rados"
 )
 
 func main() {
@@ -105,7 +110,61 @@ func run(ctx context.Context, out io.Writer, path string) (err error) {
 		return errors.New("what was read differs from the file")
 	}
 	fmt.Fprintln(out, "They are identical.")
+	return heal(ctx, out, cluster, pool, at.Primary)
+}
+
+// heal writes behind the back of a stopped OSD, starts it, and follows its recovery.
+func heal(ctx context.Context, out io.Writer, cluster *embedded.Cluster, pool *librados.Pool, stopped rados.OSDID) error {
+	const objects, size = 100, 64 << 10
+	began := time.Now()
+	for i := range objects {
+		if err := pool.Put(ctx, fmt.Sprint("missed-", i), bytes.Repeat([]byte{byte(i + 1)}, size)); err != nil {
+			return err
+		}
+	}
+	fmt.Fprintf(out, "Wrote %d more objects without osd.%d (%v)\n", objects, stopped, since(began))
+
+	client, last := cluster.Client(), ""
+	show := func(s *rados.Status) {
+		if line := describe(s); line != last {
+			fmt.Fprintln(out, " ", line)
+			last = line
+		}
+	}
+	status, err := client.Status(ctx)
+	if err != nil {
+		return err
+	}
+	show(status)
+
+	began = time.Now()
+	if err := cluster.StartOSD(ctx, stopped); err != nil {
+		return err
+	}
+	fmt.Fprintf(out, "Started osd.%d again\n", stopped)
+	if err := client.WaitSettled(ctx, librados.OnStatus(show)); err != nil {
+		return err
+	}
+	fmt.Fprintf(out, "The cluster has healed (%v)\n", since(began))
+
+	began = time.Now()
+	report, err := client.Scrub(ctx, pool.Name())
+	if err != nil {
+		return err
+	}
+	if report.Repaired+report.Damaged > 0 {
+		return fmt.Errorf("a scrub repaired %d objects, and could not repair %d", report.Repaired, report.Damaged)
+	}
+	fmt.Fprintf(out, "A scrub found all 3 copies of %d objects sound and equal (%v)\n", report.Objects, since(began))
 	return nil
+}
+
+func describe(s *rados.Status) string {
+	var pgs []string
+	for _, state := range slices.Sorted(maps.Keys(s.PGs)) {
+		pgs = append(pgs, fmt.Sprintf("%d %s", s.PGs[state], state))
+	}
+	return fmt.Sprintf("health %-5s PGs: %s", s.Health, strings.Join(pgs, ", "))
 }
 
 func digest(ctx context.Context, pool *librados.Pool, name string) ([]byte, error) {

@@ -26,6 +26,12 @@ func TestDemo(t *testing.T) {
 	if want := fmt.Sprintf("read    sha256 %x", sha256.Sum256(data)); !strings.Contains(out.String(), want) {
 		t.Errorf("the demo did not print %q:\n%s", want, &out)
 	}
+	_, healing, _ := strings.Cut(out.String(), "Wrote 100 more objects")
+	for _, want := range []string{"health warn", "health ok    PGs: ", "has healed", "sound and equal"} {
+		if !strings.Contains(healing, want) {
+			t.Errorf("the demo did not print %q:\n%s", want, &out)
+		}
+	}
 	if left, err := os.ReadDir(dir); err != nil || len(left) != 1 {
 		t.Errorf("the demo left %v (%v)", left, err)
 	}

@@ -104,8 +104,8 @@ func (a *app) root() *cobra.Command {
 	}
 	cobra.EnableCommandSorting = false
 	section("Objects", a.put(), a.get(), a.ls(), a.stat(), a.rm(), a.locate(), a.xattr(), a.omap())
-	section("The cluster", a.status(), a.wait(), a.pool(), a.bench())
-	section("Running a cluster", a.dev(), a.lab(), a.monRun(), a.osdRun())
+	section("The cluster", a.status(), a.wait(), a.pool(), a.osd(), a.pg(), a.scrub(), a.config(), a.bench())
+	section("Running a cluster", a.dev(), a.lab(), a.monRun())
 	root.AddCommand(a.version())
 	root.InitDefaultCompletionCmd()
 	a.finish(root)
@@ -148,6 +148,8 @@ func advise(err error) error {
 		next = `"shoal pool ls" lists the pools, and "shoal pool create" makes one.`
 	case errors.Is(err, librados.ErrNoSpace):
 		next = `"shoal status" shows how full each OSD is.`
+	case errors.Is(err, librados.ErrCorrupt):
+		next = `Restore the object from a backup, or remove it. "shoal scrub" lists all that is damaged in a pool.`
 	case errors.Is(err, librados.ErrChanged):
 		next = "Run the command again to read its new content."
 	case stalled:

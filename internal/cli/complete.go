@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -38,6 +39,15 @@ func (a *app) completeArgs(cmd *cobra.Command, args []string, typed string) ([]s
 				words = append(words, d.String())
 			}
 		}
+	case "SETTING":
+		words = settingNames()
+	case "OSD":
+		words = a.fromCluster(cmd.Context(), func(_ context.Context, client *librados.Client) (names []string) {
+			for _, o := range client.Map().OSDs {
+				names = append(names, fmt.Sprintf("osd.%d", o.ID))
+			}
+			return names
+		})
 	case "POOL", "POOL[/PREFIX]":
 		words = a.clusterNames(cmd.Context(), typed, "")
 	case "POOL/NAME":
@@ -49,8 +59,7 @@ func (a *app) completeArgs(cmd *cobra.Command, args []string, typed string) ([]s
 	return slices.DeleteFunc(words, func(w string) bool { return !strings.HasPrefix(w, typed) }), directive
 }
 
-// clusterNames lists the pools, each with a suffix, or the objects once a slash has been typed.
-func (a *app) clusterNames(ctx context.Context, typed, suffix string) (words []string) {
+func (a *app) fromCluster(ctx context.Context, list func(context.Context, *librados.Client) []string) []string {
 	limit := completionTime
 	if a.timeout != defaultTimeout {
 		limit = a.timeout
@@ -62,6 +71,17 @@ func (a *app) clusterNames(ctx context.Context, typed, suffix string) (words []s
 		return nil
 	}
 	defer client.Close()
+	return list(ctx, client)
+}
+
+func (a *app) clusterNames(ctx context.Context, typed, suffix string) []string {
+	return a.fromCluster(ctx, func(ctx context.Context, client *librados.Client) []string {
+		return a.names(ctx, client, typed, suffix)
+	})
+}
+
+// names lists the pools, each with a suffix, or the objects once a slash has been typed.
+func (a *app) names(ctx context.Context, client *librados.Client, typed, suffix string) (words []string) {
 	poolName, prefix, inPool := strings.Cut(typed, "/")
 	if !inPool {
 		for _, p := range client.Map().Pools {

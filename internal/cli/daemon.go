@@ -6,7 +6,10 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"os/signal"
 	"runtime/debug"
+	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -35,7 +38,7 @@ func (a *app) monRun() *cobra.Command {
 }
 
 func (a *app) osdRun() *cobra.Command {
-	return group("osd", "Run a storage daemon", &cobra.Command{
+	return &cobra.Command{
 		Use:   "run DIR",
 		Short: "Run the OSD that DIR/osd.conf describes, until SIGTERM or Ctrl-C",
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -46,7 +49,7 @@ func (a *app) osdRun() *cobra.Command {
 			fitCollector(settings.Memory)
 			return serve(cmd.Context(), lab.OSD, args[0])
 		},
-	})
+	}
 }
 
 // fitCollector lets garbage use what the caches leave of an OSD's budget, and
@@ -85,15 +88,37 @@ func serve(ctx context.Context, kind lab.Kind, dir string) error {
 	if err != nil {
 		return err
 	}
-	if err = claim.Serving(server.Addr()); err == nil {
-		fmt.Printf("tcp://%s\n", server.Addr())
-		select {
-		case <-ctx.Done():
-			err = claim.Closing()
-			logger.Info("closing on a signal")
-		case <-server.Done():
-			err = claim.Closing()
-		}
+	if err = announce(ctx, server, claim); err == nil {
+		err = claim.Closing()
+	}
+	if ctx.Err() != nil {
+		logger.Info("closing on a signal")
 	}
 	return cmp.Or(server.Err(), server.Close(), err)
+}
+
+// announce tells the lab and stdout where a server listens, until it or ctx ends.
+// An OSD has no address while it waits to be rebuilt, and a new one afterwards.
+func announce(ctx context.Context, server lab.Server, claim *lab.Claim) error {
+	tick := time.NewTicker(250 * time.Millisecond)
+	defer tick.Stop()
+	// Whoever started the daemon may have read the first line and gone.
+	signal.Ignore(syscall.SIGPIPE)
+	for last, first := "", true; ; first = false {
+		if addr := server.Addr(); first || addr != last {
+			if err := claim.Serving(addr); err != nil {
+				return err
+			}
+			if last = addr; addr != "" {
+				fmt.Printf("tcp://%s\n", addr)
+			}
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-server.Done():
+			return nil
+		case <-tick.C:
+		}
+	}
 }

@@ -120,6 +120,7 @@ started. Process ids are in DIR/run, and logs in DIR/log.`,
 			if err := l.Up(ctx, dog.progress); err != nil {
 				return err
 			}
+			noteDamaged(l, lab.Daemons(l.Layout)...)
 			notef("the lab is serving, with %s and %s", count(l.Mons, "monitor"), count(l.OSDs, "OSD"))
 			return a.printConf(l.ConfPath())
 		},
@@ -158,8 +159,19 @@ func (a *app) labStart() *cobra.Command {
 			if err == nil && !started {
 				notef("%v is already running", d)
 			}
+			if err == nil {
+				noteDamaged(l, d)
+			}
 			return err
 		}),
+	}
+}
+
+func noteDamaged(l *lab.Lab, daemons ...lab.Daemon) {
+	for _, d := range daemons {
+		if l.Damaged(d) {
+			notef(`the store of %v is damaged, and is rebuilt as soon as its data is safe elsewhere; see "shoal status"`, d)
+		}
 	}
 }
 

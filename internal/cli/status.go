@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -61,6 +62,9 @@ func describeStatus(s *rados.Status) string {
 		}
 	}
 	fmt.Fprintf(&b, "pgs       %s\n", cmp.Or(strings.Join(pgs, ", "), "none"))
+	if s.Recovery != nil {
+		fmt.Fprintf(&b, "recovery  %s\n", describeRecovery(s.Recovery))
+	}
 
 	if len(s.OSDs) > 0 {
 		t := newTable(&b)
@@ -77,6 +81,29 @@ func describeStatus(s *rados.Status) string {
 	return b.String()
 }
 
+func describeRecovery(r *rados.Recovery) string {
+	// Rounded down, so that 100% is never shown while work is left.
+	text := fmt.Sprintf("%d%% done, about %s left in %s, %s/s",
+		min(int(r.Fraction*100), 99), count(r.ObjectsLeft, "object"), count(r.PGs, "PG"), units.Format(r.Rate))
+	if r.SecondsLeft > 0 {
+		text += ", about " + roughTime(r.SecondsLeft) + " to go"
+	}
+	return text
+}
+
+// roughTime gives an estimate no more digits than it deserves.
+func roughTime(seconds int64) string {
+	switch {
+	case seconds < 120:
+		return fmt.Sprintf("%d s", seconds)
+	case seconds < 2*3600:
+		return fmt.Sprintf("%d min", (seconds+30)/60)
+	case seconds < 72*3600:
+		return fmt.Sprintf("%d h", (seconds+1800)/3600)
+	}
+	return fmt.Sprintf("%d days", seconds/(24*3600))
+}
+
 func osdState(o rados.OSDStatus) string {
 	state := "up"
 	if !o.Up {
@@ -84,8 +111,14 @@ func osdState(o rados.OSDStatus) string {
 	} else if !o.Reporting {
 		state = "up, silent"
 	}
+	if o.Up && o.Slow {
+		state += ", slow"
+	}
 	if !o.In {
 		state += ", out"
+	}
+	if o.Repaired > 0 {
+		state += ", " + count(o.Repaired, "repair")
 	}
 	if o.Reason != "" {
 		state += ": " + display(o.Reason)
@@ -107,11 +140,21 @@ Here --timeout is the total time. With --json, the final status is printed.`,
 				return advise(err)
 			}
 			defer client.Close()
-			var last *rados.Status
+			var (
+				last   *rados.Status
+				told   string
+				toldAt time.Time
+			)
 			show := isTerminal(os.Stderr)
 			err = client.WaitSettled(ctx, librados.OnStatus(func(s *rados.Status) {
-				if show && !s.Settled && (last == nil || last.Pending != s.Pending) {
+				// A recovery changes all the time, and is shown less often.
+				if show && !s.Settled && s.Pending != told && (s.Recovery == nil || time.Since(toldAt) > 2*time.Second) {
 					notef("waiting: %s", s.Pending)
+					told, toldAt = s.Pending, time.Now()
+				}
+				if show && s.Recovery != nil && time.Since(toldAt) > 5*time.Second {
+					notef("recovery: %s", describeRecovery(s.Recovery))
+					toldAt = time.Now()
 				}
 				last = s
 			}))

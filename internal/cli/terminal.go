@@ -40,6 +40,20 @@ const (
 // showProgress draws a transfer's progress on stderr, if that is a terminal,
 // until stop is called. The size may be unknownSize.
 func showProgress(label string, size int64, moved func() int64) (stop func()) {
+	return showBar(moved, func(bars *mpb.Progress, start time.Time) *mpb.Bar { return addBar(bars, label, size, start) })
+}
+
+// showSteps is showProgress for work that is counted in some other unit.
+func showSteps(label, unit string, total int64, done func() int64) (stop func()) {
+	return showBar(done, func(bars *mpb.Progress, start time.Time) *mpb.Bar {
+		bar := bars.AddBar(0, barName(label), mpb.AppendDecorators(
+			decor.CountersNoUnit("%d / %d "+unit), decor.NewElapsed(decor.ET_STYLE_GO, start, decor.WCSyncSpace)))
+		bar.SetTotal(total, false)
+		return bar
+	})
+}
+
+func showBar(current func() int64, add func(bars *mpb.Progress, start time.Time) *mpb.Bar) (stop func()) {
 	if !isTerminal(os.Stderr) || os.Getenv("TERM") == "dumb" {
 		return func() {}
 	}
@@ -53,9 +67,9 @@ func showProgress(label string, size int64, moved func() int64) (stop func()) {
 		case <-time.After(barDelay):
 		}
 		bars := mpb.New(mpb.WithOutput(os.Stderr), mpb.WithRefreshRate(barRefresh))
-		bar := addBar(bars, label, size, start)
+		bar := add(bars, start)
 		for {
-			bar.SetCurrent(moved())
+			bar.SetCurrent(current())
 			select {
 			case <-time.After(barRefresh):
 			case <-quit:
@@ -68,12 +82,16 @@ func showProgress(label string, size int64, moved func() int64) (stop func()) {
 	return func() { close(quit); <-done }
 }
 
-func addBar(bars *mpb.Progress, label string, size int64, start time.Time) *mpb.Bar {
+func barName(label string) mpb.BarOption {
 	const widest = 28
 	if runes := []rune(label); len(runes) > widest {
 		label = "…" + string(runes[len(runes)-widest+1:])
 	}
-	name := mpb.PrependDecorators(decor.Name(label))
+	return mpb.PrependDecorators(decor.Name(label))
+}
+
+func addBar(bars *mpb.Progress, label string, size int64, start time.Time) *mpb.Bar {
+	name := barName(label)
 	speed := decor.NewAverageSpeed(decor.SizeB1024(0), "% .1f", start, decor.WCSyncSpace)
 	if size <= 0 {
 		return bars.New(0, mpb.SpinnerStyle(), name, mpb.BarWidth(1), mpb.AppendDecorators(decor.CurrentKibiByte("% .1f"), speed))

@@ -43,7 +43,8 @@ func ClaimDir(dir string) (*Claim, error) {
 	return c, nil
 }
 
-// Serving tells a lab that the daemon is listening, and where.
+// Serving tells a lab that the daemon has started, and where it listens. An OSD
+// that waits to be rebuilt gives no address.
 func (c *Claim) Serving(addr string) error {
 	// Written in place and padded: closing another handle on the file would drop the locks.
 	if _, err := unix.Pwrite(c.fd, fmt.Appendf(nil, "%-63s\n", addr), 0); err != nil {

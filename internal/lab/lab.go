@@ -93,7 +93,8 @@ func (l *Lab) Close() error { return l.inUse.Close() }
 func (l *Lab) process(d Daemon) process { return process{Daemon: d, dir: d.Dir(l.Layout), lab: l} }
 
 // Start starts a daemon unless it is running, and reports whether it had to.
-// It waits until the daemon listens, and not for the cluster's health.
+// It waits until the daemon listens or has found its store damaged, and not for
+// the cluster's health.
 func (l *Lab) Start(ctx context.Context, d Daemon) (started bool, err error) {
 	if err := d.Check(l.Layout); err != nil {
 		return false, err
@@ -102,6 +103,12 @@ func (l *Lab) Start(ctx context.Context, d Daemon) (started bool, err error) {
 		return false, err
 	}
 	return l.process(d).start(ctx)
+}
+
+// Damaged reports whether a daemon is running, and waits to be rebuilt.
+func (l *Lab) Damaged(d Daemon) bool {
+	addr, err := l.process(d).addr()
+	return err == nil && addr == ""
 }
 
 // Stop asks a daemon to close, kills it if that takes longer than grace, and

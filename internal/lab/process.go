@@ -123,7 +123,8 @@ func (p process) spawn(ctx context.Context) error {
 	return fmt.Errorf("waiting for %v to start; see %s: %w", p, p.logFile(), err)
 }
 
-// addr is where the daemon listens. It is an error if it is not running.
+// addr is where the daemon listens, and empty if it waits to be rebuilt. It is an
+// error if it is not running.
 func (p process) addr() (string, error) {
 	if _, serving, err := claimant(p.dir); err != nil {
 		return "", err

@@ -67,7 +67,8 @@ func missing(status *rados.Status, daemons []Daemon, addrs map[Daemon]string, pg
 			joined = slices.ContainsFunc(status.Monitors, func(m rados.MonStatus) bool { return int(m.ID) == d.ID && m.InQuorum })
 		case OSD:
 			// After a crash the map still shows the dead process as up, at its old address.
-			joined = slices.ContainsFunc(status.OSDs, func(o rados.OSDStatus) bool {
+			// A damaged OSD is not waited for: its rebuild may need an admin's word.
+			joined = addrs[d] == "" || slices.ContainsFunc(status.OSDs, func(o rados.OSDStatus) bool {
 				return int(o.ID) == d.ID && o.Reporting && o.Addr == addrs[d]
 			})
 		}

@@ -93,7 +93,8 @@ func (c *Cluster) each(kind lab.Kind, do func(*slot) error) error {
 	return group.Wait()
 }
 
-// awaitUp waits until the map shows this run of an OSD, which it knows by its address.
+// awaitUp waits until the map shows this run of an OSD, which it knows by its
+// address. A damaged OSD is not waited for: its rebuild may need an admin's word.
 func (c *Cluster) awaitUp(ctx context.Context, s *slot) error {
 	d := s.current()
 	if d == nil {
@@ -102,7 +103,8 @@ func (c *Cluster) awaitUp(ctx context.Context, s *slot) error {
 	tick := time.NewTicker(2 * time.Millisecond)
 	defer tick.Stop()
 	for {
-		if o := c.client.Map().OSD(rados.OSDID(s.name.ID)); o != nil && o.Up && o.Addr == d.Addr() {
+		addr := d.Addr()
+		if o := c.client.Map().OSD(rados.OSDID(s.name.ID)); addr == "" || o != nil && o.Up && o.Addr == addr {
 			return nil
 		}
 		select {
@@ -139,6 +141,7 @@ func (c *Cluster) StopOSD(id rados.OSDID) error {
 // StartOSD starts an OSD again, unless it is running, and waits until the
 // monitors have marked it up. That takes a quorum of them; if ctx ends first,
 // the OSD keeps trying. Client.WaitSettled waits until it has also caught up.
+// If its store is damaged, StartOSD returns at once, and the OSD rebuilds itself.
 func (c *Cluster) StartOSD(ctx context.Context, id rados.OSDID) error {
 	s, err := c.slot(lab.OSD, int(id))
 	if err != nil {

@@ -1,0 +1,113 @@
+package cli
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/shoal-storage/shoal/internal/suggest"
+	"github.com/shoal-storage/shoal/rados"
+)
+
+func (a *app) config() *cobra.Command {
+	return group("config", "Show and change the cluster's settings", a.configLs(), a.configGet(), a.configSet())
+}
+
+func settingNames() (names []string) {
+	for _, s := range new(rados.Settings).List() {
+		names = append(names, s.Name)
+	}
+	return names
+}
+
+// findSetting also takes a name that is written with dashes, as flags are.
+func findSetting(settings rados.Settings, name string) (rados.Setting, error) {
+	list := settings.List()
+	if i := slices.IndexFunc(list, func(s rados.Setting) bool { return s.Name == strings.ReplaceAll(name, "-", "_") }); i >= 0 {
+		return list[i], nil
+	}
+	hint := suggest.Hint(name, settingNames())
+	if hint == "" {
+		hint = "; the settings are " + strings.Join(settingNames(), ", ")
+	}
+	return rados.Setting{}, fmt.Errorf("there is no setting %.64q%s", name, hint)
+}
+
+// readSetting fetches the setting that the first argument names.
+func readSetting(c call) (rados.Setting, error) {
+	settings, err := c.client.Settings(c.ctx)
+	if err != nil {
+		return rados.Setting{}, err
+	}
+	return findSetting(settings, c.args[0])
+}
+
+func (a *app) configLs() *cobra.Command {
+	return a.jsonFlag(&cobra.Command{
+		Use:   "ls",
+		Short: "List the settings",
+		RunE: a.connected(func(c call) error {
+			settings, err := c.client.Settings(c.ctx)
+			if err != nil {
+				return err
+			}
+			if a.json {
+				return writeJSON(os.Stdout, settings.List())
+			}
+			defaults := new(rados.DefaultSettings()).List()
+			t := newTable(os.Stdout)
+			fmt.Fprintln(t, "SETTING\tVALUE\tDEFAULT\tMEANING")
+			for i, s := range settings.List() {
+				fmt.Fprintf(t, "%s\t%s\t%s\t%s\n", s.Name, s.Value, defaults[i].Value, s.Help)
+			}
+			return t.Flush()
+		}),
+	})
+}
+
+func (a *app) configGet() *cobra.Command {
+	return a.jsonFlag(&cobra.Command{
+		Use:   "get SETTING",
+		Short: "Print one setting",
+		Args: cobra.MatchAll(argsOfUse, func(_ *cobra.Command, args []string) error {
+			_, err := findSetting(rados.Settings{}, args[0])
+			return err
+		}),
+		RunE: a.connected(func(c call) error {
+			s, err := readSetting(c)
+			if err != nil {
+				return err
+			}
+			if a.json {
+				return writeJSON(os.Stdout, s)
+			}
+			_, err = fmt.Println(s.Value)
+			return err
+		}),
+	})
+}
+
+func (a *app) configSet() *cobra.Command {
+	return &cobra.Command{
+		Use:   "set SETTING VALUE",
+		Short: "Change a setting, on all daemons and at once",
+		Long: `Change a setting. It takes effect at once, also on work that is under way, and the
+monitors keep it. A limit is a size per second, or "unlimited". A time has a unit
+(90s, 10m, 12h, 7d), or is "never".`,
+		Example: "  shoal config set recovery_limit 50M\n  shoal config set out_after never",
+		Args:    cobra.MatchAll(argsOfUse, func(_ *cobra.Command, args []string) error { return new(rados.Settings).Set(args[0], args[1]) }),
+		RunE: a.connected(func(c call) error {
+			if err := c.client.SetSetting(c.ctx, c.args[0], c.args[1]); err != nil {
+				return err
+			}
+			s, err := readSetting(c)
+			if err == nil {
+				notef("%s is now %s", s.Name, s.Value)
+			}
+			return err
+		}),
+	}
+}

@@ -1,0 +1,213 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/shoal-storage/shoal/internal/conf"
+	"github.com/shoal-storage/shoal/internal/lab"
+	"github.com/shoal-storage/shoal/internal/units"
+	"github.com/shoal-storage/shoal/osd"
+	"github.com/shoal-storage/shoal/rados"
+)
+
+func (a *app) osd() *cobra.Command {
+	return group("osd", "Take storage daemons out or in, give one up, check one, or run one",
+		a.osdOut(), a.osdIn(), a.osdLost(), a.osdFsck(), a.osdRun())
+}
+
+// onOSD completes a command whose argument is an OSD of the cluster.
+func (a *app) onOSD(cmd *cobra.Command, body func(c call, id rados.OSDID) error) *cobra.Command {
+	var id rados.OSDID
+	cmd.Args = cobra.MatchAll(argsOfUse, func(_ *cobra.Command, args []string) error {
+		d, err := lab.ParseDaemon(args[0])
+		if err != nil || d.Kind != lab.OSD {
+			return fmt.Errorf("%q is not an OSD; write it like osd.1 or 1", args[0])
+		}
+		id = rados.OSDID(d.ID)
+		return nil
+	})
+	cmd.RunE = a.connected(func(c call) error { return body(c, id) })
+	return cmd
+}
+
+func (a *app) osdOut() *cobra.Command {
+	return a.onOSD(&cobra.Command{
+		Use:   "out OSD",
+		Short: "Move an OSD's data to the others",
+		Long: `Take an OSD out of placement. If it is running, it keeps each copy and goes on
+serving it until another OSD has a complete one. "shoal wait" returns once it is
+safe to stop.`,
+		Example: "  shoal osd out 1 && shoal wait --timeout 12h",
+	}, func(c call, id rados.OSDID) error {
+		if err := c.client.MarkOut(c.ctx, id); err != nil {
+			return err
+		}
+		notef(`osd.%d is out; "shoal wait" returns once its data has moved`, id)
+		return nil
+	})
+}
+
+func (a *app) osdIn() *cobra.Command {
+	return a.onOSD(&cobra.Command{
+		Use:   "in OSD",
+		Short: "Give an OSD that is out its share of the data again",
+	}, func(c call, id rados.OSDID) error {
+		if err := c.client.MarkIn(c.ctx, id); err != nil {
+			return err
+		}
+		if c.client.Map().Up(id) {
+			notef(`osd.%d is in; "shoal wait" returns once it has its data`, id)
+		} else {
+			notef("osd.%d is in, but it is down; it gets its data once it is started", id)
+		}
+		return nil
+	})
+}
+
+func (a *app) osdLost() *cobra.Command {
+	var yes, dryRun bool
+	cmd := a.jsonFlag(a.onOSD(&cobra.Command{
+		Use:   "lost OSD",
+		Short: "Give up the copies on an OSD that will not come back",
+		Long: `Give up the copies on an OSD that is down for good, so that the PGs that wait for
+it can serve again. This is the only command that can lose acknowledged writes. It
+first says which PGs would lose what, and asks.
+
+If no PG is down, nothing waits for the OSD, and "shoal osd out" is enough.`,
+		Example: "  shoal osd lost 1 --dry-run",
+	}, func(c call, id rados.OSDID) error {
+		loss, err := c.client.PreviewLost(c.ctx, id)
+		switch {
+		case err != nil:
+			return err
+		case dryRun && a.json:
+			return writeJSON(os.Stdout, loss)
+		case dryRun:
+			_, err := os.Stdout.WriteString(escape(describeLoss(loss)))
+			return err
+		}
+		fmt.Fprint(os.Stderr, escape(describeLoss(loss)))
+		if !yes {
+			c.dog.pause()
+			err := confirm(c.ctx, fmt.Sprintf("the copies on osd.%d from the cluster", id))
+			c.dog.resume()
+			if err != nil {
+				return err
+			}
+		}
+		// The monitors refuse if the loss has grown since it was shown.
+		if err := c.client.MarkLost(c.ctx, loss); err != nil {
+			return err
+		}
+		notef(`osd.%d is lost; "shoal status" shows the recovery`, id)
+		if a.json {
+			return writeJSON(os.Stdout, loss)
+		}
+		return nil
+	}))
+	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
+	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "only say what would be lost")
+	return cmd
+}
+
+func describeLoss(loss *rados.Loss) string {
+	var b strings.Builder
+	if len(loss.Writes)+len(loss.Objects) == 0 {
+		fmt.Fprintf(&b, "Giving up osd.%d loses no data.\n", loss.OSD)
+	} else {
+		fmt.Fprintf(&b, "Giving up osd.%d can lose data. If it can be started at all, do that instead.\n", loss.OSD)
+	}
+	describeLossPGs(&b, loss.Objects, "every object is lost, since there is no other copy")
+	describeLossPGs(&b, loss.Writes, "the latest acknowledged writes may be lost, since the other copies may lack them")
+	describeLossPGs(&b, loss.Safe, "nothing is lost, since other copies have every acknowledged write")
+	return b.String()
+}
+
+// describeLossPGs gives a line for each pool. The PGs of a pool are adjacent.
+func describeLossPGs(b *strings.Builder, pgs []rados.LossPG, fate string) {
+	const named = 8
+	if len(pgs) > 0 {
+		fmt.Fprintf(b, "In %s %s:\n", count(len(pgs), "PG"), fate)
+	}
+	for len(pgs) > 0 {
+		var (
+			pool           = pgs[0].Pool
+			ids            []string
+			objects, bytes int64
+			uncounted      int
+		)
+		for ; len(pgs) > 0 && pgs[0].Pool == pool; pgs = pgs[1:] {
+			ids, objects, bytes = append(ids, pgs[0].ID), objects+pgs[0].Objects, bytes+pgs[0].Bytes
+			if !pgs[0].Counted {
+				uncounted++
+			}
+		}
+		list := strings.Join(ids[:min(len(ids), named)], " ")
+		if len(ids) > named {
+			list += fmt.Sprintf(" and %d more", len(ids)-named)
+		}
+		held := fmt.Sprintf("last counted: %s, %s", count(objects, "object"), units.Format(bytes))
+		if uncounted == len(ids) {
+			held = "content unknown"
+		} else if uncounted > 0 {
+			held += fmt.Sprintf(", and %s of unknown content", count(uncounted, "PG"))
+		}
+		fmt.Fprintf(b, "  pool %s: %s (%s)\n", display(pool), list, held)
+	}
+}
+
+func (a *app) osdFsck() *cobra.Command {
+	return a.jsonFlag(&cobra.Command{
+		Use:   "fsck DIR",
+		Short: "Check a stopped OSD's journal, index and data",
+		Long: `Check the stopped OSD that DIR/osd.conf describes: its journal, its index, and the
+checksum of every block. It needs no cluster, and repairs nothing. The exit status
+is 1 if there are problems.`,
+		Example: "  shoal osd fsck ~/lab/osd.1",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			settings, err := conf.LoadOSD(args[0])
+			if err != nil {
+				return err
+			}
+			// The claim names a daemon that still runs, and has "lab start" wait its turn.
+			if _, err := lab.ClaimDir(args[0]); err != nil {
+				return err
+			}
+			report, err := osd.Check(cmd.Context(), args[0])
+			if err != nil {
+				return err
+			}
+			var verdict error
+			if n := len(report.Problems); n > 0 {
+				verdict = fmt.Errorf("osd.%d has %s\n"+`Start it and run "shoal scrub" on each pool: what is damaged is restored from the other copies.`,
+					settings.ID, count(n, "problem"))
+			}
+			return cmp.Or(a.printCheck(settings.ID, report), verdict)
+		},
+	})
+}
+
+func (a *app) printCheck(id rados.OSDID, r *osd.CheckReport) error {
+	if a.json {
+		return writeJSON(os.Stdout, struct {
+			OSD      rados.OSDID `json:"osd"`
+			PGs      int64       `json:"pgs"`
+			Objects  int64       `json:"objects"`
+			Bytes    int64       `json:"bytes"`
+			Problems []string    `json:"problems"`
+		}{id, r.PGs, r.Objects, r.Bytes, append([]string{}, r.Problems...)})
+	}
+	var b strings.Builder
+	for _, problem := range r.Problems {
+		fmt.Fprintln(&b, display(problem))
+	}
+	fmt.Fprintf(&b, "osd.%d: checked %s, %s, %s: %s\n",
+		id, count(r.PGs, "PG"), count(r.Objects, "object"), units.Format(r.Bytes), count(len(r.Problems), "problem"))
+	_, err := os.Stdout.WriteString(b.String())
+	return err
+}

@@ -1,0 +1,100 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"strings"
+	"sync/atomic"
+
+	"github.com/spf13/cobra"
+
+	"github.com/shoal-storage/shoal/internal/units"
+	"github.com/shoal-storage/shoal/librados"
+	"github.com/shoal-storage/shoal/rados"
+)
+
+func (a *app) scrub() *cobra.Command {
+	return a.jsonFlag(&cobra.Command{
+		Use:   "scrub POOL",
+		Short: "Verify and repair every copy of a pool's objects",
+		Long: `Read every copy of every object from its disk, verify its checksums, compare the
+copies, and repair what is bad from what is good. The exit status is 1 if anything
+is beyond repair. The setting scrub_limit paces it, and it goes on in the cluster
+if this command is interrupted.`,
+		RunE: a.connected(func(c call) error {
+			report, err := runScrub(c)
+			if err != nil {
+				return err
+			}
+			var verdict error
+			if report.Damaged > 0 {
+				verdict = fmt.Errorf("pool %s has %s beyond repair\nRestore each from a backup, overwrite its damaged bytes, or remove it; then scrub again.",
+					display(report.Pool), count(report.Damaged, "object"))
+			}
+			return cmp.Or(a.printScrub(report), verdict)
+		}),
+	})
+}
+
+func runScrub(c call) (*rados.ScrubReport, error) {
+	name := c.args[0]
+	var done atomic.Int64
+	if pool := c.client.Map().PoolNamed(name); pool != nil {
+		defer showSteps("scrub "+display(name), "PGs", int64(pool.PGs()), done.Load)()
+	}
+	return c.client.Scrub(c.ctx, name, librados.OnScrubProgress(func(r *rados.ScrubReport) {
+		// One PG may rightly take hours, so only a scrub that is held up has stalled.
+		if done.Swap(int64(r.Done)) != int64(r.Done) || r.Pending == "" {
+			c.dog.progress()
+		}
+	}))
+}
+
+func (a *app) printScrub(r *rados.ScrubReport) error {
+	if a.json {
+		return writeJSON(os.Stdout, struct {
+			*rados.ScrubReport
+			Damage []jsonDamage `json:"damage"`
+		}{r, damageJSON(r.Damage)})
+	}
+	var b strings.Builder
+	for _, d := range r.Damage {
+		fmt.Fprintf(&b, "%s (PG %s)\n", describeDamage(r.Pool, d), d.PG)
+	}
+	if more := r.Damaged - int64(len(r.Damage)); more > 0 {
+		fmt.Fprintf(&b, "and %d more, which a scrub lists once those are dealt with\n", more)
+	}
+	fmt.Fprintf(&b, "pool %s: %s\n", display(r.Pool), scrubOutcome(r.Objects, r.Bytes, r.Repaired, r.Damaged))
+	_, err := os.Stdout.WriteString(b.String())
+	return err
+}
+
+func scrubOutcome(objects, bytes, repaired, damaged int64) string {
+	return fmt.Sprintf("verified %s, %s; %d repaired, %d beyond repair", count(objects, "object"), units.Format(bytes), repaired, damaged)
+}
+
+func describeDamage(pool string, d rados.Damage) string {
+	what := display(pool + "/" + d.Name)
+	if d.Namespace != "" {
+		what += " in namespace " + display(d.Namespace)
+	}
+	if d.Length == 0 {
+		return what + ": the copies differ, and none has a majority"
+	}
+	return fmt.Sprintf("%s: bytes %d to %d are damaged in every copy", what, d.Offset, d.Offset+d.Length-1)
+}
+
+type jsonDamage struct {
+	rados.Damage
+	NamespaceExact []byte `json:"namespace_base64,omitempty"`
+	NameExact      []byte `json:"name_base64,omitempty"`
+}
+
+func damageJSON(list []rados.Damage) []jsonDamage {
+	out := []jsonDamage{}
+	for _, d := range list {
+		out = append(out, jsonDamage{d, exact(d.Namespace), exact(d.Name)})
+	}
+	return out
+}
