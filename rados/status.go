@@ -80,6 +80,7 @@ type OSDStatus struct {
 	Used      int64  `json:"used"`
 	Room      int64  `json:"room"` // What it still takes, by the worse of its device and its index's file system.
 	Slow      bool   `json:"slow"`
+	Recovered int64  `json:"recovered"`        // Bytes that it has taken in to catch up, since it started.
 	Repaired  int64  `json:"repaired"`         // Times that it was given good data for bad, since it started.
 	Reason    string `json:"reason,omitempty"` // Why it is down or slow.
 }
