@@ -1,10 +1,13 @@
 package store
 
 import (
+	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
 
 	"github.com/shoal-storage/shoal/internal/object"
 	"github.com/shoal-storage/shoal/internal/store/alloc"
@@ -21,37 +24,41 @@ func (s *Store) Check() error {
 	if err := s.checkpointNow(); err != nil {
 		return err
 	}
-	return s.index.Read(func(rows index.Snapshot) error {
-		a := audit{
-			rows: rows, blocks: alloc.NewAudit(s.sb.area()),
-			pgs: map[rados.PGID]*contents{}, counted: map[rados.PGID]object.Usage{}, owners: map[objectID]owner{},
-		}
-		if err := a.run(); err != nil {
-			return s.damage(err)
+	return s.index.Read(func(rows index.Rows) error {
+		a := s.newAudit(context.Background(), rows)
+		if a.run(); len(a.list) > 0 {
+			return s.damage(errors.New(strings.Join(a.lines(), "; ")))
 		}
 		return nil
 	})
 }
 
+// audit takes one bit of memory for each block of the device, and otherwise no
+// more for many objects than for few.
 type audit struct {
-	rows    index.Snapshot
+	problems
+	ctx     context.Context
+	rows    index.Rows
 	blocks  *alloc.Audit
+	data    *dataAudit // Nil if no data is to be read.
+	window  int        // How many object ids one pass over the objects takes.
 	lastID  objectID
 	pgs     map[rados.PGID]*contents
 	counted map[rados.PGID]object.Usage
-	owners  map[objectID]owner // The objects that have other rows.
 	shard   extmap.Shard
 }
 
-type owner struct {
-	flags nodeFlags
-	size  int64
+func (s *Store) newAudit(ctx context.Context, rows index.Rows) *audit {
+	return &audit{
+		ctx: ctx, rows: rows, blocks: alloc.NewAudit(s.sb.area()), window: int(s.budget.dataCache / 64),
+		pgs: map[rados.PGID]*contents{}, counted: map[rados.PGID]object.Usage{},
+	}
 }
 
-func (a *audit) run() error {
+func (a *audit) run() {
 	r, err := decodeRoot(a.rows.Get(rootKey))
-	if err != nil {
-		return fmt.Errorf("its root: %w", err)
+	if a.add(rowName(rootKey), err); err != nil {
+		return
 	}
 	a.lastID = r.lastID
 	err = loadPGs(a.rows, func(id rados.PGID) *contents {
@@ -60,29 +67,26 @@ func (a *audit) run() error {
 		}
 		return a.pgs[id]
 	})
-	if err != nil {
-		return err
+	if a.add(nil, err); err != nil {
+		return
 	}
-	if err := a.each(rowObject, a.object); err != nil {
-		return err
+	a.each([]byte{rowObject}, []byte{rowObject + 1}, a.object)
+	for _, id := range slices.SortedFunc(maps.Keys(a.pgs), rados.PGID.Compare) {
+		a.pg(id, a.pgs[id])
 	}
-	for id, c := range a.pgs {
-		if err := a.pg(id, c); err != nil {
-			return fmt.Errorf("pg %s: %w", id, err)
-		}
+	a.each([]byte{rowHistory}, []byte{rowHistory + 1}, a.historyRow)
+	for from, more := objectID(0), true; more && a.ctx.Err() == nil; {
+		from, more = a.owners(from)
 	}
-	if err := errors.Join(a.each(rowShard, a.shardRow), a.each(rowAttr, a.attrRow), a.each(rowHistory, a.historyRow)); err != nil {
-		return err
-	}
-	return a.blocks.Compare(func(r alloc.Row) []byte { return a.rows.Get(freeMapKey(r)) })
+	a.blocks.Compare(func(r alloc.Row) []byte { return a.rows.Get(freeMapKey(r)) }, func(err error) { a.add(nil, err) })
 }
 
-func (a *audit) each(kind byte, check func(key, value []byte) error) error {
-	return a.rows.Each(kind, func(key, value []byte) error {
+func (a *audit) each(lo, hi []byte, check func(key, value []byte) error) {
+	a.rows.Scan(lo, hi, func(key, value []byte) bool {
 		if err := check(key, value); err != nil {
-			return fmt.Errorf("row %q: %w", key, err)
+			a.add(rowName(key), err)
 		}
-		return nil
+		return a.ctx.Err() == nil
 	})
 }
 
@@ -93,97 +97,99 @@ func (a *audit) object(key, value []byte) error {
 	if err != nil {
 		return err
 	}
-	n, err := decodeNode(value)
-	if err != nil {
-		return err
-	}
 	for bits := range uint8(65) {
-		id := rados.PGID{Pool: pool, Start: k.Hash &^ (^rados.Hash(0) >> bits), Bits: bits}
-		switch c := a.pgs[id]; {
-		case c == nil:
+		name := objectName{pg: rados.PGID{Pool: pool, Start: k.Hash &^ (^rados.Hash(0) >> bits), Bits: bits}, key: k}
+		c := a.pgs[name.pg]
+		if c == nil {
 			continue
-		case n.id > c.floor && !n.info.Exists():
-			return errors.New("the object has no version")
-		case n.id > c.floor:
-			a.counted[id] = object.Usage{Objects: a.counted[id].Objects + 1, Bytes: a.counted[id].Bytes + n.info.Size}
-		case !c.purging:
-			return errors.New("the object was destroyed, and will never be purged")
 		}
-		return a.node(n)
+		n, err := decodeNode(value)
+		switch {
+		case err != nil:
+			a.add(name, err)
+			return nil
+		case n.id > c.floor && !n.info.Exists():
+			a.add(name, errors.New("it has no version"))
+		case n.id > c.floor:
+			u := a.counted[name.pg]
+			a.counted[name.pg] = object.Usage{Objects: u.Objects + 1, Bytes: u.Bytes + n.info.Size}
+		case !c.purging:
+			a.add(name, errors.New("it was destroyed, and will never be purged"))
+		}
+		a.node(name, n, n.id > c.floor)
+		return nil
 	}
 	return errOrphan
 }
 
-func (a *audit) node(n node) error {
-	if _, twice := a.owners[n.id]; twice || n.id > a.lastID {
-		return fmt.Errorf("object id %d is or will be used twice", n.id)
+// node checks n's extent map, and its data if anyone can still read that.
+func (a *audit) node(name objectName, n node, live bool) {
+	if n.id > a.lastID {
+		a.add(name, fmt.Errorf("its id %d will be used twice", n.id))
 	}
-	if n.flags != 0 {
-		a.owners[n.id] = owner{n.flags, n.info.Size}
+	if n.flags&spread == 0 {
+		a.extentMap(name, n.inline, 0, n.info.Size, live)
+		return
 	}
-	return a.extentMap(n.inline, n.info.Size)
+	a.each(appendIDKey(nil, rowShard, n.id), appendIDKey(nil, rowShard, n.id+1), func(key, value []byte) error {
+		if len(key) != idKeyLen+2 || len(value) == 0 {
+			return errOrphan
+		}
+		a.extentMap(name, value, int64(binary.BigEndian.Uint16(key[idKeyLen:]))*extmap.Size, n.info.Size, live)
+		return nil
+	})
 }
 
-// extentMap checks a shard in which only the first size bytes may hold anything.
-func (a *audit) extentMap(row []byte, size int64) error {
+// extentMap checks the shard at base of an object of the given size.
+func (a *audit) extentMap(name objectName, row []byte, base, size int64, live bool) {
 	if err := a.shard.Decode(row); err != nil {
-		return err
+		a.add(name, fmt.Errorf("the extent map at byte %d: %w", base, err))
+		return
 	}
-	for i, b := range a.shard.Blocks {
-		if b.Addr == 0 {
-			continue
+	for i := range a.shard.Blocks {
+		b, off := &a.shard.Blocks[i], base+int64(i)*blockSize
+		if b.Stored() {
+			if err := a.blocks.Own(alloc.Extent{Start: b.Addr, Len: 1}); err != nil {
+				a.add(name, fmt.Errorf("bytes %d-%d: %w", off, off+blockSize-1, err))
+				*b = extmap.Block{} // It is not to be read.
+			}
 		}
-		if int64(i)*blockSize >= size {
-			return errors.New("it maps a block past the object's end")
-		}
-		if err := a.blocks.Own(alloc.Extent{Start: b.Addr, Len: 1}); err != nil {
-			return err
+		if b.Addr != 0 && off >= size {
+			a.add(name, fmt.Errorf("it maps a block at byte %d, past its end", off))
 		}
 	}
-	if slices.ContainsFunc(a.shard.Fragments, func(f extmap.Fragment) bool { return f.Data != nil && int64(f.End()) > size }) {
-		return errors.New("it has bytes past the object's end")
+	if slices.ContainsFunc(a.shard.Fragments, func(f extmap.Fragment) bool { return f.Data != nil && base+int64(f.End()) > size }) {
+		a.add(name, errors.New("it has bytes past its end"))
 	}
-	return nil
+	if live && a.data != nil {
+		a.data.shard(name, &a.shard, base, size)
+	}
 }
 
-func (a *audit) pg(id rados.PGID, c *contents) error {
+func (a *audit) pg(id rados.PGID, c *contents) {
 	if a.counted[id] != c.usage {
-		return fmt.Errorf("it holds %+v, and counts %+v", a.counted[id], c.usage)
+		a.add(nil, fmt.Errorf("pg %s holds %+v, and counts %+v", id, a.counted[id], c.usage))
 	}
-	for _, n := range c.staged {
-		if err := a.node(n); err != nil {
-			return err
-		}
+	for k, n := range c.staged {
+		a.node(objectName{pg: id, key: k}, n, false)
 	}
 	for _, e := range c.pending {
+		name, owned := objectName{id, e.Key, e.Seq}, true
 		for _, extent := range e.extents {
-			if err := a.blocks.Own(extent); err != nil {
-				return err
-			}
+			err := a.blocks.Own(extent)
+			a.add(name, err)
+			owned = owned && err == nil
+		}
+		if owned && a.data != nil && a.ctx.Err() == nil {
+			a.data.entry(name, e)
 		}
 	}
 	_, err := c.log.changes(c.state.Tail.Seq, c.state.Applied.Seq, func(last object.Seq) []byte {
 		return a.rows.Get(pgItemKey(rowHistory, id, last))
 	})
-	return err
-}
-
-func (a *audit) ownerOf(key []byte) owner {
-	return a.owners[objectID(binary.BigEndian.Uint64(key[1:]))]
-}
-
-func (a *audit) shardRow(key, value []byte) error {
-	if len(key) != idKeyLen+2 || a.ownerOf(key).flags&spread == 0 || len(value) == 0 {
-		return errOrphan
+	if err != nil {
+		a.add(nil, fmt.Errorf("pg %s: %w", id, err))
 	}
-	return a.extentMap(value, a.ownerOf(key).size-int64(binary.BigEndian.Uint16(key[idKeyLen:]))*extmap.Size)
-}
-
-func (a *audit) attrRow(key, _ []byte) error {
-	if len(key) <= idKeyLen || a.ownerOf(key).flags&hasAttrs(object.Space(key[idKeyLen])) == 0 {
-		return errOrphan
-	}
-	return nil
 }
 
 func (a *audit) historyRow(key, _ []byte) error {

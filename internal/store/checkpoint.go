@@ -89,37 +89,46 @@ func (s *Store) cutIf(due func() bool) *checkpoint {
 func (s *Store) gather() *checkpoint {
 	c := &checkpoint{rows: s.index.Cut(), lastID: objectID(s.lastID.Load())}
 	s.mu.Lock()
-	changed := s.changed
-	c.spilled, s.changed, s.spills = s.spills, nil, nil
+	c.spilled, s.spills = s.spills, nil
 	s.mu.Unlock()
-	for _, p := range changed {
-		p.save(c.rows)
-	}
-	c.save = s.free.Save(func(r alloc.Row, value []byte) { c.rows.Put(freeMapKey(r), value) })
+	c.save = s.saveMemory(c.rows.Put)
 	return c
 }
 
+// saveMemory passes put the rows of the PGs and the free map that have changed.
+// It returns the number of the free map's save.
+func (s *Store) saveMemory(put func(key, value []byte)) uint64 {
+	s.mu.Lock()
+	changed := s.changed
+	s.changed = nil
+	s.mu.Unlock()
+	for _, p := range changed {
+		p.save(put)
+	}
+	return s.free.Save(func(r alloc.Row, value []byte) { put(freeMapKey(r), value) })
+}
+
 // save needs the gate, not p's lock: it changes nothing that a lookup reads.
-func (p *pg) save(g *index.Generation) {
+func (p *pg) save(put func(key, value []byte)) {
 	var b []byte
 	for i := len(p.pending) - 1; i >= 0 && !p.pending[i].saved; i-- {
 		e := p.pending[i]
 		b, e.saved = e.appendRow(b[:0]), true
-		g.Put(pgItemKey(rowPending, p.id, e.Seq), b)
+		put(pgItemKey(rowPending, p.id, e.Seq), b)
 	}
 	for client := range p.changedClients {
 		var row []byte
 		if c := p.results[client]; c != nil {
 			row = c.Append(b[:0])
 		}
-		g.Put(pgItemKey(rowResults, p.id, client), row)
+		put(pgItemKey(rowResults, p.id, client), row)
 	}
 	clear(p.changedClients)
 	var row []byte
 	if !p.blank() {
 		row = p.appendHeader(b[:0])
 	}
-	g.Put(pgKey(rowPG, p.id), row)
+	put(pgKey(rowPG, p.id), row)
 	p.changed = false
 }
 

@@ -80,7 +80,11 @@ func (ed *editor) at(off int64) (*extmap.Shard, int) {
 	return ed.shard(int(off / extmap.Size)), int(off % extmap.Size)
 }
 
+// free takes the address of any block, also of one that is not stored.
 func (ed *editor) free(addr uint64) {
+	if addr <= extmap.LostAddr {
+		return
+	}
 	delete(ed.pg.merged, addr)
 	ed.pg.freed = alloc.Extend(ed.pg.freed, alloc.Extent{Start: addr, Len: 1})
 }
@@ -96,6 +100,8 @@ func (ed *editor) run(effects []object.Effect, empty bool, data *payload) {
 			ed.write(e.Off, s, &c)
 		case object.Zero:
 			ed.clear(e.Off, e.Off+e.Len)
+		case object.Lost:
+			ed.lose(e.Off, e.Off+e.Len)
 		case object.Truncate:
 			ed.truncate(e.Off)
 		case object.Remove:
@@ -138,31 +144,46 @@ func (ed *editor) putFragment(off int64, data []byte) {
 	if len(data) > 0 {
 		shard, within := ed.at(off)
 		shard.Put(within, data)
+		ed.dropHidden(off)
+	}
+}
+
+// dropHidden frees the block at off once nothing of it shows, so that damage to
+// it ends with its last byte, however that is overwritten.
+func (ed *editor) dropHidden(off int64) {
+	shard, within := ed.at(off)
+	ed.free(shard.DropHidden(within/blockSize, within+int(ed.info.Size-off)))
+}
+
+// lose marks the blocks that have bytes of the object in [from, to) as lost.
+func (ed *editor) lose(from, to int64) {
+	for off := from; off < min(to, ed.info.Size); off = roundUp(off + 1) {
+		ed.setBlock(off, extmap.Block{Addr: extmap.LostAddr})
 	}
 }
 
 func (ed *editor) setBlock(off int64, b extmap.Block) {
 	shard, within := ed.at(off)
-	if old := shard.SetBlock(within/blockSize, b); old != 0 {
-		ed.free(old)
-	}
+	ed.free(shard.SetBlock(within/blockSize, b))
 }
 
 // clear makes a hole. All past the size reads as zeros already, so a hole that
 // reaches the size takes the rest of its block too, and frees it.
 func (ed *editor) clear(from, to int64) {
-	if from >= ed.info.Size {
+	if from >= min(to, ed.info.Size) {
 		return
 	}
 	if to >= ed.info.Size {
 		to = roundUp(ed.info.Size)
 	}
-	for from < to {
-		shard, within := ed.at(from)
-		n := int(min(to-from, int64(extmap.Size-within)))
+	for off := from; off < to; {
+		shard, within := ed.at(off)
+		n := int(min(to-off, int64(extmap.Size-within)))
 		shard.Clear(within, within+n, ed.free)
-		from += int64(n)
+		off += int64(n)
 	}
+	ed.dropHidden(from)
+	ed.dropHidden(to - 1)
 }
 
 func (ed *editor) truncate(size int64) {

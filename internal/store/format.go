@@ -125,11 +125,9 @@ func checkVacant(dev device.Device, regular bool, l Label) error {
 
 // format calls prepare once nothing is left that could refuse.
 func format(files vfs.FS, indexDir string, dev device.Device, l Label, prepare func() error) error {
-	db, err := index.Open(index.Options{
-		FS: files, Dir: indexDir, Create: true, Logger: slog.New(slog.DiscardHandler), Fail: func(error) {},
-	})
+	db, err := createIndex(files, indexDir)
 	if err != nil {
-		return fmt.Errorf("create the index in %s: %w", indexDir, err)
+		return err
 	}
 	sb, err := formatBehindLabels(db, indexDir, dev, l, prepare)
 	if err = errors.Join(err, db.Close()); err != nil {
@@ -167,9 +165,23 @@ func formatBehindLabels(db *index.DB, indexDir string, dev device.Device, l Labe
 	if err := w.Commit(&journal.Group{}, nil); err != nil {
 		return sb, err
 	}
+	return sb, commitRoot(db, root{salt: sb.salt, at: w.Head()})
+}
+
+func createIndex(files vfs.FS, dir string) (*index.DB, error) {
+	db, err := index.Open(index.Options{
+		FS: files, Dir: dir, Create: true, Logger: slog.New(slog.DiscardHandler), Fail: func(error) {},
+	})
+	if err != nil {
+		return nil, fmt.Errorf("create the index in %s: %w", dir, err)
+	}
+	return db, nil
+}
+
+func commitRoot(db *index.DB, r root) error {
 	g := db.Cut()
-	g.Put(rootKey, root{salt: sb.salt, at: w.Head()}.append(nil))
-	return sb, db.Commit(g)
+	g.Put(rootKey, r.append(nil))
+	return db.Commit(g)
 }
 
 func syncDir(files vfs.FS, path string) error {

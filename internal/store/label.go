@@ -131,6 +131,14 @@ func readLabels(dev device.Device) (sb superblock, both bool, err error) {
 	return good[0], len(good) == len(labelOffsets), nil
 }
 
+// readOwnLabels is readLabels for a device that must belong to want's OSD.
+func readOwnLabels(dev device.Device, want Label) (sb superblock, both bool, err error) {
+	if sb, both, err = readLabels(dev); err == nil && (sb.Cluster != want.Cluster || sb.OSD != want.OSD) {
+		err = fmt.Errorf("it holds %s, not %s: check the device's path in the OSD's config", sb.owner(), want.owner())
+	}
+	return sb, both, err
+}
+
 // writeLabels flushes after each copy, so that a crash tears one at most.
 func writeLabels(dev device.Device, sb superblock) error {
 	for _, off := range labelOffsets {

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"errors"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -133,12 +134,7 @@ func (s *Store) merge(tasks []mergeTask) error {
 	}
 	reads.Wait()
 	for _, m := range all {
-		if m.err != nil {
-			// The fragments stay, and a read of that block reports the damage.
-			s.opts.Logger.Warn("cannot merge small writes", "pg", m.pg.id, "object", m.key.Name, "error", m.err)
-		} else {
-			wait = max(wait, m.commit())
-		}
+		wait = max(wait, m.commit())
 	}
 	if err := s.awaitDurable(s.choresCtx, wait); err != nil {
 		return err
@@ -175,7 +171,9 @@ func (t mergeTask) begin() *merging {
 	}
 	m := &merging{mergeTask: t, copied: p.lastCopy}
 	for _, f := range shard.Fragments {
-		m.blocks = append(m.blocks, f.Off/blockSize)
+		if number := f.Off / blockSize; shard.Blocks[number].Addr != extmap.LostAddr {
+			m.blocks = append(m.blocks, number)
+		}
 	}
 	m.blocks = slices.Compact(m.blocks)
 	m.bytes, m.plan = buf.Get(len(m.blocks)*blockSize), p.store.newReading(int64(len(m.blocks))*blockSize)
@@ -192,6 +190,18 @@ func (t mergeTask) begin() *merging {
 	return m
 }
 
+// sound reports whether the block at index i was read intact. One that was not
+// keeps its fragments and its checksum, so that reads go on reporting it. If only
+// such blocks are left, nothing is logged, and so the shard is not queued again.
+func (m *merging) sound(i int) bool {
+	bad, ok := errors.AsType[*object.BadBlocks](m.err)
+	if !ok {
+		return m.err == nil
+	}
+	off := int64(i) * blockSize
+	return !slices.ContainsFunc(bad.Ranges, func(r object.Range) bool { return r.Off <= off && off < r.End() })
+}
+
 // commit lays today's fragments over the blocks that were read, so a stream of
 // small writes cannot starve it. It returns zero if it logged nothing.
 func (m *merging) commit() object.Ticket {
@@ -202,7 +212,7 @@ func (m *merging) commit() object.Ticket {
 	var blocks [][]byte
 	for i, number := range m.blocks {
 		over := shard.Overlapping(number*blockSize, (number+1)*blockSize)
-		if shard.Blocks[number].Addr != m.addrs[i] || len(over) == 0 {
+		if shard.Blocks[number].Addr != m.addrs[i] || len(over) == 0 || !m.sound(i) {
 			continue
 		}
 		// Readers may hold it for any time, so it is the collector's.

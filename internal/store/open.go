@@ -20,7 +20,8 @@ import (
 )
 
 // Open opens a formatted store and replays its journal. All that it then shows
-// is durable. If acknowledged changes may be lost, the error matches rados.Corrupt.
+// is durable. If acknowledged changes may be lost, the error matches rados.Corrupt,
+// as does that of a store that finds so later; Wipe makes such a store usable again.
 func Open(opts Options) (*Store, error) {
 	dev, err := device.Open(opts.Device)
 	if err != nil {
@@ -36,6 +37,18 @@ func Open(opts Options) (*Store, error) {
 
 // open takes dev over, and closes it on failure.
 func open(opts Options, files vfs.FS, dev device.Device) (*Store, error) {
+	s := newStore(opts, files, dev)
+	if err := s.start(); err != nil {
+		// What closing adds must not make a failure pass for damage.
+		if closeErr := s.shutDown(err); closeErr != nil {
+			s.opts.Logger.Warn("cannot close the store", "device", opts.Device, "error", closeErr)
+		}
+		return nil, fmt.Errorf("open %s: %w", opts.Device, err)
+	}
+	return s, nil
+}
+
+func newStore(opts Options, files vfs.FS, dev device.Device) *Store {
 	if opts.Logger == nil {
 		opts.Logger = slog.New(slog.DiscardHandler)
 	}
@@ -55,20 +68,14 @@ func open(opts Options, files vfs.FS, dev device.Device) (*Store, error) {
 	s.commits.wake, s.open, s.timer = make(chan struct{}, 1), &batch{}, time.NewTimer(lazyDelay)
 	s.checkpoints.wake = make(chan struct{}, 1)
 	s.merges.wake, s.merges.queued = make(chan struct{}, 1), map[mergeTask]int{}
-	if err := s.start(files); err != nil {
-		if errors.Is(err, rados.Corrupt) {
-			err = fmt.Errorf("%w; this OSD must not serve again: replace it with a newly formatted one", err)
-		}
-		return nil, errors.Join(fmt.Errorf("open %s: %w", opts.Device, err), s.shutDown(err))
-	}
-	return s, nil
+	return s
 }
 
-func (s *Store) start(files vfs.FS) error {
+func (s *Store) start() error {
 	if err := s.checkLabel(); err != nil {
 		return err
 	}
-	from, err := s.openIndex(files)
+	from, err := s.openIndex()
 	if err != nil {
 		return err
 	}
@@ -90,38 +97,44 @@ func (s *Store) start(files vfs.FS) error {
 	return s.Err()
 }
 
-func (s *Store) checkLabel() error {
-	sb, both, err := readLabels(s.dev)
-	if err != nil {
-		return err
+func (s *Store) readLabel() (both bool, err error) {
+	s.sb, both, err = readOwnLabels(s.dev, Label{Cluster: s.opts.Cluster, OSD: s.opts.OSD})
+	if err == nil && s.dev.Size() < s.sb.Size {
+		err = rados.Errorf(rados.Corrupt, "it has shrunk from %d to %d bytes", s.sb.Size, s.dev.Size())
 	}
-	if want := (Label{Cluster: s.opts.Cluster, OSD: s.opts.OSD}); sb.Cluster != want.Cluster || sb.OSD != want.OSD {
-		return fmt.Errorf("it holds %s, not %s: check the device's path in the OSD's config", sb.owner(), want.owner())
-	}
-	if s.dev.Size() < sb.Size {
-		return rados.Errorf(rados.Corrupt, "it has shrunk from %d to %d bytes", sb.Size, s.dev.Size())
-	}
-	if s.sb = sb; both {
-		return nil
-	}
-	s.opts.Logger.Warn("one of the two labels is damaged", "device", s.opts.Device)
-	return repairLabels(s.dev, sb)
+	return both, err
 }
 
-func (s *Store) openIndex(files vfs.FS) (root, error) {
-	dir := s.opts.IndexDir
-	missing := fmt.Errorf("its index is not in %s: check that the folder's file system is mounted; if the index is lost, replace this OSD", dir)
+func (s *Store) checkLabel() error {
+	if both, err := s.readLabel(); both || err != nil {
+		return err
+	}
+	s.opts.Logger.Warn("one of the two labels is damaged", "device", s.opts.Device)
+	return repairLabels(s.dev, s.sb)
+}
+
+func foreignIndex(dir string) error {
+	return fmt.Errorf("the index in %s belongs to another disk: check the device's path in the OSD's config", dir)
+}
+
+func (s *Store) openIndex() (root, error) {
+	files, dir := s.room.files, s.opts.IndexDir
+	missing := rados.Errorf(rados.Corrupt, "its index is not in %s: it is lost, or the folder's file system is not mounted", dir)
 	// Pebble would create the folder.
 	if _, err := files.Stat(dir); errors.Is(err, fs.ErrNotExist) {
 		return root{}, missing
 	}
-	s.room.measure()
+	o := index.Options{
+		FS: files, Dir: dir, ReadOnly: s.inspecting, BlockCache: s.budget.indexCache, Logger: s.opts.Logger, Fail: s.fail,
+	}
+	if !s.inspecting {
+		s.room.measure()
+		// A write that finds the file system full gives up the ballast, and is tried again.
+		o.FS = vfs.OnDiskFull(files, s.room.measure)
+		o.RowCache, o.Cached, o.Filter, o.Filtered = s.budget.rowCache, string([]byte{rowObject, rowShard}), s.budget.filter, rowObject
+	}
 	var err error
-	s.index, err = index.Open(index.Options{
-		FS: files, Dir: dir, BlockCache: s.budget.indexCache, RowCache: s.budget.rowCache,
-		Cached: string([]byte{rowObject, rowShard}), Filter: s.budget.filter, Filtered: rowObject,
-		Logger: s.opts.Logger, Fail: s.fail,
-	})
+	s.index, err = index.Open(o)
 	if errors.Is(err, index.ErrMissing) {
 		return root{}, missing
 	} else if err != nil {
@@ -134,7 +147,7 @@ func (s *Store) openIndex(files vfs.FS) (root, error) {
 	case err != nil:
 		return r, s.damage(errors.New("it does not say where the journal starts"))
 	case r.salt != s.sb.salt:
-		return r, fmt.Errorf("the index in %s belongs to another disk: check the device's path in the OSD's config", dir)
+		return r, foreignIndex(dir)
 	}
 	s.lastID.Store(uint64(r.lastID))
 	return r, nil
@@ -149,7 +162,7 @@ func (s *Store) load() (err error) {
 		Fail:   s.damaged,
 	})
 	if err == nil {
-		err = s.index.Read(func(rows index.Snapshot) error {
+		err = s.index.Read(func(rows index.Rows) error {
 			return loadPGs(rows, func(id rados.PGID) *contents { return &s.pg(id).contents })
 		})
 	}
@@ -160,10 +173,10 @@ func (s *Store) load() (err error) {
 }
 
 // loadPGs decodes each PG's rows into the contents that find returns for it.
-func loadPGs(rows index.Snapshot, find func(rados.PGID) *contents) error {
+func loadPGs(rows index.Rows, find func(rados.PGID) *contents) error {
 	loaded := map[rados.PGID]*contents{}
 	each := func(kind byte, load func(c *contents, item uint64, value []byte) error) error {
-		return rows.Each(kind, func(key, value []byte) error {
+		return index.Each(rows, kind, func(key, value []byte) error {
 			id, item, err := parsePGKey(key)
 			if err == nil {
 				loaded[id] = find(id)

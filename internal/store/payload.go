@@ -46,6 +46,8 @@ func splits(effects []object.Effect, empty bool) iter.Seq2[*object.Effect, split
 				blank = 0
 			case object.Truncate:
 				blank = min(blank, e.Off)
+			case object.Lost:
+				blank = max(blank, roundUp(e.Off+e.Len))
 			case object.Write:
 				end := e.Off + e.Len
 				s.head = min(e.Len, -e.Off&(blockSize-1))
@@ -85,7 +87,7 @@ func (p *payload) fill(effects []object.Effect, empty bool, data buf.Buf) {
 	at := 0
 	for e, s := range splits(effects, empty) {
 		// What cannot be decoded again must never reach the journal.
-		require(object.Create <= e.Kind && e.Kind < object.AppendData && e.Space <= object.Omap, "an effect must be one that can be logged")
+		require(object.Create <= e.Kind && e.Kind <= object.Lost && e.Kind != object.AppendData && e.Space <= object.Omap, "an effect must be one that can be logged")
 		require(uint64(e.Off) <= rados.MaxObject && uint64(e.Len) <= rados.MaxObject && len(e.Key) <= object.MaxBound &&
 			len(e.Value) <= rados.MaxOmapValue && (e.Kind != object.SetLayout || len(e.Value) <= object.MaxLayout),
 			"an effect must be within the stated limits")

@@ -1,8 +1,8 @@
 package store
 
 import (
+	"cmp"
 	"fmt"
-	"maps"
 	"sync"
 
 	"github.com/shoal-storage/shoal/internal/buf"
@@ -38,6 +38,7 @@ type pg struct {
 	changedClients map[object.ClientID]struct{}
 
 	copied    map[object.Key]object.Ticket // Copies that may not be durable.
+	sweepAt   int
 	lastCopy  object.Ticket
 	merged    map[uint64][]byte // By address: merged blocks that may not be on the device.
 	lastMerge object.Ticket
@@ -51,7 +52,7 @@ type pg struct {
 
 func newPG(s *Store, id rados.PGID) *pg {
 	return &pg{
-		store: s, id: id, contents: newContents(), rows: s.index.View(),
+		store: s, id: id, contents: newContents(), rows: cmp.Or(s.sharedRows, s.index.View()),
 		changedClients: map[object.ClientID]struct{}{}, copied: map[object.Key]object.Ticket{},
 	}
 }
@@ -176,11 +177,27 @@ func (p *pg) Copy(c *object.Copy, reserve bool) (object.Ticket, error) {
 	defer p.mu.Unlock()
 	t, err := p.submit(&record{kind: kindCopy, copy: c, data: data}, claimFor(c.Effects, reserve))
 	if err == nil {
-		maps.DeleteFunc(p.copied, func(_ object.Key, t object.Ticket) bool { return p.store.isDurable(t) })
-		p.copied[c.Key], p.lastCopy = t, t
+		p.noteCopy(c.Key, t)
 	}
 	return t, err
 }
+
+// noteCopy forgets durable copies each time the map has doubled, which keeps the
+// cost of a copy apart from how many are waiting.
+func (p *pg) noteCopy(k object.Key, t object.Ticket) {
+	if len(p.copied) >= p.sweepAt || p.store.isDurable(p.lastCopy) && len(p.copied) > minSweep {
+		waiting := map[object.Key]object.Ticket{}
+		for k, t := range p.copied {
+			if !p.store.isDurable(t) {
+				waiting[k] = t
+			}
+		}
+		p.copied, p.sweepAt = waiting, 2*len(waiting)+minSweep
+	}
+	p.copied[k], p.lastCopy = t, t
+}
+
+const minSweep = 16
 
 func (p *pg) Sync() object.Ticket {
 	if t, ok := p.store.hurryLast(); ok {

@@ -1,6 +1,9 @@
 package store
 
 import (
+	"cmp"
+	"slices"
+	"sync"
 	"sync/atomic"
 
 	"github.com/shoal-storage/shoal/internal/buf"
@@ -9,7 +12,6 @@ import (
 	"github.com/shoal-storage/shoal/internal/store/device"
 	"github.com/shoal-storage/shoal/internal/store/extmap"
 	"github.com/shoal-storage/shoal/internal/store/journal"
-	"github.com/shoal-storage/shoal/rados"
 )
 
 const (
@@ -21,7 +23,7 @@ const (
 )
 
 // reading implements object.Data. It is a plan: runs of blocks to read, and
-// then patches to lay over them. Together they cover every byte.
+// then patches to lay over them. With the lost blocks they cover every byte.
 type reading struct {
 	store   *Store
 	length  int64
@@ -34,7 +36,10 @@ type reading struct {
 	dst  buf.Buf
 	done func(error)
 	left atomic.Int32
-	err  atomic.Pointer[error]
+
+	mu    sync.Mutex
+	bad   []object.Range // In the result, in any order.
+	cause error          // Of the first block that could not be read.
 
 	// Most reads are one block, which then needs no more allocations.
 	oneRun    [1]run
@@ -57,6 +62,10 @@ func (s *Store) newReading(length int64) *reading {
 
 // addBlock takes the n bytes at off in the result from b, after its first skip bytes.
 func (d *reading) addBlock(off, n, skip int, b extmap.Block) {
+	if b.Addr == extmap.LostAddr {
+		d.bad = append(d.bad, object.Range{Off: int64(off), Len: int64(n)})
+		return
+	}
 	d.sums = append(d.sums, b.Sum)
 	if i := len(d.runs) - 1; i >= 0 && skip == 0 {
 		r, e := &d.runs[i], &d.pin.Extents[i]
@@ -113,7 +122,7 @@ func (p *pg) plan(k object.Key, r object.Range) *reading {
 			d.addPatch(off, length, nil)
 		} else if block := p.merged[b.Addr]; block != nil {
 			d.addPatch(off, length, block[skip:skip+length])
-		} else {
+		} else if !extmap.Cover(over, int(part.Off-base), int(part.End()-base)) {
 			d.addBlock(off, length, skip, b)
 		}
 		for _, f := range over {
@@ -129,20 +138,24 @@ func (p *pg) PendingData(seq object.Seq) object.Data {
 	defer p.mu.Unlock()
 	e := p.entry(seq)
 	p.requireDurable(e.logged, "an entry must be durable to be read")
-	d, c, off := p.store.newReading(object.DataLen(e.Effects)), cursor{payload: &e.payload}, 0
+	return p.store.planEntry(e).hold()
+}
+
+func (s *Store) planEntry(e *entry) *reading {
+	d, c, off := s.newReading(object.DataLen(e.Effects)), cursor{payload: &e.payload}, 0
 	fragment := func(n int64) {
 		d.addPatch(off, int(n), c.nextFragment(n))
 		off += int(n)
 	}
-	for _, s := range splits(e.Effects, e.creates()) {
-		fragment(s.head)
-		for left := int(s.body); left > 0; left -= blockSize {
+	for _, part := range splits(e.Effects, e.creates()) {
+		fragment(part.head)
+		for left := int(part.body); left > 0; left -= blockSize {
 			d.addBlock(off, min(left, blockSize), 0, c.nextBlock())
 			off += min(left, blockSize)
 		}
-		fragment(s.tail)
+		fragment(part.tail)
 	}
-	return d.hold()
+	return d
 }
 
 func (d *reading) Fill(dst buf.Buf, done func(error)) {
@@ -151,7 +164,8 @@ func (d *reading) Fill(dst buf.Buf, done func(error)) {
 	d.left.Store(1)
 	// A plan from a failed index may be wrong, and nothing is written after a failure.
 	if err := d.store.Err(); err != nil {
-		d.finish(err)
+		d.Release()
+		done(err)
 		return
 	}
 	for i, r := range d.runs {
@@ -166,7 +180,7 @@ func (d *reading) Fill(dst buf.Buf, done func(error)) {
 		}
 		d.start(r, addr)
 	}
-	d.finish(nil)
+	d.finish()
 }
 
 func (d *reading) fromCache(r run, addr uint64) bool {
@@ -188,45 +202,88 @@ func (d *reading) start(r run, addr uint64) {
 	}
 	d.left.Add(1)
 	d.store.dev.StartRead(device.Read{Off: int64(addr) * blockSize, Buf: blocks, Done: func(err error) {
-		if err == nil {
-			err = d.verify(blocks, addr, d.sums[r.sum:])
+		if err != nil {
+			d.failed(r, addr, err)
+		} else if d.verify(r, addr, blocks); bounce.B != nil {
+			copy(into, blocks[r.skip:])
 		}
 		if bounce.B != nil {
-			copy(into, blocks[r.skip:])
 			bounce.Release()
 		}
-		d.finish(err)
+		d.finish()
 	}})
 }
 
-func (d *reading) verify(blocks []byte, addr uint64, sums []uint32) error {
-	for i := range len(blocks) / blockSize {
+func (r run) blocks() int { return roundUp(r.skip+r.length) / blockSize }
+
+// block returns the part of r that lies in its block i.
+func (r run) block(i int) run {
+	from, to := max(r.skip, i*blockSize), min(r.skip+r.length, (i+1)*blockSize)
+	return run{off: r.off + from - r.skip, length: to - from, skip: from % blockSize, sum: r.sum + i}
+}
+
+func (d *reading) verify(r run, addr uint64, blocks []byte) {
+	for i := range r.blocks() {
 		block := blocks[i*blockSize : (i+1)*blockSize]
-		if journal.Checksum(block) != sums[i] {
-			return rados.Errorf(rados.Corrupt, "the block at byte %d of %s fails its checksum", (addr+uint64(i))*blockSize, d.store.opts.Device)
-		}
-		if d.cached {
+		if journal.Checksum(block) != d.sums[r.sum+i] {
+			d.condemn(r.block(i), nil)
+		} else if d.cached {
 			d.store.cache.Put(addr+uint64(i), block)
 		}
 	}
-	return nil
+}
+
+// failed reads a run again block by block: one bad sector fails a whole request.
+func (d *reading) failed(r run, addr uint64, cause error) {
+	if r.blocks() == 1 || d.store.Err() != nil {
+		d.condemn(r, cause)
+		return
+	}
+	for i := range r.blocks() {
+		d.start(r.block(i), addr+uint64(i))
+	}
+}
+
+func (d *reading) condemn(r run, cause error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.bad, d.cause = append(d.bad, object.Range{Off: int64(r.off), Len: int64(r.length)}), cmp.Or(d.cause, cause)
 }
 
 // finish ends one part of the work, and after the last one calls done.
-func (d *reading) finish(failure error) {
-	if failure != nil {
-		d.err.CompareAndSwap(nil, new(failure))
-	}
+func (d *reading) finish() {
 	if d.left.Add(-1) > 0 {
 		return
 	}
 	d.Release()
-	if err := d.err.Load(); err != nil {
-		d.done(*err)
-		return
-	}
 	for _, f := range d.patches {
 		f.CopyTo(d.dst.B[f.Off:])
 	}
-	d.done(nil)
+	if len(d.bad) == 0 {
+		d.done(nil)
+		return
+	}
+	d.done(d.damage())
+}
+
+// damage zeroes the bad bytes, which may be another object's, and returns their error.
+func (d *reading) damage() error {
+	s := d.store
+	if err := s.Err(); err != nil {
+		return err
+	}
+	if d.cause != nil {
+		s.opts.Logger.Warn("cannot read stored data", "device", s.opts.Device, "blocks", len(d.bad), "error", d.cause)
+	}
+	slices.SortFunc(d.bad, func(a, b object.Range) int { return cmp.Compare(a.Off, b.Off) })
+	var ranges []object.Range
+	for _, r := range d.bad {
+		clear(d.dst.B[r.Off:r.End()])
+		if n := len(ranges); n > 0 && ranges[n-1].End() == r.Off {
+			ranges[n-1].Len += r.Len
+		} else {
+			ranges = append(ranges, r)
+		}
+	}
+	return &object.BadBlocks{Ranges: ranges}
 }

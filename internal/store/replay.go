@@ -2,11 +2,11 @@ package store
 
 import (
 	"errors"
-	"slices"
 
 	"github.com/shoal-storage/shoal/internal/buf"
 	"github.com/shoal-storage/shoal/internal/object"
 	"github.com/shoal-storage/shoal/internal/store/alloc"
+	"github.com/shoal-storage/shoal/internal/store/device"
 	"github.com/shoal-storage/shoal/internal/store/journal"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -18,34 +18,13 @@ func (s *Store) replay(from root) error {
 	if err := s.dev.Flush(); err != nil {
 		return err
 	}
-	ring := s.sb.ring(s.dev)
-	groups, err := journal.Recover(ring, from.at)
+	head, err := s.redoFrom(from.at)
 	if err != nil {
 		return err
 	}
-	head := from.at
-	for _, g := range groups {
-		records, err := s.readGroup(g)
-		if errors.Is(err, errTorn) {
-			s.opts.Logger.Info("dropped an unfinished write", "records", len(g.Records))
-			break
-		} else if err != nil {
-			return err
-		}
-		for i, r := range records {
-			if err := s.redo(r, object.Ticket(head.Records)+object.Ticket(i)+1); err != nil {
-				return err
-			}
-		}
-		if head = g.End; s.dirtyBytes() > s.budget.dirty {
-			if err := s.commitCheckpoint(s.gather(), head); err != nil {
-				return err
-			}
-		}
-	}
 	// The seal marks what was replayed, and overwrites the header of a dropped
 	// group, which a resent write could otherwise complete with the same data.
-	s.writer = journal.NewWriter(ring, head)
+	s.writer = journal.NewWriter(s.sb.ring(s.dev), head)
 	if err := s.writer.Commit(&journal.Group{}, nil); err != nil {
 		return err
 	}
@@ -53,6 +32,34 @@ func (s *Store) replay(from root) error {
 	s.durable.Store(head.Records)
 	// Until this checkpoint, the blocks of spilled records look free and are not.
 	return s.commitCheckpoint(s.gather(), s.writer.Head())
+}
+
+// redoFrom runs the journal's records from head on, and returns where they end.
+func (s *Store) redoFrom(head journal.Position) (journal.Position, error) {
+	groups, err := journal.Recover(s.sb.ring(s.dev), head)
+	if err != nil {
+		return head, err
+	}
+	for _, g := range groups {
+		records, err := s.readGroup(g)
+		if errors.Is(err, errTorn) {
+			s.opts.Logger.Info("dropped an unfinished write", "records", len(g.Records))
+			break
+		} else if err != nil {
+			return head, err
+		}
+		for i, r := range records {
+			if err := s.redo(r, object.Ticket(head.Records)+object.Ticket(i)+1); err != nil {
+				return head, err
+			}
+		}
+		if head = g.End; s.dirtyBytes() > s.budget.dirty && !s.inspecting {
+			if err := s.commitCheckpoint(s.gather(), head); err != nil {
+				return head, err
+			}
+		}
+	}
+	return head, nil
 }
 
 var (
@@ -94,6 +101,9 @@ func (s *Store) readRecord(b []byte, verify bool) (*record, error) {
 		if err := s.eachBlock(sp.extents, func(block []byte) { b = append(b, block...) }); err != nil {
 			return nil, err
 		}
+		if len(b) < roundUp(sp.length) {
+			return nil, errors.New("it has a block that cannot be read")
+		}
 		if b = b[:sp.length]; journal.Checksum(b) != sp.sum {
 			return nil, errMismatch
 		}
@@ -103,17 +113,22 @@ func (s *Store) readRecord(b []byte, verify bool) (*record, error) {
 		return r, err
 	}
 	for p := range r.payloads {
-		var sums []uint32
-		if err := s.eachBlock(p.extents, func(block []byte) { sums = append(sums, journal.Checksum(block)) }); err != nil {
+		// An unreadable block does not show that the group is torn. Reads report it.
+		sums, torn := p.sums, false
+		err := s.eachBlock(p.extents, func(block []byte) {
+			sums, torn = sums[1:], torn || block != nil && journal.Checksum(block) != sums[0]
+		})
+		if err != nil {
 			return nil, err
 		}
-		if !slices.Equal(sums, p.sums) {
+		if torn {
 			return nil, errMismatch
 		}
 	}
 	return r, nil
 }
 
+// eachBlock visits an unreadable block as nil.
 func (s *Store) eachBlock(extents []alloc.Extent, visit func([]byte)) error {
 	const step = 256
 	b := buf.Get(step * blockSize)
@@ -124,11 +139,16 @@ func (s *Store) eachBlock(extents []alloc.Extent, visit func([]byte)) error {
 		}
 		for at := e.Start; at < e.End(); at += step {
 			part := b.B[:min(step, e.End()-at)*blockSize]
-			if err := s.dev.ReadAt(part, int64(at)*blockSize); err != nil {
+			var lost [step]bool
+			if err := device.Salvage(s.dev, part, int64(at)*blockSize, func(i int) { lost[i] = true }); err != nil {
 				return ioError{err}
 			}
-			for block := range slices.Chunk(part, blockSize) {
-				visit(block)
+			for i := range len(part) / blockSize {
+				if lost[i] {
+					visit(nil)
+				} else {
+					visit(part[i*blockSize : (i+1)*blockSize])
+				}
 			}
 		}
 	}

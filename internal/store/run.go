@@ -36,6 +36,9 @@ func (p *pg) entriesViolate(entries []*entry, last object.Seq) string {
 		if e.Seq != last+object.Seq(i)+1 {
 			return "an entry must follow the last"
 		}
+		if slices.ContainsFunc(e.Effects, func(e object.Effect) bool { return e.Kind == object.Lost }) {
+			return "only a copy can have a Lost"
+		}
 		if len(e.Effects) > 0 && !p.id.Contains(e.Key.Hash) {
 			return "an object must lie in its PG"
 		}

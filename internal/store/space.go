@@ -100,7 +100,7 @@ func (r *indexRoom) measure() {
 	switch present := err == nil; {
 	case present && free < ballastSize && r.files.Remove(path) == nil:
 		free += ballastSize
-	case !present && free > 2*indexReserve && r.createBallast(path) == nil:
+	case !present && free > indexReserve+2*ballastSize && r.createBallast(path) == nil:
 		free -= ballastSize
 	}
 	r.free.Store(free)

@@ -81,6 +81,9 @@ type Store struct {
 	lastID atomic.Uint64
 	// replayed is the last ticket that survived the previous run.
 	replayed object.Ticket
+	// Fsck's store is inspecting: it writes nothing, and its PGs have sharedRows.
+	inspecting bool
+	sharedRows *index.View
 
 	pgMu sync.Mutex
 	pgs  map[rados.PGID]*pg

@@ -41,7 +41,7 @@ func TestSystemLoopDevice(t *testing.T) {
 			o.Device = loopDevice(t, "--sector-size", sector)
 			wantError(t, Format(o.IndexDir, o.Device, sized(1<<30)), "give a smaller size")
 			f := formatAndOpen(t, o, 0)
-			if f.Label().Size != 256<<20 || !f.dev.(*device.File).Direct() {
+			if f.Label().Size != 256<<20 || !f.dev.Device.(*device.File).Direct() {
 				t.Fatalf("label %+v, or no direct I/O", f.Label())
 			}
 			storeAssortedSizes(f)

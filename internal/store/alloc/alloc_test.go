@@ -58,8 +58,9 @@ func TestEveryBlockHasOneOwner(t *testing.T) {
 				t.Fatal(err)
 			}
 		}
-		if err := audit.Compare(m.load); err != nil || m.failure != nil || m.Used()+m.Available() != int64(area.Len) {
-			t.Fatalf("step %d: %v, %v; %d used, %d available", step, err, m.failure, m.Used(), m.Available())
+		audit.Compare(m.load, func(err error) { t.Fatalf("step %d: %v", step, err) })
+		if m.failure != nil || m.Used()+m.Available() != int64(area.Len) {
+			t.Fatalf("step %d: %v; %d used, %d available", step, m.failure, m.Used(), m.Available())
 		}
 		if step%500 == 0 {
 			m.open(t, area)

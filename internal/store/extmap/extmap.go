@@ -37,6 +37,13 @@ type Block struct {
 	Sum  uint32
 }
 
+// LostAddr is the address of a block whose bytes are known to be lost. It takes
+// no space: that part of a device never holds data.
+const LostAddr = 1
+
+// Stored reports whether b has bytes on the device.
+func (b Block) Stored() bool { return b.Addr > LostAddr }
+
 // Fragment is Len bytes at Off in the shard, all in one block. Without Data they are zeros.
 type Fragment struct {
 	Off, Len int
@@ -111,6 +118,34 @@ func (s *Shard) Put(off int, data []byte) {
 	s.replace(off, off+len(data), Fragment{off, len(data), data})
 }
 
+// Cover reports whether fragments, which are in order, have every byte of [from, to).
+func Cover(fragments []Fragment, from, to int) bool {
+	for _, f := range fragments {
+		if f.Off > from {
+			break
+		}
+		from = max(from, f.End())
+	}
+	return from >= to
+}
+
+// DropHidden gives up block i if fragments hide all of it that precedes end, from
+// where the shard reads as zeros. It returns the old address or zero.
+func (s *Shard) DropHidden(i, end int) (old uint64) {
+	if s.Blocks[i].Addr == 0 {
+		return 0
+	}
+	from, to := s.span(i*blockSize, (i+1)*blockSize)
+	over := s.Fragments[from:to]
+	if !Cover(over, i*blockSize, min(end, (i+1)*blockSize)) {
+		return 0
+	}
+	kept := slices.DeleteFunc(over, func(f Fragment) bool { return f.Data == nil })
+	s.Fragments = slices.Delete(s.Fragments, from+len(kept), to)
+	old, s.Blocks[i] = s.Blocks[i].Addr, Block{}
+	return old
+}
+
 // Clear makes [from, to) read as zeros, and passes free the blocks that it gives up.
 func (s *Shard) Clear(from, to int, free func(addr uint64)) {
 	for from < to {
@@ -130,20 +165,23 @@ func (s *Shard) Clear(from, to int, free func(addr uint64)) {
 	}
 }
 
-// Excess is the bytes that s's fragments take if they are due to be merged, or else zero.
+// Excess is the bytes that s's fragments take if they are due to be merged, or
+// else zero. Those over a lost block cannot be, and do not count.
 func (s *Shard) Excess() int {
-	total, inBlock, block, due := 0, 0, 0, len(s.Fragments) > maxFragments
+	count, total, inBlock, block, due := 0, 0, 0, 0, false
 	for _, f := range s.Fragments {
 		if f.Off/blockSize != block {
 			block, inBlock = f.Off/blockSize, 0
 		}
-		total, inBlock = total+len(f.Data), inBlock+len(f.Data)
-		due = due || inBlock > Tiny || total > maxFragmentBytes
+		if s.Blocks[block].Addr != LostAddr {
+			count, total, inBlock = count+1, total+len(f.Data), inBlock+len(f.Data)
+			due = due || inBlock > Tiny || total > maxFragmentBytes || count > maxFragments
+		}
 	}
 	if !due {
 		return 0
 	}
-	return total + 8*len(s.Fragments)
+	return total + 8*count
 }
 
 // Append encodes s. A shard of holes takes no bytes.

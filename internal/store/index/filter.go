@@ -83,8 +83,8 @@ func (p *presence) rebuild(d *DB) {
 	p.building, p.added = f, 0
 	p.builds.Go(func() {
 		room := 2 * keysPerWord * p.words
-		err := d.Read(func(rows Snapshot) error {
-			return rows.Each(p.kind, func(key, _ []byte) error {
+		err := d.Read(func(rows Rows) error {
+			return Each(rows, p.kind, func(key, _ []byte) error {
 				if room--; room < 0 || p.stopping.Load() {
 					return errGiveUp
 				}

@@ -32,7 +32,7 @@ func (g *Generation) Put(key, value []byte) { g.rows = append(g.rows, newRow(key
 
 // Commit makes g durable. Generations are committed in the order of their cuts.
 func (d *DB) Commit(g *Generation) error {
-	return d.unlessWedged(func() error {
+	err := d.unlessWedged(func() error {
 		return d.use(func(db *pebble.DB) error {
 			if err := d.pace(db); err != nil {
 				return err
@@ -56,11 +56,16 @@ func (d *DB) Commit(g *Generation) error {
 			return nil
 		})
 	})
+	if err != nil {
+		return classify(err)
+	}
+	return nil
 }
 
-// pace waits for compactions, without which lookups would get ever slower.
+// pace waits for compactions, without which lookups would get ever slower. On a
+// full file system that is the lesser evil: it is checkpoints that free space.
 func (d *DB) pace(db *pebble.DB) error {
-	for db.Metrics().Levels[0].Sublevels > maxSublevels {
+	for db.Metrics().Levels[0].Sublevels > maxSublevels && !d.files.starved.Load() {
 		select {
 		case <-time.After(retryPause):
 		case <-d.failed:

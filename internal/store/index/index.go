@@ -11,7 +11,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -19,15 +18,14 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/bloom"
 	"github.com/cockroachdb/pebble/v2/vfs"
-
-	"github.com/shoal-storage/shoal/rados"
 )
 
 // Options describes an index.
 type Options struct {
-	FS     vfs.FS
-	Dir    string
-	Create bool
+	FS  vfs.FS
+	Dir string
+	// Create makes an index if there is none. ReadOnly leaves the files as they are.
+	Create, ReadOnly bool
 	// BlockCache and RowCache are sizes in bytes.
 	BlockCache, RowCache int64
 	// Cached has the first bytes of the keys that the row cache keeps. No
@@ -43,14 +41,10 @@ type Options struct {
 	Fail func(error)
 }
 
-// ErrMissing means that the folder holds no index.
-var ErrMissing = pebble.ErrDBDoesNotExist
-
-var errClosed = errors.New("the index is closed")
-
 // DB is an open index.
 type DB struct {
 	opts   Options
+	files  *guardedFS
 	cached [256]bool
 	rows   *rowCache
 	known  presence
@@ -63,7 +57,8 @@ type DB struct {
 	closing sync.RWMutex // Shared by every use of pebble, which panics once closed.
 	pebble  *pebble.DB
 
-	open atomic.Pointer[Generation]
+	open  atomic.Pointer[Generation]
+	steps atomic.Int64
 }
 
 const (
@@ -83,27 +78,19 @@ func Open(opts Options) (*DB, error) {
 		d.cached[first] = true
 	}
 	d.open.Store(&Generation{})
-	o := &pebble.Options{
-		FS: opts.FS, Logger: logger{d}, ErrorIfNotExists: !opts.Create, DisableWAL: true,
-		FormatMajorVersion: pebble.FormatValueSeparation, CacheSize: opts.BlockCache,
-		MemTableSize: memTableSize, MemTableStopWritesThreshold: neverStall, L0StopWritesThreshold: neverStall,
-		L0CompactionThreshold: 8,
-		EventListener: &pebble.EventListener{
-			BackgroundError: func(err error) {
-				d.fail(err)
-				time.Sleep(retryPause) // Pebble retries at once, and for ever.
-			},
-			DataCorruption: func(info pebble.DataCorruptionInfo) { d.fail(info.Details) },
-		},
-	}
-	o.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
-	o.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
+	d.files = &guardedFS{FS: opts.FS, closing: make(chan struct{})}
 	err := d.unlessWedged(func() (err error) {
-		d.pebble, err = pebble.Open(opts.Dir, o)
+		// Pebble trusts a manifest whose records pass their checksums.
+		defer func() {
+			if cause := recover(); cause != nil {
+				err = fatalError("%v", []any{cause})
+			}
+		}()
+		d.pebble, err = pebble.Open(opts.Dir, d.pebbleOptions())
 		return err
 	})
 	if err != nil {
-		return nil, classify(err)
+		return nil, errors.Join(classifyOpen(err), d.files.fence())
 	}
 	d.known.mu.Lock()
 	defer d.known.mu.Unlock()
@@ -112,13 +99,32 @@ func Open(opts Options) (*DB, error) {
 	return d, nil
 }
 
-// classify makes damage to Pebble's files match rados.Corrupt.
-func classify(err error) error {
-	if pebble.IsCorruptionError(err) {
-		return fmt.Errorf("%w: %w", rados.Corrupt, err)
+func (d *DB) pebbleOptions() *pebble.Options {
+	o := &pebble.Options{
+		FS: d.files, Logger: logger{d}, ErrorIfNotExists: !d.opts.Create, ReadOnly: d.opts.ReadOnly, DisableWAL: true,
+		FormatMajorVersion: pebble.FormatValueSeparation, CacheSize: d.opts.BlockCache,
+		MemTableSize: memTableSize, MemTableStopWritesThreshold: neverStall, L0StopWritesThreshold: neverStall,
+		L0CompactionThreshold: 8,
+		EventListener: &pebble.EventListener{
+			BackgroundError: func(err error) {
+				if !errors.Is(err, errStarved) {
+					d.fail(err)
+					time.Sleep(retryPause) // Pebble retries at once, and for ever.
+				}
+			},
+			DataCorruption: func(info pebble.DataCorruptionInfo) { d.fail(info.Details) },
+		},
 	}
-	return err
+	for level := 1; level < len(o.TargetFileSizes); level++ {
+		o.TargetFileSizes[level] = maxTable
+	}
+	o.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
+	o.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
+	return o
 }
+
+// Steps counts the rows, live or deleted, and the seeks that all Views' scans have taken.
+func (d *DB) Steps() int64 { return d.steps.Load() }
 
 func (d *DB) fail(err error) {
 	d.failOnce.Do(func() {
@@ -158,14 +164,15 @@ func (l logger) Errorf(format string, args ...any) {
 // Fatalf parks its goroutine. If it returned, Pebble would go on as if the
 // failed step had worked; if it exited, the process's other daemons would end.
 func (l logger) Fatalf(format string, args ...any) {
-	l.d.fail(fmt.Errorf(format, args...))
+	l.d.fail(fatalError(format, args))
 	l.d.wedgeOnce.Do(func() { close(l.d.wedged) })
 	select {}
 }
 
 // Close drops every Generation that was not committed. Later lookups find nothing.
 func (d *DB) Close() error {
-	return d.unlessWedged(func() error {
+	close(d.files.closing)
+	err := d.unlessWedged(func() error {
 		d.known.stopping.Store(true)
 		d.known.builds.Wait()
 		d.closing.Lock()
@@ -174,6 +181,10 @@ func (d *DB) Close() error {
 		d.pebble = nil
 		return db.Close()
 	})
+	if unlockErr := d.files.fence(); err == nil {
+		err = unlockErr
+	}
+	return err
 }
 
 func (d *DB) use(call func(*pebble.DB) error) error {
@@ -194,59 +205,9 @@ func (d *DB) Get(key []byte) (value []byte) {
 	if d.known.rulesOut(key) {
 		return nil
 	}
-	_ = d.use(func(db *pebble.DB) error { // Fail hears of it.
-		v, closer, err := db.Get(key)
-		if err == pebble.ErrNotFound {
-			return nil
-		} else if err != nil {
-			return err
-		}
-		value = append([]byte{}, v...)
-		return closer.Close()
+	_ = d.use(func(db *pebble.DB) (err error) { // Fail hears of it.
+		value, err = get(db, key)
+		return err
 	})
 	return value
-}
-
-// Snapshot is the committed rows of one moment, which are one whole checkpoint.
-type Snapshot struct{ it *pebble.Iterator }
-
-// Read calls read with a Snapshot that lasts until it returns. An error in
-// reading the index takes the place of read's own.
-func (d *DB) Read(read func(Snapshot) error) error {
-	var result error
-	err := d.use(func(db *pebble.DB) error {
-		it, err := db.NewIter(nil)
-		if err != nil {
-			return err
-		}
-		result = read(Snapshot{it})
-		return it.Close()
-	})
-	if err != nil {
-		return err
-	}
-	return result
-}
-
-// Each visits the rows whose keys start with the byte first, until visit fails.
-// The slices are valid only during the call, which must not use s.
-func (s Snapshot) Each(first byte, visit func(key, value []byte) error) error {
-	for ok := s.it.SeekGE([]byte{first}); ok && s.it.Key()[0] == first; ok = s.it.Next() {
-		value, err := s.it.ValueAndErr()
-		if err != nil {
-			return err
-		}
-		if err := visit(s.it.Key(), value); err != nil {
-			return err
-		}
-	}
-	return s.it.Error()
-}
-
-// Get returns a row, or nil.
-func (s Snapshot) Get(key []byte) []byte {
-	if s.it.SeekGE(key) && slices.Equal(s.it.Key(), key) {
-		return append([]byte{}, s.it.Value()...)
-	}
-	return nil
 }

@@ -46,31 +46,38 @@ func (s *source) value() []byte {
 // merge reads its sources as one, in which earlier ones hide later ones.
 type merge struct {
 	sources []source // Pebble is last.
-	hi      []byte
+	it      *pebble.Iterator
+	rounds  int64
 }
 
-func (m *merge) run(lo []byte, yield func(key, value []byte) bool) {
+// steps is the work so far. Pebble passes over its deleted rows by itself.
+func (m *merge) steps() int64 { return m.rounds + int64(m.it.Stats().InternalStats.PointCount) }
+
+// run reports whether it reached hi, which must also be the bound of Pebble's cursor.
+func (m *merge) run(lo, hi []byte, yield func(key, value []byte) bool) bool {
 	for i := range m.sources {
-		m.sources[i].seek(lo, m.hi, false)
+		m.sources[i].seek(lo, hi, false)
 	}
 	for {
+		m.rounds++
 		first := m.first()
-		if first < 0 {
-			return
+		// Without Pebble's rows, the others would pass for all there are.
+		if first < 0 || m.it.Error() != nil {
+			return true
 		}
 		s := &m.sources[first]
 		if end := m.clearedAbove(first); end != nil {
-			s.seek(end, m.hi, false)
+			s.seek(end, hi, false)
 			continue
 		}
 		key := s.key
 		if value := s.value(); value != nil && !yield(key, value) {
-			return
+			return false
 		}
 		// In this order, a key that lies in Pebble's buffer outlasts its uses.
 		for i := first; i < len(m.sources); i++ {
 			if s := &m.sources[i]; s.key != nil && bytes.Equal(s.key, key) {
-				s.seek(key, m.hi, true)
+				s.seek(key, hi, true)
 			}
 		}
 	}

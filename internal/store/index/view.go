@@ -55,12 +55,10 @@ func (r row) value() []byte {
 	return r.b[r.keyLen:]
 }
 
-type span struct{ lo, hi []byte }
-
 // changes is what one View did in one Generation. Its rows are newer than its cleared spans.
 type changes struct {
 	rows    *btree.BTreeG[row]
-	cleared []span
+	cleared spans
 }
 
 func (c *changes) last() []byte {
@@ -70,10 +68,8 @@ func (c *changes) last() []byte {
 
 // clearedTo returns the end of a cleared span that holds key, or nil.
 func (c *changes) clearedTo(key []byte) []byte {
-	for _, s := range c.cleared {
-		if bytes.Compare(s.lo, key) <= 0 && bytes.Compare(key, s.hi) < 0 {
-			return s.hi
-		}
+	if i, ok := c.cleared.holding(key); ok {
+		return c.cleared[i].hi
 	}
 	return nil
 }
@@ -89,6 +85,7 @@ type layer struct {
 type View struct {
 	db     *DB
 	layers []*layer // Newest first.
+	gaps   gaps
 }
 
 // View returns a new View.
@@ -146,6 +143,9 @@ func (v *View) Put(key, value []byte) {
 	if v.db.cached[key[0]] {
 		v.db.rows.put(key, value)
 	}
+	if value != nil && len(v.gaps.list) > 0 {
+		v.gaps.fill(key)
+	}
 }
 
 // maxPointDeletes is the most rows that DeleteRange deletes one by one. Range
@@ -166,6 +166,9 @@ func (v *View) DeleteRange(lo, hi []byte) {
 		}
 		return
 	}
+	// Tombstones that all start at a queue's beginning would overlap, and Pebble
+	// splits each at the ends of the others.
+	lo = keys[0]
 	c := v.top(len(lo) + len(hi))
 	var covered []row
 	c.rows.AscendRange(probe(lo), probe(hi), func(r row) bool {
@@ -175,13 +178,14 @@ func (v *View) DeleteRange(lo, hi []byte) {
 	for _, r := range covered {
 		c.rows.Delete(r)
 	}
-	c.cleared = append(c.cleared, span{slices.Clone(lo), slices.Clone(hi)})
+	c.cleared = c.cleared.with(span{lo: lo, hi: slices.Clone(hi)})
 }
 
 // Scan yields the rows in [lo, hi) in order, until yield returns false. The
-// slices are valid only during the call, which must not use v.
+// slices are valid only during the call, which must not change v.
 func (v *View) Scan(lo, hi []byte, yield func(key, value []byte) bool) {
-	if bytes.Compare(lo, hi) >= 0 {
+	from, to := v.gaps.next(lo, hi)
+	if bytes.Compare(from, to) >= 0 {
 		return
 	}
 	// The layers are taken before the iterator: one that is committed in between
@@ -195,12 +199,42 @@ func (v *View) Scan(lo, hi []byte, yield func(key, value []byte) bool) {
 		}
 	}
 	_ = v.db.use(func(db *pebble.DB) error { // Fail hears of it.
-		it, err := db.NewIter(&pebble.IterOptions{LowerBound: lo, UpperBound: hi})
+		it, err := db.NewIter(&pebble.IterOptions{LowerBound: from, UpperBound: to})
 		if err != nil {
 			return err
 		}
-		m.sources, m.hi = append(m.sources, source{it: it}), hi
-		m.run(lo, yield)
+		m.sources, m.it = append(m.sources, source{it: it}), it
+		v.scan(&m, span{lo: lo, hi: hi}, span{lo: from, hi: to}, yield)
+		v.db.steps.Add(m.steps())
 		return it.Close()
 	})
+}
+
+// scan runs m over the parts of all that lie between known gaps, from the first
+// on, and notes the new gaps that it meets.
+func (v *View) scan(m *merge, all, part span, yield func(key, value []byte) bool) {
+	// No row lies between empty and where m is, and getting there took the steps since before.
+	empty, before := append(make([]byte, 0, 64), all.lo...), int64(0)
+	reach := func(key []byte) {
+		now := m.steps()
+		if now-before > minGap {
+			v.gaps.add(empty, key)
+		}
+		before = now
+	}
+	for {
+		done := m.run(part.lo, part.hi, func(key, value []byte) bool {
+			reach(key)
+			empty = append(append(empty[:0], key...), 0)
+			return yield(key, value)
+		})
+		if !done || m.it.Error() != nil {
+			return
+		}
+		if part.lo, part.hi = v.gaps.next(part.hi, all.hi); bytes.Compare(part.lo, part.hi) >= 0 {
+			reach(all.hi)
+			return
+		}
+		m.it.SetBounds(part.lo, part.hi)
+	}
 }

@@ -1,6 +1,8 @@
 package journal
 
 import (
+	"errors"
+	"math/rand/v2"
 	"slices"
 
 	"github.com/shoal-storage/shoal/internal/buf"
@@ -22,20 +24,80 @@ type Found struct {
 // index has named. If the break is anything but a torn tail, or the index
 // belongs to another time, the error matches rados.Corrupt.
 func Recover(ring Ring, from Position) ([]Found, error) {
-	image := buf.Aligned(int(ring.Blocks) * device.BlockSize)
-	off := ring.Start
-	for part := range slices.Chunk(image, 4<<20) {
-		if err := ring.Device.ReadAt(part, off); err != nil {
-			return nil, err
-		}
-		off += int64(len(part))
+	s, err := read(ring)
+	if err != nil {
+		return nil, err
 	}
-	return scan{ring, image}.recover(from)
+	return s.recover(from)
+}
+
+// Restart empties the ring, and returns where it then goes on. That lies laps
+// beyond all that it held, so Recover refuses every earlier position.
+func Restart(ring Ring) (Position, error) {
+	s, err := read(ring)
+	if err != nil {
+		return Position{}, err
+	}
+	// A ring that has lost its headers does not show how far it got, hence the random part.
+	_, reach := s.ends()
+	w := NewWriter(ring, Position{Block: (reach/ring.Blocks + 2 + rand.Uint64N(1<<20)) * ring.Blocks})
+	if err := w.Commit(&Group{}, nil); err != nil {
+		return Position{}, err
+	}
+	// Writing is what mends unreadable sectors.
+	rest := s.image[device.BlockSize:]
+	clear(rest)
+	if err := ring.Device.Write([]device.Write{{Off: ring.Start + device.BlockSize, Bufs: [][]byte{rest}}}); err != nil {
+		return Position{}, err
+	}
+	return w.Head(), ring.Device.Flush()
 }
 
 type scan struct {
-	ring  Ring
-	image []byte
+	ring       Ring
+	image      []byte
+	unreadable map[uint64]bool // By slot.
+}
+
+func read(ring Ring) (scan, error) {
+	s := scan{ring, buf.Aligned(int(ring.Blocks) * device.BlockSize), map[uint64]bool{}}
+	var first uint64
+	for part := range slices.Chunk(s.image, 1<<20) {
+		lost := func(block int) { s.unreadable[first+uint64(block)] = true }
+		if err := device.Salvage(ring.Device, part, ring.Start+int64(first)*device.BlockSize, lost); err != nil {
+			return s, err
+		}
+		first += uint64(len(part) / device.BlockSize)
+	}
+	if uint64(len(s.unreadable)) == ring.Blocks {
+		return s, errors.New("no block of the journal can be read: check the device and its connection")
+	}
+	return s, nil
+}
+
+// ends returns the highest mark, and the end of the last group.
+func (s scan) ends() (mark, reach uint64) {
+	for slot := range s.ring.Blocks {
+		if h, ok := s.header(slot); ok {
+			mark, reach = max(mark, h.mark), max(reach, h.end().Block)
+		}
+	}
+	return mark, reach
+}
+
+// hides reports whether the group at at has a block that cannot be read. It may
+// then be whole and acknowledged, though it looks torn.
+func (s scan) hides(at Position) bool {
+	end := at.Block + 1
+	if h, ok := s.header(at.Block); ok && h.at == at {
+		end = h.end().Block
+	}
+	for block := at.Block; block < end; block++ {
+		if s.unreadable[block%s.ring.Blocks] {
+			return true
+		}
+	}
+	return false
 }
 
 func (s scan) header(block uint64) (header, bool) {
@@ -45,12 +107,7 @@ func (s scan) header(block uint64) (header, bool) {
 }
 
 func (s scan) recover(from Position) ([]Found, error) {
-	var mark, reach uint64
-	for slot := range s.ring.Blocks {
-		if h, ok := s.header(slot); ok {
-			mark, reach = max(mark, h.mark), max(reach, h.end().Block)
-		}
-	}
+	mark, reach := s.ends()
 	if reach < from.Block {
 		return nil, rados.Errorf(rados.Corrupt, "the index is newer than the journal: it starts at block %d, and the journal ends at %d", from.Block, reach)
 	}
@@ -73,6 +130,9 @@ func (s scan) recover(from Position) ([]Found, error) {
 	}
 	if mark > at.Block {
 		return nil, rados.Errorf(rados.Corrupt, "the journal is damaged at block %d, and was durable up to block %d", at.Block, mark)
+	}
+	if s.hides(at) {
+		return nil, rados.Errorf(rados.Corrupt, "the journal is damaged: its group at block %d cannot be read", at.Block)
 	}
 	return groups, nil
 }

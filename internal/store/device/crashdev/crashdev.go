@@ -4,9 +4,11 @@ package crashdev
 
 import (
 	"errors"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"sync"
+	"syscall"
 
 	"github.com/shoal-storage/shoal/internal/buf"
 	"github.com/shoal-storage/shoal/internal/store/device"
@@ -38,18 +40,19 @@ type Block struct {
 // Device implements device.Device, where its methods are described, and
 // panics on I/O that O_DIRECT would refuse.
 type Device struct {
-	mu        sync.Mutex
-	visible   [][]byte // By block; nil is zeros. A block's bytes never change.
-	durable   [][]byte
-	unflushed []Block
-	hook      Hook
-	dead      bool
+	mu         sync.Mutex
+	visible    [][]byte // By block; nil is zeros. A block's bytes never change.
+	durable    [][]byte
+	unflushed  []Block
+	unreadable map[int64]bool // By block.
+	hook       Hook
+	dead       bool
 }
 
 // New returns a device full of zeros.
 func New(size int64) *Device {
 	n := size / device.BlockSize
-	return &Device{visible: make([][]byte, n), durable: make([][]byte, n)}
+	return &Device{visible: make([][]byte, n), durable: make([][]byte, n), unreadable: map[int64]bool{}}
 }
 
 // SetHook replaces the hook.
@@ -87,6 +90,9 @@ func (d *Device) ReadAt(p []byte, off int64) error {
 		return ErrPowerLost
 	}
 	for block := range slices.Chunk(p, device.BlockSize) {
+		if d.unreadable[off/device.BlockSize] {
+			return syscall.EIO
+		}
 		clear(block[copy(block, d.visible[off/device.BlockSize]):])
 		off += device.BlockSize
 	}
@@ -111,6 +117,7 @@ func (d *Device) Write(writes []device.Write) error {
 			checkAligned(p, w.Off)
 			for block := range slices.Chunk(slices.Clone(p), device.BlockSize) {
 				d.visible[w.Off/device.BlockSize] = block
+				delete(d.unreadable, w.Off/device.BlockSize)
 				d.unflushed = append(d.unflushed, Block{w.Off, block})
 				w.Off += device.BlockSize
 			}
@@ -164,13 +171,23 @@ func (d *Device) Rot(off int64) {
 	d.visible[i], d.durable[i] = block, block
 }
 
+// Spoil makes reads of the block at off fail with EIO until it is written.
+func (d *Device) Spoil(off int64) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.unreadable[off/device.BlockSize] = true
+}
+
 // Restart ends d as the death of its process would, and returns the device that
 // the next process finds: unflushed writes show, and can still be lost.
 func (d *Device) Restart() *Device {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.dead = true
-	return &Device{visible: slices.Clone(d.visible), durable: slices.Clone(d.durable), unflushed: slices.Clone(d.unflushed)}
+	return &Device{
+		visible: slices.Clone(d.visible), durable: slices.Clone(d.durable), unflushed: slices.Clone(d.unflushed),
+		unreadable: maps.Clone(d.unreadable),
+	}
 }
 
 // CrashKeeping cuts the power, and returns the device as it comes back. Of each
