@@ -46,6 +46,7 @@ type Monitor struct {
 	peers    map[rados.MonID]*peer
 	reports  *reports
 	suspects chan rados.OSDID
+	detector *detector
 	mux      wire.Mux
 	server   *wire.Server
 
@@ -109,7 +110,7 @@ func Start(ctx context.Context, cfg Config) (*Monitor, error) {
 	}
 	d := &Monitor{
 		keys: c.Keys, log: log, peers: map[rados.MonID]*peer{}, reports: newReports(),
-		suspects: make(chan rados.OSDID, maxProbes), done: make(chan struct{}),
+		suspects: make(chan rados.OSDID, maxProbes), detector: newDetector(), done: make(chan struct{}),
 	}
 	if d.node, err = newNode(s, log, d.sendRaft, cmp.Or(cfg.compactEvery, defaultCompactEvery)); err != nil {
 		return nil, errors.Join(fmt.Errorf("load the store in %s: %w", s.disk.dir, err), s.disk.close())
@@ -125,6 +126,7 @@ func Start(ctx context.Context, cfg Config) (*Monitor, error) {
 		}
 	}
 	d.routes()
+	d.detectRoutes()
 	d.server = wire.Serve(l, wire.ServeOptions{Keys: c.Keys, Logger: log}, d.accept)
 	log.Info("monitor started", "addr", d.Addr(), "epoch", m.Epoch)
 
@@ -140,12 +142,14 @@ func (d *Monitor) run(ctx context.Context) {
 		wg.Go(func() { d.keepPeer(ctx, p) })
 	}
 	wg.Go(func() { d.watchOSDs(ctx) })
+	wg.Go(func() { d.judgeOSDs(ctx) })
 	err := d.node.run(ctx)
 	if err != nil {
 		d.log.Error("monitor failed", "err", err)
 	}
 	d.stop()
 	d.server.Close()
+	d.detector.close()
 	wg.Wait()
 	d.err = errors.Join(err, d.node.store.disk.close())
 	close(d.done)

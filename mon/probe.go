@@ -8,19 +8,22 @@ import (
 
 	"github.com/shoal-storage/shoal/internal/auth"
 	"github.com/shoal-storage/shoal/internal/monproto"
+	"github.com/shoal-storage/shoal/internal/monstate"
 	"github.com/shoal-storage/shoal/internal/wire"
 	"github.com/shoal-storage/shoal/rados"
 )
 
 const (
-	sweepEvery = time.Second
-	quietAfter = 2500 * time.Millisecond // Without a report for this long, an OSD is probed.
+	sweepEvery = 500 * time.Millisecond
+	quietAfter = 1500 * time.Millisecond // Without a report for this long, an OSD is probed.
 	maxProbes  = 256                     // Under way at once.
 
 	// A dying process may close its connections before its listener, so a dial
 	// that breaks off is repeated.
-	probeTries   = 4
-	probeTimeout = 2 * time.Second
+	probeTries = 4
+	// A probe waits in steps, so that a pause of the monitor itself is only one.
+	probeStep  = 100 * time.Millisecond
+	probeSteps = 10
 )
 
 // suspect asks for a probe. If too many are asked for, the next sweep makes it.
@@ -67,20 +70,25 @@ func (d *Monitor) watchOSDs(ctx context.Context) {
 }
 
 // probe marks one boot of an OSD down if its address proves that it is gone.
-// Slowness proves nothing, so a starved OSD stays up.
+// Silence proves nothing, and is only one witness. The kernel accepts for a
+// frozen process, so it takes the whole handshake to count as an answer.
 func (d *Monitor) probe(ctx context.Context, osd rados.OSD) {
-	dialing, cancel := context.WithTimeout(ctx, probeTimeout)
+	dialing, cancel := context.WithCancel(ctx)
 	defer cancel()
-	for try := range probeTries {
-		select {
-		case <-time.After(time.Duration(try) * minRedial):
-		case <-dialing.Done():
-			return
+	go func() {
+		defer cancel()
+		for range probeSteps {
+			wait(dialing, probeStep)
 		}
+	}()
+	answered := false
+	defer d.addEvidence(func(j *monstate.Judge) { j.Probed(osd, answered, time.Now()) })
+	for try := 0; try < probeTries && wait(dialing, time.Duration(try)*minRedial); try++ {
 		conn, err := wire.DialClient(dialing, osd.Addr, wire.DialOptions{Keys: d.keys, Want: auth.OSDIdentity(osd.ID)})
 		var reason string
 		switch {
 		case err == nil:
+			answered = true
 			conn.Close()
 			<-conn.Done()
 			return
@@ -95,4 +103,13 @@ func (d *Monitor) probe(ctx context.Context, osd rados.OSD) {
 		_, _ = d.markDown(ctx, monproto.Down{OSD: osd.ID, UpFrom: osd.UpFrom, Reason: reason})
 		return
 	}
+}
+
+// wait reports false if ctx has ended.
+func wait(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
 }

@@ -2,8 +2,14 @@ package osd
 
 import (
 	"context"
+	"fmt"
 	"math/rand/v2"
+	"slices"
+	"strings"
+	"sync"
+	"time"
 
+	"github.com/shoal-storage/shoal/internal/heartbeat"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -15,6 +21,9 @@ func (o *daemon) boot() bool {
 		if err := o.mon.Connect(o.ctx); err != nil {
 			return err
 		}
+		if err := o.awaitAdmission(); err != nil {
+			return err
+		}
 		upFrom, err := o.mon.Boot(o.ctx, req)
 		if err == nil {
 			o.upFrom.Store(uint64(upFrom))
@@ -22,6 +31,64 @@ func (o *daemon) boot() bool {
 		}
 		return err
 	})
+}
+
+// admitEvery is how often an OSD that has to stay down looks again.
+const admitEvery = 250 * time.Millisecond
+
+// awaitAdmission keeps the OSD down for as long as it would only be marked down
+// again, and has the map say why.
+func (o *daemon) awaitAdmission() error {
+	req := monproto.Admit{Running: o.upFrom.Load() != 0}
+	if o.detector.stuck.Load() {
+		req.Obstacle = stuckReason
+	}
+	for {
+		admission, err := o.mon.Admit(o.ctx, req)
+		if err != nil {
+			return err
+		}
+		obstacle := o.obstacle(admission)
+		if obstacle == "" && !admission.Hold && !o.leaving.Load() {
+			return nil
+		}
+		if obstacle != "" && obstacle != req.Obstacle && o.ctx.Err() == nil {
+			o.log.Warn("staying down", "reason", obstacle)
+		}
+		if req.Obstacle = obstacle; !o.pause(admitEvery) {
+			return o.ctx.Err()
+		}
+	}
+}
+
+var obstacles = map[heartbeat.Reach]string{
+	heartbeat.Unreached: "it runs, but cannot reach %s; check the network between them",
+	heartbeat.SmallOnly: "it runs, but large packets between it and %s are lost; check the MTU along the way",
+	heartbeat.OneWay:    "it runs, but %s cannot connect to it; check its listen address and the firewall",
+}
+
+// obstacle is empty if nothing keeps the OSD from serving.
+func (o *daemon) obstacle(a monproto.Admission) string {
+	if o.detector.stuck.Load() {
+		return stuckReason
+	}
+	reach := make([]heartbeat.Reach, len(a.Witnesses))
+	var wg sync.WaitGroup
+	for i, peer := range a.Witnesses {
+		wg.Go(func() { reach[i] = o.detector.beats.Check(o.ctx, peer, o.Addr()) })
+	}
+	wg.Wait()
+	if len(reach) == 0 || slices.Min(reach) == heartbeat.Reached || a.Needed && slices.Max(reach) == heartbeat.Reached {
+		return ""
+	}
+	worst := slices.Min(reach)
+	var names []string
+	for i, peer := range a.Witnesses {
+		if reach[i] == worst {
+			names = append(names, fmt.Sprintf("osd.%d", peer.ID))
+		}
+	}
+	return fmt.Sprintf(obstacles[worst], strings.Join(names, ", "))
 }
 
 func (o *daemon) markDown(reason string) {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/shoal-storage/shoal/internal/auth"
 	"github.com/shoal-storage/shoal/internal/conf"
+	"github.com/shoal-storage/shoal/internal/heartbeat"
 	"github.com/shoal-storage/shoal/internal/monclient"
 	"github.com/shoal-storage/shoal/internal/pg"
 	"github.com/shoal-storage/shoal/internal/store"
@@ -37,6 +38,7 @@ type daemon struct {
 	groups    groups
 	wakeups   wakeups
 	peers     peers
+	detector  detector
 	begins    batch[pg.Begin]
 	proposals batch[pg.Proposal]
 	strays    batch[rados.PGID]
@@ -54,9 +56,9 @@ type daemon struct {
 	err     error // Set before done is closed.
 }
 
-func startDaemon(ctx context.Context, c *conf.OSD, log *slog.Logger) (*daemon, error) {
+func startDaemon(ctx context.Context, c *conf.OSD, log *slog.Logger, f faults) (*daemon, error) {
 	o := &daemon{
-		conf: c, log: log, pgConf: pg.NewConfig(c.ID, now()),
+		conf: c, log: log, pgConf: pg.NewConfig(c.ID, now()), detector: detector{faults: f},
 		changed: make(chan struct{}, 1), done: make(chan struct{}),
 		// Half of the memory is the store's.
 		ops: newBudget(c.Memory / 4), replies: newBudget(c.Memory / 8), copies: newBudget(c.Memory / 32),
@@ -99,8 +101,9 @@ func (o *daemon) open(ctx context.Context) (err error) {
 		o.group(id)
 	}
 	o.mon = monclient.New(c.Monitors, c.Keys, o.log)
+	watches := o.prepareDetector()
 	o.server = wire.Serve(listener, wire.ServeOptions{Keys: c.Keys, AllowCRC: o.allowCRC, Logger: o.log}, o.accept)
-	for _, loop := range []func(){o.followMaps, o.sendBegins, o.sendProposals, o.askRecords, o.sendReports, o.tick} {
+	for _, loop := range append(watches, o.followMaps, o.sendBegins, o.sendProposals, o.askRecords, o.sendReports, o.tick) {
 		o.tasks.start(loop)
 	}
 	o.log.Info("listening", "addr", o.Addr())
@@ -115,6 +118,9 @@ func (o *daemon) allowCRC() bool {
 func (o *daemon) accept(c *wire.Conn) (wire.Handler, error) {
 	switch who := c.Peer(); who.Role {
 	case auth.OSD:
+		if c.Lane() == heartbeat.Lane {
+			return o.detector.beats.Accept(), nil
+		}
 		return o.acceptPeer(c, rados.OSDID(who.ID))
 	case auth.Admin, auth.Client:
 		return newClient(o, c), nil

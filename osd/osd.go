@@ -21,6 +21,8 @@ import (
 type Config struct {
 	Dir    string       // Holds osd.conf and the index.
 	Logger *slog.Logger // Nil discards.
+
+	faults faults
 }
 
 // OSD is a running storage daemon.
@@ -30,6 +32,7 @@ type Config struct {
 type OSD struct {
 	conf   *conf.OSD
 	log    *slog.Logger
+	faults faults
 	daemon atomic.Pointer[daemon] // Nil while it waits to be rebuilt.
 	cancel context.CancelFunc
 	done   chan struct{}
@@ -54,8 +57,8 @@ func Start(ctx context.Context, config Config) (*OSD, error) {
 	if err != nil {
 		return nil, err
 	}
-	o := &OSD{conf: c, log: cmp.Or(config.Logger, slog.New(slog.DiscardHandler)), done: make(chan struct{})}
-	d, damage := startDaemon(ctx, c, o.log)
+	o := &OSD{conf: c, log: cmp.Or(config.Logger, slog.New(slog.DiscardHandler)), faults: config.faults, done: make(chan struct{})}
+	d, damage := startDaemon(ctx, c, o.log, o.faults)
 	if damage != nil && !errors.Is(damage, rados.Corrupt) {
 		return nil, damage
 	}
@@ -88,7 +91,7 @@ func (o *OSD) run(ctx context.Context, d *daemon, err error) error {
 		if err := o.rebuild(ctx, err); err != nil || ctx.Err() != nil {
 			return err
 		}
-		d, err = startDaemon(context.WithoutCancel(ctx), o.conf, o.log)
+		d, err = startDaemon(context.WithoutCancel(ctx), o.conf, o.log, o.faults)
 		o.daemon.Store(d)
 	}
 }
