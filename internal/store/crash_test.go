@@ -161,7 +161,14 @@ func (m *modelRun) interrupt() {
 
 // rejoin boots, and holds the store to the model at the prefix that it kept.
 func (m *modelRun) rejoin(acked object.Ticket) {
+	report := m.fsck()
 	m.boot()
+	var objects int64
+	for _, id := range m.PGs() {
+		objects += m.PG(id).Usage().Objects
+	}
+	m.same("fsck's problems", report.Problems, []string(nil))
+	m.same("fsck's objects", report.Objects, objects)
 	if m.replayed < acked {
 		m.Fatalf("tickets up to %d were acknowledged, and only %d survived", acked, m.replayed)
 	}

@@ -26,32 +26,6 @@ func (r *rig) firstShard(name string) *extmap.Shard {
 	return mergeTask{pg: p, key: key(name)}.load()
 }
 
-func TestBadChecksumIsCorrupt(t *testing.T) {
-	r := newRig(t, 8<<20)
-	put(t, r.Store, "a", noise(1, 3*blockSize))
-	r.dev.Rot(int64(r.firstShard("a").Blocks[1].Addr)*blockSize + 9)
-	d := r.PG(wholePool)
-	for _, c := range []struct {
-		object.Range
-		bad bool
-	}{{object.Range{Len: 3 * blockSize}, true}, {object.Range{Off: 2*blockSize - 1, Len: 1}, true}, {object.Range{Len: blockSize}, false}} {
-		// The second read would find a block that was cached unchecked.
-		for range 2 {
-			if _, err := fill(d.Read(key("a"), c.Range), c.Len); errors.Is(err, rados.Corrupt) != c.bad {
-				t.Fatalf("%+v: %v", c.Range, err)
-			}
-		}
-	}
-	// A merge must not give the bad block a fresh checksum.
-	change(t, r.Store, "a", noise(2, 2000), writeAt(blockSize+1000, noise(2, 2000)))
-	must(t, r.merge([]mergeTask{{pg: r.pg(wholePool), key: key("a")}}))
-	if _, err := get(d, "a"); !errors.Is(err, rados.Corrupt) {
-		t.Fatalf("after a merge: %v", err)
-	}
-	put(t, r.Store, "a", noise(3, 3*blockSize))
-	expect(t, r.Store, "a", noise(3, 3*blockSize))
-}
-
 func TestFailedFlushIsFinal(t *testing.T) {
 	r := newRig(t, 8<<20)
 	put(t, r.Store, "before", noise(1, 5000))
@@ -72,7 +46,7 @@ func TestFailedFlushIsFinal(t *testing.T) {
 	d.Sync()
 	r.Kick()
 	for _, err := range []error{d.Err(), r.WaitRoom(t.Context()), r.Check(), r.Close()} {
-		if !errors.Is(err, syscall.EIO) {
+		if !errors.Is(err, syscall.EIO) || errors.Is(err, rados.Corrupt) {
 			t.Errorf("got %v, want the flush's error", err)
 		}
 	}

@@ -244,7 +244,9 @@ func TestOpenRefusesTheWrongDisk(t *testing.T) {
 		o := f.opts
 		c.spoil(&o)
 		_, err := Open(o)
-		wantError(t, err, c.mention)
+		if wantError(t, err, c.mention); errors.Is(err, rados.Corrupt) != (c.mention == "index is not in") {
+			t.Errorf("only a missing index is damage: %v", err)
+		}
 	}
 	f.reopen()
 }

@@ -4,13 +4,17 @@ package store
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 
+	"github.com/shoal-storage/shoal/internal/object"
 	"github.com/shoal-storage/shoal/internal/store/device"
+	"github.com/shoal-storage/shoal/rados"
 )
 
 func command(t *testing.T, name string, args ...string) string {
@@ -57,5 +61,68 @@ func TestSystemFormatRefusesRealFormats(t *testing.T) {
 		path := loopDevice(t)
 		command(t, tool, path)
 		wantError(t, Format(t.TempDir(), path, testLabel), mention)
+	}
+}
+
+// fillUp takes all the free space of the file system that path is on.
+func fillUp(t *testing.T, path string) {
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	must(t, err)
+	for chunk := make([]byte, 1<<20); err == nil; {
+		_, err = f.Write(chunk)
+	}
+	if must(t, f.Close()); !errors.Is(err, syscall.ENOSPC) {
+		t.Fatal(err)
+	}
+}
+
+func TestSystemFullIndexFileSystem(t *testing.T) {
+	if os.Geteuid() != 0 {
+		t.Skip("mounting needs root")
+	}
+	for _, while := range []string{"running", "stopped"} {
+		t.Run("filled while "+while, func(t *testing.T) {
+			o, mount := optionsIn(t.TempDir()), t.TempDir()
+			command(t, "mount", "-t", "tmpfs", "-o", "size=240m", "tmpfs", mount)
+			t.Cleanup(func() { command(t, "umount", mount) })
+			o.IndexDir = filepath.Join(mount, "index")
+			f, filler := formatAndOpen(t, o, 256<<20), filepath.Join(mount, "filler")
+
+			// Tiny objects live in the index, and fill it until it refuses them.
+			tiny, count := noise(1, 1000), 0
+			for ; ; count++ {
+				if _, err := f.PG(wholePool).Copy(wholeCopy(fmt.Sprint(count), tiny), false); err == rados.NoSpace {
+					break
+				}
+				must(t, f.WaitRoom(t.Context()))
+			}
+			if count < 10_000 {
+				t.Fatalf("only %d objects fitted", count)
+			}
+			if while == "stopped" {
+				must(t, f.Close())
+			}
+			fillUp(t, filler)
+			f.reopen()
+
+			d := f.PG(wholePool)
+			wantNoSpace(t, d, nextEntry(d, "more", nil, setAttr), true)
+			for i := range count {
+				if i%1000 == 0 {
+					expect(t, f.Store, fmt.Sprint(i), tiny)
+				}
+				mustCopy(t, d, &object.Copy{Key: key(fmt.Sprint(i)), Mode: object.CopyAbsent})
+				if must(t, f.WaitRoom(t.Context())); i == count/2 {
+					f.reopen()
+					d = f.PG(wholePool)
+				}
+			}
+			if f.reopen(); f.PG(wholePool).Usage() != (object.Usage{}) {
+				t.Fatal("objects are left")
+			}
+			must(t, os.Remove(filler))
+			eventually(t, "there is room again", func() bool { return f.Room() > 0 })
+			put(t, f.Store, "again", tiny)
+		})
 	}
 }

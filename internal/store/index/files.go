@@ -32,6 +32,7 @@ type guardedFS struct {
 	vfs.FS
 	starved atomic.Bool // The last compaction was refused room.
 	closing chan struct{}
+	logger  logger
 
 	mu     sync.RWMutex
 	fenced bool
@@ -81,6 +82,28 @@ func (g *guardedFS) Rename(from, to string) error {
 	return g.unlessFenced(func() error { return g.FS.Rename(from, to) })
 }
 
+func (g *guardedFS) OpenDir(name string) (vfs.File, error) {
+	f, err := g.FS.OpenDir(name)
+	if err != nil {
+		return nil, err
+	}
+	return folder{f, g.logger}, nil
+}
+
+// folder makes a failed Sync fatal to the index. Told of it, Pebble would panic
+// on a goroutine of its own.
+type folder struct {
+	vfs.File
+	logger logger
+}
+
+func (f folder) Sync() error {
+	if err := f.File.Sync(); err != nil {
+		f.logger.Fatalf("%v", err)
+	}
+	return nil
+}
+
 // Lock keeps the lock for fence to release.
 func (g *guardedFS) Lock(name string) (io.Closer, error) {
 	lock, err := g.FS.Lock(name)
@@ -124,11 +147,11 @@ func Remove(files vfs.FS, dir string) error {
 				return err
 			}
 		}
-		folder, err := files.OpenDir(dir)
+		f, err := files.OpenDir(dir)
 		if err != nil {
 			return err
 		}
-		if err := errors.Join(folder.Sync(), folder.Close()); err != nil {
+		if err := errors.Join(f.Sync(), f.Close()); err != nil {
 			return err
 		}
 	}

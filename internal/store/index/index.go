@@ -78,7 +78,7 @@ func Open(opts Options) (*DB, error) {
 		d.cached[first] = true
 	}
 	d.open.Store(&Generation{})
-	d.files = &guardedFS{FS: opts.FS, closing: make(chan struct{})}
+	d.files = &guardedFS{FS: opts.FS, closing: make(chan struct{}), logger: logger{d}}
 	err := d.unlessWedged(func() (err error) {
 		// Pebble trusts a manifest whose records pass their checksums.
 		defer func() {
@@ -115,6 +115,9 @@ func (d *DB) pebbleOptions() *pebble.Options {
 			DataCorruption: func(info pebble.DataCorruptionInfo) { d.fail(info.Details) },
 		},
 	}
+	// The default scheduler's timer outlives a failed Open, and then panics. It only
+	// follows changes in the number of compactions allowed, which here is always one.
+	o.Experimental.CompactionScheduler = pebble.NewConcurrencyLimitSchedulerWithNoPeriodicGrantingForTest()
 	for level := 1; level < len(o.TargetFileSizes); level++ {
 		o.TargetFileSizes[level] = maxTable
 	}
@@ -205,9 +208,15 @@ func (d *DB) Get(key []byte) (value []byte) {
 	if d.known.rulesOut(key) {
 		return nil
 	}
-	_ = d.use(func(db *pebble.DB) (err error) { // Fail hears of it.
-		value, err = get(db, key)
-		return err
+	_ = d.use(func(db *pebble.DB) error { // Fail hears of it.
+		v, closer, err := db.Get(key)
+		if err == pebble.ErrNotFound {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		value = append([]byte{}, v...)
+		return closer.Close()
 	})
 	return value
 }

@@ -85,3 +85,51 @@ func TestViewFollowsAMap(t *testing.T) {
 		}
 	}
 }
+
+// Scans skip the gaps that they remember, and must still find every row put there since.
+func TestGapsHideNoRow(t *testing.T) {
+	const keys = 2000
+	rng := rand.New(rand.NewPCG(3, 4))
+	d := openTestDB(t, vfs.NewMem())
+	v, live, most := d.View(), [keys]bool{}, 0
+	key := func(i int) []byte { return fmt.Appendf(nil, "a%04d", i) }
+	for step := range 3000 {
+		lo := rng.IntN(keys)
+		hi := min(keys, lo+rng.IntN(500))
+		switch n := rng.IntN(100); {
+		case n < 30:
+			v.Put(key(lo), []byte{1})
+			live[lo] = true
+		case n < 40:
+			for i := lo; i < hi; i++ {
+				v.Put(key(i), [][]byte{{1}, nil}[min(n-30, 1)])
+				live[i] = n == 30
+			}
+		case n < 43:
+			v.DeleteRange(key(lo), key(hi))
+			clear(live[lo:hi])
+		case n < 45:
+			if err := d.Commit(d.Cut()); err != nil {
+				t.Fatal(err)
+			}
+		default:
+			var got, want []string
+			limit := 1 + rng.IntN(30)
+			v.Scan(key(lo), key(hi), func(key, _ []byte) bool {
+				got = append(got, string(key))
+				return len(got) < limit
+			})
+			for i := lo; i < hi && len(want) < limit; i++ {
+				if live[i] {
+					want = append(want, string(key(i)))
+				}
+			}
+			if most = max(most, len(v.gaps.list)); !slices.Equal(got, want) {
+				t.Fatalf("step %d:\n got %q\nwant %q", step, got, want)
+			}
+		}
+	}
+	if most < 10 {
+		t.Fatalf("there were never more than %d gaps", most)
+	}
+}

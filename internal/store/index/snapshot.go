@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/sstable"
@@ -26,8 +27,10 @@ func Each(rows Rows, first byte, visit func(key, value []byte) error) (err error
 }
 
 // snapshot is the committed rows of one moment, which are one whole checkpoint.
+// It clones an iterator, since Pebble's own snapshots need a lock that a fatal
+// error leaves taken.
 type snapshot struct {
-	from *pebble.Snapshot
+	from *pebble.Iterator
 	err  error
 }
 
@@ -36,7 +39,11 @@ type snapshot struct {
 func (d *DB) Read(read func(Rows) error) error {
 	var result error
 	err := d.use(func(db *pebble.DB) error {
-		s := &snapshot{from: db.NewSnapshot()}
+		it, err := db.NewIter(nil)
+		if err != nil {
+			return err
+		}
+		s := &snapshot{from: it}
 		result = read(s)
 		return errors.Join(s.err, s.from.Close())
 	})
@@ -50,7 +57,7 @@ func (s *snapshot) Scan(lo, hi []byte, yield func(key, value []byte) bool) {
 	if s.err != nil {
 		return
 	}
-	it, err := s.from.NewIter(&pebble.IterOptions{LowerBound: lo, UpperBound: hi})
+	it, err := s.from.Clone(pebble.CloneOptions{IterOptions: &pebble.IterOptions{LowerBound: lo, UpperBound: hi}})
 	if err != nil {
 		s.err = err
 		return
@@ -66,20 +73,11 @@ func (s *snapshot) Scan(lo, hi []byte, yield func(key, value []byte) bool) {
 }
 
 func (s *snapshot) Get(key []byte) (value []byte) {
-	if s.err == nil {
-		value, s.err = get(s.from, key)
-	}
+	s.Scan(key, append(slices.Clone(key), 0), func(_, v []byte) bool {
+		value = append([]byte{}, v...)
+		return false
+	})
 	return value
-}
-
-func get(from pebble.Reader, key []byte) ([]byte, error) {
-	v, closer, err := from.Get(key)
-	if err == pebble.ErrNotFound {
-		return nil, nil
-	} else if err != nil {
-		return nil, err
-	}
-	return append([]byte{}, v...), closer.Close()
 }
 
 // Verify checks every block of the files of a read-only index, also the filters

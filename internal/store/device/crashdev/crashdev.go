@@ -180,10 +180,15 @@ func (d *Device) Spoil(off int64) {
 
 // Restart ends d as the death of its process would, and returns the device that
 // the next process finds: unflushed writes show, and can still be lost.
-func (d *Device) Restart() *Device {
+func (d *Device) Restart() *Device { return d.clone(true) }
+
+// Clone returns a copy of d, which goes on.
+func (d *Device) Clone() *Device { return d.clone(false) }
+
+func (d *Device) clone(die bool) *Device {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.dead = true
+	d.dead = d.dead || die
 	return &Device{
 		visible: slices.Clone(d.visible), durable: slices.Clone(d.durable), unflushed: slices.Clone(d.unflushed),
 		unreadable: maps.Clone(d.unreadable),
