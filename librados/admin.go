@@ -55,13 +55,9 @@ func (c *Client) CreatePool(ctx context.Context, name string, opts ...CreateOpti
 
 // RemovePool removes a pool and all its objects, for good.
 func (c *Client) RemovePool(ctx context.Context, name string) error {
-	m, err := c.mons.Refresh(ctx)
+	pool, err := c.latestPool(ctx, name)
 	if err == nil {
-		if pool := m.PoolNamed(name); pool == nil {
-			err = noPool(m, name)
-		} else {
-			err = c.mons.RemovePool(ctx, pool.ID)
-		}
+		err = c.mons.RemovePool(ctx, pool.ID)
 	}
 	if err != nil {
 		return &OpError{Op: "remove pool", Pool: name, Err: monError(err)}
@@ -96,7 +92,8 @@ type waitSettings struct{ onStatus func(*rados.Status) }
 func OnStatus(f func(*rados.Status)) WaitOption { return func(s *waitSettings) { s.onStatus = f } }
 
 // WaitSettled waits until every daemon that is in is up, and every placement
-// group is clean. If ctx ends first, the error says what was still pending.
+// group serves with its copies where they belong. If ctx ends first, the error
+// says what was still pending.
 func (c *Client) WaitSettled(ctx context.Context, opts ...WaitOption) error {
 	var s waitSettings
 	for _, opt := range opts {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"slices"
 	"sync/atomic"
-	"time"
 
 	"github.com/shoal-storage/shoal/placement"
 )
@@ -55,14 +54,6 @@ type Replacement struct {
 type Fence struct {
 	Session SessionID
 	Epoch   Epoch
-}
-
-// Settings are what an admin can change while the cluster runs.
-type Settings struct {
-	RecoveryLimit int64         // Bytes a second that one OSD takes in to catch up. Zero is no limit.
-	ScrubLimit    int64         // Bytes a second that the PGs led by one OSD verify. Zero is no limit.
-	ScrubInterval time.Duration // Between scrubs of a pool. Zero is never.
-	OutAfter      time.Duration // How long an OSD is down before it is marked out. Zero is never.
 }
 
 // Map is one epoch of the cluster map. It never changes once in use, and is

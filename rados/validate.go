@@ -10,7 +10,7 @@ var errNoTopology = errors.New("there is no topology")
 // Validate checks all that the map's methods and users rely on. Call it on a map
 // that was decoded; Apply does so itself. Its errors match Invalid.
 func (m *Map) Validate() error {
-	for _, check := range []func() error{m.checkHeader, m.checkOrder, m.checkOSDs, m.checkPools, m.checkExceptions, m.checkFences} {
+	for _, check := range []func() error{m.checkHeader, m.Settings.check, m.checkOrder, m.checkOSDs, m.checkPools, m.checkExceptions, m.checkFences} {
 		if err := check(); err != nil {
 			return Errorf(Invalid, "the cluster map of epoch %d is invalid: %v", m.Epoch, err)
 		}

@@ -29,7 +29,7 @@ type ListPGs struct {
 	From, Count int
 }
 
-// PGList answers ListPGs. It is short at the end of the pool.
+// PGList answers ListPGs. It may be short, and is empty only past the end of the pool.
 type PGList struct{ PGs []rados.PGStatus }
 
 // PreviewLost asks what giving up an OSD would cost.

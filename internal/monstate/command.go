@@ -7,7 +7,8 @@ import (
 
 // Command is a change as the Raft log holds it. One of its pointers is set.
 type Command struct {
-	From       rados.OSDID          `msgpack:",omitempty"` // The caller of Boot, Begin and Activate.
+	From       rados.OSDID          `msgpack:",omitempty"` // The caller of Boot, Begin, Activate and Rebuild.
+	Now        int64                `msgpack:",omitempty"` // The proposer's clock, in Unix milliseconds. It only dates scrubs.
 	Boot       *monproto.Boot       `msgpack:",omitempty"`
 	Down       *monproto.Down       `msgpack:",omitempty"`
 	Begin      *monproto.Begin      `msgpack:",omitempty"`
@@ -15,15 +16,25 @@ type Command struct {
 	CreatePool *monproto.CreatePool `msgpack:",omitempty"`
 	RemovePool *monproto.RemovePool `msgpack:",omitempty"`
 	Fence      *monproto.Fence      `msgpack:",omitempty"`
+	SetIn      *monproto.SetIn      `msgpack:",omitempty"`
+	AutoOut    *AutoOut             `msgpack:",omitempty"`
+	SetSetting *monproto.SetSetting `msgpack:",omitempty"`
+	Rebuild    *monproto.Rebuild    `msgpack:",omitempty"`
+	MarkLost   *monproto.MarkLost   `msgpack:",omitempty"`
+	StartScrub *monproto.StartScrub `msgpack:",omitempty"`
+	DueScrub   *DueScrub            `msgpack:",omitempty"`
+	Scrubbed   *Scrubbed            `msgpack:",omitempty"`
+	Verdict    *Verdict             `msgpack:",omitempty"`
+	GossipKey  *[GossipKeySize]byte `msgpack:",omitempty"`
 }
 
 // Known is false for a command that only a newer program can decode.
-func (c Command) Known() bool { return c != Command{From: c.From} }
+func (c Command) Known() bool { return c != Command{From: c.From, Now: c.Now} }
 
 // Result is what the method behind a Command returned.
 type Result struct {
 	Err      error
-	Epoch    rados.Epoch // Of Boot, Down, RemovePool and Fence.
+	Epoch    rados.Epoch // Of the methods that return one.
 	Pool     monproto.PoolReply
 	Begin    monproto.BeginReply
 	Activate monproto.ActivateReply
@@ -31,6 +42,7 @@ type Result struct {
 
 // Apply runs the method that c names.
 func (s *State) Apply(c Command) (r Result) {
+	s.now = c.Now
 	switch {
 	case c.Boot != nil:
 		r.Epoch, r.Err = s.Boot(c.From, *c.Boot)
@@ -46,6 +58,26 @@ func (s *State) Apply(c Command) (r Result) {
 		r.Epoch, r.Err = s.RemovePool(*c.RemovePool)
 	case c.Fence != nil:
 		r.Epoch, r.Err = s.Fence(*c.Fence)
+	case c.SetIn != nil:
+		r.Epoch, r.Err = s.SetIn(c.SetIn.OSD, c.SetIn.In)
+	case c.AutoOut != nil:
+		r.Epoch, r.Err = s.AutoOut(*c.AutoOut)
+	case c.SetSetting != nil:
+		r.Epoch, r.Err = s.SetSetting(*c.SetSetting)
+	case c.Rebuild != nil:
+		r.Epoch, r.Err = s.Rebuild(c.From, *c.Rebuild)
+	case c.MarkLost != nil:
+		r.Epoch, r.Err = s.MarkLost(*c.MarkLost)
+	case c.StartScrub != nil:
+		r.Pool, r.Err = s.requestScrub(*c.StartScrub)
+	case c.DueScrub != nil:
+		r.Pool, r.Err = s.dueScrub(*c.DueScrub)
+	case c.Scrubbed != nil:
+		s.Scrubbed(*c.Scrubbed)
+	case c.Verdict != nil:
+		r.Epoch, r.Err = s.Pass(*c.Verdict)
+	case c.GossipKey != nil:
+		s.SetGossipKey(*c.GossipKey)
 	default:
 		r.Err = rados.Errorf(rados.Unsupported, "the monitor does not know this command")
 	}

@@ -48,10 +48,12 @@ func (s *State) Boot(id rados.OSDID, req monproto.Boot) (rados.Epoch, error) {
 		return boots[i].UpFrom, nil
 	}
 	osd.Addr, osd.Up, osd.UpFrom, osd.Slow, osd.Reason = req.Addr, true, inc.Epoch, false, ""
+	osd.In = osd.In || slices.Contains(s.autoOut, id)
 	inc.OSDs = []rados.OSD{osd}
 	if err := s.commit(inc); err != nil {
 		return 0, err
 	}
+	s.forgetAutoOut(id)
 	s.boots[id] = append(boots[max(0, len(boots)-keptBoots+1):], boot{req.Nonce, inc.Epoch})
 	return inc.Epoch, nil
 }

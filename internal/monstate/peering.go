@@ -9,11 +9,13 @@ import (
 
 // pgState is what the monitors know of one PG.
 //
-// Invariant: Record.Ballot <= Begun, and neither ever falls.
+// Invariant: Record.Ballot <= Begun, and neither falls, except that a record
+// that loses its last member starts again.
 type pgState struct {
 	Record rados.Record
 	Begun  rados.Ballot // The only ballot that may still replace Record.
 	Owner  rados.OSDID  // Who began it.
+	Scrub  *Scrub       `msgpack:",omitempty"`
 }
 
 // pg finds a PG. The code is NoPool or Misdirected if there is none.
@@ -52,7 +54,7 @@ func (s *State) Begin(from rados.OSDID, req monproto.Begin) monproto.BeginReply 
 		}
 		s.ballot++
 		pg.Begun, pg.Owner = s.ballot, from
-		reply.PGs[i] = monproto.Begun{Ballot: s.ballot, Record: cloneRecord(pg.Record)}
+		reply.PGs[i] = monproto.Begun{Ballot: s.ballot, Record: cloneRecord(pg.Record), Scrubbed: s.LastScrub(id).Result.Round}
 	}
 	return reply
 }
@@ -85,13 +87,14 @@ func (s *State) activate(from rados.OSDID, p monproto.Proposal) rados.Code {
 		return rados.Invalid
 	case sameRecord(r, pg.Record): // A repeat, which gets the first answer.
 		return rados.OK
-	case r.Ballot != pg.Begun || from != pg.Owner:
+	case r.Ballot != pg.Begun || from != pg.Owner || r.Ballot <= s.barred:
 		return rados.Stale
 	case r.Ballot == pg.Record.Ballot: // A ballot proposes one record.
 		return rados.Invalid
 	case !s.validMembers(pool, r):
 		return rados.Invalid
 	}
+	r.Void = pg.Record.Void // A copy from before it may turn up at any time.
 	pg.Record = cloneRecord(r)
 	return rados.OK
 }

@@ -62,6 +62,7 @@ func (s *State) CreatePool(req monproto.CreatePool) (monproto.PoolReply, error) 
 		delete(s.pgs, pool.ID)
 		return monproto.PoolReply{}, err
 	}
+	s.roundAt[pool.ID] = s.now
 	reply := monproto.PoolReply{Epoch: inc.Epoch, Pool: pool}
 	s.remember(req.Request, reply)
 	return reply, nil
@@ -132,6 +133,7 @@ func (s *State) RemovePool(req monproto.RemovePool) (rados.Epoch, error) {
 	inc.RemovedPools = []rados.PoolID{req.Pool}
 	s.install(inc, mustApply(s.m, inc))
 	delete(s.pgs, req.Pool)
+	delete(s.roundAt, req.Pool)
 	s.remember(req.Request, monproto.PoolReply{Epoch: inc.Epoch})
 	return inc.Epoch, nil
 }

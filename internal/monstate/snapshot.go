@@ -8,24 +8,29 @@ import (
 	"github.com/shoal-storage/shoal/rados"
 )
 
-const snapshotVersion = 1
+const snapshotVersion = 2
 
 // snapshot is a State as it is stored. It has no Go maps, so equal states give
 // equal bytes. Increments are left out: whoever needs them gets the whole map.
 type snapshot struct {
-	Version int
-	Map     *rados.Map
-	Ballot  rados.Ballot
-	PGs     [][]pgState // In the order of Map.Pools.
-	Boots   [][]boot    // In the order of Map.OSDs.
-	Answers []answer
+	Version  int
+	Map      *rados.Map
+	Ballot   rados.Ballot
+	PGs      [][]pgState // In the order of Map.Pools.
+	Boots    [][]boot    // In the order of Map.OSDs.
+	Answers  []answer
+	Liveness liveness
+	Barred   rados.Ballot
+	AutoOut  []rados.OSDID
+	RoundAt  []int64 // In the order of Map.Pools.
 }
 
 // Snapshot encodes the state.
 func (s *State) Snapshot() ([]byte, error) {
-	snap := snapshot{Version: snapshotVersion, Map: s.m, Ballot: s.ballot, Answers: s.answers}
+	snap := snapshot{Version: snapshotVersion, Map: s.m, Ballot: s.ballot, Answers: s.answers, Barred: s.barred, AutoOut: s.autoOut}
+	snap.Liveness = s.liveness
 	for _, pool := range s.m.Pools {
-		snap.PGs = append(snap.PGs, s.pgs[pool.ID])
+		snap.PGs, snap.RoundAt = append(snap.PGs, s.pgs[pool.ID]), append(snap.RoundAt, s.roundAt[pool.ID])
 	}
 	for _, osd := range s.m.OSDs {
 		snap.Boots = append(snap.Boots, s.boots[osd.ID])
@@ -45,16 +50,23 @@ func Restore(data []byte) (*State, error) {
 	case snap.Map == nil || len(snap.PGs) != len(snap.Map.Pools) || len(snap.Boots) != len(snap.Map.OSDs):
 		return nil, errors.New("its records do not match its map")
 	}
+	if snap.Version < 2 { // It knew neither settings nor scrubs.
+		snap.Map.Settings, snap.RoundAt = rados.DefaultSettings(), make([]int64, len(snap.PGs))
+	}
+	if len(snap.RoundAt) != len(snap.PGs) {
+		return nil, errors.New("its scrubs do not match its map")
+	}
 	if err := snap.Map.Validate(); err != nil {
 		return nil, err
 	}
 	s := newState(snap.Map)
-	s.ballot, s.answers = snap.Ballot, snap.Answers
+	s.ballot, s.answers, s.liveness = snap.Ballot, snap.Answers, snap.Liveness
+	s.barred, s.autoOut = snap.Barred, snap.AutoOut
 	for i, pool := range s.m.Pools {
 		if len(snap.PGs[i]) != pool.PGs() {
 			return nil, fmt.Errorf("it has %d records for the %d PGs of pool %d", len(snap.PGs[i]), pool.PGs(), pool.ID)
 		}
-		s.pgs[pool.ID] = snap.PGs[i]
+		s.pgs[pool.ID], s.roundAt[pool.ID] = snap.PGs[i], snap.RoundAt[i]
 	}
 	for i, osd := range s.m.OSDs {
 		s.boots[osd.ID] = snap.Boots[i]

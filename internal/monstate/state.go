@@ -28,15 +28,23 @@ type State struct {
 	pgs        map[rados.PoolID][]pgState
 	boots      map[rados.OSDID][]boot
 	answers    []answer
+	liveness   liveness
+	barred     rados.Ballot           // Ballots up to here may no longer Activate.
+	autoOut    []rados.OSDID          // Those that come back in when they boot.
+	roundAt    map[rados.PoolID]int64 // When its latest round of scrub began, or it was created.
+	now        int64                  // The Now of the command that is being applied.
 }
 
 // New returns the state of a new cluster, at epoch 1. mons is sorted by id.
 func New(cluster rados.UUID, wire rados.WireMode, mons []rados.Mon) *State {
-	return newState(&rados.Map{Cluster: cluster, Epoch: 1, Wire: wire, Mons: slices.Clone(mons), Topology: placement.Default()})
+	return newState(&rados.Map{
+		Cluster: cluster, Epoch: 1, Wire: wire, Settings: rados.DefaultSettings(),
+		Mons: slices.Clone(mons), Topology: placement.Default(),
+	})
 }
 
 func newState(m *rados.Map) *State {
-	return &State{m: m, pgs: map[rados.PoolID][]pgState{}, boots: map[rados.OSDID][]boot{}}
+	return &State{m: m, pgs: map[rados.PoolID][]pgState{}, roundAt: map[rados.PoolID]int64{}, boots: map[rados.OSDID][]boot{}}
 }
 
 // Map returns the current map.

@@ -1,0 +1,161 @@
+package monstate
+
+import (
+	"fmt"
+	"iter"
+	"slices"
+
+	"github.com/shoal-storage/shoal/internal/monproto"
+	"github.com/shoal-storage/shoal/rados"
+)
+
+// Harm is what a PG suffers when one member's copy is given up.
+type Harm int
+
+// The harms, from least to worst.
+const (
+	NoHarm       Harm = iota // Every acknowledged write is on another member too.
+	LosesWrites              // Some may be on this member alone.
+	LosesObjects             // There is no other member.
+)
+
+// HarmOf tells what the loss of any one of r's members does.
+func HarmOf(r rados.Record) Harm {
+	switch {
+	case len(r.Members) == 1:
+		return LosesObjects
+	case r.W == 1:
+		return LosesWrites
+	}
+	return NoHarm
+}
+
+// RecordsOf yields the records that have id as a member. They must not be changed.
+func (s *State) RecordsOf(id rados.OSDID) iter.Seq2[rados.PGID, rados.Record] {
+	return func(yield func(rados.PGID, rados.Record) bool) {
+		for pg := range allPGs(s.m) {
+			if r := s.Record(pg); slices.Contains(r.Members, id) && !yield(pg, r) {
+				return
+			}
+		}
+	}
+}
+
+// Rebuild lets an OSD wipe its store: see monproto.Rebuild.
+func (s *State) Rebuild(id rados.OSDID, req monproto.Rebuild) (rados.Epoch, error) {
+	if err := s.CheckRebuild(id, req.Disk); err != nil {
+		return 0, err
+	}
+	if osd, err := s.osd(id); err == nil { // One that has never booted has promised nothing.
+		osd.Up, osd.Slow, osd.Reason = false, false, printable("it is being rebuilt: "+req.Cause)
+		s.expel(osd)
+	}
+	return s.m.Epoch, nil
+}
+
+// CheckRebuild returns what Rebuild would refuse with. An error that matches
+// rados.Guard may go away as other OSDs come up.
+func (s *State) CheckRebuild(id rados.OSDID, disk rados.UUID) error {
+	if osd := s.m.OSD(id); osd != nil && osd.Disk != disk {
+		return rados.Errorf(rados.Permission, "osd.%d belongs to disk %s, but this is disk %s", id, osd.Disk, disk)
+	}
+	var alone, short []rados.PGID
+	var down []rados.OSDID
+	for pg, r := range s.RecordsOf(id) {
+		away := slices.DeleteFunc(slices.Clone(r.Members), func(o rados.OSDID) bool { return o == id || s.m.Up(o) })
+		if HarmOf(r) != NoHarm {
+			alone = append(alone, pg)
+		} else if up := len(r.Members) - 1 - len(away); up < len(r.Members)-r.W+1 {
+			short, down = append(short, pg), append(down, away...)
+		}
+	}
+	slices.Sort(down)
+	switch {
+	case len(alone) > 0:
+		return rados.Errorf(rados.Guard, "it may hold the only copy of writes to %s; `shoal osd lost %d` shows what giving it up costs",
+			s.NamePGs(alone), id)
+	case len(short) > 0:
+		return rados.Errorf(rados.Guard, "%s cannot do without it until more of their OSDs are up; start %s",
+			s.NamePGs(short), NameOSDs(slices.Compact(down)))
+	}
+	return nil
+}
+
+// CheckLost returns nil if an OSD may be declared lost.
+func (s *State) CheckLost(id rados.OSDID) error {
+	osd, err := s.osd(id)
+	if err == nil && osd.Up {
+		return rados.Errorf(rados.Guard, "osd.%d is up, so it is not lost; `shoal osd out %d` moves its copies away and loses nothing", id, id)
+	}
+	return err
+}
+
+// Lost gives up the copies of an OSD that is down, at any cost, and marks it out.
+func (s *State) Lost(id rados.OSDID) (rados.Epoch, error) {
+	if err := s.CheckLost(id); err != nil {
+		return 0, err
+	}
+	osd := *s.m.OSD(id)
+	osd.In, osd.Reason = false, "an admin declared it lost"
+	s.forgetAutoOut(id)
+	s.expel(osd)
+	return s.m.Epoch, nil
+}
+
+// MarkLost is Lost, at no more than the cost that req accepts.
+func (s *State) MarkLost(req monproto.MarkLost) (rados.Epoch, error) {
+	if err := s.CheckLost(req.OSD); err != nil {
+		return 0, err
+	}
+	again := fmt.Sprintf("nothing was changed; run `shoal osd lost %d` again", req.OSD)
+	if s.m.OSD(req.OSD).UpFrom != req.UpFrom {
+		return 0, rados.Errorf(rados.Guard, "osd.%d has been up since the preview; %s", req.OSD, again)
+	}
+	accepted := map[rados.PGID]Harm{}
+	for _, pg := range req.Writes {
+		accepted[pg] = LosesWrites
+	}
+	for _, pg := range req.Objects {
+		accepted[pg] = LosesObjects
+	}
+	var worse []rados.PGID
+	for pg, r := range s.RecordsOf(req.OSD) {
+		if HarmOf(r) > accepted[pg] {
+			worse = append(worse, pg)
+		}
+	}
+	if len(worse) > 0 {
+		return 0, rados.Errorf(rados.Guard, "%s would lose more than the preview said; %s", s.NamePGs(worse), again)
+	}
+	return s.Lost(req.OSD)
+}
+
+// expel takes an OSD out of every record, and commits its new entry.
+//
+// A write that was on W members is on W-1 of the rest, so the peering quorum
+// keeps its size. A ballot under way may count on what the OSD promised, in any
+// PG, so all of them are barred.
+func (s *State) expel(osd rados.OSD) {
+	changed, void := false, s.ballot+1
+	for id, r := range s.RecordsOf(osd.ID) {
+		_, pg, _ := s.pg(id)
+		harm := HarmOf(r)
+		r.Members = slices.DeleteFunc(slices.Clone(r.Members), func(o rados.OSDID) bool { return o == osd.ID })
+		switch harm {
+		case NoHarm:
+			r.W--
+		case LosesWrites:
+			r.Void, s.ballot = void, void
+		case LosesObjects:
+			r, s.ballot = rados.Record{Void: void}, void
+			if pg.Scrub != nil { // What it counted and found is gone.
+				pg.Scrub = &Scrub{Result: monproto.ScrubResult{Round: pg.Scrub.Result.Round}, At: pg.Scrub.At}
+			}
+		}
+		pg.Record, changed = r, true
+	}
+	osd.Floor, s.barred = s.ballot, s.ballot
+	if changed || osd != *s.m.OSD(osd.ID) {
+		s.commitOSD(osd)
+	}
+}

@@ -1,0 +1,169 @@
+package rados
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/shoal-storage/shoal/internal/suggest"
+	"github.com/shoal-storage/shoal/internal/units"
+)
+
+const (
+	day = 24 * time.Hour
+
+	// minLimit catches a forgotten unit, which would all but stop recovery.
+	minLimit = 1 << 10
+)
+
+// Settings are what an admin can change while the cluster runs.
+type Settings struct {
+	RecoveryLimit int64         // Bytes a second that one OSD takes in to catch up. Zero is no limit.
+	ScrubLimit    int64         // Bytes a second that the PGs led by one OSD verify. Zero is no limit.
+	ScrubInterval time.Duration // Between scrubs of a pool. Zero is never.
+	OutAfter      time.Duration // How long an OSD is down before it is marked out. Zero is never.
+}
+
+// DefaultSettings returns the settings of a new cluster.
+func DefaultSettings() Settings {
+	return Settings{RecoveryLimit: 100 << 20, ScrubLimit: 64 << 20, ScrubInterval: 7 * day, OutAfter: 10 * time.Minute}
+}
+
+// Setting is one of the Settings as text.
+type Setting struct {
+	Name  string `json:"name"`
+	Value string `json:"value"` // Set takes it back.
+	Help  string `json:"help"`
+}
+
+type settingField struct {
+	name, help string
+	value      interface {
+		fmt.Stringer
+		set(text string) error
+	}
+}
+
+func (s *Settings) fields() []settingField {
+	return []settingField{
+		{"recovery_limit", "bytes a second that one OSD takes in to catch up", (*limit)(&s.RecoveryLimit)},
+		{"scrub_limit", "bytes a second that the PGs led by one OSD verify", (*limit)(&s.ScrubLimit)},
+		{"scrub_interval", "time from one scrub of a pool to the next", (*period)(&s.ScrubInterval)},
+		{"out_after", "how long an OSD is down before its copies are made elsewhere", (*period)(&s.OutAfter)},
+	}
+}
+
+// List returns every setting by name.
+func (s *Settings) List() (list []Setting) {
+	for _, f := range s.fields() {
+		list = append(list, Setting{Name: f.name, Value: f.value.String(), Help: f.help})
+	}
+	return list
+}
+
+// Set changes the setting that List calls name. A limit is a size such as
+// "50MiB" or "50MiB/s", or "unlimited". A time is such as "90s", "10m" or "7d",
+// or "never". Its errors match Invalid.
+func (s *Settings) Set(name, value string) error {
+	var names []string
+	for _, f := range s.fields() {
+		if names = append(names, f.name); f.name != strings.ReplaceAll(name, "-", "_") {
+			continue
+		}
+		text := strings.TrimSpace(value)
+		if len(text) > 64 {
+			return Errorf(Invalid, "%s: the value %.20q... is too long", f.name, text)
+		}
+		if err := f.value.set(text); err != nil {
+			return Errorf(Invalid, "%s: %v", f.name, err)
+		}
+		return nil
+	}
+	hint := suggest.Hint(name, names)
+	if hint == "" {
+		hint = "; the settings are " + strings.Join(names, ", ")
+	}
+	return Errorf(Invalid, "there is no setting %.64q%s", name, hint)
+}
+
+func (s *Settings) check() error {
+	if min(s.RecoveryLimit, s.ScrubLimit) < 0 || min(s.ScrubInterval, s.OutAfter) < 0 {
+		return errors.New("a setting is negative")
+	}
+	return nil
+}
+
+// limit is a rate in bytes a second.
+type limit int64
+
+func (l *limit) String() string {
+	if *l == 0 {
+		return "unlimited"
+	}
+	return units.Size(*l).String() + "/s"
+}
+
+func (l *limit) set(text string) error {
+	if slices.Contains([]string{"unlimited", "none"}, strings.ToLower(text)) {
+		text = "0"
+	}
+	n, err := units.Parse(strings.TrimSuffix(text, "/s"))
+	switch {
+	case err != nil:
+		return fmt.Errorf(`%w (or "unlimited")`, err)
+	case n > 0 && n < minLimit:
+		return fmt.Errorf("%d bytes a second is next to nothing; add a unit, as in %dMiB", n, n)
+	}
+	*l = limit(n)
+	return nil
+}
+
+// period is a time.Duration that also knows days.
+type period time.Duration
+
+var daysPattern = regexp.MustCompile(`^(\d{1,4}(?:\.\d+)?)d(?:ays?)?(\d.*)?$`)
+
+func (p *period) String() string {
+	d, text := time.Duration(*p), ""
+	if d == 0 {
+		return "never"
+	}
+	for _, u := range []struct {
+		length time.Duration
+		name   string
+	}{{day, "d"}, {time.Hour, "h"}, {time.Minute, "m"}} {
+		if d >= u.length {
+			text, d = fmt.Sprintf("%s%d%s", text, int64(d/u.length), u.name), d%u.length
+		}
+	}
+	if d > 0 {
+		text += d.String()
+	}
+	return text
+}
+
+func (p *period) set(text string) error {
+	s := strings.ReplaceAll(text, " ", "")
+	if slices.Contains([]string{"never", "off"}, strings.ToLower(s)) {
+		s = "0"
+	}
+	if m := daysPattern.FindStringSubmatch(s); m != nil {
+		days, _ := strconv.ParseFloat(m[1], 64) // The pattern admits only decimals.
+		s = strconv.FormatFloat(days*24, 'f', -1, 64) + "h" + m[2]
+	}
+	d, err := time.ParseDuration(s)
+	switch {
+	case err != nil:
+		return fmt.Errorf(`%q is not a length of time; write a number and a unit, as in 90s, 10m, 12h or 7d, or "never"`, text)
+	case d < 0:
+		return fmt.Errorf("%q is negative", text)
+	case d >= 10000*day:
+		return fmt.Errorf(`%q is too long; write "never"`, text)
+	}
+	*p = period(d)
+	return nil
+}
