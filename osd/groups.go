@@ -17,14 +17,16 @@ type group struct {
 	mu      sync.Mutex
 	pg      *pg.PG
 	disk    object.Disk
-	gone    bool // Its pool was removed.
-	waiting bool // It is in wakeups.
+	gone    bool        // Its pool was removed.
+	waiting bool        // It is in wakeups.
+	quiet   atomic.Bool // It has had no input since it last said so.
 	loads   atomic.Int32
 }
 
 type groups struct {
-	mu   sync.RWMutex
-	byID map[rados.PGID]*group
+	mu      sync.RWMutex
+	byID    map[rados.PGID]*group
+	changed atomic.Bool // Since the ticker last listed them.
 }
 
 func (t *groups) get(id rados.PGID) *group {
@@ -61,6 +63,7 @@ func (o *daemon) group(id rados.PGID) *group {
 		}
 		disk := o.store.PG(id)
 		t.byID[id] = &group{pg: pg.New(id, disk, o.pgConf), disk: disk}
+		t.changed.Store(true)
 	}
 	return t.byID[id]
 }
@@ -73,6 +76,7 @@ func (o *daemon) destroy(g *group) {
 	g.mu.Unlock()
 	o.groups.mu.Lock()
 	delete(o.groups.byID, g.pg.ID())
+	o.groups.changed.Store(true)
 	o.groups.mu.Unlock()
 }
 
@@ -113,23 +117,30 @@ func (o *daemon) onDurable(t object.Ticket) {
 	k.spare = list
 }
 
-const tickEvery = 25 * time.Millisecond
+const (
+	tickEvery = 25 * time.Millisecond
+	// quietTicks is how many ticks a quiet PG gets one of. Their turns are spread out.
+	quietTicks = 40
+)
 
 func (o *daemon) tick() {
 	ticker := time.NewTicker(tickEvery)
 	defer ticker.Stop()
 	w := worker{o: o}
 	var list []*group
-	for {
+	for n := 0; ; n++ {
 		select {
 		case <-o.ctx.Done():
 			return
 		case <-ticker.C:
 		}
-		list = o.groups.all(list)
-		for _, g := range list {
-			if w.enter(g) {
+		if o.groups.changed.Swap(false) {
+			list = o.groups.all(list)
+		}
+		for i, g := range list {
+			if (!g.quiet.Load() || (n+i)%quietTicks == 0) && w.enter(g) {
 				g.pg.Tick(&w.step)
+				g.quiet.Store(g.pg.Quiet())
 				w.leave(g)
 			}
 		}

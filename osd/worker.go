@@ -35,6 +35,9 @@ func (w *worker) enter(g *group) bool {
 		g.mu.Unlock()
 		return false
 	}
+	if g.quiet.Load() {
+		g.quiet.Store(false)
+	}
 	s := &w.step
 	s.Now, s.Durable, s.Pressed = now(), object.Ticket(w.o.wakeups.durable.Load()), w.o.ops.exhausted()
 	if m := w.o.view.Load().m; m != g.pg.Map() {

@@ -25,6 +25,7 @@ type leader struct {
 	pipeline
 	lease
 
+	freeze   *freeze
 	inquiry  *inquiry
 	repair   *repair
 	repairs  []*repair
@@ -163,6 +164,9 @@ func (p *PG) resign(s *Step) {
 		if r != nil {
 			ops = append(ops, r.parked...)
 		}
+	}
+	if l.freeze != nil {
+		ops = append(ops, l.freeze.parked...)
 	}
 	p.inspect, p.mend = nil, nil
 	p.held, p.lead, p.again = append(ops, p.held...), nil, false

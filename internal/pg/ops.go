@@ -29,6 +29,9 @@ func (p *PG) run(s *Step, op *Op) bool {
 		r.parked = append(r.parked, op)
 		return true
 	}
+	if p.parkFrozen(op) {
+		return true
+	}
 	if op.Kind == osdproto.Write || op.Kind == osdproto.Cancel {
 		return p.write(s, op)
 	}
@@ -61,18 +64,21 @@ func (p *PG) expireHeld(s *Step) {
 	if s.Pressed {
 		limit = p.cfg.Resend
 	}
-	if len(p.held) > 0 && s.Now > p.held[0].arrived+limit {
-		for _, op := range p.held { // All, which keeps their order.
-			p.answerCode(s, op, rados.Again)
-		}
-		p.held = nil
-	}
-	if l := p.lead; l != nil {
-		if r := l.repair; r != nil && len(r.parked) > 0 && s.Now > r.parked[0].arrived+limit {
-			for _, op := range r.parked {
+	expire := func(ops *[]*Op) {
+		if len(*ops) > 0 && s.Now > (*ops)[0].arrived+limit {
+			for _, op := range *ops { // All, which keeps their order.
 				p.answerCode(s, op, rados.Again)
 			}
-			r.parked = nil
+			*ops = nil
+		}
+	}
+	expire(&p.held)
+	if l := p.lead; l != nil {
+		if l.repair != nil {
+			expire(&l.repair.parked)
+		}
+		if l.freeze != nil {
+			expire(&l.freeze.parked)
 		}
 		l.unleased = slices.DeleteFunc(l.unleased, func(a Answer) bool {
 			if s.Now <= a.Op.arrived+p.cfg.Hold {

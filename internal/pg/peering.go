@@ -27,6 +27,7 @@ func (p *PG) review(s *Step) {
 		p.reviewLearners(s)
 		p.tendFollowers(s)
 		p.tendCopies(s)
+		p.thaw(s)
 		p.runHeld(s)
 	}
 	if (p.lead == nil || p.again) && !p.beginning && s.Now >= p.beginAt && p.m.Epoch >= p.beginFrom {

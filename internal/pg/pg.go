@@ -131,7 +131,8 @@ func (p *PG) Wake(s *Step) {
 	}
 }
 
-// Tick drives the timeouts. The driver calls it a few dozen times a second.
+// Tick drives the timeouts. The driver calls it a few dozen times a second, unless
+// the PG is Quiet.
 func (p *PG) Tick(s *Step) {
 	p.Wake(s)
 	if p.catch != nil {
@@ -149,6 +150,28 @@ func (p *PG) Tick(s *Step) {
 	} else {
 		p.tickStray(s)
 	}
+}
+
+// Quiet reports whether, until its next other input, a Tick every second is enough.
+func (p *PG) Quiet() bool {
+	if p.catch != nil || p.mend != nil && p.mend.pull != nil || p.stray() {
+		return false
+	}
+	if !p.primary {
+		return true
+	}
+	l := p.lead
+	if !p.serving() || p.again || p.scrubbed < p.pool.ScrubRound || len(p.held)+len(l.unleased)+len(l.repairs) > 0 || l.repair != nil || l.freeze != nil {
+		return false
+	}
+	for _, f := range l.others() {
+		switch {
+		case !p.m.Up(f.id):
+		case f.role == member && (p.owes(f) || f.told < p.applied), f.role != member && p.placed(f):
+			return false
+		}
+	}
+	return true
 }
 
 // stamp is the time, made unique so that stamps also tell what came first.

@@ -91,6 +91,9 @@ func (p *PG) onPull(s *Step, from rados.OSDID, m *Pull) {
 	default:
 		for i := 0; i < len(m.Wants) && !pack.full(); i++ {
 			reply.Pieces = append(reply.Pieces, pack.piece(m.Wants[i]))
+			if p.serving() && !m.Mend {
+				p.watchCopy(s, m.Wants[i], &reply.Pieces[i])
+			}
 		}
 	}
 	p.load(s, pack.parts, func(s *Step, data buf.Buf, bad []object.Range) {

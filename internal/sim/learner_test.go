@@ -8,6 +8,7 @@ import (
 
 	"github.com/shoal-storage/shoal/internal/buf"
 	"github.com/shoal-storage/shoal/internal/object"
+	"github.com/shoal-storage/shoal/internal/osdproto"
 	"github.com/shoal-storage/shoal/internal/pg"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -187,5 +188,37 @@ func TestObjectThatChangesWhileItIsCopiedArrivesWhole(t *testing.T) {
 	}
 	if len(pages.msgs) < 400/16 {
 		t.Fatalf("only %d pages", len(pages.msgs))
+	}
+}
+
+func TestF16BusyLargeOmapIsCopiedInPages(t *testing.T) {
+	const pageBytes = 4096
+	s := newStage(t, rados.AckQuorum, func(c *pg.Config) { c.PageBytes = pageBytes })
+	// Each op changes more keys than the log remembers, so no copy can be patched up.
+	batch := func(n int) osdproto.Op {
+		op := Write("")
+		for i := range 100 {
+			op.Effects = append(op.Effects, object.Effect{Kind: object.SetAttr, Space: object.Omap, Key: fmt.Sprint("key", n%10, i), Value: fmt.Sprint(n)})
+		}
+		return op
+	}
+	for n := range 10 {
+		s.do("index", batch(n))
+	}
+	s.kill(s.c)
+	s.serves(s.a, s.b)
+	s.do("index", batch(0))
+	pages := listen[*pg.Pulled](s, true, nil)
+	s.c.Restart()
+	for n := 0; !s.Clean(); n++ {
+		if n == 300 {
+			t.Fatal("the copy never catches up with the writes")
+		}
+		s.do("index", batch(n))
+	}
+	for _, p := range pages.packets {
+		if len(p.head) > pageBytes {
+			t.Fatalf("a page of %d bytes", len(p.head))
+		}
 	}
 }

@@ -192,8 +192,13 @@ func (o *OSD) later(d time.Duration, f func()) {
 
 func (o *OSD) tick() {
 	o.later(tickEvery, o.tick)
-	o.each(func(g *pg.PG, s *pg.Step) { g.Tick(s) })
-	if o.ticks++; o.ticks%20 == 0 {
+	o.ticks++
+	for i := range o.c.Pool.PGs() {
+		if o.ticks%20 == 0 || i >= len(o.pgs) || !o.pgs[i].Quiet() {
+			o.step(i, func(g *pg.PG, s *pg.Step) { g.Tick(s) })
+		}
+	}
+	if o.ticks%20 == 0 {
 		o.flushSoon(o.Journal.Last())
 	}
 }
@@ -285,7 +290,11 @@ func (o *OSD) flushSoon(through object.Ticket) {
 		o.flushing = false
 		if !o.Stuck {
 			j.Flush(through)
-			o.each(func(g *pg.PG, s *pg.Step) { g.Wake(s) })
+			for i, g := range o.pgs {
+				if _, waits := g.Awaited(); waits {
+					o.step(i, func(g *pg.PG, s *pg.Step) { g.Wake(s) })
+				}
+			}
 		}
 	})
 }
