@@ -162,7 +162,7 @@ func (o *fakeOSD) peer(c *cluster) monproto.Report {
 		}
 	}
 	var activate monproto.Activate
-	report := monproto.Report{Epoch: m.Epoch, Size: 1 << 30, Used: 1 << 20}
+	report := monproto.Report{Epoch: m.Epoch, Size: 1 << 30, Used: 1 << 20, Room: 900 << 20}
 	for i, begun := range ok(o.Begin(c.ctx, begin))(c.t).PGs {
 		pg, r := begin.PGs[i], rados.Record{Ballot: begun.Ballot, Primary: o.id}
 		for _, id := range m.Placement(pg) {

@@ -5,26 +5,40 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
+	"github.com/shoal-storage/shoal/internal/monstate"
+	"github.com/shoal-storage/shoal/internal/units"
 	"github.com/shoal-storage/shoal/rados"
 )
 
 const (
 	nearFullPercent = 85
-	maxNamed        = 8 // Daemons that one check names.
+	// An OSD is nearly full below lowRoom however little it holds, and full below
+	// noRoom, where a stripe no longer fits.
+	lowRoom = 24 << 20
+	noRoom  = 8 << 20
+
+	// manyRepairs marks a disk that is failing. A few are part of any disk's life.
+	manyRepairs = 10
+
+	maxNamedDamage = 3
 )
 
-// pgChecks describes the states other than clean, worst first.
+// pgChecks describes the states other than clean, worst first. In next, {PG}
+// stands for one of the PGs and {OSD} for one that they wait for.
 var pgChecks = []struct {
 	state      rados.PGState
 	severity   rados.Health
 	what, next string
 }{
-	{rados.PGDown, rados.HealthError, "down, with too few OSDs up", "start the OSDs that are down"},
+	{rados.PGDown, rados.HealthError, "down, with too few OSDs up",
+		"start the OSDs that are down; `shoal pg query {PG}` says what is missing, and if a disk is gone for good, `shoal osd lost {OSD}` shows what giving it up costs"},
 	{rados.PGUnknown, rados.HealthWarn, "without a recent report", "wait a few seconds, then check that the OSDs are running"},
-	{rados.PGPeering, rados.HealthWarn, "peering", "run `shoal wait`; if this lasts, read the primary's log"},
-	{rados.PGDegraded, rados.HealthWarn, "short of copies", "start the OSDs that are down, or add OSDs"},
-	{rados.PGRecovering, rados.HealthWarn, "recovering", "run `shoal wait`"},
+	{rados.PGPeering, rados.HealthWarn, "peering", "run `shoal wait`; if this lasts, `shoal pg query {PG}` says what it is doing"},
+	{rados.PGDegraded, rados.HealthWarn, "short of copies",
+		"start the OSDs that are down, or have the copies made elsewhere with `shoal osd out {OSD}`; that needs enough OSDs that are in"},
+	{rados.PGRecovering, rados.HealthWarn, "recovering", "run `shoal wait`; `shoal config set recovery_limit SIZE` changes the pace"},
 }
 
 // judge fills in the checks, the health and what is pending.
@@ -38,7 +52,13 @@ func (s *survey) judge() {
 		pending = append(pending, c.Cause)
 	}
 	st.Settled, st.Pending = len(pending) == 0, strings.Join(pending, "; ")
-	s.checkCapacity() // Waiting does not help these.
+
+	// Waiting does not help these.
+	s.checkDamagedOSDs()
+	s.checkDamage()
+	s.checkPlaces()
+	s.checkCapacity()
+	s.checkDisks()
 
 	st.Health = rados.HealthOK
 	slices.SortStableFunc(st.Checks, func(a, b rados.Check) int { return rank(b.Severity) - rank(a.Severity) })
@@ -51,36 +71,40 @@ func rank(h rados.Health) int {
 	return slices.Index([]rados.Health{rados.HealthOK, rados.HealthWarn, rados.HealthError}, h)
 }
 
-// warn adds a check if there are daemons to name.
-func (s *survey) warn(name string, daemons []string, what, next string) {
-	if len(daemons) == 0 {
-		return
-	}
-	verb := " is "
-	if len(daemons) > 1 {
-		verb = " are "
-	}
-	s.status.Checks = append(s.status.Checks,
-		rados.Check{Name: name, Severity: rados.HealthWarn, Cause: nameSome(daemons) + verb + what, Next: next})
+func (s *survey) add(name string, severity rados.Health, cause, next string) {
+	s.status.Checks = append(s.status.Checks, rados.Check{Name: name, Severity: severity, Cause: cause, Next: next})
 }
 
-func nameSome(names []string) string {
-	if len(names) > maxNamed {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:maxNamed], ", "), len(names)-maxNamed)
+func isOrAre(n int) string {
+	if n == 1 {
+		return " is "
 	}
-	return strings.Join(names, ", ")
+	return " are "
 }
 
-func osdName(id rados.OSDID) string { return fmt.Sprintf("osd.%d", id) }
-
-func (s *survey) osdsThat(match func(rados.OSDStatus) bool) (names []string) {
+// osdsThat lists the OSDs that match, and says that they are what.
+func (s *survey) osdsThat(what string, match func(rados.OSDStatus) bool) (ids []rados.OSDID, cause string) {
 	for _, osd := range s.status.OSDs {
-		if osd.In && match(osd) {
-			names = append(names, osdName(osd.ID))
+		if match(osd) {
+			ids = append(ids, osd.ID)
 		}
 	}
-	return names
+	return ids, monstate.NameOSDs(ids) + isOrAre(len(ids)) + what
 }
+
+// details says something in brackets of each of some OSDs.
+func details(ids []rados.OSDID, of func(rados.OSDID) string) string {
+	if len(ids) == 1 {
+		return " (" + of(ids[0]) + ")"
+	}
+	var each []string
+	for _, id := range ids {
+		each = append(each, fmt.Sprintf("osd.%d: %s", id, of(id)))
+	}
+	return " (" + monstate.NameSome(each) + ")"
+}
+
+func (s *survey) reason(id rados.OSDID) string { return s.m.OSD(id).Reason }
 
 func (s *survey) checkMonitors() {
 	var away []string
@@ -89,43 +113,186 @@ func (s *survey) checkMonitors() {
 			away = append(away, fmt.Sprintf("mon.%d", mon.ID))
 		}
 	}
-	s.warn("mon_down", away, "out of the quorum", "start each one that is stopped, and read its log if it stays out")
-}
-
-func (s *survey) checkOSDs() {
-	s.warn("osd_down", s.osdsThat(func(o rados.OSDStatus) bool { return !o.Up }),
-		"down", "start each one, and read its log if it stays down")
-	s.warn("osd_silent", s.osdsThat(func(o rados.OSDStatus) bool { return o.Up && !o.Reporting }),
-		"not reporting", "wait a few seconds, then check that each one runs and can reach the monitors")
-}
-
-func (s *survey) checkPGs() {
-	for _, c := range pgChecks {
-		t := s.troubled[c.state]
-		if t == nil {
-			continue
-		}
-		cause := fmt.Sprintf("PG %s is %s", t.first, c.what)
-		if n := s.status.PGs[c.state]; n > 1 {
-			cause = fmt.Sprintf("%d PGs, such as %s, are %s", n, t.first, c.what)
-		}
-		var names []string
-		for _, id := range slices.Sorted(maps.Keys(t.osds)) {
-			names = append(names, osdName(id))
-		}
-		if len(names) > 0 {
-			cause += " (waiting for " + nameSome(names) + ")"
-		}
-		s.status.Checks = append(s.status.Checks,
-			rados.Check{Name: "pg_" + string(c.state), Severity: c.severity, Cause: cause, Next: c.next})
+	if len(away) > 0 {
+		s.add("mon_down", rados.HealthWarn, monstate.NameSome(away)+isOrAre(len(away))+"out of the quorum",
+			"start each one that is stopped, and read its log if it stays out")
 	}
 }
 
+func (s *survey) checkOSDs() {
+	if ids, cause := s.osdsThat("down", func(o rados.OSDStatus) bool { return o.In && !o.Up }); ids != nil {
+		s.add("osd_down", rados.HealthWarn, cause+details(ids, s.reason), "start each one, and read its log if it stays down; "+s.outlook(ids[0]))
+	}
+	if ids, cause := s.osdsThat("not reporting", func(o rados.OSDStatus) bool { return o.In && o.Up && !o.Reporting }); ids != nil {
+		s.add("osd_silent", rados.HealthWarn, cause, "wait a few seconds, then check that each one runs and can reach the monitors")
+	}
+}
+
+// outlook says what will become of an OSD that stays down.
+func (s *survey) outlook(id rados.OSDID) string {
+	left := s.m.Settings.OutAfter
+	if left == 0 {
+		return fmt.Sprintf("out_after is never, so only `shoal osd out %d` has the copies of osd.%[1]d made elsewhere", id)
+	}
+	if a := s.reports.absent[id]; a != nil && a.upFrom == s.m.OSD(id).UpFrom {
+		if a.heldBy != nil {
+			return fmt.Sprintf("osd.%d is not marked out because %v: add an OSD", id, a.heldBy)
+		}
+		left -= s.now.Sub(a.since)
+	}
+	return fmt.Sprintf("if other OSDs can take its copies, osd.%d is marked out in %v, or now with `shoal osd out %[1]d`",
+		id, max(left, time.Second).Round(time.Second))
+}
+
+// cause says that some PGs are what, and whom they wait for.
+func (s *survey) cause(t *trouble, what string) string {
+	cause := s.state.NamePGs(t.pgs) + isOrAre(len(t.pgs)) + what
+	if len(t.osds) > 0 {
+		cause += " (waiting for " + monstate.NameOSDs(slices.Sorted(maps.Keys(t.osds))) + ")"
+	}
+	return cause
+}
+
+func (t *trouble) fill(next string) string {
+	osd := "ID"
+	if len(t.osds) > 0 {
+		osd = fmt.Sprint(int(slices.Min(slices.Collect(maps.Keys(t.osds)))))
+	}
+	return strings.NewReplacer("{PG}", t.pgs[0].String(), "{OSD}", osd).Replace(next)
+}
+
+func (s *survey) checkPGs() {
+	if t := &s.cramped; t.pgs != nil {
+		s.add("pg_no_room", rados.HealthWarn, s.cause(t, "held up by a new copy that has no room"),
+			"remove data or add OSDs, or take back an OSD that is out with `shoal osd in ID`; copying then goes on by itself")
+	}
+	for _, c := range pgChecks {
+		if t := s.troubled[c.state]; t != nil {
+			s.add("pg_"+string(c.state), c.severity, s.cause(t, c.what), t.fill(c.next))
+		}
+	}
+}
+
+func (s *survey) checkDamagedOSDs() {
+	for _, id := range slices.Sorted(maps.Keys(s.reports.damaged)) {
+		d, osd := s.reports.damaged[id], s.m.OSD(id)
+		if osd.UpFrom != d.upFrom {
+			continue
+		}
+		next := "keep it running: it is about to be rebuilt from the other copies"
+		if err := s.state.CheckRebuild(id, osd.Disk); err != nil {
+			next = err.Error()
+		}
+		s.add("osd_damaged", rados.HealthWarn, fmt.Sprintf("osd.%d is damaged (%s), and waits to be rebuilt", id, d.cause), next)
+	}
+}
+
+func (s *survey) checkDamage() {
+	for _, pool := range s.status.Pools {
+		if pool.Damaged == 0 {
+			continue
+		}
+		objects := "objects"
+		if pool.Damaged == 1 {
+			objects = "object"
+		}
+		cause := fmt.Sprintf("no copy is intact of %d %s in pool %q", pool.Damaged, objects, pool.Name)
+		var names []string
+		for _, d := range s.damaged[pool.ID] {
+			names = append(names, describeDamage(d))
+		}
+		if more := pool.Damaged - int64(len(names)); names != nil && more > 0 {
+			cause += fmt.Sprintf(": %s and %d more", strings.Join(names, ", "), more)
+		} else if names != nil {
+			cause += ": " + strings.Join(names, ", ")
+		}
+		s.add("object_damaged", rados.HealthError, cause,
+			fmt.Sprintf("write each one again or remove it, then run `shoal scrub %s`, which lists those that remain", pool.Name))
+	}
+}
+
+func describeDamage(d rados.Damage) string {
+	name, where := fmt.Sprintf("%.200q", d.Name), "its copies differ"
+	if d.Namespace != "" {
+		name += fmt.Sprintf(" in namespace %q", d.Namespace)
+	}
+	if d.Length > 0 {
+		where = fmt.Sprintf("bytes %d to %d", d.Offset, d.Offset+d.Length-1)
+	}
+	return fmt.Sprintf("%s (PG %s, %s)", name, d.PG, where)
+}
+
+func (s *survey) checkPlaces() {
+	next := "add an OSD"
+	if out, _ := s.osdsThat("", func(o rados.OSDStatus) bool { return !o.In }); out != nil {
+		next += fmt.Sprintf(", or take one back with `shoal osd in %d`", out[0])
+	}
+	if t := &s.unplaced; t.pgs != nil {
+		s.add("pg_unplaced", rados.HealthWarn,
+			s.cause(t, "short of copies, with too few OSDs in to hold them"), next)
+	}
+	if t := &s.stranded; t.pgs != nil {
+		s.add("osd_not_drained", rados.HealthWarn, fmt.Sprintf("copies of %s stay on %s, with too few OSDs in to take them",
+			s.state.NamePGs(t.pgs), monstate.NameOSDs(slices.Sorted(maps.Keys(t.osds)))), next)
+	}
+}
+
+// nearFull goes by what an OSD can really take, which its index's file system
+// may make less than its device suggests.
+func nearFull(used, room int64) bool {
+	return room < lowRoom || room < (used+room)/100*(100-nearFullPercent)
+}
+
+// poolsOn names the pools that have copies on some OSDs.
+func (s *survey) poolsOn(ids []rados.OSDID) string {
+	var names []string
+	for _, pool := range s.m.Pools {
+		for i := range pool.PGs() {
+			if slices.ContainsFunc(s.state.Record(pool.PG(i)).Members, func(id rados.OSDID) bool { return slices.Contains(ids, id) }) {
+				names = append(names, fmt.Sprintf("%q", pool.Name))
+				break
+			}
+		}
+	}
+	return monstate.NameSome(names)
+}
+
 func (s *survey) checkCapacity() {
-	s.warn("osd_nearfull", s.osdsThat(func(o rados.OSDStatus) bool { return o.Size > 0 && o.Used >= o.Size/100*nearFullPercent }),
-		fmt.Sprintf("over %d%% full", nearFullPercent), "remove data or add OSDs")
+	const next = "remove data or add OSDs; if the device itself has space, free some on the file system under the OSD's folder"
+	room := func(id rados.OSDID) string { return units.Format(s.reports.osds[id].room) + " left" }
+	known := func(o rados.OSDStatus) bool { return o.Up && o.Size > 0 }
+	if ids, cause := s.osdsThat("full", func(o rados.OSDStatus) bool { return known(o) && o.Room < noRoom }); ids != nil {
+		if cause += details(ids, room); s.poolsOn(ids) != "" {
+			cause += ", so writes to " + s.poolsOn(ids) + " may be refused"
+		}
+		s.add("osd_full", rados.HealthError, cause, next+"; reads and removals work, and writes resume by themselves")
+	}
+	if ids, cause := s.osdsThat("nearly full", func(o rados.OSDStatus) bool { return known(o) && o.Room >= noRoom && nearFull(o.Used, o.Room) }); ids != nil {
+		s.add("osd_nearfull", rados.HealthWarn, cause+details(ids, room), next)
+	}
+	for _, mon := range s.status.Monitors {
+		if 0 <= mon.Free && mon.Free < warnFree {
+			s.add("mon_nearfull", rados.HealthWarn, fmt.Sprintf("the file system of mon.%d has %s free", mon.ID, units.Format(mon.Free)),
+				fmt.Sprintf("free some space there: the monitor pauses while less than %s is free", units.Format(pauseFree)))
+		}
+	}
 	if len(s.status.OSDs) == 0 {
-		s.status.Checks = append(s.status.Checks,
-			rados.Check{Name: "no_osds", Severity: rados.HealthWarn, Cause: "no OSD has joined the cluster", Next: "start an OSD"})
+		s.add("no_osds", rados.HealthWarn, "no OSD has joined the cluster", "start an OSD")
+	}
+}
+
+func (s *survey) checkDisks() {
+	if ids, cause := s.osdsThat("slow", func(o rados.OSDStatus) bool { return o.Slow }); ids != nil {
+		s.add("osd_slow", rados.HealthWarn, cause+details(ids, s.reason),
+			fmt.Sprintf("other OSDs lead its PGs meanwhile; check its disk and network, and if this lasts, move its copies with `shoal osd out %d`", ids[0]))
+	}
+	repairs := func(id rados.OSDID) string {
+		return fmt.Sprintf("%d repairs since it started", s.reports.osds[id].repaired)
+	}
+	if ids, cause := s.osdsThat("losing data that other copies make good", func(o rados.OSDStatus) bool {
+		return o.In && o.Up && o.Repaired >= manyRepairs
+	}); ids != nil {
+		s.add("osd_repairs", rados.HealthWarn, cause+details(ids, repairs),
+			fmt.Sprintf("run `shoal scrub POOL` on each pool; if the count grows, retire the disk with `shoal osd out %d`; a restart resets it", ids[0]))
 	}
 }

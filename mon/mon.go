@@ -35,7 +35,8 @@ type Config struct {
 	Dir    string       // Holds mon.conf and the store.
 	Logger *slog.Logger // Nil discards.
 
-	compactEvery uint64 // Log entries between snapshots.
+	compactEvery uint64                           // Log entries between snapshots.
+	freeBytes    func(dir string) (uint64, error) // Nil asks the file system.
 }
 
 // Monitor is a running monitor.
@@ -104,6 +105,11 @@ func Start(ctx context.Context, cfg Config) (*Monitor, error) {
 		return nil, err
 	}
 	log := cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)).With("mon", c.ID)
+	room := &space{dir: cfg.Dir, measure: freeBytes, log: log}
+	if cfg.freeBytes != nil {
+		room.measure = cfg.freeBytes
+	}
+	room.enough() // This may free the reserve. If that is too little, openStore says so.
 	s, err := openStore(cfg.Dir, c.Cluster, c.ID, log)
 	if err != nil {
 		return nil, err
@@ -112,7 +118,7 @@ func Start(ctx context.Context, cfg Config) (*Monitor, error) {
 		keys: c.Keys, log: log, peers: map[rados.MonID]*peer{}, reports: newReports(),
 		suspects: make(chan rados.OSDID, maxProbes), detector: newDetector(), done: make(chan struct{}),
 	}
-	if d.node, err = newNode(s, log, d.sendRaft, cmp.Or(cfg.compactEvery, defaultCompactEvery)); err != nil {
+	if d.node, err = newNode(s, room, log, d.sendRaft, cmp.Or(cfg.compactEvery, defaultCompactEvery)); err != nil {
 		return nil, errors.Join(fmt.Errorf("load the store in %s: %w", s.disk.dir, err), s.disk.close())
 	}
 	l, err := new(net.ListenConfig).Listen(ctx, "tcp", c.Listen)
@@ -143,6 +149,8 @@ func (d *Monitor) run(ctx context.Context) {
 	}
 	wg.Go(func() { d.watchOSDs(ctx) })
 	wg.Go(func() { d.judgeOSDs(ctx) })
+	wg.Go(func() { d.doChores(ctx) })
+	wg.Go(func() { d.watchSpace(ctx) })
 	err := d.node.run(ctx)
 	if err != nil {
 		d.log.Error("monitor failed", "err", err)

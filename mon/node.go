@@ -57,6 +57,7 @@ type node struct {
 	log          *slog.Logger
 	send         func(*pb.Message) bool // False if the message was dropped.
 	compactEvery uint64                 // Entries between snapshots.
+	space        *space
 	calls        chan func()
 	stopped      chan struct{}
 	view         atomic.Pointer[view]
@@ -75,16 +76,17 @@ type node struct {
 	heard       map[uint64]int // The tick of each peer's last message.
 	hurryTerm   uint64
 	hurryAt     int
+	full        bool // It waits for space, and takes no part meanwhile.
 }
 
 // raftID is never zero, which Raft reserves.
 func raftID(id rados.MonID) uint64 { return uint64(id) + 1 }
 func monID(id uint64) rados.MonID  { return rados.MonID(id - 1) }
 
-func newNode(s *store, log *slog.Logger, send func(*pb.Message) bool, compactEvery uint64) (n *node, err error) {
+func newNode(s *store, room *space, log *slog.Logger, send func(*pb.Message) bool, compactEvery uint64) (n *node, err error) {
 	defer catchRaftFault(&err)
 	n = &node{
-		id: s.head.ID, log: log, send: send, compactEvery: compactEvery, store: s,
+		id: s.head.ID, log: log, send: send, compactEvery: compactEvery, store: s, space: room,
 		calls: make(chan func(), 256), stopped: make(chan struct{}),
 		waiters: map[uint64]*waiter{}, heard: map[uint64]int{},
 	}
@@ -126,6 +128,9 @@ func (n *node) run(ctx context.Context) (err error) {
 	defer ticker.Stop()
 	n.hurry()
 	for {
+		if !n.awaitSpace(ctx, ticker.C) {
+			return nil
+		}
 		if err := n.advance(); err != nil {
 			return err
 		}
@@ -297,6 +302,9 @@ func (n *node) compact() error {
 func (n *node) standing() monproto.Standing {
 	st := n.raft.BasicStatus()
 	s := monproto.Standing{Term: st.GetTerm(), Monitors: len(n.state.Map().Mons)}
+	if s.Full = n.full; s.Full {
+		return s
+	}
 	if st.Lead != raft.None {
 		s.HasLeader, s.Leader = true, monID(st.Lead)
 		// Until it applies an entry of its own term, a leader may lack committed ones.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/binary"
 	"math/rand/v2"
+	"time"
 
 	pb "go.etcd.io/raft/v3/raftpb"
 
@@ -52,6 +53,7 @@ func (n *node) await(ctx context.Context, token uint64, start func() error) mons
 // propose commits and applies c. After Again or NoQuorum it may yet commit.
 func (n *node) propose(ctx context.Context, c monstate.Command) monstate.Result {
 	p := proposal{Token: rand.Uint64(), Command: c}
+	p.Command.Now = time.Now().UnixMilli()
 	data, err := codec.Marshal(&p)
 	if err == nil && len(data) > maxValue {
 		err = rados.Errorf(rados.TooLarge, "a request of %d bytes is past the monitors' limit of %d", len(data), maxValue)
@@ -81,6 +83,9 @@ func (n *node) read(f func(*monstate.State)) {
 // step hands a peer's message to Raft.
 func (n *node) step(ctx context.Context, m *pb.Message) error {
 	return n.enqueue(ctx, func() {
+		if n.full { // Answers would pile up unsent.
+			return
+		}
 		n.heard[m.GetFrom()] = n.ticks
 		_ = n.raft.Step(m) // Raft refuses what makes no sense, and the sender retries.
 	})

@@ -2,6 +2,7 @@ package mon
 
 import (
 	"context"
+	"encoding/binary"
 	"fmt"
 	"sync/atomic"
 	"time"
@@ -19,6 +20,7 @@ import (
 const (
 	raftLane  = 1
 	raftFrame = wire.FirstType // Its data is one Raft message.
+	freeFrame = raftFrame + 1  // Its data is the bytes free on the sender's file system, as a big-endian int64.
 
 	maxPeerQueue = 16 << 20 // Past it messages are dropped, and Raft sends them again.
 
@@ -50,6 +52,15 @@ func (d *Monitor) sendRaft(m *pb.Message) bool {
 	conn.Send(wire.Frame{Type: raftFrame, Data: buf.Buf{B: data}})
 	conn.Flush()
 	return true
+}
+
+func (d *Monitor) sendFree(bytes int64) {
+	for _, p := range d.peers {
+		if conn := p.conn.Load(); conn != nil && conn.Err() == nil && conn.Queued() <= maxPeerQueue {
+			conn.Send(wire.Frame{Type: freeFrame, Data: buf.Buf{B: binary.BigEndian.AppendUint64(nil, uint64(bytes))}})
+			conn.Flush()
+		}
+	}
 }
 
 // keepPeer holds a connection to p until ctx ends.
@@ -96,13 +107,21 @@ func (d *Monitor) acceptPeer(c *wire.Conn) (wire.Handler, error) {
 type raftReceiver struct{ d *Monitor }
 
 func (raftReceiver) Admit(_ *wire.Conn, typ uint8, _ int) error {
-	if typ != raftFrame {
+	if typ != raftFrame && typ != freeFrame {
 		return fmt.Errorf("%w: type %d where a Raft message belongs", wire.ErrBadFrame, typ)
 	}
 	return nil
 }
 
 func (r raftReceiver) Frame(c *wire.Conn, f wire.Frame) error {
+	if f.Type == freeFrame {
+		defer f.Data.Release()
+		if len(f.Data.B) != 8 {
+			return fmt.Errorf("%w: %d bytes where a number belongs", wire.ErrBadFrame, len(f.Data.B))
+		}
+		r.d.reports.setFree(rados.MonID(c.Peer().ID), int64(binary.BigEndian.Uint64(f.Data.B)))
+		return nil
+	}
 	m := new(pb.Message)
 	err := proto.Unmarshal(f.Data.B, m)
 	f.Data.Release()

@@ -30,15 +30,24 @@ func (d *Monitor) routes() {
 	route(d, monproto.SubscribeCall, anyone, d.subscribe)
 	route(d, monproto.LatestCall, anyone, d.latest)
 	route(d, monproto.StatusCall, anyone, d.status)
+	route(d, monproto.ListPGsCall, anyone, d.listPGs)
 	route(d, monproto.BootCall, osds, d.boot)
 	route(d, monproto.DownCall, osdsAndAdmins, d.down)
 	route(d, monproto.UnreachableCall, osds, d.unreachable)
 	route(d, monproto.BeginCall, osds, d.begin)
 	route(d, monproto.ActivateCall, osds, d.activate)
 	route(d, monproto.ReportCall, osds, d.report)
+	route(d, monproto.RecordsCall, osds, d.records)
+	route(d, monproto.RebuildCall, osds, d.rebuild)
 	route(d, monproto.FenceCall, clients, d.fence)
 	route(d, monproto.CreatePoolCall, admins, d.createPool)
 	route(d, monproto.RemovePoolCall, admins, d.removePool)
+	route(d, monproto.SetInCall, admins, d.setIn)
+	route(d, monproto.SetSettingCall, admins, d.setSetting)
+	route(d, monproto.StartScrubCall, admins, d.startScrub)
+	route(d, monproto.ScrubProgressCall, admins, d.scrubProgress)
+	route(d, monproto.PreviewLostCall, admins, d.previewLost)
+	route(d, monproto.MarkLostCall, admins, d.markLost)
 }
 
 func route[Req, Rep any](d *Monitor, m wire.Method[Req, Rep], a audience, serve func(context.Context, *wire.Conn, Req) (Rep, error)) {
@@ -97,7 +106,7 @@ func (d *Monitor) status(ctx context.Context, _ *wire.Conn, _ monproto.None) (st
 	}
 	quorum, err := d.node.quorum(ctx)
 	if err == nil {
-		d.node.read(func(s *monstate.State) { status = summarize(s, d.reports, d.node.id, quorum, time.Now()) })
+		d.survey(func(s *survey) { status = s.summarize(d.node.id, quorum) })
 	}
 	return status, err
 }

@@ -9,41 +9,71 @@ import (
 	"github.com/shoal-storage/shoal/rados"
 )
 
-// survey works out a Status from the agreed state and the OSDs' reports.
+// survey answers questions from the agreed state and the OSDs' reports, both of
+// which its maker has locked.
 type survey struct {
 	state     *monstate.State
 	m         *rados.Map
 	reports   *reports
+	now       time.Time
 	since     time.Time // Reports up to here are too old.
 	reporting map[rados.OSDID]bool
-	status    rados.Status
-	troubled  map[rados.PGState]*trouble
+
+	status   rados.Status
+	troubled map[rados.PGState]*trouble
+	cramped  trouble                         // A learner has no room.
+	unplaced trouble                         // Degraded, with nowhere to make more copies.
+	stranded trouble                         // Whole, thanks to copies on OSDs that placement does not want.
+	damaged  map[rados.PoolID][]rados.Damage // The first few.
 }
 
-// trouble is what the PGs in one state have in common.
+// trouble is some PGs with one problem.
 type trouble struct {
-	first rados.PGID
-	osds  map[rados.OSDID]bool // Those that they wait for.
+	pgs  []rados.PGID
+	osds map[rados.OSDID]bool // Those that they wait for.
 }
 
-func summarize(state *monstate.State, rs *reports, leader rados.MonID, quorum map[rados.MonID]bool, now time.Time) rados.Status {
-	rs.mu.Lock()
-	defer rs.mu.Unlock()
-	m := state.Map()
+func (t *trouble) add(pg rados.PGID, osds []rados.OSDID) {
+	if t.pgs = append(t.pgs, pg); t.osds == nil {
+		t.osds = map[rados.OSDID]bool{}
+	}
+	for _, id := range osds {
+		t.osds[id] = true
+	}
+}
+
+func newSurvey(state *monstate.State, rs *reports, now time.Time) *survey {
 	s := &survey{
-		state: state, m: m, reports: rs, since: now.Add(-reportLife),
-		reporting: map[rados.OSDID]bool{}, troubled: map[rados.PGState]*trouble{},
-		status: rados.Status{Cluster: m.Cluster, Epoch: m.Epoch, PGs: map[rados.PGState]int{}},
+		state: state, m: state.Map(), reports: rs, now: now, since: now.Add(-reportLife),
+		reporting: map[rados.OSDID]bool{}, troubled: map[rados.PGState]*trouble{}, damaged: map[rados.PoolID][]rados.Damage{},
 	}
-	for _, mon := range m.Mons {
+	for i := range s.m.OSDs {
+		osd := &s.m.OSDs[i]
+		s.reporting[osd.ID] = rs.osds[osd.ID].live(osd, s.since)
+	}
+	return s
+}
+
+func (s *survey) trouble(state rados.PGState) *trouble {
+	s.troubled[state] = cmp.Or(s.troubled[state], new(trouble))
+	return s.troubled[state]
+}
+
+func (s *survey) summarize(leader rados.MonID, quorum map[rados.MonID]bool) rados.Status {
+	s.status = rados.Status{Cluster: s.m.Cluster, Epoch: s.m.Epoch, PGs: map[rados.PGState]int{}, Recovery: s.recovery()}
+	for _, mon := range s.m.Mons {
+		free, known := s.reports.free[mon.ID]
+		if !known {
+			free = -1
+		}
 		s.status.Monitors = append(s.status.Monitors,
-			rados.MonStatus{ID: mon.ID, Addr: mon.Addr, Leader: mon.ID == leader, InQuorum: quorum[mon.ID]})
+			rados.MonStatus{ID: mon.ID, Addr: mon.Addr, Leader: mon.ID == leader, InQuorum: quorum[mon.ID], Free: free})
 	}
-	for i := range m.OSDs {
-		s.addOSD(&m.OSDs[i])
+	for i := range s.m.OSDs {
+		s.addOSD(&s.m.OSDs[i])
 	}
-	for i := range m.Pools {
-		s.addPool(&m.Pools[i])
+	for i := range s.m.Pools {
+		s.addPool(&s.m.Pools[i])
 	}
 	s.judge()
 	return s.status
@@ -51,10 +81,9 @@ func summarize(state *monstate.State, rs *reports, leader rados.MonID, quorum ma
 
 func (s *survey) addOSD(osd *rados.OSD) {
 	r := s.reports.osds[osd.ID]
-	s.reporting[osd.ID] = r.live(osd, s.since)
 	s.status.OSDs = append(s.status.OSDs, rados.OSDStatus{
-		ID: osd.ID, Addr: osd.Addr, Up: osd.Up, In: osd.In, Reporting: s.reporting[osd.ID],
-		Size: r.size, Used: r.used, Reason: osd.Reason,
+		ID: osd.ID, Addr: osd.Addr, Up: osd.Up, In: osd.In, Slow: osd.Slow, Reporting: s.reporting[osd.ID], Reason: osd.Reason,
+		Size: r.size, Used: r.used, Room: r.room, Repaired: r.repaired, Recovered: r.recovered,
 	})
 }
 
@@ -67,19 +96,52 @@ func (s *survey) addPool(pool *rados.Pool) {
 		r := s.reports.pgs[pg]
 		ps.Objects += r.Objects
 		ps.Bytes += r.Bytes
-		state, waitsFor := s.classify(pool, pg, &r)
-		s.status.PGs[state]++
-		if state == rados.PGClean {
-			ps.Clean++
-			continue
+		if s.state.LastScrub(pg).Result.Round < pool.ScrubRound {
+			ps.Scrubbing++
 		}
-		t := cmp.Or(s.troubled[state], &trouble{first: pg, osds: map[rados.OSDID]bool{}})
-		s.troubled[state] = t
-		for _, id := range waitsFor {
-			t.osds[id] = true
+		if damage, count := s.damage(pg, &r); count > 0 {
+			named := append(s.damaged[pool.ID], damage...)
+			ps.Damaged, s.damaged[pool.ID] = ps.Damaged+count, named[:min(len(named), maxNamedDamage)]
+		}
+		if s.addPG(pool, pg, &r) == rados.PGClean {
+			ps.Clean++
 		}
 	}
 	s.status.Pools = append(s.status.Pools, ps)
+}
+
+func (s *survey) addPG(pool *rados.Pool, pg rados.PGID, r *pgReport) rados.PGState {
+	state, waitsFor := s.classify(pool, pg, r)
+	s.status.PGs[state]++
+	if len(r.NoRoom) > 0 && s.current(pg, r) {
+		s.cramped.add(pg, r.NoRoom)
+	}
+	switch {
+	case state == rados.PGClean:
+		if extra := without(s.state.Record(pg).Members, s.m.Placement(pg)); extra != nil {
+			s.stranded.add(pg, extra)
+		}
+	case state == rados.PGDegraded && len(waitsFor) == 0:
+		s.unplaced.add(pg, nil)
+	default:
+		s.trouble(state).add(pg, waitsFor)
+	}
+	return state
+}
+
+// current reports whether r is a fresh report from the present boot of pg's primary.
+func (s *survey) current(pg rados.PGID, r *pgReport) bool {
+	primary := s.m.Primary(pg)
+	return s.reporting[primary] && r.from == primary && r.upFrom == s.m.OSD(primary).UpFrom && r.at.After(s.since)
+}
+
+func (s *survey) countUp(ids []rados.OSDID) (n int) {
+	for _, id := range ids {
+		if s.m.Up(id) {
+			n++
+		}
+	}
+	return n
 }
 
 // classify gives the state of a PG, and the OSDs that keep it from a better one.
@@ -95,7 +157,7 @@ func (s *survey) classify(pool *rados.Pool, pg rados.PGID, r *pgReport) (rados.P
 	if !s.reporting[primary] {
 		return rados.PGUnknown, []rados.OSDID{primary}
 	}
-	if r.from != primary || r.upFrom != s.m.OSD(primary).UpFrom || !r.at.After(s.since) {
+	if !s.current(pg, r) {
 		return rados.PGPeering, nil // It is alive, and has yet to take the PG on.
 	}
 	// A member that has booted since the report ends that configuration.
@@ -103,9 +165,10 @@ func (s *survey) classify(pool *rados.Pool, pg rados.PGID, r *pgReport) (rados.P
 	switch {
 	case !r.Active || r.Ballot != record.Ballot || record.Ballot == 0 || record.Primary != primary:
 		return rados.PGPeering, r.WaitingFor
-	case membersUp < record.W || slices.ContainsFunc(record.Members, rebooted):
+	case membersUp < record.W || record.W != pool.WriteQuorum(len(record.Members)) || slices.ContainsFunc(record.Members, rebooted):
 		return rados.PGPeering, down
-	case len(down) == 0 && len(known) == pool.Size && len(placed) == pool.Size && len(record.Members) == pool.Size:
+	case len(down) == 0 && len(known) == len(record.Members) && len(known) >= pool.Size && (len(known) == pool.Size || len(placed) < pool.Size):
+		// Where placement is short, the copies that it does not want have nowhere to go.
 		return rados.PGClean, nil
 	}
 	if filling := without(without(placed, record.Members), down); len(filling) > 0 || len(down) == 0 && len(placed) == pool.Size {

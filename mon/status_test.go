@@ -61,6 +61,10 @@ func (s *scene) report(active bool) {
 		PGs: []monproto.PGReport{{PG: s.pg, Ballot: s.state.Record(s.pg).Ballot, Active: active}}})
 }
 
+func (s *scene) survey() *survey { return newSurvey(s.state, s.reports, s.now) }
+
+func (s *scene) status() rados.Status { return s.survey().summarize(0, map[rados.MonID]bool{0: true}) }
+
 func TestPGStatesAndHealth(t *testing.T) {
 	for name, c := range map[string]struct {
 		change func(*scene)
@@ -90,14 +94,14 @@ func TestPGStatesAndHealth(t *testing.T) {
 		},
 		"nearly full": {
 			func(s *scene) {
-				s.say(s.c, monproto.Report{UpFrom: s.state.Map().OSD(s.c).UpFrom, Size: 1000, Used: 900})
+				s.say(s.c, monproto.Report{UpFrom: s.state.Map().OSD(s.c).UpFrom, Size: 1000 << 20, Used: 900 << 20, Room: 100 << 20})
 			},
 			rados.PGClean, []string{"osd_nearfull"},
 		},
 	} {
 		s := newScene(t)
 		c.change(s)
-		status := summarize(s.state, s.reports, 0, map[rados.MonID]bool{0: true}, s.now)
+		status := s.status()
 		var checks []string
 		for _, check := range status.Checks {
 			checks = append(checks, check.Name)

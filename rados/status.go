@@ -15,7 +15,7 @@ type PGState string
 
 // The states of a placement group, from best to worst.
 const (
-	PGClean      PGState = "clean"      // Serving, with every copy where it belongs.
+	PGClean      PGState = "clean"      // Serving with every copy, and none has to move or can.
 	PGRecovering PGState = "recovering" // Serving, while copies are made or moved.
 	PGDegraded   PGState = "degraded"   // Serving, with copies missing and none being made.
 	PGPeering    PGState = "peering"    // About to serve.

@@ -14,10 +14,13 @@ type Standing struct {
 	Leader    rados.MonID
 	Reachable int // Without a leader: the monitors that it hears, itself included.
 	Monitors  int
+	Full      bool // Its file system is, so it has paused.
 }
 
 func (s Standing) String() string {
 	switch need := s.Monitors/2 + 1; {
+	case s.Full:
+		return "its file system is full, and it goes on once some space is freed"
 	case s.HasLeader:
 		return fmt.Sprintf("mon.%d leads", s.Leader)
 	case s.Reachable < need:

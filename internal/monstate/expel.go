@@ -47,7 +47,7 @@ func (s *State) Rebuild(id rados.OSDID, req monproto.Rebuild) (rados.Epoch, erro
 		return 0, err
 	}
 	if osd, err := s.osd(id); err == nil { // One that has never booted has promised nothing.
-		osd.Up, osd.Slow, osd.Reason = false, false, printable("it is being rebuilt: "+req.Cause)
+		osd.Up, osd.Slow, osd.Reason = false, false, Printable("it is being rebuilt: "+req.Cause)
 		s.expel(osd)
 	}
 	return s.m.Epoch, nil

@@ -67,13 +67,13 @@ func (s *State) Pass(v Verdict) (rados.Epoch, error) {
 	osd := *old
 	switch v.Finding {
 	case FoundDown:
-		osd.Up, osd.Slow, osd.Reason = false, false, printable(v.Reason)
+		osd.Up, osd.Slow, osd.Reason = false, false, Printable(v.Reason)
 	case FoundSlow:
-		osd.Slow, osd.Reason = true, printable(v.Reason)
+		osd.Slow, osd.Reason = true, Printable(v.Reason)
 	case FoundSound:
 		osd.Slow, osd.Reason = false, ""
 	case StillDown:
-		osd.Reason = printable(v.Reason)
+		osd.Reason = Printable(v.Reason)
 	default:
 		return 0, rados.Errorf(rados.Unsupported, "the monitor does not know finding %d", v.Finding)
 	}

@@ -218,7 +218,7 @@ func (j *Judge) Admit(s *State, id rados.OSDID, req monproto.Admit, now time.Tim
 	a.Needed = (held || len(a.Witnesses) > 0) && s.needs(id)
 	a.Hold = held && !a.Needed
 
-	reason := printable(req.Obstacle)
+	reason := Printable(req.Obstacle)
 	if reason == "" && a.Hold {
 		reason = "it keeps failing, so it has to stay sound for some seconds first"
 	}

@@ -66,7 +66,7 @@ func checkBoot(id rados.OSDID, req monproto.Boot) error {
 		return rados.Errorf(rados.Invalid, "osd.%d names no disk", id)
 	case req.Size <= 0:
 		return rados.Errorf(rados.Invalid, "osd.%d has a size of %d bytes", id, req.Size)
-	case req.Addr == "" || len(req.Addr) > maxText || printable(req.Addr) != req.Addr:
+	case req.Addr == "" || len(req.Addr) > maxText || Printable(req.Addr) != req.Addr:
 		return rados.Errorf(rados.Invalid, "osd.%d gives the address %.64q; it must be HOST:PORT", id, req.Addr)
 	}
 	if a, err := netip.ParseAddrPort(req.Addr); err == nil && (a.Port() == 0 || a.Addr().IsUnspecified()) {
@@ -86,7 +86,7 @@ func (s *State) Down(req monproto.Down) (rados.Epoch, error) {
 		return s.m.Epoch, nil
 	}
 	osd := *old
-	osd.Up, osd.Slow, osd.Reason = false, false, cmp.Or(printable(req.Reason), "marked down")
+	osd.Up, osd.Slow, osd.Reason = false, false, cmp.Or(Printable(req.Reason), "marked down")
 	inc := s.increment()
 	inc.OSDs = []rados.OSD{osd}
 	if err := s.commit(inc); err != nil {
@@ -95,8 +95,8 @@ func (s *State) Down(req monproto.Down) (rados.Epoch, error) {
 	return inc.Epoch, nil
 }
 
-// printable makes text short and safe to show in a terminal.
-func printable(text string) string {
+// Printable makes text short and safe to show in a terminal.
+func Printable(text string) string {
 	n := 0
 	return strings.Map(func(r rune) rune {
 		if n++; n > maxText {
