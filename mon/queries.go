@@ -132,6 +132,7 @@ func (s *survey) scrubReport(req monproto.ScrubProgress) (rados.ScrubReport, err
 		r := s.reports.pgs[pg]
 		if state, waitsFor := s.classify(pool, pg, &r); state == rados.PGDown || state == rados.PGUnknown || state == rados.PGPeering {
 			s.trouble(state).add(pg, waitsFor)
+			report.Blocked++
 		}
 	}
 	if left := report.PGs - report.Done; left > 0 {

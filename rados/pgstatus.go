@@ -49,6 +49,7 @@ type ScrubReport struct {
 	Round    uint64   `json:"round"`
 	PGs      int      `json:"pgs"`
 	Done     int      `json:"done_pgs"`
+	Blocked  int      `json:"blocked_pgs"` // Not done, and not serving.
 	Objects  int64    `json:"objects"`
 	Bytes    int64    `json:"bytes"`
 	Repaired int64    `json:"repaired"`          // Objects of which a copy was mended.

@@ -45,7 +45,7 @@ func runScrub(c call) (*rados.ScrubReport, error) {
 	}
 	return c.client.Scrub(c.ctx, name, librados.OnScrubProgress(func(r *rados.ScrubReport) {
 		// One PG may rightly take hours, so only a scrub that is held up has stalled.
-		if done.Swap(int64(r.Done)) != int64(r.Done) || r.Pending == "" {
+		if done.Swap(int64(r.Done)) != int64(r.Done) || r.Done+r.Blocked < r.PGs {
 			c.dog.progress()
 		}
 	}))
