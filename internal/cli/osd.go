@@ -40,14 +40,21 @@ func (a *app) osdOut() *cobra.Command {
 		Use:   "out OSD",
 		Short: "Move an OSD's data to the others",
 		Long: `Take an OSD out of placement. If it is running, it keeps each copy and goes on
-serving it until another OSD has a complete one. "shoal wait" returns once it is
-safe to stop.`,
+serving it until another OSD has a complete one. "shoal wait" returns once all
+that can move has moved.`,
 		Example: "  shoal osd out 1 && shoal wait --timeout 12h",
 	}, func(c call, id rados.OSDID) error {
 		if err := c.client.MarkOut(c.ctx, id); err != nil {
 			return err
 		}
 		notef(`osd.%d is out; "shoal wait" returns once its data has moved`, id)
+		m := c.client.Map()
+		for _, p := range m.Pools {
+			if m.CheckPlaceable(p.Rule, p.Size) != nil {
+				notef(`but too few OSDs are in for the %d copies of pool %s, so some cannot move; add an OSD, or undo this with "shoal osd in %d"`,
+					p.Size, display(p.Name), id)
+			}
+		}
 		return nil
 	})
 }

@@ -1,0 +1,57 @@
+package cli
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/shoal-storage/shoal/rados"
+)
+
+func TestDescribeRecovery(t *testing.T) {
+	for want, r := range map[string]rados.Recovery{
+		"0% done, about 1 object left in 1 PG, 0 B/s":                              {PGs: 1, ObjectsLeft: 1},
+		"42% done, about 900 objects left in 7 PGs, 1.5 MiB/s, about 3 min to go":  {PGs: 7, ObjectsLeft: 900, Fraction: 0.429, Rate: 3 << 19, SecondsLeft: 170},
+		"99% done, about 0 objects left in 2 PGs, 1 KiB/s, about 1 s to go":        {PGs: 2, Fraction: 1, Rate: 1024, SecondsLeft: 1},
+		"1% done, about 5000 objects left in 2 PGs, 1 KiB/s, about 100 days to go": {PGs: 2, ObjectsLeft: 5000, Fraction: 0.01, Rate: 1024, SecondsLeft: 8640000},
+	} {
+		if got := describeRecovery(&r); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
+// A PG that was never counted must not pass for an empty one.
+func TestDescribeLoss(t *testing.T) {
+	got := describeLoss(&rados.Loss{
+		OSD:    4,
+		Safe:   []rados.LossPG{{ID: "1.0", Pool: "a", Counted: true, Objects: 1, Bytes: 10}},
+		Writes: []rados.LossPG{{ID: "1.1", Pool: "a"}},
+		Objects: []rados.LossPG{
+			{ID: "2.0", Pool: "b", Counted: true, Objects: 2, Bytes: 1024}, {ID: "2.7", Pool: "b"},
+			{ID: "3.f", Pool: "c", Counted: true},
+		},
+	})
+	const want = `Giving up osd.4 can lose data. If it can be started at all, do that instead.
+In 3 PGs every object is lost, since there is no other copy:
+  pool b: 2.0 2.7 (last counted: 2 objects, 1 KiB, and 1 PG of unknown content)
+  pool c: 3.f (last counted: 0 objects, 0 B)
+In 1 PG the latest acknowledged writes may be lost, since the other copies may lack them:
+  pool a: 1.1 (content unknown)
+In 1 PG nothing is lost, since other copies have every acknowledged write:
+  pool a: 1.0 (last counted: 1 object, 10 B)
+`
+	if got != want {
+		t.Errorf("got:\n%s\nwant:\n%s", got, want)
+	}
+}
+
+func TestDamagedNamesStayText(t *testing.T) {
+	d := rados.Damage{Name: "a\n\x1b[2J\xff", Offset: 4096, Length: 8192}
+	if got, want := describeDamage("p", d), `"p/a\n\x1b[2J\xff": bytes 4096 to 12287 are damaged in every copy`; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+	got, err := marshal(pgJSON(rados.PGStatus{Damage: []rados.Damage{d}}), "")
+	if err != nil || !strings.Contains(string(got), `"name_base64":"YQobWzJK/w=="`) {
+		t.Errorf("got %s, %v", got, err)
+	}
+}
