@@ -113,7 +113,7 @@ func (c *cluster) openEvidence() {
 				c.t.Errorf("%s:\n%s", e.Name(), found)
 			}
 		}
-		if c.t.Failed() {
+		if c.t.Failed() || *keepFlag {
 			c.t.Logf("the logs are kept in %s", c.evidence)
 		} else {
 			must(c.t, os.RemoveAll(c.evidence))

@@ -9,5 +9,6 @@
 //
 // After the package's name, -duration changes the length of a run and -seed
 // repeats its faults, though not how they fall among the ops. A run that fails
-// names a folder in which it has left every daemon's log and the list of faults.
+// names a folder in which it has left every daemon's log and the list of faults;
+// with -keep, so does one that passes.
 package chaos

@@ -20,9 +20,9 @@ import (
 const (
 	// Writers get stuck behind a fault. Readers give up soon, and so go on
 	// looking for stale data.
-	writersPerClient = 4
+	writersPerClient = 6
 	readersPerClient = 2
-	meanPause        = 30 * time.Millisecond // Between a worker's ops.
+	meanPause        = 40 * time.Millisecond // Between a worker's ops.
 
 	// Checking takes time exponential in the ops that overlap on one object, and
 	// one with an unknown outcome overlaps all later ones. So an object soon
@@ -30,7 +30,7 @@ const (
 	liveObjects      = 12
 	opsPerObject     = 300
 	unknownPerObject = 2
-	writesAtOnce     = 6 // On one object.
+	writesAtOnce     = 3 // On one object, so that a stuck one leaves writers for the others.
 )
 
 var writeMix = []opKind{opPut, opPut, opAppend, opAppend, opAppend, opAppend, opRemove, opCreate, opIfVersion, opIfVersion, opIfWriter, opIfWriter}
@@ -128,6 +128,9 @@ func (l *load) perform(o *object, c *call) error {
 			c.Outcome = unknown
 		}
 		l.cluster.events.Printf("client.%d: %v", c.client, err)
+	}
+	if took := c.end - c.begin; took > 10*time.Second {
+		l.cluster.events.Printf("client.%d: %q on %s took %v", c.client, c.Kind, o.name, took)
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -15,6 +15,7 @@ import (
 var (
 	seedFlag     = flag.Uint64("seed", 0, "seed of the faults and the load; 0 picks one")
 	durationFlag = flag.Duration("duration", 0, "length of a run, in place of the test's own")
+	keepFlag     = flag.Bool("keep", false, "keep the logs of a run that passes, too")
 )
 
 // patience only keeps a broken cluster from hanging a test.

@@ -128,7 +128,8 @@ func (n *network) apply(c cut) (heal func() (lost int)) {
 	}
 	return func() (lost int) {
 		for name := range c.deaf {
-			listing := n.feed(name, "list table ip cut\ndelete table ip cut\n", "nft", "-f", "-")
+			listing := n.feed(name, "", "nft", "list", "table", "ip", "cut")
+			n.feed(name, "", "nft", "delete", "table", "ip", "cut")
 			for _, match := range packetCount.FindAllStringSubmatch(listing, -1) {
 				packets, err := strconv.Atoi(match[1])
 				must(n.t, err)
