@@ -118,6 +118,39 @@ func (x *machine) Activate(t *rapid.T) {
 	}
 }
 
+func (x *machine) SetIn(t *rapid.T) {
+	x.run(t, Command{SetIn: &monproto.SetIn{OSD: anyOSD.Draw(t, "id"), In: rapid.Bool().Draw(t, "in")}})
+}
+
+func (x *machine) AutoOut(t *rapid.T) {
+	osd := rapid.SampledFrom(x.s.Map().OSDs).Draw(t, "osd")
+	x.run(t, Command{AutoOut: &AutoOut{osd.ID, osd.UpFrom}})
+}
+
+func (x *machine) Scrub(t *rapid.T) {
+	pg := rapid.SampledFrom(slices.Collect(allPGs(x.s.Map()))).Draw(t, "pg")
+	x.run(t, Command{Now: 1, StartScrub: &monproto.StartScrub{Pool: pg.Pool}})
+	x.run(t, Command{Now: 2, Scrubbed: &Scrubbed{PGs: []PGScrubbed{{pg, monproto.ScrubResult{Round: rapid.Uint64Range(0, 3).Draw(t, "round")}}}}})
+}
+
+// Expel accepts no loss, so every record must keep the size of its peering quorum.
+func (x *machine) Expel(t *rapid.T) {
+	osd := rapid.SampledFrom(x.s.Map().OSDs).Draw(t, "osd")
+	lost := Command{MarkLost: &monproto.MarkLost{OSD: osd.ID, UpFrom: osd.UpFrom}}
+	if x.run(t, rapid.SampledFrom([]Command{lost, rebuildOf(osd.ID)}).Draw(t, "command")).Err != nil {
+		return
+	}
+	clear(x.latest)
+	for pg, r := range x.records {
+		if i := slices.Index(r.Members, osd.ID); i >= 0 && x.s.Map().HasPG(pg) {
+			if r.Members, r.W = slices.Delete(r.Members, i, i+1), r.W-1; r.W == 0 {
+				t.Fatalf("PG %s gave up writes", pg)
+			}
+			x.records[pg] = r
+		}
+	}
+}
+
 func (x *machine) Restart(t *rapid.T) { x.twin = ok(Restore(ok(x.twin.Snapshot())(t)))(t) }
 
 func (x *machine) Follow(t *rapid.T) {
