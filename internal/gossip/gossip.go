@@ -54,9 +54,10 @@ func Start(o Options) (*Node, error) {
 	c.Name = fmt.Sprintf("%v/%016x", o.Self, rand.Uint64())
 	c.BindAddr, c.BindPort, c.AdvertiseAddr, c.AdvertisePort = ip.String(), 0, ip.String(), 0
 	c.SecretKey, c.Label = o.Key, o.Cluster.String()
-	c.ProbeInterval, c.ProbeTimeout, c.TCPTimeout = 500*time.Millisecond, 200*time.Millisecond, time.Second
-	c.SuspicionMult, c.SuspicionMaxTimeoutMult, c.AwarenessMaxMultiplier = 3, 2, 4
-	c.GossipInterval = 250 * time.Millisecond
+	// Heartbeats give the speed, so gossip wakes an idle daemon only once a second.
+	c.ProbeInterval, c.GossipInterval = time.Second, time.Second
+	c.ProbeTimeout, c.TCPTimeout = 400*time.Millisecond, time.Second
+	c.SuspicionMult, c.SuspicionMaxTimeoutMult, c.AwarenessMaxMultiplier = 2, 2, 4
 	c.EnableCompression, c.LogOutput = false, io.Discard
 	c.Events, c.Ping = delegate{o}, delegate{o}
 	list, err := memberlist.Create(c)

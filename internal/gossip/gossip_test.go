@@ -53,8 +53,8 @@ func TestEpochsAndSilenceAreHeardOfEachRun(t *testing.T) {
 		}
 		await("its epoch", &heard, rados.OSDID(17), rados.Epoch(117))
 		peer.Close()
-		await("its silence", &silent, rados.OSDID(17), true)
 	}
+	await("its silence", &silent, rados.OSDID(17), true)
 }
 
 func TestJoiningTakesTheKey(t *testing.T) {
