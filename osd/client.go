@@ -41,8 +41,10 @@ type request struct {
 	client *client
 	cost   int64
 
-	fetched atomic.Bool // See fetch.
-	head    [48]byte
+	repeated bool // After a repair.
+	read     read
+	fetched  atomic.Bool // See fetch.
+	head     [48]byte
 }
 
 func (r *request) String() string { return r.client.conn.Peer().String() }
@@ -55,7 +57,7 @@ func requestOf(op *pg.Op) *request {
 	return r
 }
 
-func newClient(o *OSD, c *wire.Conn) *client {
+func newClient(o *daemon, c *wire.Conn) *client {
 	// A client that is dropped loses nothing: it sends its ops again when it wakes.
 	c.DropIfStalled(func() bool { return o.ops.exhausted() || o.replies.exhausted() })
 	return &client{worker: worker{o: o}, conn: c, large: newBudget(min(clientLargeReads, o.replies.size/2))}
@@ -171,7 +173,7 @@ func (c *client) mapFor(epoch rados.Epoch) *rados.Map {
 }
 
 // logClosed tells only of connections that ended badly.
-func (o *OSD) logClosed(c *wire.Conn, err error) {
+func (o *daemon) logClosed(c *wire.Conn, err error) {
 	if errors.Is(err, wire.ErrBadFrame) || errors.Is(err, wire.ErrStalled) {
 		o.log.Warn("closed a connection", "peer", c.Peer().String(), "addr", c.RemoteAddr().String(), "cause", err)
 	}

@@ -2,7 +2,6 @@ package osd
 
 import (
 	"context"
-	"math/rand/v2"
 	"sync"
 	"time"
 
@@ -20,7 +19,7 @@ type view struct {
 func (v *view) has(epoch rados.Epoch) bool { return v.m != nil && v.m.Epoch >= epoch }
 
 // pause reports false if the OSD stops first.
-func (o *OSD) pause(d time.Duration) bool {
+func (o *daemon) pause(d time.Duration) bool {
 	t := time.NewTimer(d)
 	defer t.Stop()
 	select {
@@ -33,7 +32,7 @@ func (o *OSD) pause(d time.Duration) bool {
 
 // insist repeats a request that the monitors refuse, which an admin must mend.
 // It reports false if the OSD stops first.
-func (o *OSD) insist(what string, request func() error) bool {
+func (o *daemon) insist(what string, request func() error) bool {
 	for wait := 100 * time.Millisecond; ; wait = min(2*wait, 10*time.Second) {
 		err := request()
 		if err == nil || o.ctx.Err() != nil {
@@ -46,56 +45,8 @@ func (o *OSD) insist(what string, request func() error) bool {
 	}
 }
 
-func (o *OSD) boot() bool {
-	label := o.store.Label()
-	req := monproto.Boot{Disk: label.Disk, Nonce: rand.Uint64(), Addr: o.Addr(), Host: o.conf.Host, Class: o.conf.Class, Size: label.Size}
-	return o.insist("take this OSD", func() error {
-		if err := o.mon.Connect(o.ctx); err != nil {
-			return err
-		}
-		upFrom, err := o.mon.Boot(o.ctx, req)
-		if err == nil {
-			o.upFrom.Store(uint64(upFrom))
-			o.log.Info("up", "epoch", upFrom)
-		}
-		return err
-	})
-}
-
-func (o *OSD) markDown(reason string) {
-	upFrom := rados.Epoch(o.upFrom.Load())
-	if upFrom == 0 {
-		return
-	}
-	ctx, cancel := context.WithTimeout(o.ctx, farewell)
-	defer cancel()
-	if err := o.mon.Down(ctx, monproto.Down{OSD: o.conf.ID, UpFrom: upFrom, Reason: reason}); err != nil {
-		o.log.Info("stopping without telling the monitors", "cause", err)
-	}
-}
-
-func (o *OSD) followMaps() {
-	w := worker{o: o}
-	for booted := o.boot(); booted; {
-		changed := o.mon.Changed()
-		m := o.mon.Map()
-		o.publish(&w, m)
-		self := m.OSD(o.conf.ID)
-		if (self == nil || !self.Up || uint64(self.UpFrom) != o.upFrom.Load()) && !o.leaving.Load() {
-			o.log.Warn("marked down while running; booting again", "epoch", m.Epoch)
-			booted = o.pause(redialAfter) && o.boot()
-			continue
-		}
-		select {
-		case <-changed:
-		case <-o.ctx.Done():
-			return
-		}
-	}
-}
-
 // publish makes m the map that PGs act on.
-func (o *OSD) publish(w *worker, m *rados.Map) {
+func (o *daemon) publish(w *worker, m *rados.Map) {
 	old := o.view.Swap(&view{m: m, next: make(chan struct{})})
 	close(old.next)
 	o.peers.prune(m)
@@ -121,7 +72,7 @@ func (o *OSD) publish(w *worker, m *rados.Map) {
 
 // batch gathers the PGs' requests while the one before is on its way. A PG has
 // at most one of a kind for each ballot.
-type batch[T pg.Begin | pg.Proposal] struct {
+type batch[T pg.Begin | pg.Proposal | rados.PGID] struct {
 	mu    sync.Mutex
 	items []T
 	ready chan struct{}
@@ -151,7 +102,7 @@ func (b *batch[T]) take(ctx context.Context) (items []T) {
 	return items
 }
 
-func (o *OSD) sendBegins() {
+func (o *daemon) sendBegins() {
 	w := worker{o: o}
 	for items := o.begins.take(o.ctx); items != nil; items = o.begins.take(o.ctx) {
 		var req monproto.Begin
@@ -172,7 +123,7 @@ func (o *OSD) sendBegins() {
 	}
 }
 
-func (o *OSD) sendProposals() {
+func (o *daemon) sendProposals() {
 	w := worker{o: o}
 	for items := o.proposals.take(o.ctx); items != nil; items = o.proposals.take(o.ctx) {
 		var req monproto.Activate
@@ -193,13 +144,34 @@ func (o *OSD) sendProposals() {
 	}
 }
 
+func (o *daemon) askRecords() {
+	w := worker{o: o}
+	for ids := o.strays.take(o.ctx); ids != nil; ids = o.strays.take(o.ctx) {
+		// Strays ask again by themselves, so nothing piles up behind absent monitors.
+		ctx, cancel := context.WithTimeout(o.ctx, o.pgConf.Repeat)
+		reply, err := o.mon.Records(ctx, monproto.Records{PGs: ids})
+		cancel()
+		if err != nil {
+			continue
+		}
+		for i, id := range ids {
+			if g := o.groups.get(id); g != nil && w.enter(g) {
+				g.pg.Recorded(&w.step, reply.Records[i])
+				w.leave(g)
+			}
+		}
+		w.flush()
+		o.store.Kick()
+	}
+}
+
 const (
 	reportEvery = time.Second
 	// reportLull lets a burst of changes share one report.
 	reportLull = 10 * time.Millisecond
 )
 
-func (o *OSD) sendReports() {
+func (o *daemon) sendReports() {
 	ticker := time.NewTicker(reportEvery)
 	defer ticker.Stop()
 	for {
@@ -218,8 +190,8 @@ func (o *OSD) sendReports() {
 	}
 }
 
-func (o *OSD) report(m *rados.Map) monproto.Report {
-	r := monproto.Report{Epoch: m.Epoch}
+func (o *daemon) report(m *rados.Map) monproto.Report {
+	r := monproto.Report{Epoch: m.Epoch, Room: o.store.Room(), Recovered: o.pgConf.Recovery.Moved(), Repaired: o.repaired.Load()}
 	r.Size, r.Used = o.store.Space()
 	for _, g := range o.groups.all(nil) {
 		g.mu.Lock()

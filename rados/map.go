@@ -33,6 +33,9 @@ type OSD struct {
 	Slow   bool   // It keeps its copies, and leads only where nobody else can.
 	UpFrom Epoch  // When it last booted.
 	Reason string // Why it is down or slow.
+	// Floor is the highest ballot given out before the OSD was last rebuilt or
+	// declared lost. It may have forgotten promises up to there, so it makes none.
+	Floor Ballot
 }
 
 // StandIn names a PG's primary where that is not the computed one.
@@ -60,6 +63,7 @@ type Map struct {
 	Cluster      UUID
 	Epoch        Epoch
 	Wire         WireMode
+	Settings     Settings
 	Mons         []Mon  // By ID.
 	OSDs         []OSD  // By ID.
 	Pools        []Pool // By ID.

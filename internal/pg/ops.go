@@ -25,10 +25,17 @@ func (p *PG) run(s *Step, op *Op) bool {
 	if !p.serving() {
 		return false
 	}
+	if r := p.lead.repair; r != nil && r.key == op.Key && op.Kind != osdproto.List {
+		r.parked = append(r.parked, op)
+		return true
+	}
+	if p.parkFrozen(op) {
+		return true
+	}
 	if op.Kind == osdproto.Write || op.Kind == osdproto.Cancel {
 		return p.write(s, op)
 	}
-	if len(p.lead.unleased) >= maxUnleased {
+	if len(p.lead.unleased) >= maxUnleased || p.copied > s.Durable {
 		return false
 	}
 	if code := p.barred(op); code != rados.OK {
@@ -57,13 +64,22 @@ func (p *PG) expireHeld(s *Step) {
 	if s.Pressed {
 		limit = p.cfg.Resend
 	}
-	if len(p.held) > 0 && s.Now > p.held[0].arrived+limit {
-		for _, op := range p.held { // All, which keeps their order.
-			p.answerCode(s, op, rados.Again)
+	expire := func(ops *[]*Op) {
+		if len(*ops) > 0 && s.Now > (*ops)[0].arrived+limit {
+			for _, op := range *ops { // All, which keeps their order.
+				p.answerCode(s, op, rados.Again)
+			}
+			*ops = nil
 		}
-		p.held = nil
 	}
+	expire(&p.held)
 	if l := p.lead; l != nil {
+		if l.repair != nil {
+			expire(&l.repair.parked)
+		}
+		if l.freeze != nil {
+			expire(&l.freeze.parked)
+		}
 		l.unleased = slices.DeleteFunc(l.unleased, func(a Answer) bool {
 			if s.Now <= a.Op.arrived+p.cfg.Hold {
 				return false
