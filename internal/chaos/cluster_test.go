@@ -34,6 +34,7 @@ const (
 // learns how each one ended, and takes them along if it dies itself.
 type cluster struct {
 	t          testing.TB
+	program    string
 	layout     *provision.Layout
 	network    *network // Nil on loopback.
 	mons, osds []*daemon
@@ -49,7 +50,9 @@ type clusterSpec struct {
 
 // newCluster lays a cluster out and starts nothing.
 func newCluster(t testing.TB, spec clusterSpec) *cluster {
-	c := &cluster{t: t, network: spec.network}
+	program, err := os.Executable()
+	must(t, err)
+	c := &cluster{t: t, program: program, network: spec.network}
 	dir := t.TempDir()
 	c.openEvidence()
 	if c.network != nil {
@@ -155,13 +158,9 @@ func (c *cluster) tearDown() {
 
 // command prepares the test binary to play a role on a host.
 func (c *cluster) command(host, role string, args ...string) *exec.Cmd {
-	program, err := os.Executable()
-	if err != nil {
-		return &exec.Cmd{Err: err}
-	}
-	cmd := child(program, args...)
+	cmd := child(c.program, args...)
 	if c.network != nil {
-		cmd = c.network.command(host, program, args...)
+		cmd = c.network.command(host, c.program, args...)
 	}
 	cmd.Env = append(os.Environ(), roleVar+"="+role, "GORACE=atexit_sleep_ms=0")
 	return cmd
@@ -218,6 +217,7 @@ func (d *daemon) spawn() error {
 	r := &run{listening: make(chan struct{}), exited: make(chan struct{})}
 	r.cmd = c.command(d.String(), roleShoal, string(d.Kind), "run", d.Dir(c.layout))
 	r.cmd.Stderr = stderr
+	r.cmd.SysProcAttr.Setsid = true // As in a lab. The kernel may share the CPU out by session.
 	stdout, err := r.cmd.StdoutPipe()
 	if err != nil {
 		return err

@@ -70,7 +70,7 @@ func (n *network) add(name string) string {
 func (n *network) command(name, program string, args ...string) *exec.Cmd {
 	h, ok := n.hosts[name]
 	if !ok {
-		return &exec.Cmd{Err: fmt.Errorf("the network has no host %s", name)}
+		panic("chaos: the network has no host " + name)
 	}
 	return child("nsenter", append([]string{"--target", strconv.Itoa(h.holder), "--net", "--", program}, args...)...)
 }
