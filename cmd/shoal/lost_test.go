@@ -126,3 +126,35 @@ func TestLosingAWriteQuorum(t *testing.T) {
 	l.store(pool, "later", 50, 100).check(l, pool)
 	l.run("scrub", "p")
 }
+
+// Either way the survivor is known to have every write, so nothing has to be given up.
+func TestOneCopyIsEnough(t *testing.T) {
+	for ack, lose := range map[string]func(*testLab){
+		"all": func(l *testLab) { l.destroy("osd.1", "osd.2") },
+		"quorum": func(l *testLab) {
+			l.destroy("osd.1")
+			eventually(l.t, "the records to shrink", func() bool {
+				return !slices.ContainsFunc(l.pgs("q"), func(pg rados.PGStatus) bool { return len(pg.OSDs) != 2 })
+			})
+			l.signal(syscall.SIGKILL, "osd.2")
+		},
+	} {
+		t.Run(ack, func(t *testing.T) {
+			t.Parallel()
+			l := newLab(t)
+			l.run("lab", "up", l.dir, "--mons", "1", "--osd-size", "256M")
+			l.run("pool", "create", "q", "--ack", ack)
+			l.run("wait")
+			_, pool := l.connect("q")
+			data := l.store(pool, "o", 100, 5000)
+			lose(l)
+			l.awaitCheck(checkPGDown, true)
+			l.fails("no progress", "get", "q/o0", "-", "--timeout", "2s")
+			l.run("osd", "out", "1")
+			l.run("osd", "out", "2")
+			l.run("lab", "add", l.dir)
+			data.check(l, pool)
+			l.run("wait")
+		})
+	}
+}
