@@ -93,6 +93,7 @@ func (s *Store) start() error {
 	s.chores.Go(s.mergeLoop)
 	s.chores.Go(s.purgeLoop)
 	s.chores.Go(s.watchLoop)
+	s.chores.Go(s.shrinkLoop)
 	s.serving.Store(true)
 	return s.Err()
 }

@@ -132,3 +132,29 @@ func (s *Store) watchLoop() {
 		}
 	}
 }
+
+// shrinkBelow is the index's room below which deletions are compacted at once.
+const shrinkBelow = 16 << 20
+
+// shrinkLoop turns removals into room on a full index file system. It rests for
+// longer than it works, as one round may rewrite the whole index.
+func (s *Store) shrinkLoop() {
+	owed := true // The previous run may have left deletions.
+	for pause := watchEvery; ; {
+		select {
+		case <-time.After(pause):
+		case <-s.choresCtx.Done():
+			return
+		}
+		pause = watchEvery
+		if owed = s.index.TakeDeleted() || owed; !owed || s.room.left(claimRoom) >= shrinkBelow {
+			continue
+		}
+		began := time.Now()
+		if s.checkpointNow() != nil {
+			return
+		}
+		owed = !s.index.Shrink(s.choresCtx)
+		pause += 2 * time.Since(began)
+	}
+}

@@ -76,17 +76,45 @@ func fillUp(t *testing.T, path string) {
 	}
 }
 
-func TestSystemFullIndexFileSystem(t *testing.T) {
+// newSmallIndexStore has its index on a file system of its own, with room for under 100 MiB of rows.
+func newSmallIndexStore(t *testing.T) (f *fileStore, mount string) {
 	if os.Geteuid() != 0 {
 		t.Skip("mounting needs root")
 	}
+	o, mount := optionsIn(t.TempDir()), t.TempDir()
+	command(t, "mount", "-t", "tmpfs", "-o", "size=240m", "tmpfs", mount)
+	t.Cleanup(func() { command(t, "umount", mount) })
+	o.IndexDir = filepath.Join(mount, "index")
+	return formatAndOpen(t, o, 256<<20), mount
+}
+
+func TestSystemRemovalsMakeRoomInTheIndex(t *testing.T) {
+	f, _ := newSmallIndexStore(t)
+	d, omap := f.PG(wholePool), omapEffects(object.SetAttr, 0, 4)
+	for i := range omap {
+		omap[i].Value = string(noise(1, 64<<10))
+	}
+	count := 0
+	for ; ; count++ {
+		c := &object.Copy{Key: key(fmt.Sprint(count)), Mode: object.CopyWhole, Effects: omap, Info: object.Info{Version: 1}}
+		if _, err := d.Copy(c, false); err == rados.NoSpace {
+			break
+		}
+		if count%8 == 0 {
+			must(t, f.checkpointNow())
+		}
+	}
+	for i := 0; i < count; i += 2 {
+		mustCopy(t, d, &object.Copy{Key: key(fmt.Sprint(i)), Mode: object.CopyAbsent})
+	}
+	eventually(t, "the removals have made room", func() bool { return f.Room() >= shrinkBelow })
+}
+
+func TestSystemFullIndexFileSystem(t *testing.T) {
 	for _, while := range []string{"running", "stopped"} {
 		t.Run("filled while "+while, func(t *testing.T) {
-			o, mount := optionsIn(t.TempDir()), t.TempDir()
-			command(t, "mount", "-t", "tmpfs", "-o", "size=240m", "tmpfs", mount)
-			t.Cleanup(func() { command(t, "umount", mount) })
-			o.IndexDir = filepath.Join(mount, "index")
-			f, filler := formatAndOpen(t, o, 256<<20), filepath.Join(mount, "filler")
+			f, mount := newSmallIndexStore(t)
+			filler := filepath.Join(mount, "filler")
 
 			// Tiny objects live in the index, and fill it until it refuses them.
 			tiny, count := noise(1, 1000), 0

@@ -57,8 +57,9 @@ type DB struct {
 	closing sync.RWMutex // Shared by every use of pebble, which panics once closed.
 	pebble  *pebble.DB
 
-	open  atomic.Pointer[Generation]
-	steps atomic.Int64
+	open    atomic.Pointer[Generation]
+	steps   atomic.Int64
+	deleted atomic.Bool
 }
 
 const (

@@ -143,7 +143,9 @@ func (v *View) Put(key, value []byte) {
 	if v.db.cached[key[0]] {
 		v.db.rows.put(key, value)
 	}
-	if value != nil && len(v.gaps.list) > 0 {
+	if value == nil {
+		v.db.deleted.Store(true)
+	} else if len(v.gaps.list) > 0 {
 		v.gaps.fill(key)
 	}
 }
@@ -169,6 +171,7 @@ func (v *View) DeleteRange(lo, hi []byte) {
 	// Tombstones that all start at a queue's beginning would overlap, and Pebble
 	// splits each at the ends of the others.
 	lo = keys[0]
+	v.db.deleted.Store(true)
 	c := v.top(len(lo) + len(hi))
 	var covered []row
 	c.rows.AscendRange(probe(lo), probe(hi), func(r row) bool {
