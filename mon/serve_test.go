@@ -27,6 +27,9 @@ func TestRoles(t *testing.T) {
 		"down":        {auth.OSD, auth.Admin},
 		"fence":       {auth.Client, auth.Admin},
 		"create-pool": {auth.Admin}, "remove-pool": {auth.Admin},
+		"list-pgs": everyone, "records": {auth.OSD}, "rebuild": {auth.OSD},
+		"set-in": {auth.Admin}, "set-setting": {auth.Admin}, "start-scrub": {auth.Admin}, "scrub-progress": {auth.Admin},
+		"preview-lost": {auth.Admin}, "mark-lost": {auth.Admin},
 	}
 	for _, who := range []auth.Identity{auth.MonIdentity(0), auth.OSDIdentity(0), adminKey, clientKey} {
 		conn := c.dial(who, 0)

@@ -7,9 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
-
-	"github.com/shoal-storage/shoal/internal/monproto"
-	"github.com/shoal-storage/shoal/rados"
 )
 
 func TestSoakStoreStaysBoundedWhileAnOSDIsAway(t *testing.T) {
@@ -17,14 +14,10 @@ func TestSoakStoreStaysBoundedWhileAnOSDIsAway(t *testing.T) {
 	c.ctx = context.WithoutCancel(c.ctx)
 	check(t, Format(c.MonDir(0)))
 	c.mons[0] = ok(Start(c.ctx, Config{Dir: c.MonDir(0)}))(t)
-	admin, osd := c.client(adminKey), c.bootOSD(0)
-	ok(admin.CreatePool(c.ctx, monproto.CreatePool{Name: "p", Size: 1}))(t)
-	osd.kill()
 
-	const changes, batch, limit = 200_000, 200, 24 << 20
+	const limit = 24 << 20
 	var most int64
-	for first := rados.SessionID(1); first < changes; first += batch {
-		c.fenceAll(admin, first, first+batch-1)
+	stayAway(c, 200_000, func() {
 		var size int64
 		for _, table := range ok(filepath.Glob(filepath.Join(c.MonDir(0), storeDir, "*.sst")))(t) {
 			if info, err := os.Stat(table); err == nil { // A compaction may just have removed it.
@@ -32,9 +25,8 @@ func TestSoakStoreStaysBoundedWhileAnOSDIsAway(t *testing.T) {
 			}
 		}
 		most = max(most, size)
-	}
+	})
 	if t.Logf("the tables took at most %d KiB", most>>10); most > limit {
 		t.Errorf("the limit is %d KiB", limit>>10)
 	}
-	c.settle(admin, c.bootOSD(0))
 }
