@@ -17,6 +17,9 @@ const (
 
 	silentAfter  = 1500 * time.Millisecond
 	unheardAfter = silentAfter / 2
+	// A first answer may take longer: an OSD that has just booted shakes hands
+	// with everyone at once, while all its PGs peer.
+	firstAnswer = 3 * silentAfter
 
 	// A round trip is slow if it takes slowFloor, and slowFactor times what is
 	// usual for the other peers. A peer becomes slow when half of its last
@@ -80,7 +83,7 @@ func (o *observer) findings() monproto.Witness {
 		switch h.slow = o.isSlow(h); {
 		case h.refused:
 			s.Symptom = monproto.Refusing
-		case quiet >= silentAfter:
+		case quiet >= firstAnswer, quiet >= silentAfter && len(h.trips) > 0:
 			s.Symptom = monproto.Silent
 		case h.slow:
 			s.Symptom = monproto.Slow

@@ -61,7 +61,8 @@ func (w *watch) finds(found monproto.Witness, symptom monproto.Symptom) {
 
 func TestSilenceAndRefusalLastUntilAnAnswer(t *testing.T) {
 	w := newWatch(t, 2)
-	found := w.rounds(7, never, quick)
+	w.rounds(1, quick, quick)
+	found := w.rounds(6, never, quick)
 	if w.finds(found, 0); found.Unheard != 1 || found.Watched != 2 {
 		t.Errorf("after 1.4 s: %+v", found)
 	}
@@ -70,6 +71,12 @@ func TestSilenceAndRefusalLastUntilAnAnswer(t *testing.T) {
 	w.peers[0].refused = true
 	w.finds(w.findings(), monproto.Refusing)
 	w.finds(w.rounds(1, quick, quick), 0)
+}
+
+func TestAFirstAnswerMayTakeLonger(t *testing.T) {
+	w := newWatch(t, 2)
+	w.finds(w.rounds(int(firstAnswer/round), never, quick), 0)
+	w.finds(w.rounds(1, never, quick), monproto.Silent)
 }
 
 func TestTheObserversOwnPauseAccusesNobody(t *testing.T) {
