@@ -30,10 +30,11 @@ func TestSystemAMonitorsFileSystemFills(t *testing.T) {
 	c.start(0)
 	admin := c.client(adminKey)
 	c.awaitCheck(admin, "mon_nearfull", "mon.0")
-	c.eventually("there is a reserve", func() bool {
+	reserved := func() bool {
 		info, err := os.Stat(filepath.Join(dir, reserveFile))
 		return err == nil && info.Size() == reserveBytes
-	})
+	}
+	c.eventually("there is a reserve", reserved)
 
 	filler := filepath.Join(dir, "filler")
 	fill := func() {
@@ -53,8 +54,11 @@ func TestSystemAMonitorsFileSystemFills(t *testing.T) {
 	check(t, os.Remove(filler))
 	ok(admin.Fence(c.ctx, 101))(t)
 
+	c.eventually("the reserve is back", reserved)
+	c.stop(0)
 	fill()
-	ok(admin.Status(c.ctx))(t) // This spends the reserve, if there is one again.
+	c.start(0) // On the reserve.
+	ok(admin.Status(c.ctx))(t)
 	pause(102)
 	c.stop(0)
 	fill()
