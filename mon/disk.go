@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"strings"
+	"sync"
 
 	"github.com/dgraph-io/badger/v4"
 	"github.com/dgraph-io/badger/v4/options"
@@ -41,6 +42,11 @@ type keyValue struct {
 func openDisk(dir string, log *slog.Logger) (*disk, error) {
 	if err := checkFree(dir); err != nil {
 		return nil, err
+	}
+	if old, ok := unclosed.LoadAndDelete(dir); ok {
+		if err := old.(*badger.DB).Close(); err != nil {
+			return nil, err
+		}
 	}
 	db, err := badger.Open(badgerOptions(dir, log))
 	if err != nil && strings.Contains(err.Error(), "Create a new file") {
@@ -154,7 +160,19 @@ func (d *disk) sweep(prefix byte, keep func(key []byte) bool) error {
 	return err
 }
 
-func (d *disk) close() error { return d.db.Close() }
+// unclosed holds, by folder, the *badger.DB that close had no room to close.
+var unclosed sync.Map
+
+// close leaves the database open on a full file system, where Badger's last
+// flush would kill the process. Every write is durable without it. The end of
+// the process frees the folder's lock, or else the next openDisk does.
+func (d *disk) close() error {
+	if free, err := freeBytes(d.dir); err == nil && free < minFree {
+		unclosed.Store(d.dir, d.db)
+		return nil
+	}
+	return d.db.Close()
+}
 
 func checkFree(dir string) error {
 	free, err := freeBytes(dir)
