@@ -191,7 +191,7 @@ is 1 if there are problems.`,
 			}
 			var verdict error
 			if n := len(report.Problems); n > 0 {
-				verdict = fmt.Errorf("osd.%d has %s\n"+`Start it and run "shoal scrub" on each pool: what is damaged is restored from the other copies.`,
+				verdict = fmt.Errorf("osd.%d has %s\n"+`Start it and run "shoal scrub" on each pool: what is damaged is restored from the other copies`,
 					settings.ID, count(n, "problem"))
 			}
 			return cmp.Or(a.printCheck(settings.ID, report), verdict)

@@ -29,7 +29,7 @@ if this command is interrupted.`,
 			}
 			var verdict error
 			if report.Damaged > 0 {
-				verdict = fmt.Errorf("pool %s has %s beyond repair\nRestore each from a backup, overwrite its damaged bytes, or remove it; then scrub again.",
+				verdict = fmt.Errorf("pool %s has %s beyond repair\nRestore each from a backup, overwrite its damaged bytes, or remove it; then scrub again",
 					display(report.Pool), count(report.Damaged, "object"))
 			}
 			return cmp.Or(a.printScrub(report), verdict)
