@@ -61,7 +61,7 @@ func (d *decoder) message() Message {
 	case kindJoined:
 		return &Joined{ballot}
 	case kindReplicate:
-		m := &Replicate{Ballot: ballot, SentAt: d.time(), Commit: d.seq(), Trim: d.seq(), Sent: d.seq(), Need: d.Int()}
+		m := &Replicate{Ballot: ballot, SentAt: d.time(), Commit: d.seq(), Trim: d.seq(), Sent: d.seq(), Base: d.Int(), Need: d.Int()}
 		if d.Bool() {
 			m.Entry = d.entry()
 		}
@@ -217,7 +217,8 @@ func (m *Offer) append(b []byte) []byte {
 
 func (m *Replicate) append(b []byte) []byte {
 	b = codec.Uint(codec.Uint(b, m.Ballot), m.SentAt)
-	b = codec.Uint(codec.Uint(codec.Uint(codec.Uint(b, m.Commit), m.Trim), m.Sent), m.Need)
+	b = codec.Uint(codec.Uint(codec.Uint(codec.Uint(b, m.Commit), m.Trim), m.Sent), m.Base)
+	b = codec.Uint(b, m.Need)
 	if b = codec.Bool(b, m.Entry != nil); m.Entry != nil {
 		b = m.Entry.Append(b)
 	}

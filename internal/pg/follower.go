@@ -79,8 +79,8 @@ func (p *PG) onReplicate(s *Step, from rados.OSDID, m *Replicate) {
 		p.trim(m.Trim)
 	}
 	if p.earmark.ends = s.Now + p.cfg.Hold; m.Entry == nil && m.SentAt > p.earmark.asked && p.joined() {
-		p.earmark.asked = m.SentAt
-		p.setEarmark(m.Need)
+		p.earmark.asked, p.earmark.reached = m.SentAt, max(p.earmark.reached, m.Base)
+		p.setEarmark(max(0, m.Need-p.earmark.reached))
 	}
 
 	switch e := m.Entry; {
@@ -96,7 +96,9 @@ func (p *PG) onReplicate(s *Step, from rados.OSDID, m *Replicate) {
 		// entry makes no progress, and is left out for it.
 		if p.append(e, p.joined()) != nil {
 			p.ack(s, 0)
-		} else if p.earmark.bytes > 0 {
+			return
+		}
+		if p.earmark.reached = m.Base; p.earmark.bytes > 0 {
 			p.setEarmark(max(0, p.earmark.bytes-stored(e.Effects)))
 		}
 	}

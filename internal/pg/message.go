@@ -88,8 +88,11 @@ type Replicate struct {
 	Commit object.Seq
 	Trim   object.Seq
 	Sent   object.Seq // Without an entry: the last one sent ahead of this, or zero.
-	Need   int64      // Without an entry: the bytes to earmark, in place of earlier ones.
-	Entry  *object.Entry
+	// Base is a count of the bytes that this ballot has logged, which the receiver
+	// has reached, or does with the entry. Without an entry, Need is the count up
+	// to which it is to earmark space.
+	Base, Need int64
+	Entry      *object.Entry
 }
 
 // Ack is a follower's progress.

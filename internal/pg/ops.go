@@ -74,6 +74,9 @@ func (p *PG) expireHeld(s *Step) {
 	}
 	expire(&p.held)
 	if l := p.lead; l != nil {
+		if len(p.held) == 0 {
+			l.wanted = 0
+		}
 		if l.repair != nil {
 			expire(&l.repair.parked)
 		}

@@ -50,7 +50,7 @@ func (p *PG) replicate(s *Step, sl *slot, size int64) {
 	if len(e.Effects) > 0 {
 		l.objects[e.Key] = sl
 	}
-	m := &Replicate{Ballot: l.ballot, SentAt: p.stamp(s), Commit: p.applied, Trim: p.tail, Entry: e}
+	m := &Replicate{Ballot: l.ballot, SentAt: p.stamp(s), Commit: p.applied, Trim: p.tail, Base: l.bytes, Entry: e}
 	for _, f := range l.others() {
 		if f.role == outsider || !f.joined {
 			continue
@@ -72,10 +72,7 @@ func (p *PG) probe(s *Step, f *peer, behind bool) {
 	m := &Replicate{Ballot: p.lead.ballot, SentAt: p.stamp(s)}
 	if p.serving() {
 		m.Commit, m.Trim, f.told = p.applied, p.tail, p.applied
-		if len(p.held) > 0 || !behind {
-			m.Need = p.lead.wanted
-		}
-		m.Need += p.lead.bytes - f.space.base
+		m.Base, m.Need = f.space.base, p.lead.bytes+p.lead.wanted
 		if behind && f.acked < p.last {
 			m.Sent = p.last
 		}
@@ -94,6 +91,7 @@ func (p *PG) resend(s *Step, f *peer, have object.Seq) {
 	for seq := max(have, f.acked) + 1; seq <= p.last; seq++ {
 		e := &l.slot(seq).entry
 		m := &Replicate{Ballot: l.ballot, SentAt: p.stamp(s), Commit: p.applied, Trim: p.tail, Entry: e}
+		m.Base = l.slot(seq).bytesBefore + stored(e.Effects)
 		s.Sends = append(s.Sends, Send{To: f.id, Msg: m, Data: e.Data})
 		f.sentAt, f.told = s.Now, p.applied
 	}

@@ -27,9 +27,10 @@ type Earmarks struct {
 
 // earmark is one PG's part of that.
 type earmark struct {
-	bytes int64
-	asked Time // By the primary's clock.
-	ends  Time
+	bytes   int64
+	reached int64 // Of the leader's count of logged bytes.
+	asked   Time  // By the primary's clock.
+	ends    Time
 }
 
 // allowance is how far a member lets the leader's count of logged bytes go.

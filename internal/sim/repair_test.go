@@ -177,3 +177,20 @@ func TestF1FullMemberRefusesWritesButNotRemovals(t *testing.T) {
 		}
 	}
 }
+
+func TestF1EarmarkForALoggedWriteIsNotTakenAgain(t *testing.T) {
+	s := newStage(t, rados.AckAll, nil)
+	s.c.Journal.Room = 3000
+	s.do("small", Put("x"))
+	s.Run(time.Second)
+	s.c.Stuck = true
+	call := s.client.Start("x", Put(strings.Repeat("x", 2000)))
+	s.until("c has the entry", func() bool { return s.c.Disk(0).State().Last.Seq == 2 })
+	acks := listen(s, true, func(p *Packet, _ *pg.Ack) bool { return p.From == s.c.ID })
+	acks.await(1) // The answer to a probe.
+	if m := acks.msgs[0]; m.Earmarked != 0 || m.Room != 3000 {
+		t.Fatalf("c answered %+v", m)
+	}
+	s.c.Stuck = false
+	s.await(call)
+}
