@@ -100,7 +100,7 @@ var crashed = regexp.MustCompile(`(?ms)^(panic: |fatal error: |WARNING: DATA RAC
 
 func (c *cluster) openEvidence() {
 	var err error
-	c.evidence, err = os.MkdirTemp("", "shoal-chaos-") //nolint:usetesting // It is kept after a failure.
+	c.evidence, err = os.MkdirTemp("", "shoal-chaos-")
 	must(c.t, err)
 	events, err := c.openLog("events")
 	must(c.t, err)
