@@ -9,8 +9,11 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
+
+	"golang.org/x/sync/errgroup"
 )
 
 // network is hosts on one bridge. Each host, and the bridge, has a network
@@ -75,18 +78,19 @@ func (n *network) command(name, program string, args ...string) *exec.Cmd {
 	return child("nsenter", append([]string{"--target", strconv.Itoa(h.holder), "--net", "--", program}, args...)...)
 }
 
-func (n *network) feed(name, script, program string, args ...string) string {
+func (n *network) feed(name, script, program string, args ...string) (string, error) {
 	cmd := n.command(name, program, args...)
 	cmd.Stdin = strings.NewReader(script)
 	out, err := cmd.CombinedOutput()
 	if err != nil {
-		n.t.Fatalf("%s on %s: %v: %s\nIts input was:\n%s", program, name, err, out, script)
+		return "", fmt.Errorf("%s %q on %s: %w: %s\nIts input was:\n%s", program, args, name, err, out, script)
 	}
-	return string(out)
+	return string(out), nil
 }
 
 func (n *network) ip(name string, lines ...string) {
-	n.feed(name, strings.Join(lines, "\n")+"\n", "ip", "-batch", "-")
+	_, err := n.feed(name, strings.Join(lines, "\n")+"\n", "ip", "-batch", "-")
+	must(n.t, err)
 }
 
 // cut says which packets get lost.
@@ -114,28 +118,44 @@ var packetCount = regexp.MustCompile(`counter packets (\d+)`)
 
 // apply makes a cut. Packets are dropped on arrival, so their sender is told
 // nothing. heal undoes the cut, and tells how many packets it has cost.
-func (n *network) apply(c cut) (heal func() (lost int)) {
+func (n *network) apply(c cut) (heal func() (lost int64)) {
 	size := ""
 	if c.onlyLarge {
 		size = "meta length > 600"
 	}
-	for name, unheard := range c.deaf {
+	// Side by side, or the cut would creep from host to host for seconds.
+	onEach := func(do func(name string) error) {
+		var group errgroup.Group
+		for name := range c.deaf {
+			group.Go(func() error { return do(name) })
+		}
+		must(n.t, group.Wait())
+	}
+	onEach(func(name string) error {
 		rules := "add table ip cut\nadd chain ip cut input { type filter hook input priority 0; }\n"
-		for _, from := range unheard {
+		for _, from := range c.deaf[name] {
 			rules += fmt.Sprintf("add rule ip cut input ip saddr %s %s counter drop\n", n.hosts[from].addr, size)
 		}
-		n.feed(name, rules, "nft", "-f", "-")
-	}
-	return func() (lost int) {
-		for name := range c.deaf {
-			listing := n.feed(name, "", "nft", "list", "table", "ip", "cut")
-			n.feed(name, "", "nft", "delete", "table", "ip", "cut")
-			for _, match := range packetCount.FindAllStringSubmatch(listing, -1) {
-				packets, err := strconv.Atoi(match[1])
-				must(n.t, err)
-				lost += packets
+		_, err := n.feed(name, rules, "nft", "-f", "-")
+		return err
+	})
+	return func() int64 {
+		var lost atomic.Int64
+		onEach(func(name string) error {
+			listing, err := n.feed(name, "", "nft", "list", "table", "ip", "cut")
+			if err != nil {
+				return err
 			}
-		}
-		return lost
+			for _, match := range packetCount.FindAllStringSubmatch(listing, -1) {
+				packets, err := strconv.ParseInt(match[1], 10, 64)
+				if err != nil {
+					return err
+				}
+				lost.Add(packets)
+			}
+			_, err = n.feed(name, "", "nft", "delete", "table", "ip", "cut")
+			return err
+		})
+		return lost.Load()
 	}
 }
