@@ -139,7 +139,7 @@ func TestAMonitorOutlastsAFullFileSystem(t *testing.T) {
 		t.Error("it wrote without space, and kept its reserve")
 	}
 	unreserved.Store(0)
-	c.failsWith(func(ctx context.Context) error { _, err := admin.Fence(ctx, 2); return err }, "its file system is full")
+	wantError(t, c.failsWith(func(ctx context.Context) error { _, err := admin.Fence(ctx, 2); return err }, "its file system is full"), rados.NoQuorum, "")
 	unreserved.Store(1 << 30)
 	if ok(admin.Fence(c.ctx, 2))(t); !admin.Map().Fenced(1) {
 		t.Error("a fence was lost")

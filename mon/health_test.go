@@ -95,7 +95,7 @@ func TestAutomaticOutWaitsForTimeAndRoom(t *testing.T) {
 		s.tell(spare, monproto.Report{Size: 1 << 40, Room: room})
 		return s.survey().nextOut(), s.reports.absent[s.c].heldBy
 	}
-	next(0, 1<<40)
+	_, _ = next(0, 1<<40) // The leader first sees it down.
 	if out, held := next(10*time.Minute-time.Second, 1<<40); out != nil || held != nil {
 		t.Errorf("before its time: %v, %v", out, held)
 	}

@@ -46,7 +46,7 @@ func TestSystemAMonitorsFileSystemFills(t *testing.T) {
 	}
 	pause := func(session rados.SessionID) {
 		fill()
-		c.failsWith(func(ctx context.Context) error { _, err := admin.Fence(ctx, session); return err }, "its file system is full")
+		wantError(t, c.failsWith(func(ctx context.Context) error { _, err := admin.Fence(ctx, session); return err }, "its file system is full"), rados.NoQuorum, "")
 	}
 	fill()
 	c.fenceAll(admin, 1, 100) // On the reserve.
