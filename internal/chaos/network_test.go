@@ -114,24 +114,24 @@ func (c *cut) separate(a, b []string) {
 	c.block(b, a)
 }
 
-var packetCount = regexp.MustCompile(`counter packets (\d+)`)
+var somePackets = regexp.MustCompile(`counter packets [1-9]`)
 
-// apply makes a cut. Packets are dropped on arrival, so their sender is told
-// nothing. heal undoes the cut, and tells how many packets it has cost.
-func (n *network) apply(c cut) (heal func() (lost int64)) {
+// onEach works on a cut's hosts side by side, or it would creep across them for seconds.
+func (n *network) onEach(c cut, do func(name string) error) {
+	var group errgroup.Group
+	for name := range c.deaf {
+		group.Go(func() error { return do(name) })
+	}
+	must(n.t, group.Wait())
+}
+
+// apply makes a cut. Packets are dropped on arrival, so their sender is told nothing.
+func (n *network) apply(c cut) {
 	size := ""
 	if c.onlyLarge {
 		size = "meta length > 600"
 	}
-	// Side by side, or the cut would creep from host to host for seconds.
-	onEach := func(do func(name string) error) {
-		var group errgroup.Group
-		for name := range c.deaf {
-			group.Go(func() error { return do(name) })
-		}
-		must(n.t, group.Wait())
-	}
-	onEach(func(name string) error {
+	n.onEach(c, func(name string) error {
 		rules := "add table ip cut\nadd chain ip cut input { type filter hook input priority 0; }\n"
 		for _, from := range c.deaf[name] {
 			rules += fmt.Sprintf("add rule ip cut input ip saddr %s %s counter drop\n", n.hosts[from].addr, size)
@@ -139,23 +139,24 @@ func (n *network) apply(c cut) (heal func() (lost int64)) {
 		_, err := n.feed(name, rules, "nft", "-f", "-")
 		return err
 	})
-	return func() int64 {
-		var lost atomic.Int64
-		onEach(func(name string) error {
-			listing, err := n.feed(name, "", "nft", "list", "table", "ip", "cut")
-			if err != nil {
-				return err
-			}
-			for _, match := range packetCount.FindAllStringSubmatch(listing, -1) {
-				packets, err := strconv.ParseInt(match[1], 10, 64)
-				if err != nil {
-					return err
-				}
-				lost.Add(packets)
-			}
-			_, err = n.feed(name, "", "nft", "delete", "table", "ip", "cut")
-			return err
-		})
-		return lost.Load()
-	}
+}
+
+// hasBitten reports whether a cut has lost a packet yet.
+func (n *network) hasBitten(c cut) bool {
+	var bitten atomic.Bool
+	n.onEach(c, func(name string) error {
+		listing, err := n.feed(name, "", "nft", "list", "table", "ip", "cut")
+		if somePackets.MatchString(listing) {
+			bitten.Store(true)
+		}
+		return err
+	})
+	return bitten.Load()
+}
+
+func (n *network) heal(c cut) {
+	n.onEach(c, func(name string) error {
+		_, err := n.feed(name, "", "nft", "delete", "table", "ip", "cut")
+		return err
+	})
 }

@@ -25,16 +25,20 @@ func (tr *trial) others(side []string) []string {
 
 func (tr *trial) anyClient() string { return tr.clients[tr.rng.IntN(len(tr.clients))].name }
 
-// partition holds a cut while something else happens, and requires it to have lost packets.
+// partition holds a cut while something else happens, and then until it has lost
+// a packet: an OSD that an earlier fault has left down may be silent for a while.
 func (tr *trial) partition(c cut, meanwhile func()) {
-	heal := tr.network.apply(c)
+	tr.network.apply(c)
 	tr.events.Printf("cut: %+v", c)
 	meanwhile()
-	lost := heal()
-	tr.events.Printf("healed; %d packets were lost", lost)
-	if lost == 0 {
-		tr.t.Errorf("the cut %+v lost no packet", c)
+	for began := time.Now(); !tr.network.hasBitten(c); time.Sleep(time.Second) {
+		if time.Since(began) > patience {
+			tr.t.Errorf("the cut %+v loses no packet", c)
+			break
+		}
 	}
+	tr.network.heal(c)
+	tr.events.Print("healed")
 }
 
 // linger lasts longer than a lease and than the time between heartbeats.
