@@ -9,8 +9,11 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
+
+	"golang.org/x/sync/errgroup"
 )
 
 // network is hosts on one bridge. Each host, and the bridge, has a network
@@ -70,23 +73,24 @@ func (n *network) add(name string) string {
 func (n *network) command(name, program string, args ...string) *exec.Cmd {
 	h, ok := n.hosts[name]
 	if !ok {
-		return &exec.Cmd{Err: fmt.Errorf("the network has no host %s", name)}
+		panic("chaos: the network has no host " + name)
 	}
 	return child("nsenter", append([]string{"--target", strconv.Itoa(h.holder), "--net", "--", program}, args...)...)
 }
 
-func (n *network) feed(name, script, program string, args ...string) string {
+func (n *network) feed(name, script, program string, args ...string) (string, error) {
 	cmd := n.command(name, program, args...)
 	cmd.Stdin = strings.NewReader(script)
 	out, err := cmd.CombinedOutput()
 	if err != nil {
-		n.t.Fatalf("%s on %s: %v: %s\nIts input was:\n%s", program, name, err, out, script)
+		return "", fmt.Errorf("%s %q on %s: %w: %s\nIts input was:\n%s", program, args, name, err, out, script)
 	}
-	return string(out)
+	return string(out), nil
 }
 
 func (n *network) ip(name string, lines ...string) {
-	n.feed(name, strings.Join(lines, "\n")+"\n", "ip", "-batch", "-")
+	_, err := n.feed(name, strings.Join(lines, "\n")+"\n", "ip", "-batch", "-")
+	must(n.t, err)
 }
 
 // cut says which packets get lost.
@@ -110,32 +114,49 @@ func (c *cut) separate(a, b []string) {
 	c.block(b, a)
 }
 
-var packetCount = regexp.MustCompile(`counter packets (\d+)`)
+var somePackets = regexp.MustCompile(`counter packets [1-9]`)
 
-// apply makes a cut. Packets are dropped on arrival, so their sender is told
-// nothing. heal undoes the cut, and tells how many packets it has cost.
-func (n *network) apply(c cut) (heal func() (lost int)) {
+// onEach works on a cut's hosts side by side, or it would creep across them for seconds.
+func (n *network) onEach(c cut, do func(name string) error) {
+	var group errgroup.Group
+	for name := range c.deaf {
+		group.Go(func() error { return do(name) })
+	}
+	must(n.t, group.Wait())
+}
+
+// apply makes a cut. Packets are dropped on arrival, so their sender is told nothing.
+func (n *network) apply(c cut) {
 	size := ""
 	if c.onlyLarge {
 		size = "meta length > 600"
 	}
-	for name, unheard := range c.deaf {
+	n.onEach(c, func(name string) error {
 		rules := "add table ip cut\nadd chain ip cut input { type filter hook input priority 0; }\n"
-		for _, from := range unheard {
+		for _, from := range c.deaf[name] {
 			rules += fmt.Sprintf("add rule ip cut input ip saddr %s %s counter drop\n", n.hosts[from].addr, size)
 		}
-		n.feed(name, rules, "nft", "-f", "-")
-	}
-	return func() (lost int) {
-		for name := range c.deaf {
-			listing := n.feed(name, "", "nft", "list", "table", "ip", "cut")
-			n.feed(name, "", "nft", "delete", "table", "ip", "cut")
-			for _, match := range packetCount.FindAllStringSubmatch(listing, -1) {
-				packets, err := strconv.Atoi(match[1])
-				must(n.t, err)
-				lost += packets
-			}
+		_, err := n.feed(name, rules, "nft", "-f", "-")
+		return err
+	})
+}
+
+// hasBitten reports whether a cut has lost a packet yet.
+func (n *network) hasBitten(c cut) bool {
+	var bitten atomic.Bool
+	n.onEach(c, func(name string) error {
+		listing, err := n.feed(name, "", "nft", "list", "table", "ip", "cut")
+		if somePackets.MatchString(listing) {
+			bitten.Store(true)
 		}
-		return lost
-	}
+		return err
+	})
+	return bitten.Load()
+}
+
+func (n *network) heal(c cut) {
+	n.onEach(c, func(name string) error {
+		_, err := n.feed(name, "", "nft", "delete", "table", "ip", "cut")
+		return err
+	})
 }
