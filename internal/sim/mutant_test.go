@@ -27,7 +27,7 @@ func TestSimulatorCatchesFaults(t *testing.T) {
 	}
 	for _, m := range mutants {
 		t.Run(m.name, func(t *testing.T) {
-			out, err := exec.CommandContext(t.Context(), "go", "test", "-vet=off", "-overlay", m.overlay(t), "-run", "^TestRandom$", ".", "-seeds", "20000").CombinedOutput()
+			out, err := exec.CommandContext(t.Context(), "go", "test", "-vet=off", "-overlay", m.overlay(t), "-run", "^TestRandom$", ".", "-seeds", "3000").CombinedOutput()
 			_, replay, caught := strings.Cut(string(out), "replay: ")
 			if err == nil || !caught {
 				t.Fatalf("not caught (%v):\n%s", err, out)

@@ -188,7 +188,9 @@ func (s *storm) fault() {
 		o.Pause()
 		notice()
 		during(o.Resume)
-	case 5, 6:
+	case 5:
+		s.depose()
+	case 6:
 		// Deposed without knowing it, and with a client that does not know either.
 		cl := pick(r, s.Clients...)
 		s.Net.Isolate(o.ID)
@@ -256,6 +258,30 @@ func (s *storm) fault() {
 		} else {
 			s.Mon.MarkDown(o.ID)
 		}
+	}
+}
+
+// depose replaces a primary while its lease is fresh. Then one client writes, and
+// another, which knows only the old primary, reads.
+func (s *storm) depose() {
+	name, stale, writer := pick(s.rand, s.names...), s.Clients[0], s.Clients[1]
+	stale.Start(name, Get()).then = func() {
+		id := s.Mon.Primary(s.Pool.PGOf(rados.HashName("", name)).Index())
+		if s.calm || id == rados.NoOSD {
+			return
+		}
+		o := s.OSDs[id]
+		s.Net.Isolate(id)
+		o.Deaf, stale.Deaf = true, true
+		s.Mon.MarkDown(id)
+		writer.CatchUp()
+		writer.Start(name, Append("+")).then = func() { stale.Start(name, Get()) }
+		s.After(s.upTo(time.Second), func() {
+			s.Net.Mend()
+			o.Deaf, stale.Deaf = false, false
+			o.CatchUp()
+			stale.CatchUp()
+		})
 	}
 }
 
