@@ -28,6 +28,7 @@ const (
 	Stale       Code = 15 // A late duplicate, or a ballot that was overtaken.
 	NoQuorum    Code = 16 // The monitor has no leader.
 	Unsupported Code = 17 // The peer does not know this request.
+	NoSnapshot  Code = 18 // The snapshot does not exist, or no longer does.
 )
 
 var codeText = [...]string{
@@ -49,6 +50,7 @@ var codeText = [...]string{
 	Stale:       "overtaken by a newer request",
 	NoQuorum:    "the monitors have no quorum",
 	Unsupported: "not supported by the peer",
+	NoSnapshot:  "no such snapshot",
 }
 
 func (c Code) Error() string {
@@ -58,8 +60,9 @@ func (c Code) Error() string {
 	return fmt.Sprintf("error code %d", uint8(c))
 }
 
-// Is ties codes to the errors of io/fs. NoPool is not fs.ErrNotExist: callers
-// take an absent object for an empty one, which a lost pool must never pass for.
+// Is ties codes to the errors of io/fs. NoPool and NoSnapshot are not
+// fs.ErrNotExist: callers take an absent object for an empty one, which a lost
+// pool or snapshot must never pass for.
 func (c Code) Is(target error) bool {
 	switch target {
 	case fs.ErrNotExist:

@@ -23,6 +23,10 @@ type Increment struct {
 	Pools        []Pool // New or changed.
 	RemovedPools []PoolID
 
+	// Their pool is in Pools too. A pool's snapshots go with it.
+	Snapshots        []Snapshot
+	RemovedSnapshots []Snapshot // Only Pool, Set and ID count.
+
 	// Removal comes first, so a PG may be both removed and set.
 	StandIns            []StandIn // New or changed.
 	RemovedStandIns     []PGID
@@ -66,6 +70,18 @@ func (m *Map) Apply(inc *Increment) (*Map, error) {
 	}
 	gone := setOf(inc.RemovedPools)
 	next.Pools = without(merge(m.Pools, inc.Pools, comparePools), func(p Pool) bool { return gone[p.ID] })
+
+	next.Snapshots = merge(m.Snapshots, inc.Snapshots, compareSnapshots)
+	if len(gone)+len(inc.RemovedSnapshots) > 0 {
+		ended := merge(nil, inc.RemovedSnapshots, compareSnapshots)
+		next.Snapshots = without(next.Snapshots, func(s Snapshot) bool {
+			_, found := slices.BinarySearchFunc(ended, s, compareSnapshots)
+			return found || gone[s.Pool]
+		})
+	}
+	if err := m.checkSnapshotHistory(next, inc); err != nil {
+		return nil, Errorf(Invalid, "the increment for epoch %d %v", inc.Epoch, err)
+	}
 
 	removed := setOf(inc.RemovedStandIns)
 	standIns := without(m.StandIns, func(s StandIn) bool { return removed[s.PG] || !next.HasPG(s.PG) })

@@ -64,10 +64,11 @@ type Map struct {
 	Epoch        Epoch
 	Wire         WireMode
 	Settings     Settings
-	Mons         []Mon  // By ID.
-	OSDs         []OSD  // By ID.
-	Pools        []Pool // By ID.
-	LastPool     PoolID // The highest id given out: a lower one that is not listed was removed.
+	Mons         []Mon      // By ID.
+	OSDs         []OSD      // By ID.
+	Pools        []Pool     // By ID.
+	LastPool     PoolID     // The highest id given out: a lower one that is not listed was removed.
+	Snapshots    []Snapshot // By Pool, then Set, then ID.
 	Topology     *placement.Topology
 	StandIns     []StandIn     // By PG.
 	Replacements []Replacement // By PG, then From.

@@ -36,6 +36,8 @@ type Pool struct {
 	// ScrubRound rises with each scrub that is due or asked for. A PG scrubs
 	// until it has finished one that it began in this round.
 	ScrubRound uint64
+	LastSnap   SnapID // The highest id given out: a lower one that the map does not list was removed.
+	SnapEpoch  Epoch  // When a snapshot was last made or removed.
 }
 
 // PGs is the number of placement groups.

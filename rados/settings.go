@@ -24,13 +24,14 @@ const (
 type Settings struct {
 	RecoveryLimit int64         // Bytes a second that one OSD takes in to catch up. Zero is no limit.
 	ScrubLimit    int64         // Bytes a second that the PGs led by one OSD verify. Zero is no limit.
+	TrimLimit     int64         // Bytes a second of old versions that one OSD drops after snapshots are removed. Zero is no limit.
 	ScrubInterval time.Duration // Between scrubs of a pool. Zero is never.
 	OutAfter      time.Duration // How long an OSD is down before it is marked out. Zero is never.
 }
 
 // DefaultSettings returns the settings of a new cluster.
 func DefaultSettings() Settings {
-	return Settings{RecoveryLimit: 100 << 20, ScrubLimit: 64 << 20, ScrubInterval: 7 * day, OutAfter: 10 * time.Minute}
+	return Settings{RecoveryLimit: 100 << 20, ScrubLimit: 64 << 20, TrimLimit: 4 << 30, ScrubInterval: 7 * day, OutAfter: 10 * time.Minute}
 }
 
 // Setting is one of the Settings as text.
@@ -52,6 +53,7 @@ func (s *Settings) fields() []settingField {
 	return []settingField{
 		{"recovery_limit", "bytes a second that one OSD takes in to catch up", (*limit)(&s.RecoveryLimit)},
 		{"scrub_limit", "bytes a second that the PGs led by one OSD verify", (*limit)(&s.ScrubLimit)},
+		{"trim_limit", "bytes a second of old versions that one OSD drops after snapshots are removed", (*limit)(&s.TrimLimit)},
 		{"scrub_interval", "time from one scrub of a pool to the next", (*period)(&s.ScrubInterval)},
 		{"out_after", "how long an OSD is down before its copies are made elsewhere", (*period)(&s.OutAfter)},
 	}
@@ -91,7 +93,7 @@ func (s *Settings) Set(name, value string) error {
 }
 
 func (s *Settings) check() error {
-	if min(s.RecoveryLimit, s.ScrubLimit) < 0 || min(s.ScrubInterval, s.OutAfter) < 0 {
+	if min(s.RecoveryLimit, s.ScrubLimit, s.TrimLimit) < 0 || min(s.ScrubInterval, s.OutAfter) < 0 {
 		return errors.New("a setting is negative")
 	}
 	return nil

@@ -10,7 +10,7 @@ var errNoTopology = errors.New("there is no topology")
 // Validate checks all that the map's methods and users rely on. Call it on a map
 // that was decoded; Apply does so itself. Its errors match Invalid.
 func (m *Map) Validate() error {
-	for _, check := range []func() error{m.checkHeader, m.Settings.check, m.checkOrder, m.checkOSDs, m.checkPools, m.checkExceptions, m.checkFences} {
+	for _, check := range []func() error{m.checkHeader, m.Settings.check, m.checkOrder, m.checkOSDs, m.checkPools, m.checkSnapshots, m.checkExceptions, m.checkFences} {
 		if err := check(); err != nil {
 			return Errorf(Invalid, "the cluster map of epoch %d is invalid: %v", m.Epoch, err)
 		}
@@ -35,6 +35,7 @@ func (m *Map) checkOrder() error {
 		ascending("monitors", m.Mons, compareMons),
 		ascending("OSDs", m.OSDs, compareOSDs),
 		ascending("pools", m.Pools, comparePools),
+		ascending("snapshots", m.Snapshots, compareSnapshots),
 		ascending("stand-ins", m.StandIns, compareStandIns),
 		ascending("replacements", m.Replacements, compareReplacements),
 		ascending("fences", m.Fences, compareFences),

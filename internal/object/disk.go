@@ -90,21 +90,31 @@ const (
 	CopyFirst  CopyMode = 3
 	CopyNext   CopyMode = 4
 	CopyLast   CopyMode = 5
+	// CopyDerived replaces the head by the effects, run on its family's newest
+	// clone, which exists. What they leave alone is shared with it.
+	CopyDerived CopyMode = 6
 )
 
 // Copy brings an object to another copy's version, outside the log. A CopyDelta
 // that keeps the Info repairs: a Write of whole blocks, or from a block's start
 // to the object's end, replaces them without reading what they held.
+//
+// Only a repair names a clone. It changes what no other version reads, except
+// from damage to the right bytes. A clone that arrives whole shares nothing.
 type Copy struct {
 	Key     Key
 	Mode    CopyMode
 	Effects []Effect // Never Remove.
 	Data    buf.Buf
 	Info    Info // After the effects the object is cut or grown to Info.Size and takes this Info. Unused in CopyFirst and CopyNext.
+	// Keep, if it has a Pin, follows a copy that leaves a head. Its Made and Snap
+	// are above those of every clone in the family, but for a Snap that it replaces.
+	// A clone that arrives whole takes only the Pin.
+	Keep Keep
 }
 
-// Usage counts a PG's objects and the sum of their sizes.
-type Usage struct{ Objects, Bytes int64 }
+// Usage counts a PG's heads, the sum of their sizes, and its clones.
+type Usage struct{ Objects, Bytes, Clones int64 }
 
 // Disk is one PG's part of an OSD's store. Its caller makes one call at a
 // time; different PGs run concurrently.
@@ -143,8 +153,20 @@ type Disk interface {
 	Read(k Key, r Range) Data
 	// Reread is Read from the device itself: it neither uses nor fills a cache.
 	Reread(k Key, r Range) Data
-	// List returns up to limit of the PG's objects whose keys sort after after.
+	// List returns up to limit of the PG's heads and clones whose keys sort after after.
 	List(after Key, limit int) []Listed
+
+	// NextClone returns the first clone in k's family whose Snap is above k's.
+	NextClone(k Key) (Clone, bool)
+	// LastClone returns the newest clone in k's family. In a PG without clones it costs nothing.
+	LastClone(k Key) (Clone, bool)
+	// Changes returns the parts of r in which two versions in one family, which
+	// exist, may differ, in order and merged. Each reads as zeros past its size.
+	// What they share, and what is a hole in both, is never part of it. It reads no data.
+	Changes(a, b Key, r Range) []Range
+	// Pinned returns up to limit of the PG's clones that have the lowest Pin from
+	// from on. Its cost does not grow with the clones that it leaves out.
+	Pinned(from rados.SnapID, limit int) []Clone
 
 	// Append logs the entry at Last.Seq+1 as pending, and reserves all that
 	// applying it takes. Its only error is rados.NoSpace, which changes nothing.
@@ -156,6 +178,9 @@ type Disk interface {
 	Apply(through Seq) Ticket
 	// Trim moves Tail up to through, at most Applied. It is as lazy as Apply.
 	Trim(through Seq)
+	// Repin gives a clone, which exists, another Pin. With zero it drops the clone,
+	// and frees what no other version shares. It works on a full disk, and is as lazy as Apply.
+	Repin(k Key, pin rados.SnapID)
 	// SetStanding replaces the standing.
 	SetStanding(s Standing) Ticket
 	// Rewrite may be of any size and may use the reserve. Its only error is

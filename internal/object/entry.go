@@ -22,10 +22,11 @@ func ReadPos(r *codec.Reader) Pos { return Pos{rados.Ballot(r.Uint()), Seq(r.Uin
 //
 // Applying it records Result for Request, and then runs Effects, but only if
 // the object is at version Prev. On any other version the effects are skipped,
-// so an object is always exactly one committed version.
+// so an object is always exactly one committed version. Plan has the whole rule.
 type Entry struct {
 	Pos
-	Key     Key
+	Lineage
+	Key     Key // Of a head.
 	Prev    Seq
 	Mtime   int64
 	Request Request // Zero if no client asked.
@@ -36,11 +37,12 @@ type Entry struct {
 }
 
 // The parts that an encoded entry has. A decoder refuses bits that it does not
-// know; snapshots and shards take new ones.
+// know; shards take a new one.
 const (
 	hasRequest = 1 << iota
 	hasForget
 	hasEffects
+	hasLineage
 	knownParts = 1<<iota - 1
 )
 
@@ -55,6 +57,9 @@ func (e *Entry) Append(b []byte) []byte {
 	}
 	if len(e.Effects) > 0 {
 		parts |= hasEffects
+		if e.Lineage != (Lineage{}) {
+			parts |= hasLineage
+		}
 	}
 	b = e.Pos.Append(codec.Uint(b, parts))
 	if parts&hasRequest != 0 {
@@ -66,6 +71,9 @@ func (e *Entry) Append(b []byte) []byte {
 	if parts&hasEffects != 0 {
 		b = codec.Fixed(codec.Uint(e.Key.Append(b), e.Prev), e.Mtime)
 		b = AppendEffects(b, e.Effects)
+	}
+	if parts&hasLineage != 0 {
+		b = codec.Uint(codec.Uint(codec.Uint(codec.Uint(b, e.Born), e.Set), e.Pin), e.Follows)
 	}
 	return b
 }
@@ -85,7 +93,13 @@ func ReadEntry(r *codec.Reader) *Entry {
 		e.Key, e.Prev, e.Mtime = ReadKey(r), Seq(r.Uint()), int64(r.Fixed())
 		e.Effects = ReadEffects(r)
 	}
-	if parts&hasRequest != 0 && e.Request.Client == 0 || parts&hasEffects != 0 && len(e.Effects) == 0 {
+	if parts&hasLineage != 0 {
+		e.Lineage = Lineage{rados.SnapID(r.Uint()), rados.SnapSet(r.Uint()), rados.SnapID(r.Uint()), Seq(r.Uint())}
+		if len(e.Effects) == 0 || e.Lineage == (Lineage{}) || e.Pin > e.Born || e.Pin != 0 && e.Prev == 0 {
+			r.Fail()
+		}
+	}
+	if parts&hasRequest != 0 && e.Request.Client == 0 || parts&hasEffects != 0 && len(e.Effects) == 0 || e.Key.Snap != 0 {
 		r.Fail()
 	}
 	for i := range e.Effects {
@@ -103,6 +117,7 @@ type Change struct {
 	Key     Key // Zero if the entry had no effects.
 	Prev    Seq
 	Removed bool     // The object was absent afterwards.
+	Cloned  bool     // It made a clone.
 	Whole   bool     // Take everything as changed.
 	Touched []Effect // Unless Whole: the effects, without data or values.
 }
@@ -115,7 +130,7 @@ func (e *Entry) Change() Change {
 	if len(e.Effects) == 0 {
 		return Change{Pos: e.Pos}
 	}
-	c := Change{Pos: e.Pos, Key: e.Key, Prev: e.Prev, Whole: e.Prev == 0}
+	c := Change{Pos: e.Pos, Key: e.Key, Prev: e.Prev, Cloned: e.Pin != 0, Whole: e.Prev == 0}
 	c.Removed = e.Effects[len(e.Effects)-1].Kind == Remove
 	size := 0
 	for _, f := range e.Effects {
@@ -135,13 +150,13 @@ func (e *Entry) Change() Change {
 // Append encodes c.
 func (c *Change) Append(b []byte) []byte {
 	b = codec.Uint(c.Key.Append(c.Pos.Append(b)), c.Prev)
-	return AppendEffects(codec.Bool(codec.Bool(b, c.Removed), c.Whole), c.Touched)
+	return AppendEffects(codec.Bool(codec.Bool(codec.Bool(b, c.Removed), c.Cloned), c.Whole), c.Touched)
 }
 
 // ReadChange decodes a Change.
 func ReadChange(r *codec.Reader) Change {
 	return Change{
 		Pos: ReadPos(r), Key: ReadKey(r), Prev: Seq(r.Uint()),
-		Removed: r.Bool(), Whole: r.Bool(), Touched: ReadEffects(r),
+		Removed: r.Bool(), Cloned: r.Bool(), Whole: r.Bool(), Touched: ReadEffects(r),
 	}
 }

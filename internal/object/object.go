@@ -16,15 +16,12 @@ import (
 // never sees a version twice. An absent object has version 0.
 type Seq uint64
 
-// SnapID numbers a snapshot. Zero is the object itself.
-type SnapID uint64
-
 // Key names an object within its pool. The zero Key sorts before every object.
 type Key struct {
 	Hash      rados.Hash
 	Namespace string
 	Name      string
-	Snap      SnapID
+	Snap      rados.SnapID // Zero for the head. See Clone.
 }
 
 // NewKey returns the key of a name.
@@ -54,7 +51,7 @@ func ReadKey(r *codec.Reader) Key {
 		Hash:      rados.Hash(r.Fixed()),
 		Namespace: r.String(rados.MaxNamespace),
 		Name:      r.String(rados.MaxName),
-		Snap:      SnapID(r.Uint()),
+		Snap:      rados.SnapID(r.Uint()),
 	}
 }
 
@@ -69,6 +66,10 @@ type Info struct {
 	// Layout is empty for a plain object. Clients keep here where a striped
 	// one's parts are; OSDs only store and compare it.
 	Layout string
+
+	Born rados.SnapID  // The snapshots up to here do not show this version.
+	Set  rados.SnapSet // Whose snapshots preserve it, beside the pool's.
+	Made Seq           // Of a clone: the entry that replaced this version.
 }
 
 // Exists reports whether the object is there.
@@ -79,12 +80,20 @@ func (i Info) Append(b []byte) []byte {
 	b = codec.Uint(b, i.Version)
 	b = codec.Uint(b, i.Size)
 	b = codec.Fixed(b, i.Mtime)
-	return codec.Bytes(b, i.Layout)
+	b = codec.Bytes(b, i.Layout)
+	if i.Born == 0 && i.Set == 0 && i.Made == 0 {
+		return codec.Bool(b, false)
+	}
+	return codec.Uint(codec.Uint(codec.Uint(codec.Bool(b, true), i.Born), i.Set), i.Made)
 }
 
 // ReadInfo decodes an Info.
 func ReadInfo(r *codec.Reader) Info {
-	return Info{Version: Seq(r.Uint()), Size: r.Int(), Mtime: int64(r.Fixed()), Layout: r.String(MaxLayout)}
+	i := Info{Version: Seq(r.Uint()), Size: r.Int(), Mtime: int64(r.Fixed()), Layout: r.String(MaxLayout)}
+	if r.Bool() {
+		i.Born, i.Set, i.Made = rados.SnapID(r.Uint()), rados.SnapSet(r.Uint()), Seq(r.Uint())
+	}
+	return i
 }
 
 // Space is one of an object's two sorted key-value maps.
@@ -105,7 +114,7 @@ type Range struct{ Off, Len int64 }
 // End is the offset after the range.
 func (r Range) End() int64 { return r.Off + r.Len }
 
-// Listed is an object in a listing.
+// Listed is a head or a clone in a listing.
 type Listed struct {
 	Key     Key
 	Version Seq

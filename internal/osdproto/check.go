@@ -7,14 +7,14 @@ import (
 
 // MaxHead bounds the encoding of an op that passes Check: its effects, its
 // guards and its queries each hold at most rados.MaxAttrChange bytes of text.
-const MaxHead = 3*rados.MaxAttrChange + 32*rados.MaxSteps + 8<<10
+const MaxHead = 3*rados.MaxAttrChange + 48*rados.MaxSteps + 8<<10
 
 // Check reports the first stated limit that o breaks, as a *rados.Error. An op
 // that passes is encoded and decoded without loss. Request is not checked,
 // since a client assigns it later.
 func (o *Op) Check() error {
 	switch {
-	case o.Kind < Write || o.Kind > List:
+	case o.Kind < Write || o.Kind > Respond:
 		return rados.Errorf(rados.Unsupported, "op kind %d is unknown", o.Kind)
 	case len(o.Key.Name) > rados.MaxName:
 		return tooLarge("the object name has", len(o.Key.Name), "2,048 bytes")
@@ -22,14 +22,16 @@ func (o *Op) Check() error {
 		return tooLarge("the namespace has", len(o.Key.Namespace), "255 bytes")
 	case len(o.Prefix) > rados.MaxName:
 		return tooLarge("the prefix has", len(o.Prefix), "2,048 bytes")
-	case o.Key.Snap != 0:
-		return rados.Errorf(rados.Unsupported, "snapshots are not supported")
 	case o.Kind == List:
 		return nil
+	case o.Key.Snap != 0 || o.Snap != 0 && o.Kind != Read:
+		return rados.Errorf(rados.Invalid, "a snapshot can only be read")
 	case o.Key.Name == "":
 		return rados.Errorf(rados.Invalid, "the object name is empty; it needs 1 to 2,048 bytes")
 	case o.Key.Hash != rados.HashName(o.Key.Namespace, o.Key.Name):
 		return rados.Errorf(rados.Invalid, "the hash is not that of the object's name")
+	case o.Kind.Talks():
+		return o.Talk.check(o.Kind)
 	}
 	if n := len(o.Guards) + len(o.Effects) + len(o.Queries); n > rados.MaxSteps {
 		return rados.Errorf(rados.TooLarge, "the op has %d steps; the limit is 65,536, and each key counts as one", n)
@@ -112,7 +114,7 @@ func checkQueries(queries []Query) (err error) {
 			return rados.Errorf(rados.Invalid, "an offset, length or count is negative or out of range")
 		}
 		switch q.Kind {
-		case GetData, GetExtents:
+		case GetData, GetExtents, GetSparse, GetChanges:
 		case GetAttr:
 			err = checkAttr(q.Space, q.Key, "")
 		case GetAttrs:

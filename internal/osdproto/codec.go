@@ -17,12 +17,16 @@ func (o *Op) Append(b []byte) []byte {
 	case Write:
 		b = appendGuards(o.Request.Append(b), o.Guards)
 		b = object.AppendEffects(codec.Fixed(b, o.Mtime), o.Effects)
+		b = codec.Bool(codec.Bool(codec.Uint(b, o.Set), o.Backdate), o.Reserve)
 	case Cancel:
 		b = o.Request.Append(b)
 	case Read:
 		b = appendQueries(appendGuards(b, o.Guards), o.Queries)
+		b = codec.Uint(codec.Uint(b, o.Set), o.Snap)
 	case List:
-		b = codec.Bytes(b, o.Prefix)
+		b = codec.Uint(codec.Uint(codec.Bytes(b, o.Prefix), o.Set), o.Snap)
+	case Poll, Unwatch, Notify, Respond:
+		b = o.Talk.append(b)
 	}
 	return b
 }
@@ -39,12 +43,16 @@ func DecodeOp(head []byte, data buf.Buf) (*Op, error) {
 	case Write:
 		o.Request, o.Guards = object.ReadRequest(&r), readGuards(&r)
 		o.Mtime, o.Effects = int64(r.Fixed()), object.ReadEffects(&r)
+		o.Set, o.Backdate, o.Reserve = rados.SnapSet(r.Uint()), r.Bool(), r.Bool()
 	case Cancel:
 		o.Request = object.ReadRequest(&r)
 	case Read:
 		o.Guards, o.Queries = readGuards(&r), readQueries(&r)
+		o.Set, o.Snap = rados.SnapSet(r.Uint()), rados.SnapID(r.Uint())
 	case List:
-		o.Prefix = r.String(rados.MaxName)
+		o.Prefix, o.Set, o.Snap = r.String(rados.MaxName), rados.SnapSet(r.Uint()), rados.SnapID(r.Uint())
+	case Poll, Unwatch, Notify, Respond:
+		o.Talk = readTalk(&r)
 	default:
 		r.Fail()
 	}
@@ -82,6 +90,7 @@ func appendQueries(b []byte, queries []Query) []byte {
 		q := &queries[i]
 		b = appendRange(codec.Uint(codec.Uint(b, q.Kind), q.Space), q.Range)
 		b = codec.Uint(codec.Bytes(codec.Bytes(b, q.Key), q.End), q.Limit)
+		b = codec.Uint(b, q.Since)
 	}
 	return b
 }
@@ -91,6 +100,7 @@ func readQueries(r *codec.Reader) []Query {
 		return Query{
 			Kind: QueryKind(r.Byte()), Space: readSpace(r), Range: readRange(r),
 			Key: r.String(object.MaxBound), End: r.String(object.MaxBound), Limit: int(min(r.Int(), MaxReplyAttrs)),
+			Since: rados.SnapID(r.Uint()),
 		}
 	})
 }
@@ -118,6 +128,9 @@ func (r *Reply) Append(b []byte) []byte {
 		for _, attr := range a.Attrs {
 			b = codec.Bytes(codec.Bytes(b, attr.Key), attr.Value)
 		}
+		if b = codec.Bool(b, a.Was.Exists()); a.Was.Exists() {
+			b = a.Was.Append(b)
+		}
 	}
 	b = codec.Uint(b, len(r.Names))
 	for _, name := range r.Names {
@@ -125,6 +138,10 @@ func (r *Reply) Append(b []byte) []byte {
 	}
 	if b = codec.Bool(b, r.More); r.More {
 		b = r.Next.Append(b)
+	}
+	b = codec.Uint(codec.Uint(b, r.Token), len(r.Notes))
+	for i := range r.Notes {
+		b = r.Notes[i].append(b)
 	}
 	return b
 }
@@ -144,6 +161,7 @@ func DecodeReply(head []byte, data buf.Buf) (*Reply, error) {
 	if rep.More {
 		rep.Next = object.ReadKey(&r)
 	}
+	rep.Token, rep.Notes = r.Uint(), codec.ReadList(&r, MaxWatchers, 4, readNote)
 	left := int64(len(data.B))
 	for i := range rep.Answers {
 		left -= rep.Answers[i].Len
@@ -158,11 +176,17 @@ func DecodeReply(head []byte, data buf.Buf) (*Reply, error) {
 }
 
 func readAnswer(r *codec.Reader) Answer {
-	return Answer{
+	a := Answer{
 		Len: int64(r.UpTo(rados.MaxObject)), More: r.Bool(),
 		Extents: codec.ReadList(r, MaxReplyAttrs, 2, readRange),
 		Attrs: codec.ReadList(r, MaxReplyAttrs, 2, func(r *codec.Reader) object.Attr {
 			return object.Attr{Key: r.String(rados.MaxOmapKey), Value: r.String(rados.MaxOmapValue)}
 		}),
 	}
+	if r.Bool() {
+		if a.Was = object.ReadInfo(r); !a.Was.Exists() {
+			r.Fail()
+		}
+	}
+	return a
 }

@@ -32,6 +32,14 @@ const (
 	// that start with Prefix and sort after Key. Key.Hash need not be the hash
 	// of Key.Name, which may be empty.
 	List OpKind = 4
+	// Poll registers or renews a watch on a name, and waits for notices.
+	Poll OpKind = 5
+	// Unwatch ends a watch.
+	Unwatch OpKind = 6
+	// Notify hands a notice to a name's watchers, and waits for their responses.
+	Notify OpKind = 7
+	// Respond is a watcher's response to a notice.
+	Respond OpKind = 8
 )
 
 // Op is a client's request to the primary of the PG that holds Key.Hash.
@@ -41,7 +49,21 @@ type Op struct {
 	Epoch   rados.Epoch // The OSD waits until it has this map.
 	Session rados.SessionID
 	Pool    rados.PoolID
-	Key     object.Key
+	Key     object.Key // Of a head, except where a listing goes on.
+
+	// Set, in a Write, puts the object under that set's snapshots for as long as it
+	// exists. An object of another set refuses it with rados.Invalid. In a Read or
+	// List it says where, beside the pool's own, the snapshots named are found.
+	Set rados.SnapSet
+	// Snap, in a Read or List, names the snapshot to look at. One that is not in the
+	// map gives rados.NoSnapshot.
+	Snap rados.SnapID
+	// Backdate has an object that a Write creates show in the snapshots that were
+	// taken since it last existed.
+	Backdate bool
+	// Reserve asks that a small Write without data may use a full disk's reserve.
+	Reserve bool
+	Talk    *Talk
 
 	Request object.Request // Write and Cancel.
 	Guards  []Guard        // Write and Read.
@@ -86,6 +108,12 @@ const (
 	GetExtents QueryKind = 2 // The parts of Range that are not holes.
 	GetAttr    QueryKind = 3 // Key in Space: one attr or none.
 	GetAttrs   QueryKind = 4 // From Key up to, not including, End ("" is no bound), at most Limit (0 is a full page).
+	// GetSparse is GetExtents, and the data of those extents, end to end.
+	GetSparse QueryKind = 5
+	// GetChanges returns, as extents, the parts of Range that may differ from what
+	// snapshot Since shows. Absent objects, and all past a size, count as zeros.
+	// What a snapshot and the head still share is never among them.
+	GetChanges QueryKind = 6
 )
 
 // Query is one part of a Read.
@@ -95,6 +123,7 @@ type Query struct {
 	Range    object.Range
 	Key, End string
 	Limit    int
+	Since    rados.SnapID
 }
 
 // A reply's attrs are bounded: GetAttrs stops early and sets More when the
@@ -110,10 +139,11 @@ const (
 
 // Answer is the outcome of one Query.
 type Answer struct {
-	Len     int64 // GetData: how many of the reply's data bytes are this query's.
+	Len     int64 // GetData, GetSparse: how many of the reply's data bytes are this query's.
 	Extents []object.Range
 	Attrs   []object.Attr
-	More    bool // GetAttrs or GetExtents stopped before the range's end.
+	More    bool        // The attrs or extents stop before the range's end.
+	Was     object.Info // GetChanges: the object in snapshot Since.
 }
 
 // Reply answers an Op.
@@ -137,4 +167,7 @@ type Reply struct {
 	// List: the Key for the next page. It lies in the op's namespace, and its
 	// name may be empty, so that it tells nothing of other namespaces' names.
 	Next object.Key
+
+	Token uint64 // Poll.
+	Notes []Note // Poll and Notify.
 }

@@ -11,9 +11,9 @@ const maxReserveText = 4 << 10
 
 // UsesReserve reports whether o may use the space that a full disk keeps back.
 // Removing a striped object first records an intent, so that must fit. Users'
-// own small writes may not, or they would use the reserve up.
+// own small writes have to ask, or they would use the reserve up.
 func (o *Op) UsesReserve() bool {
-	if len(o.Data.B) > 0 || !strings.HasPrefix(o.Key.Namespace, Reserved) {
+	if len(o.Data.B) > 0 || !o.Reserve && !strings.HasPrefix(o.Key.Namespace, Reserved) {
 		return false
 	}
 	text := 0

@@ -76,7 +76,7 @@ func TestObjectKeysSortAsKeysDo(t *testing.T) {
 	draw := func() object.Key {
 		return object.Key{
 			Hash: rados.Hash(rng.IntN(2)) << 63, Namespace: pick(rng, texts), Name: pick(rng, texts),
-			Snap: pick(rng, []object.SnapID{0, 1, 255, 256, 1 << 63}),
+			Snap: pick(rng, []rados.SnapID{0, 1, 255, 256, 1 << 63}),
 		}
 	}
 	for range 20_000 {

@@ -112,7 +112,7 @@ func parseObjectKey(b []byte) (pool rados.PoolID, k object.Key, err error) {
 		return 0, object.Key{}, codec.ErrMalformed
 	}
 	for _, c := range b[1:] {
-		k.Snap = k.Snap<<8 | object.SnapID(c)
+		k.Snap = k.Snap<<8 | rados.SnapID(c)
 	}
 	return pool, k, nil
 }

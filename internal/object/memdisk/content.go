@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/shoal-storage/shoal/internal/object"
+	"github.com/shoal-storage/shoal/rados"
 )
 
 // body is one version of an object. It never changes, so versions can be shared.
@@ -13,6 +14,7 @@ type body struct {
 	data  []byte
 	bad   []byte // As long as data. Not zero where that is damaged.
 	attrs [2]map[string]string
+	pin   rados.SnapID // Of a clone.
 }
 
 // after returns what effects make of b. It leaves info to the caller.
@@ -97,9 +99,46 @@ func (c *content) apply(through object.Seq) {
 		c.pending, c.history = c.pending[1:], append(c.history, e.Change())
 		c.state.Applied = e.Pos
 		c.results.Apply(e)
-		if old := c.objects[e.Key]; len(e.Effects) > 0 && old.info.Version == e.Prev {
-			c.set(e.Key, old.after(e.Effects, e.Data.B), old.info.After(e.Effects, e.Seq, e.Mtime))
+		if len(e.Effects) == 0 {
+			continue
 		}
+		old := c.objects[e.Key]
+		newest := func() object.Seq { return c.objects[c.lastClone(e.Key)].info.Made }
+		if runs, keep := e.Plan(old.info, c.state.Complete, newest); runs {
+			c.keep(e.Key, keep)
+			c.set(e.Key, old.after(e.Effects, e.Data.B), e.After(old.info))
+		}
+	}
+}
+
+// lastClone returns the head's key if the family has no clone.
+func (c *content) lastClone(k object.Key) object.Key {
+	last := k.Head()
+	for other := range c.objects {
+		if other.Snap > last.Snap && other.Head() == last.Head() {
+			last = other
+		}
+	}
+	return last
+}
+
+func (c *content) keep(head object.Key, k object.Keep) {
+	if k.Pin == 0 {
+		return
+	}
+	b, last := c.objects[head], c.lastClone(head)
+	require(b.info.Exists(), "only a head that exists can be kept")
+	require(last.Snap <= k.Snap && c.objects[last].info.Made < k.Made, "a new clone must be the newest")
+	b.info, b.pin = k.Info(b.info), k.Pin
+	c.objects[head.At(k.Snap)] = b
+}
+
+func (c *content) repin(k object.Key, pin rados.SnapID) {
+	b := c.objects[k]
+	require(k.Snap != 0 && b.info.Exists(), "a pin needs its clone")
+	b.pin = pin
+	if c.objects[k] = b; pin == 0 {
+		delete(c.objects, k)
 	}
 }
 
@@ -153,6 +192,11 @@ func (c *content) copy(cp *object.Copy) {
 	case object.CopyDelta:
 		base = c.objects[cp.Key]
 		require(base.info.Exists(), "a delta needs its object")
+	case object.CopyDerived:
+		last := c.lastClone(cp.Key)
+		require(cp.Key.Snap == 0 && last.Snap != 0, "only a head with a clone can be derived")
+		base = c.objects[last]
+		base.pin = 0
 	case object.CopyWhole, object.CopyFirst:
 		base = body{}
 	case object.CopyNext, object.CopyLast:
@@ -163,7 +207,13 @@ func (c *content) copy(cp *object.Copy) {
 		c.staged[cp.Key] = base
 		return
 	}
-	c.set(cp.Key, base, cp.Info)
+	if cp.Key.Snap != 0 && cp.Mode != object.CopyDelta {
+		require(cp.Keep.Pin != 0, "a clone needs a pin")
+		base.pin = cp.Keep.Pin
+	}
+	if c.set(cp.Key, base, cp.Info); cp.Key.Snap == 0 {
+		c.keep(cp.Key, cp.Keep)
+	}
 }
 
 func require(ok bool, precondition string) {

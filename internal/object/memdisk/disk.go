@@ -36,7 +36,11 @@ func (d *Disk) Results() object.Results       { return d.live.results }
 func (d *Disk) Stat(k object.Key) object.Info { return d.live.objects[k].info }
 
 func (d *Disk) Usage() (u object.Usage) {
-	for _, b := range d.live.objects {
+	for k, b := range d.live.objects {
+		if k.Snap != 0 {
+			u.Clones++
+			continue
+		}
 		u.Objects++
 		u.Bytes += b.info.Size
 	}
@@ -98,7 +102,7 @@ func runs(data []byte, r object.Range) (extents []object.Range) {
 }
 
 func (d *Disk) Read(k object.Key, r object.Range) object.Data {
-	require(d.copied[k] <= d.journal.durable, "a copy must be durable to be read")
+	require(d.copied[k.Head()] <= d.journal.durable, "a copy must be durable to be read")
 	b := d.live.objects[k]
 	return bytes{slices.Clip(b.data)[r.Off:r.End()], b.bad[r.Off:r.End()]}
 }
@@ -181,8 +185,9 @@ func (d *Disk) Copy(cp *object.Copy, reserve bool) (object.Ticket, error) {
 	}
 	mine := *cp
 	mine.Data = buf.Buf{B: slices.Clone(cp.Data.B)}
-	d.copied[cp.Key] = d.journal.change(d, func(c *content) { c.copy(&mine) })
-	return d.copied[cp.Key], nil
+	t := d.journal.change(d, func(c *content) { c.copy(&mine) })
+	d.copied[cp.Key.Head()] = t
+	return t, nil
 }
 
 func (d *Disk) Sync() object.Ticket {
