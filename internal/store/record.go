@@ -11,7 +11,7 @@ import (
 )
 
 // recordKind says what a journal record does. Kinds are never renumbered, and a
-// decoder refuses one that it does not know; splits and snapshots take new ones.
+// decoder refuses one that it does not know; splits take new ones.
 type recordKind uint8
 
 const (
@@ -27,6 +27,7 @@ const (
 	kindMerge    recordKind = 10 // Replace blocks, and the fragments over them, by new blocks.
 	kindUnstage  recordKind = 11 // Drop the unfinished copies.
 	kindSpilled  recordKind = 12 // Stands for a record that lies in extents.
+	kindRepin    recordKind = 13
 )
 
 // record is one change to a PG. It names the change, not the rows that follow
@@ -43,10 +44,11 @@ type record struct {
 	entries  []*entry        // Append, rewrite.
 	data     *payload        // Copy, merge.
 
-	key   object.Key // Merge. Purge: the first key.
-	count int        // Purge: how many rows to look at.
-	shard int        // Merge.
-	mask  uint64     // Merge: which blocks of the shard.
+	key   object.Key   // Merge, repin. Purge: the first key.
+	pin   rados.SnapID // Repin.
+	count int          // Purge: how many rows to look at.
+	shard int          // Merge.
+	mask  uint64       // Merge: which blocks of the shard.
 }
 
 // entry is a pending entry.
@@ -112,6 +114,8 @@ func (c *record) appendContent(b []byte) []byte {
 		b = c.data.appendContent(object.AppendEffects(b, c.copy.Effects))
 	case kindPurge:
 		b = codec.Uint(c.key.Append(b), c.count)
+	case kindRepin:
+		b = codec.Uint(c.key.Append(b), c.pin)
 	case kindMerge:
 		b = c.data.appendContent(codec.Fixed(codec.Uint(c.key.Append(b), c.shard), c.mask))
 	}
@@ -191,6 +195,8 @@ func decodeRecord(b []byte) (*record, error) {
 		c.readCopy(r)
 	case kindPurge:
 		c.key, c.count = object.ReadKey(r), int(r.UpTo(math.MaxInt32))
+	case kindRepin:
+		c.key, c.pin = object.ReadKey(r), rados.SnapID(r.Uint())
 	case kindMerge:
 		c.key, c.shard, c.mask, c.data = object.ReadKey(r), int(r.UpTo(maxExtent/extmap.Size)), r.Fixed(), &payload{}
 		if c.data.readContent(r); len(c.data.sums) != len(blocksIn(c.mask)) {

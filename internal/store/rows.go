@@ -7,6 +7,7 @@ import (
 	"github.com/shoal-storage/shoal/internal/codec"
 	"github.com/shoal-storage/shoal/internal/object"
 	"github.com/shoal-storage/shoal/internal/store/journal"
+	"github.com/shoal-storage/shoal/rados"
 )
 
 // root is the row that every checkpoint carries.
@@ -52,7 +53,8 @@ type node struct {
 	id     objectID
 	flags  nodeFlags
 	info   object.Info
-	inline []byte // Unless spread: the encoded first shard, which is the only one.
+	pin    rados.SnapID // Of a clone.
+	inline []byte       // Unless spread: the encoded first shard, which is the only one.
 }
 
 func (n *node) append(b []byte) []byte {

@@ -27,6 +27,10 @@ func (p *pg) violates(r *record) string {
 		if p.node(r.key).id == 0 {
 			return "a merge needs its object"
 		}
+	case kindRepin:
+		if r.key.Snap == 0 || p.node(r.key).id == 0 {
+			return "a pin needs its clone"
+		}
 	}
 	return ""
 }
@@ -107,6 +111,8 @@ func (p *pg) run(r *record, t object.Ticket) {
 		p.purge(r.key, r.count)
 	case kindMerge:
 		p.replaceBlocks(r.key, r.shard, r.mask, r.data)
+	case kindRepin:
+		p.repin(r.key, r.pin)
 	case kindUnstage:
 		p.unstageAll()
 	}

@@ -46,7 +46,7 @@ func (p *pg) submit(r *record, c claim) (object.Ticket, error) {
 		// Counting the spill against the ring brings on the checkpoint that frees it.
 		used += len(spill.unwritten[0].B)
 	}
-	t := s.enqueue(encoded, r, spill, r.kind != kindApply && r.kind != kindTrim)
+	t := s.enqueue(encoded, r, spill, r.kind != kindApply && r.kind != kindTrim && r.kind != kindRepin)
 	p.run(r, t)
 	return t, nil
 }
