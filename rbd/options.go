@@ -1,0 +1,50 @@
+package rbd
+
+// An Option changes a call. Each says which calls heed it; the others ignore it.
+type Option func(*options)
+
+type options struct {
+	readOnly   bool
+	snapshot   string
+	handOver   bool
+	unfinished bool
+	label      string
+	onWait     func(Holder)
+	onProgress func(done, total int64)
+}
+
+func gather(opts []Option) options {
+	o := options{onWait: func(Holder) {}, onProgress: func(int64, int64) {}}
+	for _, opt := range opts {
+		opt(&o)
+	}
+	return o
+}
+
+// ReadOnly has Open leave the image to its owner. The Image follows that one's
+// writes and resizes.
+func ReadOnly() Option { return func(o *options) { o.readOnly = true } }
+
+// AtSnapshot has Open and Copy read a snapshot, unless name is empty. Such an
+// Image is read-only.
+func AtSnapshot(name string) Option { return func(o *options) { o.snapshot = name } }
+
+// RequestHandOver has Open ask a live owner to finish its writes and let go,
+// where it would otherwise fail with ErrBusy.
+func RequestHandOver() Option { return func(o *options) { o.handOver = true } }
+
+// Owner sets the label by which others are told what holds the image, such as
+// "NBD server on /run/disk.sock".
+func Owner(label string) Option { return func(o *options) { o.label = label } }
+
+// OnWait has f called when a call starts to wait for an owner that does not answer.
+func OnWait(f func(Holder)) Option { return func(o *options) { o.onWait = f } }
+
+// OnProgress has a long call report the bytes that it has dealt with. The total is
+// zero if it is unknown. f is called by one goroutine at a time. Work that
+// another process does for the caller is not reported.
+func OnProgress(f func(done, total int64)) Option { return func(o *options) { o.onProgress = f } }
+
+// Unfinished has List give the names whose creation or removal is under way, or
+// was interrupted, instead. Remove clears such a name.
+func Unfinished() Option { return func(o *options) { o.unfinished = true } }

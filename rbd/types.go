@@ -1,0 +1,101 @@
+package rbd
+
+import (
+	"fmt"
+	"time"
+)
+
+const (
+	// MaxSize is the size of the largest image: 1 PiB.
+	MaxSize int64 = 1 << 50
+	// ObjectSize is how much of an image one object holds. I/O that does not cross
+	// a multiple of it is one request.
+	ObjectSize = 4 << 20
+)
+
+// Info describes an image.
+type Info struct {
+	Name      string
+	ID        string // Stays the same through a rename.
+	Size      int64
+	Created   time.Time
+	Parent    *Parent    // Nil unless it is a clone.
+	Snapshots []Snapshot // Oldest first.
+	Limits    Limits
+	Owner     *Holder // As recorded, so it may be dead: see Status. Nil if there is none.
+	Pending   string  // An operation that is under way or was interrupted, such as "rollback".
+}
+
+// Snapshot is an image as it was at one moment.
+type Snapshot struct {
+	ID      uint64
+	Name    string
+	Size    int64
+	Created time.Time
+}
+
+// Parent is the snapshot that a clone reads where it has no data of its own.
+type Parent struct {
+	Pool, Namespace, Image, Snapshot string
+	Overlap                          int64 // How much of it shows. Shrinking the clone lowers this.
+}
+
+// Child is a clone of one of an image's snapshots.
+type Child struct {
+	Pool, Namespace, Image string
+	Snapshot               string // The parent's.
+	Trashed                bool
+}
+
+// Limits bound an open image's reads and writes together. Zero is no limit.
+type Limits struct {
+	IOPS           int64
+	BytesPerSecond int64
+}
+
+// Holder is a process that owns an image.
+type Holder struct {
+	Host  string
+	PID   int
+	Label string
+	Since time.Time
+}
+
+func (h Holder) String() string {
+	who := fmt.Sprintf("process %d on %s", h.PID, printable(h.Host))
+	if h.Label != "" {
+		who += " (" + printable(h.Label) + ")"
+	}
+	return who + " since " + h.Since.Local().Format(time.DateTime)
+}
+
+// Use says who has an image open.
+type Use struct {
+	Owner   *Holder // Nil if there is none.
+	Alive   bool    // The owner has just answered.
+	Readers int     // Read-only Images that have just answered.
+}
+
+// Space is what a snapshot, or the image itself, holds. A parent's data is not counted.
+type Space struct {
+	Snapshot string // Empty for the image itself.
+	Size     int64
+	Data     int64 // Bytes that are not holes.
+	Added    int64 // Those of Data that the snapshot before does not share. Their sum is the space taken.
+}
+
+// Trashed is an image in the trash.
+type Trashed struct {
+	ID, Name string
+	Size     int64
+	When     time.Time
+}
+
+// Extent is a run of an image's bytes.
+type Extent struct{ Offset, Length int64 }
+
+// Change is a run of bytes that may have changed.
+type Change struct {
+	Offset, Length int64
+	Zero           bool // It now reads as zeros.
+}
