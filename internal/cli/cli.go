@@ -96,17 +96,11 @@ func (a *app) root() *cobra.Command {
 	flags.StringVar(&a.conf, "conf", "", "the client's conf `FILE` (default $SHOAL_CONF, the user's config folder, /etc/shoal/shoal.conf)")
 	flags.Var((*duration)(&a.timeout), "timeout", "give up after this long without progress")
 
-	section := func(title string, cmds ...*cobra.Command) {
-		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
-		for _, cmd := range cmds {
-			cmd.GroupID = title
-			root.AddCommand(cmd)
-		}
-	}
 	cobra.EnableCommandSorting = false
-	section("Objects", a.put(), a.get(), a.ls(), a.stat(), a.rm(), a.locate(), a.xattr(), a.omap())
-	section("The cluster", a.status(), a.wait(), a.pool(), a.osd(), a.pg(), a.scrub(), a.config(), a.bench())
-	section("Running a cluster", a.dev(), a.lab(), a.monRun())
+	section(root, "Objects", a.put(), a.get(), a.ls(), a.stat(), a.rm(), a.locate(), a.xattr(), a.omap())
+	section(root, "Block images", a.rbd())
+	section(root, "The cluster", a.status(), a.wait(), a.pool(), a.osd(), a.pg(), a.scrub(), a.config(), a.bench())
+	section(root, "Running a cluster", a.dev(), a.lab(), a.monRun())
 	root.AddCommand(a.version())
 	root.InitDefaultCompletionCmd()
 	a.finish(root)

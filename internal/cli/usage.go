@@ -108,6 +108,10 @@ func argsOfUse(cmd *cobra.Command, args []string) error {
 		switch kind := want[i]; {
 		case kind == "POOL/NAME" && (pool == "" || name == ""):
 			return fmt.Errorf("%q is not POOL/NAME; write it like photos/cat.jpg", arg)
+		case isImageOperand(kind):
+			if err := checkImageArg(kind, arg); err != nil {
+				return err
+			}
 		case arg == "" && kind != "[VALUE]" && !strings.HasPrefix(kind, "KEY"):
 			return fmt.Errorf("%s is empty", kind)
 		}
@@ -223,4 +227,13 @@ func group(name, short string, cmds ...*cobra.Command) *cobra.Command {
 	cmd := &cobra.Command{Use: name, Short: short}
 	cmd.AddCommand(cmds...)
 	return cmd
+}
+
+// section adds commands under a heading of the parent's help.
+func section(parent *cobra.Command, title string, cmds ...*cobra.Command) {
+	parent.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
+	for _, cmd := range cmds {
+		cmd.GroupID = title
+		parent.AddCommand(cmd)
+	}
 }
