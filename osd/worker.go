@@ -150,7 +150,7 @@ func (w *worker) flush() {
 func (o *daemon) note(id rados.PGID, e pg.Event) {
 	level := slog.LevelInfo
 	switch e.Kind {
-	case pg.Peering, pg.Active, pg.Stopped, pg.Scrubbed:
+	case pg.Peering, pg.Active, pg.Stopped, pg.Scrubbed, pg.Trimmed:
 		level = slog.LevelDebug
 	case pg.LeftOut, pg.ShortOfSpace, pg.Voided:
 		level = slog.LevelWarn

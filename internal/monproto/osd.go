@@ -137,6 +137,7 @@ const MaxDamage = 8
 // Damage is an object that no copy holds intact.
 type Damage struct {
 	Namespace, Name string
+	Clone           bool // It is in a version that only snapshots show.
 	// Off and Len span the bytes that are bad in every copy. If Len is zero, the
 	// copies pass their checksums but differ, and none has a majority.
 	Off, Len int64

@@ -22,10 +22,10 @@ func (o *Op) Check() error {
 		return tooLarge("the namespace has", len(o.Key.Namespace), "255 bytes")
 	case len(o.Prefix) > rados.MaxName:
 		return tooLarge("the prefix has", len(o.Prefix), "2,048 bytes")
+	case o.Key.Snap != 0 || o.Snap != 0 && o.Kind != Read && o.Kind != List:
+		return rados.Errorf(rados.Invalid, "a snapshot can only be read")
 	case o.Kind == List:
 		return nil
-	case o.Key.Snap != 0 || o.Snap != 0 && o.Kind != Read:
-		return rados.Errorf(rados.Invalid, "a snapshot can only be read")
 	case o.Key.Name == "":
 		return rados.Errorf(rados.Invalid, "the object name is empty; it needs 1 to 2,048 bytes")
 	case o.Key.Hash != rados.HashName(o.Key.Namespace, o.Key.Name):

@@ -49,7 +49,7 @@ type Op struct {
 	Epoch   rados.Epoch // The OSD waits until it has this map.
 	Session rados.SessionID
 	Pool    rados.PoolID
-	Key     object.Key // Of a head, except where a listing goes on.
+	Key     object.Key // Of a head.
 
 	// Set, in a Write, puts the object under that set's snapshots for as long as it
 	// exists. An object of another set refuses it with rados.Invalid. In a Read or

@@ -25,6 +25,7 @@ type catchUp struct {
 	// A learner. It reads what it has missed from the log that it took, a page at a time.
 	walked, missed object.Seq
 	scanned        *scanned // Where the cursor goes once nothing is missing.
+	resumed        bool     // The backfill has compared a page since this start.
 	rank           int
 	noRoom         bool
 }
@@ -61,17 +62,23 @@ func (p *PG) startJoin(s *Step, from rados.OSDID, m *Offer) {
 	p.advance(s)
 }
 
-// outdated lists the objects that changes name and that this copy does not have
+// outdated lists the families that changes name and that this copy does not have
 // as the last of those left them, or later.
 func (p *PG) outdated(changes []object.Change) (wants []Want) {
-	seen := map[object.Key]bool{{}: true}
+	settled := map[object.Key]bool{{}: true}
 	for i := len(changes) - 1; i >= 0; i-- {
 		c := &changes[i]
-		if seen[c.Key] {
+		done, seen := settled[c.Key]
+		if done || seen && !c.Cloned {
 			continue
 		}
-		seen[c.Key] = true
-		if have := p.disk.Stat(c.Key).Version; have < c.Seq && (have != 0 || !c.Removed) {
+		have := p.disk.Stat(c.Key).Version
+		lacks := have < c.Seq && (have != 0 || !seen && !c.Removed)
+		if have == 0 && c.Cloned { // A head that is rightly absent says nothing of the clones.
+			last, _ := p.disk.LastClone(c.Key)
+			lacks = lacks || last.Info.Made < c.Seq
+		}
+		if settled[c.Key] = lacks || have != 0 || c.Cloned; lacks {
 			wants = append(wants, Want{Key: c.Key})
 		}
 	}
@@ -90,7 +97,7 @@ func (p *PG) advance(s *Step) {
 	case len(c.missing) > 0:
 		wants := slices.Clone(c.missing[:min(len(c.missing), p.cfg.PageItems)])
 		for i := range wants {
-			wants[i].Have = p.disk.Stat(wants[i].Key).Version
+			p.describe(&wants[i])
 		}
 		p.startPull(s, &Pull{Wants: wants})
 	case c.offer == nil:
@@ -212,7 +219,7 @@ func (p *PG) store(wants []Want, pieces []Piece) (fits bool) {
 		if piece.Same {
 			continue
 		}
-		if !fits || !piece.answers(w) {
+		if !fits || !piece.answers(w) || !p.follows(w, piece) {
 			unfinished = append(unfinished, w)
 			continue
 		}
@@ -223,14 +230,20 @@ func (p *PG) store(wants []Want, pieces []Piece) (fits bool) {
 			continue
 		}
 		p.copied = t
-		if mode := piece.Copy.Mode; mode == object.CopyFirst || mode == object.CopyNext {
-			unfinished = append(unfinished, Want{Key: w.Key, Page: piece.Next})
+		keep := piece.Copy.Keep
+		if p.notePin(keep.Set, keep.Pin); piece.goesOn() || keep.Pin != 0 {
+			unfinished = append(unfinished, Want{Key: w.Key, Since: max(w.Since, keep.Made), Page: piece.Next})
 		}
 	}
 	rest := c.missing[len(pieces)-len(unfinished):]
 	copy(rest, unfinished)
 	c.missing = rest
 	return fits
+}
+
+// goesOn reports whether more pages of the piece's version follow.
+func (piece *Piece) goesOn() bool {
+	return piece.Copy.Mode == object.CopyFirst || piece.Copy.Mode == object.CopyNext
 }
 
 // answers reports whether the piece meets the preconditions that w set for it.
@@ -240,6 +253,8 @@ func (piece *Piece) answers(w Want) bool {
 		return false
 	case mode == object.CopyDelta:
 		return w.Have != 0
+	case mode == object.CopyDerived:
+		return w.Newest.Snap != 0
 	case mode == object.CopyNext || mode == object.CopyLast:
 		return w.Page.Base != 0
 	}

@@ -69,7 +69,9 @@ func (d *decoder) message() Message {
 	case kindAck:
 		return &Ack{ballot, d.time(), d.time(), d.time(), d.seq(), d.seq(), d.seq(), d.Int(), d.Int(), Progress{d.Bool(), d.Bool(), d.Int(), int64(d.UpTo(wholeRange))}}
 	case kindPull:
-		wants := func(*codec.Reader) Want { return Want{d.key(), d.seq(), d.page(), d.ranges()} }
+		wants := func(*codec.Reader) Want {
+			return Want{d.key(), d.seq(), CloneID{rados.SnapID(d.Uint()), d.seq()}, d.seq(), d.page(), d.ranges()}
+		}
 		return &Pull{ballot, d.time(), d.pageBytes(), d.Bool(), codec.ReadList(&d.Reader, maxItems, 16, wants), d.seq(), d.Bool(), object.ReadKey(&d.Reader)}
 	case kindPulled:
 		return d.pulled(ballot)
@@ -77,7 +79,7 @@ func (d *decoder) message() Message {
 		return &Inspect{ballot, d.time(), d.seq(), d.seq(), d.cursor(), d.Bool(), d.span(), d.pageBytes(), int(d.UpTo(maxItems - 1))}
 	case kindInspected:
 		digest := func(r *codec.Reader) Digest { return Digest{d.key(), object.ReadInfo(r), d.Fixed(), d.ranges()} }
-		return &Inspected{ballot, d.time(), codec.ReadList(&d.Reader, maxItems, 30, digest), d.Int(), d.cursor(), d.Bool()}
+		return &Inspected{ballot, d.time(), codec.ReadList(&d.Reader, maxItems, 30, digest), d.Int(), d.cursor(), d.Bool(), rados.Epoch(d.Uint())}
 	case kindMend:
 		return &Mend{ballot, d.time(), d.seq(), rados.OSDID(d.UpTo(math.MaxInt32)), d.key(), d.seq(), d.ranges()}
 	case kindMended:
@@ -185,10 +187,11 @@ func (d *decoder) piece() Piece {
 		return Piece{Same: true}
 	}
 	c := object.Copy{
-		Key: d.key(), Mode: object.CopyMode(d.UpTo(uint64(object.CopyLast))),
-		Effects: object.ReadEffects(&d.Reader), Info: object.ReadInfo(&d.Reader),
+		Key: d.key(), Mode: object.CopyMode(d.UpTo(uint64(object.CopyDerived))),
+		Effects: object.ReadEffects(&d.Reader), Info: object.ReadInfo(&d.Reader), Keep: object.ReadKeep(&d.Reader),
 	}
 	d.require(c.Info.Size <= rados.MaxObject)
+	d.require(c.Key.Snap == 0 || c.Mode == object.CopyAbsent || c.Mode != object.CopyDerived && c.Keep.Pin != 0)
 	for i := range c.Effects {
 		d.require(c.Effects[i].Kind != object.Remove && c.Effects[i].Kind != object.AppendData)
 	}
@@ -240,7 +243,8 @@ func (m *Pull) append(b []byte) []byte {
 	b = codec.Uint(codec.Uint(codec.Uint(b, m.Ballot), m.ID), m.Bytes)
 	b = codec.Uint(codec.Bool(b, m.Mend), len(m.Wants))
 	for _, w := range m.Wants {
-		b = appendRanges(w.Page.append(codec.Uint(w.Key.Append(b), w.Have)), w.Ranges)
+		b = codec.Uint(codec.Uint(codec.Uint(w.Key.Append(b), w.Have), w.Newest.Snap), w.Newest.Made)
+		b = appendRanges(w.Page.append(codec.Uint(b, w.Since)), w.Ranges)
 	}
 	return m.After.Append(codec.Bool(codec.Uint(b, m.Entries), m.Scan))
 }
@@ -251,7 +255,7 @@ func (m *Pulled) append(b []byte) []byte {
 		p := &m.Pieces[i]
 		if b = codec.Bool(b, p.Same); !p.Same {
 			b = object.AppendEffects(codec.Uint(p.Copy.Key.Append(b), p.Copy.Mode), p.Copy.Effects)
-			b = p.Next.append(p.Copy.Info.Append(b))
+			b = p.Next.append(p.Copy.Keep.Append(p.Copy.Info.Append(b)))
 		}
 	}
 	b = codec.Uint(b, len(m.Entries))
@@ -287,7 +291,7 @@ func (m *Inspected) append(b []byte) []byte {
 		d := &m.Digests[i]
 		b = appendRanges(codec.Fixed(d.Info.Append(d.Key.Append(b)), d.Sum), d.Bad)
 	}
-	return codec.Bool(m.Next.append(codec.Uint(b, m.Read)), m.End)
+	return codec.Uint(codec.Bool(m.Next.append(codec.Uint(b, m.Read)), m.End), m.Snapshots)
 }
 
 func (m *Mend) append(b []byte) []byte {

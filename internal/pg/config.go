@@ -38,6 +38,7 @@ type Config struct {
 
 	Recovery *Pacer // Of the pages that learners pull.
 	Scrubs   *Pacer // Of the pages that primaries have inspected.
+	Trims    *Pacer // Of dead clones.
 	Starts   *Pacer // Of long logs on their way to learners, which take much memory.
 	Earmarks *Earmarks
 }
@@ -51,6 +52,6 @@ func NewConfig(self rados.OSDID, boot Time) *Config {
 		Patience: 10 * time.Second, Crowding: time.Second, Shun: 3 * time.Second, Hold: 5 * time.Second,
 		Window: 4096, LogClean: 1024, LogDegraded: 24 << 10, TrimBatch: 256,
 		PageBytes: 4 << 20, DeltaBytes: 16 << 20, PageItems: 256,
-		Recovery: NewPacer(4), Scrubs: NewPacer(2), Starts: NewPacer(2), Earmarks: &Earmarks{},
+		Recovery: NewPacer(4), Scrubs: NewPacer(2), Trims: NewPacer(2), Starts: NewPacer(2), Earmarks: &Earmarks{},
 	}
 }

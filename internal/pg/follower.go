@@ -107,9 +107,14 @@ func (p *PG) onReplicate(s *Step, from rados.OSDID, m *Replicate) {
 // applyCommitted waits while a learner has a pull out. So the answer is never
 // older than the entries that were skipped for lack of it.
 func (p *PG) applyCommitted(s *Step) {
-	if p.catch == nil || p.catch.pull == nil {
-		p.applyThrough(s, min(p.committed, p.safe.last))
+	if p.catch != nil && p.catch.pull != nil {
+		return
 	}
+	through := min(p.committed, p.safe.last)
+	if p.catch != nil && !p.standing.Complete {
+		p.wantSkipped(through)
+	}
+	p.applyThrough(s, through)
 }
 
 func (p *PG) ack(s *Step, gap Time) {

@@ -17,13 +17,11 @@ type freeze struct {
 // watchCopy looks at a piece that the serving primary has packed for a learner.
 func (p *PG) watchCopy(s *Step, w Want, piece *Piece) {
 	l := p.lead
-	mode := piece.Copy.Mode
-	goesOn := !piece.Same && (mode == object.CopyFirst || mode == object.CopyNext)
-	if l.freeze == nil && mode == object.CopyFirst && w.Page.Base != 0 {
+	if l.freeze == nil && piece.Copy.Mode == object.CopyFirst && w.Page.Base != 0 {
 		l.freeze = &freeze{key: w.Key}
 	}
 	if f := l.freeze; f != nil && f.key == w.Key {
-		if f.ends = s.Now; goesOn {
+		if f.ends = s.Now; piece.goesOn() {
 			f.ends += p.cfg.Patience
 		}
 	}

@@ -113,6 +113,9 @@ func (v *view) attr(space object.Space, key string) (string, bool) {
 	} else if _, cleared := o.clearing(key); ok || cleared {
 		return "", false
 	}
+	if !v.info.Exists() { // In a snapshot, though the head may be there.
+		return "", false
+	}
 	return v.disk.Attr(v.key, space, key)
 }
 
@@ -122,6 +125,9 @@ func (v *view) empty(space object.Space, lo, hi string) bool {
 		if value != nil && object.InRange(key, lo, hi) {
 			return false
 		}
+	}
+	if !v.info.Exists() {
+		return true
 	}
 	// A cleared range is stepped over, not walked: it may hide millions of keys.
 	for empty, again := true, true; ; {

@@ -40,7 +40,7 @@ func (p *PG) applyThrough(s *Step, through object.Seq) {
 // digester walks one page of objects. Where it stops depends only on what the
 // objects hold, so equal copies stop at the same place.
 type digester struct {
-	disk   object.Disk
+	*PG
 	left   int64
 	reply  *Inspected
 	parts  Parts
@@ -54,7 +54,7 @@ type place struct {
 }
 
 func (p *PG) digest(s *Step, m *Inspect) {
-	d := &digester{disk: p.disk, left: m.Bytes, reply: &Inspected{Ballot: m.Ballot, ID: m.ID, Next: m.From}}
+	d := &digester{PG: p, left: m.Bytes, reply: &Inspected{Ballot: m.Ballot, ID: m.ID, Next: m.From, Snapshots: p.snapEpoch()}}
 	next := &d.reply.Next
 	if next.Within {
 		*next = d.object(*next, m.Span)
@@ -62,7 +62,11 @@ func (p *PG) digest(s *Step, m *Inspect) {
 	if m.Only {
 		d.reply.End = !next.Within
 	} else if !next.Within {
-		listed := p.disk.List(next.Key, m.Items)
+		listed, ok := p.listLive(next.Key, m.Items)
+		if !ok { // The primary asks again.
+			d.parts.Release()
+			return
+		}
 		for len(listed) > 0 && d.left > 0 {
 			*next, listed = d.object(Cursor{Key: listed[0].Key}, object.Range{}), listed[1:]
 		}
@@ -75,6 +79,29 @@ func (p *PG) digest(s *Step, m *Inspect) {
 	})
 }
 
+// maxDead bounds the dead clones that one page steps over.
+const maxDead = 4096
+
+// listLive is List without dead clones, which copies drop at their own pace. It
+// fails if the trimmer has too much left to do.
+func (p *PG) listLive(after object.Key, limit int) (live []object.Listed, ok bool) {
+	for dead := 0; dead <= maxDead; {
+		want := limit - len(live)
+		page := p.disk.List(after, want)
+		for _, o := range page {
+			if after = o.Key; o.Key.Snap != 0 && p.dead(o.Key, p.disk.Stat(o.Key)) {
+				dead++
+			} else {
+				live = append(live, o)
+			}
+		}
+		if len(page) < want || len(live) == limit {
+			return live, true
+		}
+	}
+	return nil, false
+}
+
 func alignDown(n int64) int64 { return n &^ (object.BlockSize - 1) }
 func alignUp(n int64) int64   { return alignDown(n + object.BlockSize - 1) }
 
@@ -82,7 +109,7 @@ func alignUp(n int64) int64   { return alignDown(n + object.BlockSize - 1) }
 // that is only those bytes.
 func (d *digester) object(at Cursor, span object.Range) Cursor {
 	info := d.disk.Stat(at.Key)
-	if !info.Exists() {
+	if !info.Exists() || d.dead(at.Key, info) {
 		return Cursor{Key: at.Key}
 	}
 	d.reply.Digests = append(d.reply.Digests, Digest{Key: at.Key, Info: info})

@@ -168,6 +168,7 @@ func (p *PG) resign(s *Step) {
 	if l.freeze != nil {
 		ops = append(ops, l.freeze.parked...)
 	}
+	ops = append(ops, p.watches.takeOps()...)
 	p.inspect, p.mend = nil, nil
 	p.held, p.lead, p.again = append(ops, p.held...), nil, false
 }

@@ -114,6 +114,10 @@ func (p *PG) learned() Progress {
 func (p *PG) compare(m *Pulled) {
 	c := p.catch
 	theirs, ours := m.Listed, p.disk.List(p.standing.Cursor, p.cfg.PageItems)
+	if cursor := p.standing.Cursor; !c.resumed && cursor != (object.Key{}) {
+		c.wantFamily(cursor) // A crash may have left its head at the version of a clone past the cursor.
+	}
+	c.resumed = true
 	sc := &scanned{end: true}
 	if m.More && len(theirs) > 0 {
 		sc = &scanned{through: theirs[len(theirs)-1].Key}
@@ -137,7 +141,7 @@ func (p *PG) compare(m *Pulled) {
 			break
 		}
 		if !same {
-			c.missing = append(c.missing, Want{Key: key})
+			c.wantFamily(key)
 		}
 	}
 	c.scanned = sc

@@ -10,6 +10,9 @@ type log struct {
 	tail     object.Seq
 	ends
 
+	// No pending entry after this makes a clone or follows one.
+	lastLineage object.Seq
+
 	safe   ends
 	marks  []mark
 	waits  []wait
@@ -39,6 +42,7 @@ func openLog(disk object.Disk) log {
 func (l *log) reload() {
 	st := l.disk.State()
 	l.standing, l.tail, l.ends = st.Standing, st.Tail.Seq, ends{st.Applied.Seq, st.Last.Seq}
+	l.lastLineage = l.last
 }
 
 // after calls then from a later step, once t is durable. Tickets are awaited in
@@ -77,13 +81,14 @@ func (l *log) append(e *object.Entry, reserve bool) error {
 	if err != nil {
 		return err
 	}
-	l.last, l.logged = e.Seq, t
+	if l.last, l.logged = e.Seq, t; e.Pin != 0 || e.Follows != 0 {
+		l.lastLineage = e.Seq
+	}
 	l.marks = append(l.marks, mark{t, l.ends})
 	return nil
 }
 
-// apply applies entries that are committed, and durable here.
-func (l *log) apply(through object.Seq) {
+func (l *log) applyEntries(through object.Seq) {
 	if through > l.applied {
 		l.applied = through
 		l.marks = append(l.marks, mark{l.disk.Apply(through), l.ends})

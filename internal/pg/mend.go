@@ -63,16 +63,20 @@ func (p *PG) onMendPulled(s *Step, reply *Pulled) {
 	if piece.Same || !piece.answers(w) || piece.Copy.Info.Version != m.Version || (piece.Copy.Mode == object.CopyDelta) != (len(w.Ranges) > 0) {
 		return
 	}
+	if len(w.Ranges) > 0 && w.Have != m.Version || w.Key.Snap == 0 && piece.Copy.Keep.Pin != 0 {
+		return
+	}
 	t, err := p.disk.Copy(&piece.Copy, true)
 	if err != nil {
 		return
 	}
 	p.copied, m.pull = t, nil
+	p.notePin(piece.Copy.Keep.Set, piece.Copy.Keep.Pin)
 	p.after(t, func(s *Step) {
 		if p.mend != m {
 			return
 		}
-		done := piece.Copy.Mode != object.CopyFirst && piece.Copy.Mode != object.CopyNext
+		done := !piece.goesOn()
 		if done {
 			s.Events = append(s.Events, Event{Repaired, m.Ballot, m.Source, m.Key})
 		} else {

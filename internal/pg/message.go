@@ -131,11 +131,13 @@ type Pull struct {
 	After   object.Key // Where the listing starts.
 }
 
-// Want names an object, and what the asker has of it.
+// Want names a family by its head, or in a repair one version, and what the asker has of it.
 type Want struct {
-	Key  object.Key
-	Have object.Seq
-	Page Page
+	Key    object.Key
+	Have   object.Seq
+	Newest CloneID
+	Since  object.Seq // It needs no clone that was made up to here.
+	Page   Page
 	// Ranges, if any, are all that is wanted: the bad blocks of a version that the asker has.
 	Ranges []object.Range
 }
@@ -175,6 +177,8 @@ type Piece struct {
 	Same bool // The asker's version is the current one.
 	Copy object.Copy
 	Next Page // After CopyFirst and CopyNext.
+
+	from object.Key // At the source: the version that was read.
 }
 
 // Cursor is a place in a scrub: after an object, or Within it.
@@ -199,12 +203,13 @@ type Inspect struct {
 
 // Inspected answers Inspect.
 type Inspected struct {
-	Ballot  rados.Ballot
-	ID      Time
-	Digests []Digest
-	Read    int64 // Bytes.
-	Next    Cursor
-	End     bool
+	Ballot    rados.Ballot
+	ID        Time
+	Digests   []Digest
+	Read      int64 // Bytes.
+	Next      Cursor
+	End       bool
+	Snapshots rados.Epoch // As of which dead clones were left out.
 }
 
 // Digest sums up the part of an object that lies in a page.

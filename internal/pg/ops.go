@@ -25,6 +25,10 @@ func (p *PG) run(s *Step, op *Op) bool {
 	if !p.serving() {
 		return false
 	}
+	if op.Kind.Talks() {
+		p.talk(s, op)
+		return true
+	}
 	if r := p.lead.repair; r != nil && r.key == op.Key && op.Kind != osdproto.List {
 		r.parked = append(r.parked, op)
 		return true

@@ -15,10 +15,10 @@ const itemCost = 128
 
 // packer fills one Pulled.
 type packer struct {
-	*log
-	limit, deltaLimit int64
-	parts             Parts
-	size              int64
+	*PG
+	limit int64
+	parts Parts
+	size  int64
 }
 
 func (k *packer) full() bool { return k.size >= k.limit }
@@ -40,11 +40,11 @@ func cost(effects []object.Effect) int64 {
 	return n
 }
 
-// piece answers one want. An object too large for a page is read at several
+// piece brings the asker to version v. One too large for a page is read at several
 // versions, so its last piece carries all that changed since its first.
-func (k *packer) piece(w Want) Piece {
+func (k *packer) piece(w Want, v object.Clone) Piece {
 	k.size += itemCost + int64(len(w.Key.Name))
-	c := object.Copy{Key: w.Key, Info: k.disk.Stat(w.Key)}
+	c := object.Copy{Key: v.Key, Info: v.Info}
 	var ok bool
 	switch paging := w.Page.Base != 0; {
 	case !c.Info.Exists():
@@ -54,14 +54,25 @@ func (k *packer) piece(w Want) Piece {
 		for _, r := range merge(w.Ranges, c.Info.Size) {
 			c.Effects = append(c.Effects, object.Effect{Kind: object.Write, Off: r.Off, Len: r.Len})
 		}
-	case !paging && w.Have == c.Info.Version:
+	case !paging && w.Have == c.Info.Version && v.Key == w.Key:
 		return Piece{Same: true}
 	case !paging:
 		c.Mode = object.CopyDelta
-		c.Effects, ok = k.delta(c, w.Have, k.deltaLimit)
+		if t, known := k.since(c, w.Have); known {
+			c.Effects, ok = k.delta(c, t, k.cfg.DeltaBytes)
+		}
+		if ok || !k.hasClone(w.Key, w.Newest) {
+			break
+		}
+		if t, known := k.difference(c.Key, w.Key.At(w.Newest.Snap)); known {
+			c.Mode = object.CopyDerived
+			c.Effects, ok = k.delta(c, t, rados.MaxObject)
+		}
 	case w.Page.Stage == atEnd:
 		c.Mode = object.CopyLast
-		c.Effects, ok = k.delta(c, w.Page.Base, rados.MaxObject)
+		if t, known := k.since(c, w.Page.Base); known {
+			c.Effects, ok = k.delta(c, t, rados.MaxObject)
+		}
 	default:
 		return k.page(c, w.Page, object.CopyNext, object.CopyLast)
 	}
@@ -70,7 +81,7 @@ func (k *packer) piece(w Want) Piece {
 	}
 	k.size += cost(c.Effects)
 	k.hold(c)
-	return Piece{Copy: c}
+	return Piece{Copy: c, from: c.Key}
 }
 
 // hold pins the data that c's effects write.
@@ -120,7 +131,7 @@ func (k *packer) page(c object.Copy, at Page, mode, last object.CopyMode) Piece 
 		c.Mode, at = last, Page{}
 	}
 	k.hold(c)
-	return Piece{Copy: c, Next: at}
+	return Piece{Copy: c, Next: at, from: c.Key}
 }
 
 // walkAttrs moves at over the attrs that take accepts, and reports whether that
@@ -167,7 +178,7 @@ func (k *packer) since(c object.Copy, from object.Seq) (*touched, bool) {
 			return nil, false
 		}
 		change := k.disk.History(v-1, v)[0]
-		if change.Whole || change.Key != c.Key || change.Prev >= v {
+		if change.Whole || change.Key != c.Key.Head() || change.Prev >= v {
 			return nil, false
 		}
 		for _, e := range change.Touched {
@@ -190,13 +201,9 @@ func (k *packer) since(c object.Copy, from object.Seq) (*touched, bool) {
 // maxDeltaText bounds the keys and values of a delta, which travel in a frame's head.
 const maxDeltaText = 16 << 20
 
-// delta returns the effects that turn version from, or any mix of the versions
-// since, into the current one, unless they hold more than limit bytes of data.
-func (k *packer) delta(c object.Copy, from object.Seq, limit int64) ([]object.Effect, bool) {
-	t, ok := k.since(c, from)
-	if !ok {
-		return nil, false
-	}
+// delta returns the effects that bring all that t names to c's version, from any
+// mix of the versions on the way, unless they hold more than limit bytes of data.
+func (k *packer) delta(c object.Copy, t *touched, limit int64) ([]object.Effect, bool) {
 	effects := t.cleared
 	if t.cut < rados.MaxObject {
 		effects = append(effects, object.Effect{Kind: object.Truncate, Off: t.cut})

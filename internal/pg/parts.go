@@ -85,10 +85,16 @@ func (p *PG) Loaded(s *Step, l Load, data buf.Buf, err error) {
 func BadSpan(op *osdproto.Op, answers []osdproto.Answer, bad *object.BadBlocks) (span object.Range) {
 	var start int64
 	for i, a := range answers {
-		for _, r := range shifted(bad.Ranges, object.Range{Off: start, Len: a.Len}, op.Queries[i].Range.Off) {
-			span = hull(span, r)
+		sent := []object.Range{{Off: op.Queries[i].Range.Off, Len: a.Len}}
+		if op.Queries[i].Kind == osdproto.GetSparse {
+			sent = a.Extents
 		}
-		start += a.Len
+		for _, x := range sent {
+			for _, r := range shifted(bad.Ranges, object.Range{Off: start, Len: x.Len}, x.Off) {
+				span = hull(span, r)
+			}
+			start += x.Len
+		}
 	}
 	return span
 }

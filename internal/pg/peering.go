@@ -49,6 +49,9 @@ func (p *PG) Begun(s *Step, epoch rados.Epoch, b monproto.Begun) {
 		return
 	}
 	p.resign(s)
+	if b.Record.Ballot != p.watches.ballot { // Someone else may have served since.
+		p.watches = watches{}
+	}
 	p.lead = &leader{ballot: b.Ballot, epoch: epoch, record: b.Record, void: b.Record.Void, peers: []*peer{{id: p.cfg.Self}}}
 	p.lead.add(b.Record.Members)
 	s.note(Peering, b.Ballot, rados.NoOSD)
@@ -325,7 +328,7 @@ func (p *PG) serve(s *Step) {
 	l := p.lead
 	p.apply(p.last)
 	l.phase, l.pipeline = active, pipeline{requests: map[requestID]*slot{}, objects: map[object.Key]*slot{}}
-	p.ready, p.beginAt = nil, 0
+	p.ready, p.beginAt, p.watches.ballot = nil, 0, l.ballot
 	if p.forget.at == 0 {
 		p.forget = forgetMark{p.applied, s.Now}
 	}

@@ -20,6 +20,7 @@ type PG struct {
 	pool    *rados.Pool
 	primary bool
 	clock   Time // The latest stamp.
+	trimmer trimmer
 
 	// As a follower of the promised ballot.
 	follower
@@ -38,6 +39,7 @@ type PG struct {
 	ready     []rados.OSDID // Learners that have caught up.
 	held      []*Op
 	forget    forgetMark
+	watches   watches
 
 	scrub       *scrub
 	scrubbed    uint64 // The latest round that is known to be finished.
@@ -72,7 +74,7 @@ func (p *PG) SetMap(s *Step, m *rados.Map) {
 	for _, op := range p.held {
 		p.turnAway(s, op)
 	}
-	p.held, p.scrub, p.damage = nil, nil, nil
+	p.held, p.scrub, p.damage, p.watches = nil, nil, nil, watches{}
 	if p.pool == nil {
 		p.setEarmark(0)
 	}
@@ -141,11 +143,15 @@ func (p *PG) Tick(s *Step) {
 	if p.mend != nil {
 		p.tickMend(s)
 	}
+	p.tickTrim(s)
 	if s.Now >= p.earmark.ends {
 		p.setEarmark(0)
 	}
 	if p.primary {
 		p.review(s)
+		if p.serving() {
+			p.tendWatches(s)
+		}
 		p.expireHeld(s)
 	} else {
 		p.tickStray(s)
@@ -154,7 +160,7 @@ func (p *PG) Tick(s *Step) {
 
 // Quiet reports whether, until its next other input, a Tick every second is enough.
 func (p *PG) Quiet() bool {
-	if p.catch != nil || p.mend != nil && p.mend.pull != nil || p.stray() {
+	if p.catch != nil || p.mend != nil && p.mend.pull != nil || p.stray() || p.trimming() || len(p.watches.notices) > 0 {
 		return false
 	}
 	if !p.primary {

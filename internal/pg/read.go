@@ -1,6 +1,7 @@
 package pg
 
 import (
+	"math"
 	"strings"
 
 	"github.com/shoal-storage/shoal/internal/object"
@@ -15,18 +16,32 @@ const maxExtents = 65536
 // so it stays of this moment however late the driver fetches it.
 func (p *PG) read(s *Step, op *Op) {
 	a := Answer{Op: op}
-	if op.Kind == osdproto.List {
+	switch {
+	case !p.knowsSnapshots(op):
+		a.Reply.Code = rados.NoSnapshot
+	case op.Kind == osdproto.List:
 		p.list(op, &a.Reply)
-	} else {
+	default:
 		p.query(op, &a)
 	}
 	p.answerRead(s, a)
 }
 
+// knowsSnapshots reports whether the map has every snapshot that op names.
+func (p *PG) knowsSnapshots(op *Op) bool {
+	for i := range op.Queries {
+		if q := &op.Queries[i]; q.Kind == osdproto.GetChanges && !p.hasSnapshot(op.Set, q.Since) {
+			return false
+		}
+	}
+	return op.Snap == 0 || p.hasSnapshot(op.Set, op.Snap)
+}
+
 func (p *PG) query(op *Op, a *Answer) {
 	r := &a.Reply
-	r.Info = p.disk.Stat(op.Key)
-	v := view{disk: p.disk, key: op.Key, info: r.Info}
+	key, info := p.shown(op.Key, op.Snap)
+	r.Info = info
+	v := view{disk: p.disk, key: key, info: info}
 	if i, ok := v.check(op.Guards); !ok {
 		r.Code, r.Guard = rados.Guard, i
 		return
@@ -35,7 +50,7 @@ func (p *PG) query(op *Op, a *Answer) {
 		r.Code = rados.NoObject
 		return
 	}
-	q := querier{disk: p.disk, key: op.Key, size: r.Info.Size}
+	q := querier{PG: p, key: key, size: r.Info.Size}
 	r.Answers = make([]osdproto.Answer, len(op.Queries))
 	for i := range op.Queries {
 		q.answer(&op.Queries[i], &r.Answers[i])
@@ -50,7 +65,7 @@ func (p *PG) query(op *Op, a *Answer) {
 
 // querier keeps the totals of one reply.
 type querier struct {
-	disk                 object.Disk
+	*PG
 	key                  object.Key
 	size                 int64
 	parts                Parts
@@ -67,10 +82,22 @@ func (q *querier) answer(query *osdproto.Query, a *osdproto.Answer) {
 			q.parts = append(q.parts, Part{q.disk.Read(q.key, span), span.Len})
 		}
 	case osdproto.GetExtents:
-		if span.Len > 0 {
-			all := q.disk.Extents(q.key, span)
-			a.Extents = all[:min(len(all), maxExtents-q.extents)]
-			a.More, q.extents = len(a.Extents) < len(all), q.extents+len(a.Extents)
+		q.setExtents(a, q.extentsOf(q.key, span))
+	case osdproto.GetSparse:
+		q.setExtents(a, q.extentsOf(q.key, span))
+		for _, x := range a.Extents {
+			a.Len, q.data = a.Len+x.Len, q.data+x.Len
+			q.parts = append(q.parts, Part{q.disk.Read(q.key, x), x.Len})
+		}
+	case osdproto.GetChanges:
+		var was object.Key
+		switch was, a.Was = q.shown(q.key.Head(), query.Since); {
+		case !a.Was.Exists():
+			q.setExtents(a, q.extentsOf(q.key, span))
+		case was != q.key:
+			if span.Len = min(query.Range.End(), max(q.size, a.Was.Size)) - span.Off; span.Len > 0 {
+				q.setExtents(a, q.disk.Changes(q.key, was, span))
+			}
 		}
 	case osdproto.GetAttr:
 		if value, ok := q.disk.Attr(q.key, query.Space, query.Key); ok {
@@ -87,6 +114,18 @@ func (q *querier) answer(query *osdproto.Query, a *osdproto.Answer) {
 	}
 }
 
+func (q *querier) extentsOf(key object.Key, span object.Range) []object.Range {
+	if span.Len <= 0 {
+		return nil
+	}
+	return q.disk.Extents(key, span)
+}
+
+func (q *querier) setExtents(a *osdproto.Answer, all []object.Range) {
+	a.Extents = all[:min(len(all), maxExtents-q.extents)]
+	a.More, q.extents = len(a.Extents) < len(all), q.extents+len(a.Extents)
+}
+
 func (q *querier) add(a *osdproto.Answer, attr object.Attr) {
 	a.Attrs = append(a.Attrs, attr)
 	q.attrs, q.text = q.attrs+1, q.text+len(attr.Key)+len(attr.Value)
@@ -95,16 +134,29 @@ func (q *querier) add(a *osdproto.Answer, attr object.Attr) {
 // list looks at one page of the PG's objects, however few of them match, so
 // that it holds the PG only briefly.
 func (p *PG) list(op *Op, r *osdproto.Reply) {
-	page := p.disk.List(op.Key, osdproto.MaxListed)
+	family := op.Key
+	page := p.disk.List(family.At(math.MaxUint64), osdproto.MaxListed)
 	for _, o := range page {
-		if o.Key.Namespace == op.Key.Namespace && strings.HasPrefix(o.Key.Name, op.Prefix) {
+		if o.Key.Head() == family {
+			continue
+		}
+		family = o.Key.Head()
+		if o.Key.Namespace != op.Key.Namespace || !strings.HasPrefix(o.Key.Name, op.Prefix) {
+			continue
+		}
+		exists := o.Key.Snap == 0
+		if op.Snap != 0 {
+			_, info := p.shown(family, op.Snap)
+			exists = info.Exists()
+		}
+		if exists {
 			r.Names = append(r.Names, o.Key.Name)
 		}
 	}
 	if len(page) < osdproto.MaxListed {
 		return
 	}
-	last := page[len(page)-1].Key
+	last := family
 	r.More, r.Next = true, object.Key{Hash: last.Hash, Namespace: op.Key.Namespace}
 	switch {
 	case last.Namespace == op.Key.Namespace:

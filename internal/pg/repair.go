@@ -47,12 +47,13 @@ type order struct {
 func (p *PG) Reread(s *Step, op *Op) {
 	var span object.Range
 	for _, q := range op.Queries {
-		if q.Kind == osdproto.GetData && q.Range.Off < rados.MaxObject && q.Range.Len > 0 {
+		if (q.Kind == osdproto.GetData || q.Kind == osdproto.GetSparse) && q.Range.Off < rados.MaxObject && q.Range.Len > 0 {
 			span = hull(span, object.Range{Off: q.Range.Off, Len: min(q.Range.Len, rados.MaxObject-q.Range.Off)})
 		}
 	}
 	op.arrived, op.holds = p.stamp(s), 1
-	r := p.wantRepair(op.Key, span)
+	key, _ := p.shown(op.Key, op.Snap)
+	r := p.wantRepair(key, span)
 	if r == nil {
 		p.answerCode(s, op, rados.Again)
 		return
@@ -195,7 +196,7 @@ func (p *PG) finishRepair(s *Step) {
 	r := l.repair
 	l.repair, p.mend = nil, nil
 	damaged := r.undecided || r.lost.Len > 0
-	damage := monproto.Damage{Namespace: r.key.Namespace, Name: r.key.Name, Off: r.lost.Off, Len: r.lost.Len}
+	damage := monproto.Damage{Namespace: r.key.Namespace, Name: r.key.Name, Clone: r.key.Snap != 0, Off: r.lost.Off, Len: r.lost.Len}
 	list := &p.damage
 	if sc := r.scrub; sc != nil {
 		sc.suspects, list = sc.suspects[1:], &sc.result.Damage

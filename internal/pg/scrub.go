@@ -41,7 +41,7 @@ func (p *PG) tendCopies(s *Step) {
 	}
 	switch q := l.inquiry; {
 	case q != nil && s.Now >= q.retryAt:
-		p.inquire(s, q.msg, min(2*(s.Now-q.msg.ID), 30*p.cfg.Repeat))
+		p.inquire(s, q.msg, min(max(2*(s.Now-q.msg.ID), p.cfg.Repeat), 30*p.cfg.Repeat))
 	case q != nil:
 	case l.repair != nil:
 		p.tendRepair(s)
@@ -82,6 +82,12 @@ func (p *PG) onInspected(s *Step, from rados.OSDID, m *Inspected) {
 	if q.answers[from] = m; len(q.answers) < len(l.record.Members) {
 		return
 	}
+	for _, a := range q.answers {
+		if a.Snapshots != m.Snapshots { // They may differ in which clones they left out.
+			q.retryAt = min(q.retryAt, s.Now+p.cfg.Resend/4)
+			return
+		}
+	}
 	l.inquiry = nil
 	if l.repair != nil {
 		p.judge(s, q)
@@ -110,7 +116,9 @@ func (p *PG) compareCopies(q *inquiry) {
 		}
 		first := slices.MinFunc(row, func(a, b Digest) int { return a.Key.Compare(b.Key) })
 		if first.Key != sc.cursor.Key {
-			sc.result.Objects, sc.result.Bytes = sc.result.Objects+1, sc.result.Bytes+first.Info.Size
+			if sc.result.Bytes += first.Info.Size; first.Key.Snap == 0 {
+				sc.result.Objects++
+			}
 		}
 		// Past an object that a copy lacks, the pages no longer line up.
 		parted := len(row) < len(q.answers) || slices.ContainsFunc(row, func(d Digest) bool { return d.Key != first.Key })

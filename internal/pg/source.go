@@ -76,7 +76,7 @@ func (p *PG) onPull(s *Step, from rados.OSDID, m *Pull) {
 		}
 	}
 	reply := &Pulled{Ballot: m.Ballot, ID: m.ID, At: p.applied}
-	pack := packer{log: &p.log, limit: m.Bytes, deltaLimit: p.cfg.DeltaBytes}
+	pack := packer{PG: p, limit: m.Bytes}
 	switch {
 	case m.Scan:
 		reply.Listed = p.disk.List(m.After, p.cfg.PageItems)
@@ -90,8 +90,11 @@ func (p *PG) onPull(s *Step, from rados.OSDID, m *Pull) {
 		}
 	default:
 		for i := 0; i < len(m.Wants) && !pack.full(); i++ {
-			reply.Pieces = append(reply.Pieces, pack.piece(m.Wants[i]))
-			if p.serving() && !m.Mend {
+			if m.Mend {
+				reply.Pieces = append(reply.Pieces, pack.versionPiece(m.Wants[i]))
+				continue
+			}
+			if reply.Pieces = append(reply.Pieces, pack.familyPiece(m.Wants[i])); p.serving() {
 				p.watchCopy(s, m.Wants[i], &reply.Pieces[i])
 			}
 		}
@@ -114,7 +117,7 @@ func (p *PG) markLost(s *Step, m *Pull, reply *Pulled, bad []object.Range) (send
 	send = true
 	var start int64
 	for i := range reply.Pieces {
-		c := &reply.Pieces[i].Copy
+		c, from := &reply.Pieces[i].Copy, reply.Pieces[i].from
 		var lost []object.Range
 		for _, e := range c.Effects {
 			if e.Kind == object.Write {
@@ -125,9 +128,9 @@ func (p *PG) markLost(s *Step, m *Pull, reply *Pulled, bad []object.Range) (send
 		for _, r := range lost {
 			c.Effects = append(c.Effects, object.Effect{Kind: object.Lost, Off: r.Off, Len: r.Len})
 		}
-		if len(lost) > 0 && !m.Mend && p.serving() && p.liveMembers() == len(p.lead.record.Members) && !slices.Contains(p.lead.hopeless, c.Key) {
+		if len(lost) > 0 && !m.Mend && p.serving() && p.liveMembers() == len(p.lead.record.Members) && !slices.Contains(p.lead.hopeless, from) {
 			send = false
-			p.wantRepair(c.Key, object.Range{})
+			p.wantRepair(from, object.Range{})
 		}
 	}
 	return send

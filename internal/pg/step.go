@@ -109,6 +109,7 @@ const (
 	Deleted      EventKind = "deleted a copy that is no longer needed"
 	Voided       EventKind = "deleted a copy that may hold writes that were given up"
 	Scrubbed     EventKind = "scrubbed"
+	Trimmed      EventKind = "dropped the clones of removed snapshots"
 	Repaired     EventKind = "repaired an object from another copy"
 	Unrepairable EventKind = "found an object that no copy can repair"
 	BadEntry     EventKind = "cannot pass on a log entry, whose data is damaged"

@@ -60,7 +60,7 @@ func (p *PG) write(s *Step, op *Op) bool {
 		refusal.Code = rados.NoSpace
 	}
 	refusal.Version, refusal.Size = before.Version, before.Size
-	e.Result, e.Effects, e.Data, sl.earlier = refusal, nil, buf.Buf{}, nil
+	e.Result, e.Effects, e.Data, e.Lineage, sl.earlier = refusal, nil, buf.Buf{}, object.Lineage{}, nil
 	if p.append(e, true) != nil {
 		p.answerCode(s, op, rados.NoSpace)
 		return true
@@ -78,6 +78,9 @@ func (p *PG) resolve(sl *slot, before object.Info) object.Result {
 	}
 	if code := p.barred(op); code != rados.OK {
 		return object.Result{Code: code}
+	}
+	if op.Set != 0 && before.Set != 0 && op.Set != before.Set {
+		return object.Result{Code: rados.Invalid}
 	}
 	v := view{disk: p.disk, key: op.Key, info: before, pending: sl.earlier, applied: p.applied}
 	if i, ok := v.check(op.Guards); !ok {
@@ -99,7 +102,10 @@ func (p *PG) resolve(sl *slot, before object.Info) object.Result {
 		}
 		info = info.After(effects[i:i+1], e.Seq, e.Mtime)
 	}
-	e.Prev, e.Effects, e.Data, sl.info = before.Version, effects, op.Data, info
+	if e.Prev, e.Effects, e.Data = before.Version, effects, op.Data; len(effects) > 0 {
+		e.Lineage = p.lineage(sl, before)
+	}
+	sl.info = e.After(before)
 	e.Result = object.Result{Version: info.Version, Size: info.Size}
 	return object.Result{}
 }

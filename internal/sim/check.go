@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"math"
@@ -80,6 +81,9 @@ func (c *Cluster) Heal() {
 		o.Restart()
 		o.CatchUp()
 	}
+	for _, w := range c.watchers {
+		w.Idle = true
+	}
 	for _, cl := range c.Clients {
 		if cl.Mute || cl.Filter != nil {
 			cl.Break()
@@ -91,7 +95,7 @@ func (c *Cluster) Heal() {
 
 // Verify heals the cluster, and checks that it gets clean and answers every op,
 // that the copies agree, and that all that clients saw, with a last read of
-// every object, is linearizable.
+// every object and snapshot, is linearizable.
 func (c *Cluster) Verify() error {
 	c.Heal()
 	if err := c.settle(); err != nil {
@@ -104,11 +108,12 @@ func (c *Cluster) Verify() error {
 	reader := c.NewClient()
 	for _, name := range slices.Sorted(maps.Keys(names)) {
 		reader.Start(name, Get())
+		c.readSnapshots(reader, name)
 	}
 	if err := c.settle(); err != nil {
 		return err
 	}
-	if err := c.checkHistory(); err != nil {
+	if err := cmp.Or(c.checkHistory(), c.checkNotices()); err != nil {
 		return err
 	}
 	// Without damage the copies must be equal as they are, and a scrub must agree.
@@ -178,6 +183,9 @@ func (c *Cluster) unsettled() string {
 			if len(r.Members) == c.Pool.Size && !slices.Contains(r.Members, o.ID) && o.Disk(i).State().Last.Seq > 0 {
 				return fmt.Sprintf("osd.%d keeps a stray copy of PG %d", o.ID, i)
 			}
+			if why := o.deadClone(i); why != "" {
+				return why
+			}
 		}
 		for _, id := range r.Members {
 			if c.OSDs[id].Disk(i).State().Applied != c.OSDs[r.Primary].Disk(i).State().Last {
@@ -206,7 +214,7 @@ func dump(d *memdisk.Disk) string {
 	for _, o := range d.List(object.Key{}, math.MaxInt) {
 		info := d.Stat(o.Key)
 		data, _ := read(pg.Parts{{Data: d.Read(o.Key, object.Range{Len: info.Size}), Len: info.Size}}) // Damage shows as '?'.
-		fmt.Fprintf(&b, "%s %+v %q", o.Key.Name, info, data.B)
+		fmt.Fprintf(&b, "%s@%d %+v %q", o.Key.Name, o.Key.Snap, info, data.B)
 		for _, space := range []object.Space{object.Xattrs, object.Omap} {
 			d.Attrs(o.Key, space, "", "", func(a object.Attr) bool {
 				fmt.Fprintf(&b, " %d:%s=%s", space, a.Key, a.Value)
@@ -222,7 +230,7 @@ func dump(d *memdisk.Disk) string {
 // effective reports whether a call tells anything about its object.
 func (call *Call) effective() bool {
 	switch call.Reply.Code {
-	case rados.OK, rados.NoObject, rados.Guard:
+	case rados.OK, rados.NoObject, rados.Guard, rados.NoSnapshot:
 		return true
 	}
 	return call.Unknown
@@ -271,13 +279,18 @@ func (c *Cluster) checkHistory() error {
 	}
 	for _, name := range slices.Sorted(maps.Keys(byName)) {
 		calls := byName[name]
-		var history []porcupine.Operation
+		history, err := c.snapshotHistory(calls)
 		for _, call := range calls {
-			history = append(history, porcupine.Operation{Input: call, Call: call.from, Return: call.deadline(calls)})
+			if call.request.Snap == 0 {
+				history = append(history, porcupine.Operation{Input: call, Call: call.from, Return: call.deadline(calls)})
+			}
 		}
-		result := porcupine.CheckOperationsTimeout(model, history, 5*time.Minute)
-		if result == porcupine.Ok {
-			continue
+		if err == nil {
+			result := porcupine.CheckOperationsTimeout(model, history, 5*time.Minute)
+			if result == porcupine.Ok {
+				continue
+			}
+			err = fmt.Errorf("it is not linearizable (%s)", result)
 		}
 		var b strings.Builder
 		for _, call := range calls {
@@ -285,7 +298,7 @@ func (c *Cluster) checkHistory() error {
 			fmt.Fprintf(&b, "\n[%d, %d] client %d %s: %v size=%d %q %v unknown=%v",
 				call.from, call.to, call.client.id, describe(&call.request), r.Code, r.Info.Size, r.Data.B, r.Answers, call.Unknown)
 		}
-		return fmt.Errorf("the history of %s is not linearizable (%s):%s", name, result, b.String())
+		return fmt.Errorf("the history of %s: %w:%s", name, err, b.String())
 	}
 	return nil
 }

@@ -39,6 +39,8 @@ type Call struct {
 	op       resend.Op[*Call]
 	request  osdproto.Op
 	from, to int64
+	epoch    rados.Epoch  // Of the client's map at the start,
+	heard    rados.SnapID // and the last snapshot that it had heard of.
 	then     func()
 }
 
@@ -58,14 +60,23 @@ func (cl *Client) Start(name string, op osdproto.Op) *Call {
 	c := cl.c
 	op.Pool, op.Key = c.Pool.ID, object.NewKey("", name)
 	c.moments++
-	call := &Call{client: cl, request: op, from: c.moments}
+	call := &Call{client: cl, request: op, from: c.moments, epoch: cl.machine.Map().Epoch, heard: cl.heard()}
 	call.op.Op, call.op.Owner = op, call
-	c.calls = append(c.calls, call)
+	if op.Kind.Talks() {
+		c.talks = append(c.talks, call)
+	} else {
+		c.calls = append(c.calls, call)
+	}
+	if op.Kind == osdproto.Write && op.Set != 0 {
+		c.sets[name] = op.Set
+	}
 	c.tracef("client %d starts %s", cl.id, describe(&op))
 	cl.machine.Submit(&call.op, c.now)
 	cl.act()
 	return call
 }
+
+func (cl *Client) heard() rados.SnapID { return cl.machine.Map().Pool(cl.c.Pool.ID).LastSnap }
 
 // Abandon cancels a call, as an ended context does.
 func (call *Call) Abandon() {

@@ -39,15 +39,19 @@ type Cluster struct {
 	// Events counts what the PGs have gone through.
 	Events map[pg.EventKind]int
 
-	options  Options
-	rand     *rand.Rand
-	now      time.Duration
-	queue    queue
-	order    uint64
-	calls    []*Call
-	moments  int64
-	tampered bool
-	applied  map[appliedKey]rados.Ballot
+	options   Options
+	rand      *rand.Rand
+	now       time.Duration
+	queue     queue
+	order     uint64
+	calls     []*Call
+	talks     []*Call
+	watchers  []*Watcher
+	snapshots []snapshot               // By id, from 1.
+	sets      map[string]rados.SnapSet // Of the objects, as their writes say.
+	moments   int64
+	tampered  bool
+	applied   map[appliedKey]rados.Ballot
 }
 
 type appliedKey struct {
@@ -59,7 +63,7 @@ type appliedKey struct {
 func New(o Options) *Cluster {
 	c := &Cluster{
 		options: o, rand: rand.New(rand.NewPCG(o.Seed, 0)), now: time.Second,
-		Events: map[pg.EventKind]int{}, applied: map[appliedKey]rados.Ballot{},
+		Events: map[pg.EventKind]int{}, applied: map[appliedKey]rados.Ballot{}, sets: map[string]rados.SnapSet{},
 	}
 	c.Net = Network{c: c, cut: map[route]bool{}, arrival: map[lane]time.Duration{}}
 	c.Mon = Monitors{c: c, State: monstate.New(rados.UUID{1}, rados.WireCRC, []rados.Mon{{Addr: "mon:1"}})}

@@ -47,8 +47,11 @@ type description struct{ op *osdproto.Op }
 func describe(op *osdproto.Op) fmt.Stringer { return description{op} }
 
 func (d description) String() string {
-	if d.op.Kind == osdproto.Read {
-		return "get " + d.op.Key.Name
+	switch {
+	case d.op.Kind == osdproto.Read:
+		return fmt.Sprintf("get %s@%d", d.op.Key.Name, d.op.Snap)
+	case d.op.Kind.Talks():
+		return fmt.Sprintf("talk %d on %s %+v", d.op.Kind, d.op.Key.Name, *d.op.Talk)
 	}
 	return fmt.Sprintf("write %s guards=%v effects=%v %q", d.op.Key.Name, d.op.Guards, d.op.Effects, d.op.Data.B)
 }

@@ -138,20 +138,24 @@ func (o *OSD) Rebuild() bool {
 
 // Tamper changes the OSD's copy of an object behind its back, if it has one.
 func (o *OSD) Tamper(name, data string, effects ...object.Effect) {
-	key := object.NewKey("", name)
+	o.tamper(object.NewKey("", name), data, effects...)
+}
+
+func (o *OSD) tamper(key object.Key, data string, effects ...object.Effect) {
 	o.Journal.Flush(o.Journal.Last())
 	if d := o.Disk(o.c.Pool.PGOf(key.Hash).Index()); d.Stat(key).Exists() {
-		o.c.tracef("osd.%d: %s is tampered with: %v", o.ID, name, effects)
+		o.c.tracef("osd.%d: %s@%d is tampered with: %v", o.ID, key.Name, key.Snap, effects)
 		o.c.tampered = true
 		d.Tamper(key, []byte(data), effects...)
 	}
 }
 
 // Rot damages the bytes of an object that lie in a range.
-func (o *OSD) Rot(name string, off, n int64) {
-	key := object.NewKey("", name)
+func (o *OSD) Rot(name string, off, n int64) { o.rot(object.NewKey("", name), off, n) }
+
+func (o *OSD) rot(key object.Key, off, n int64) {
 	if n = min(n, o.Disk(o.c.Pool.PGOf(key.Hash).Index()).Stat(key).Size-off); n > 0 {
-		o.Tamper(name, "", object.Effect{Kind: object.Lost, Off: off, Len: n})
+		o.tamper(key, "", object.Effect{Kind: object.Lost, Off: off, Len: n})
 	}
 }
 

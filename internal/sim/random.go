@@ -35,6 +35,7 @@ type storm struct {
 	names   []string
 	calm    bool
 	rots    bool
+	snaps   float64 // The chance that an op comes with a snapshot, or with the removal of one.
 	writes  int
 	maxOSDs int
 }
@@ -54,11 +55,18 @@ func Random(seed uint64, trace io.Writer) (stats Stats, err error) {
 	}
 	s.Net.Loss, s.Net.Repeat, s.Net.Straggle = pick(r, 0, 0, 0.01, 0.1), pick(r, 0, 0.02, 0.2), pick(r, 0, 0.005, 0.05)
 	s.Mon.Repeat, s.Mon.Straggle = pick(r, 0, 0.1), pick(r, 0, 0.05, 0.2)
+	s.snaps = pick(r, 0, 0, 0.05, 0.2)
 	for range 2 + r.IntN(2) {
 		cl := s.NewClient()
 		for range 1 + r.IntN(2) {
 			s.work(cl, pick(r, 5*ms, 50*ms, 200*ms))
 		}
+	}
+	if r.IntN(4) == 0 {
+		for _, cl := range s.Clients {
+			cl.Watch(s.names[0]).Silent = r.IntN(4) == 0
+		}
+		s.chatter()
 	}
 	pace := pick(r, 150*ms, 600*ms, 2*time.Second)
 	for s.Faults < minFaults || s.Ops < minOps {
@@ -90,6 +98,7 @@ func randomOptions(seed uint64, r *rand.Rand, trace io.Writer) Options {
 	}
 	return Options{Seed: seed, OSDs: pool.Size + r.IntN(3), Pool: pool, Trace: trace, Tune: func(real *pg.Config) {
 		c.Self, c.Boot, c.Recovery, c.Scrubs, c.Starts, c.Earmarks = real.Self, real.Boot, real.Recovery, real.Scrubs, real.Starts, real.Earmarks
+		c.Trims = real.Trims
 		*real = c
 	}}
 }
@@ -104,12 +113,47 @@ func (s *storm) work(cl *Client, think time.Duration) {
 			think = 300 * ms // Long histories only slow the checker down.
 		}
 		s.Ops++
-		call := cl.Start(pick(s.rand, s.names...), s.randomOp())
+		call := cl.Start(s.randomCall(cl))
 		call.then = func() { s.work(cl, think) }
 		if s.chance(0.04) {
 			s.After(s.upTo(pick(s.rand, 3*ms, time.Second)), call.Abandon)
 		}
 	})
+}
+
+// chatter keeps a notice on its way.
+func (s *storm) chatter() {
+	s.After(s.upTo(500*ms), func() {
+		if !s.calm {
+			pick(s.rand, s.Clients...).Notify(s.names[0], s.upTo(pick(s.rand, 10*ms, time.Second))).then = s.chatter
+		}
+	})
+}
+
+// randomCall puts every other object into one of two sets.
+func (s *storm) randomCall(cl *Client) (string, osdproto.Op) {
+	r := s.rand
+	i, op := r.IntN(len(s.names)), s.randomOp()
+	if s.snaps == 0 {
+		return s.names[i], op
+	}
+	if s.chance(s.snaps) {
+		if live := s.Mon.State.Map().Snapshots; r.IntN(12) < len(live) {
+			s.Mon.RemoveSnapshot(pick(r, live...).ID)
+		} else {
+			s.Mon.Snapshot(pick[rados.SnapSet](r, 0, 1, 3))
+		}
+	}
+	if op.Kind == osdproto.Write && r.IntN(6) == 0 {
+		op = Remove() // Families without a head are the hard ones to recover.
+	}
+	op.Set = rados.SnapSet(i % 4 * (i % 2))
+	if heard := int(cl.heard()); op.Kind == osdproto.Read && heard > 0 && r.IntN(2) == 0 {
+		if at := s.GetAt(rados.SnapID(heard - r.IntN(min(heard, 6)))); at.Set == 0 || at.Set == op.Set {
+			op = at
+		}
+	}
+	return s.names[i], op
 }
 
 func (s *storm) randomOp() osdproto.Op {
@@ -250,7 +294,11 @@ func (s *storm) fault() {
 			break
 		}
 		for _, name := range s.names {
-			o.Rot(name, r.Int64N(12), 1+r.Int64N(6))
+			key := object.NewKey("", name)
+			if c, ok := o.Disk(s.Pool.PGOf(key.Hash).Index()).NextClone(key.At(rados.SnapID(r.IntN(1 + len(s.snapshots))))); ok {
+				key = c.Key
+			}
+			o.rot(key, r.Int64N(12), 1+r.Int64N(6))
 		}
 	default:
 		if len(s.OSDs) < s.maxOSDs {
