@@ -40,6 +40,8 @@ func (d *Monitor) routes() {
 	route(d, monproto.RecordsCall, osds, d.records)
 	route(d, monproto.RebuildCall, osds, d.rebuild)
 	route(d, monproto.FenceCall, clients, d.fence)
+	route(d, monproto.CreateSnapshotCall, clients, d.createSnapshot)
+	route(d, monproto.RemoveSnapshotsCall, clients, d.removeSnapshots)
 	route(d, monproto.CreatePoolCall, admins, d.createPool)
 	route(d, monproto.RemovePoolCall, admins, d.removePool)
 	route(d, monproto.SetInCall, admins, d.setIn)

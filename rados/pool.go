@@ -79,22 +79,27 @@ func (p *Pool) Validate() error {
 // CheckPoolName accepts letters and digits of any script, '-', '_' and '.'. So a
 // name is safe to print, ends at the slash of POOL/NAME, and is not taken for a
 // flag or a folder. Its errors match Invalid.
-func CheckPoolName(name string) error {
+func CheckPoolName(name string) error { return checkName("pool", name) }
+
+// CheckSnapshotName holds the name of a pool's snapshot to the same rules.
+func CheckSnapshotName(name string) error { return checkName("snapshot", name) }
+
+func checkName(kind, name string) error {
 	switch {
 	case name == "":
-		return Errorf(Invalid, "the pool name is empty")
+		return Errorf(Invalid, "the %s name is empty", kind)
 	case len(name) > MaxPoolName:
-		return Errorf(Invalid, "pool name %.20q... has %d bytes; the limit is %d", name, len(name), MaxPoolName)
+		return Errorf(Invalid, "%s name %.20q... has %d bytes; the limit is %d", kind, name, len(name), MaxPoolName)
 	case !utf8.ValidString(name):
-		return Errorf(Invalid, "pool name %q is not valid UTF-8", name)
+		return Errorf(Invalid, "%s name %q is not valid UTF-8", kind, name)
 	case name[0] == '-':
-		return Errorf(Invalid, "pool name %q starts with '-', like a flag: start it with a letter or digit", name)
+		return Errorf(Invalid, "%s name %q starts with '-', like a flag: start it with a letter or digit", kind, name)
 	case name == "." || name == "..":
-		return Errorf(Invalid, "pool name %q reads as a folder: add a letter or digit", name)
+		return Errorf(Invalid, "%s name %q reads as a folder: add a letter or digit", kind, name)
 	}
 	for _, r := range name {
 		if !unicode.In(r, unicode.Letter, unicode.Mark, unicode.Digit) && r != '-' && r != '_' && r != '.' {
-			return Errorf(Invalid, "pool name %q contains %q: use letters, digits, '-', '_' and '.'", name, r)
+			return Errorf(Invalid, "%s name %q contains %q: use letters, digits, '-', '_' and '.'", kind, name, r)
 		}
 	}
 	return nil

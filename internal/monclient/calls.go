@@ -149,6 +149,23 @@ func (c *Client) Fence(ctx context.Context, session rados.SessionID) (rados.Epoc
 	return change(ctx, c, monproto.FenceCall, monproto.Fence{Session: session})
 }
 
+// CreateSnapshot adds a snapshot, and returns once Map has its epoch. It fills in req.Request.
+func (c *Client) CreateSnapshot(ctx context.Context, req monproto.CreateSnapshot) (rados.Snapshot, error) {
+	req.Request = rados.NewUUID()
+	rep, err := call(ctx, c, monproto.CreateSnapshotCall, req)
+	if err != nil {
+		return rados.Snapshot{}, err
+	}
+	return rep.Snapshot, c.WaitEpoch(ctx, rep.Epoch)
+}
+
+// RemoveSnapshots removes snapshots, and returns once Map no longer has them. It fills in req.Request.
+func (c *Client) RemoveSnapshots(ctx context.Context, req monproto.RemoveSnapshots) error {
+	req.Request = rados.NewUUID()
+	_, err := change(ctx, c, monproto.RemoveSnapshotsCall, req)
+	return err
+}
+
 // Status returns the leader's view of the cluster.
 func (c *Client) Status(ctx context.Context) (*rados.Status, error) {
 	status, err := call(ctx, c, monproto.StatusCall, monproto.None{})

@@ -62,3 +62,25 @@ type RemovePool struct {
 
 // Fence bars a session. Repeating it is harmless.
 type Fence struct{ Session rados.SessionID }
+
+// CreateSnapshot adds a snapshot of a set, or of the whole pool, which takes an admin's key.
+type CreateSnapshot struct {
+	Request rados.UUID // As in CreatePool.
+	Pool    rados.PoolID
+	Set     rados.SnapSet
+	Name    string // Of a snapshot of the pool. That of a set has none.
+}
+
+// SnapshotReply answers CreateSnapshot.
+type SnapshotReply struct {
+	Epoch    rados.Epoch
+	Snapshot rados.Snapshot
+}
+
+// RemoveSnapshots removes snapshots of a set, or of the whole pool, which takes an admin's key.
+type RemoveSnapshots struct {
+	Request rados.UUID // As in CreatePool.
+	Pool    rados.PoolID
+	Set     rados.SnapSet
+	ID      rados.SnapID // Zero for all that the set has, which may be none.
+}

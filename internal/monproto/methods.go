@@ -25,7 +25,9 @@ const (
 	RebuildCall     wire.Method[Rebuild, EpochReply]     = "rebuild"
 
 	// For clients and admins.
-	FenceCall wire.Method[Fence, EpochReply] = "fence"
+	FenceCall           wire.Method[Fence, EpochReply]             = "fence"
+	CreateSnapshotCall  wire.Method[CreateSnapshot, SnapshotReply] = "create-snapshot"
+	RemoveSnapshotsCall wire.Method[RemoveSnapshots, EpochReply]   = "remove-snapshots"
 
 	// For admins.
 	CreatePoolCall    wire.Method[CreatePool, PoolReply]            = "create-pool"

@@ -8,7 +8,7 @@ import (
 // Command is a change as the Raft log holds it. One of its pointers is set.
 type Command struct {
 	From       rados.OSDID          `msgpack:",omitempty"` // The caller of Boot, Begin, Activate and Rebuild.
-	Now        int64                `msgpack:",omitempty"` // The proposer's clock, in Unix milliseconds. It only dates scrubs.
+	Now        int64                `msgpack:",omitempty"` // The proposer's clock, in Unix milliseconds. It only dates scrubs and snapshots.
 	Boot       *monproto.Boot       `msgpack:",omitempty"`
 	Down       *monproto.Down       `msgpack:",omitempty"`
 	Begin      *monproto.Begin      `msgpack:",omitempty"`
@@ -26,6 +26,9 @@ type Command struct {
 	Scrubbed   *Scrubbed            `msgpack:",omitempty"`
 	Verdict    *Verdict             `msgpack:",omitempty"`
 	GossipKey  *[GossipKeySize]byte `msgpack:",omitempty"`
+
+	CreateSnapshot  *monproto.CreateSnapshot  `msgpack:",omitempty"`
+	RemoveSnapshots *monproto.RemoveSnapshots `msgpack:",omitempty"`
 }
 
 // Known is false for a command that only a newer program can decode.
@@ -36,6 +39,7 @@ type Result struct {
 	Err      error
 	Epoch    rados.Epoch // Of the methods that return one.
 	Pool     monproto.PoolReply
+	Snapshot monproto.SnapshotReply
 	Begin    monproto.BeginReply
 	Activate monproto.ActivateReply
 }
@@ -78,6 +82,10 @@ func (s *State) Apply(c Command) (r Result) {
 		r.Epoch, r.Err = s.Pass(*c.Verdict)
 	case c.GossipKey != nil:
 		s.SetGossipKey(*c.GossipKey)
+	case c.CreateSnapshot != nil:
+		r.Snapshot, r.Err = s.CreateSnapshot(*c.CreateSnapshot)
+	case c.RemoveSnapshots != nil:
+		r.Epoch, r.Err = s.RemoveSnapshots(*c.RemoveSnapshots)
 	default:
 		r.Err = rados.Errorf(rados.Unsupported, "the monitor does not know this command")
 	}

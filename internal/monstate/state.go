@@ -22,17 +22,18 @@ const (
 // State is not safe for concurrent changes. The maps and increments that it
 // hands out never change.
 type State struct {
-	m          *rados.Map
-	increments []*rados.Increment // Consecutive, and the last one made m.
-	ballot     rados.Ballot       // The highest given out.
-	pgs        map[rados.PoolID][]pgState
-	boots      map[rados.OSDID][]boot
-	answers    []answer
-	liveness   liveness
-	barred     rados.Ballot           // Ballots up to here may no longer Activate.
-	autoOut    []rados.OSDID          // Those that come back in when they boot.
-	roundAt    map[rados.PoolID]int64 // When its latest round of scrub began, or it was created.
-	now        int64                  // The Now of the command that is being applied.
+	m           *rados.Map
+	increments  []*rados.Increment // Consecutive, and the last one made m.
+	ballot      rados.Ballot       // The highest given out.
+	pgs         map[rados.PoolID][]pgState
+	boots       map[rados.OSDID][]boot
+	answers     []answer
+	snapAnswers []snapAnswer
+	liveness    liveness
+	barred      rados.Ballot           // Ballots up to here may no longer Activate.
+	autoOut     []rados.OSDID          // Those that come back in when they boot.
+	roundAt     map[rados.PoolID]int64 // When its latest round of scrub began, or it was created.
+	now         int64                  // The Now of the command that is being applied.
 }
 
 // New returns the state of a new cluster, at epoch 1. mons is sorted by id.
@@ -82,6 +83,7 @@ func (s *State) install(inc *rados.Increment, next *rados.Map) {
 // items measures an increment. A topology counts as a large share of the bound.
 func items(inc *rados.Increment) int {
 	n := len(inc.OSDs) + len(inc.StandIns) + len(inc.RemovedStandIns) + len(inc.Replacements) + len(inc.RemovedReplacements)
+	n += len(inc.Snapshots) + len(inc.RemovedSnapshots)
 	if inc.Topology != nil {
 		n += keptItems / 16
 	}

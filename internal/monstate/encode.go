@@ -8,7 +8,7 @@ import (
 	"github.com/shoal-storage/shoal/rados"
 )
 
-const snapshotVersion = 2
+const snapshotVersion = 3
 
 // snapshot is a State as it is stored. It has no Go maps, so equal states give
 // equal bytes. Increments are left out: whoever needs them gets the whole map.
@@ -23,12 +23,14 @@ type snapshot struct {
 	Barred   rados.Ballot
 	AutoOut  []rados.OSDID
 	RoundAt  []int64 // In the order of Map.Pools.
+
+	SnapAnswers []snapAnswer
 }
 
 // Snapshot encodes the state.
 func (s *State) Snapshot() ([]byte, error) {
 	snap := snapshot{Version: snapshotVersion, Map: s.m, Ballot: s.ballot, Answers: s.answers, Barred: s.barred, AutoOut: s.autoOut}
-	snap.Liveness = s.liveness
+	snap.Liveness, snap.SnapAnswers = s.liveness, s.snapAnswers
 	for _, pool := range s.m.Pools {
 		snap.PGs, snap.RoundAt = append(snap.PGs, s.pgs[pool.ID]), append(snap.RoundAt, s.roundAt[pool.ID])
 	}
@@ -53,6 +55,9 @@ func Restore(data []byte) (*State, error) {
 	if snap.Version < 2 { // It knew neither settings nor scrubs.
 		snap.Map.Settings, snap.RoundAt = rados.DefaultSettings(), make([]int64, len(snap.PGs))
 	}
+	if snap.Version < 3 {
+		snap.Map.Settings.TrimLimit = rados.DefaultSettings().TrimLimit
+	}
 	if len(snap.RoundAt) != len(snap.PGs) {
 		return nil, errors.New("its scrubs do not match its map")
 	}
@@ -61,7 +66,7 @@ func Restore(data []byte) (*State, error) {
 	}
 	s := newState(snap.Map)
 	s.ballot, s.answers, s.liveness = snap.Ballot, snap.Answers, snap.Liveness
-	s.barred, s.autoOut = snap.Barred, snap.AutoOut
+	s.barred, s.autoOut, s.snapAnswers = snap.Barred, snap.AutoOut, snap.SnapAnswers
 	for i, pool := range s.m.Pools {
 		if len(snap.PGs[i]) != pool.PGs() {
 			return nil, fmt.Errorf("it has %d records for the %d PGs of pool %d", len(snap.PGs[i]), pool.PGs(), pool.ID)
