@@ -22,6 +22,9 @@ var (
 	// ErrNoPool means that the pool does not exist, or no longer does. It does
 	// not match fs.ErrNotExist, so a lost pool cannot pass for an absent object.
 	ErrNoPool error = rados.NoPool
+	// ErrNoSnapshot means that the snapshot does not exist, or no longer does. Like
+	// ErrNoPool, it does not match fs.ErrNotExist.
+	ErrNoSnapshot error = rados.NoSnapshot
 	// ErrNoSpace means that a disk that would hold the data is full. Reading and
 	// removing still work.
 	ErrNoSpace error = rados.NoSpace
@@ -44,6 +47,12 @@ var (
 	ErrChanged = errors.New("the object was changed or removed while it was being read")
 	// ErrNoXattr means that the object exists, but has no xattr of that name.
 	ErrNoXattr = errors.New("no such xattr")
+	// ErrWatchLost means that a watch may have missed notices. It goes on.
+	ErrWatchLost = errors.New("notices may have been missed")
+	// ErrLocked means that another holds the lock. A *LockedError tells who.
+	ErrLocked = errors.New("the lock is held")
+	// ErrLockLost means that another may have the lock by now.
+	ErrLockLost = errors.New("the lock is lost")
 )
 
 // OpError is the error of a call on a pool or an object.

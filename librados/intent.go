@@ -25,10 +25,11 @@ const intentsObject = "intents"
 // the head, read after that, does not name them.
 type intent struct {
 	session         rados.SessionID
-	namespace, name string // The head.
-	fresh           parts  // What the writer may have written.
-	old             parts  // What it may have displaced.
-	settled         bool   // No write of this intent is unanswered.
+	namespace, name string        // The head.
+	set             rados.SnapSet // The head's.
+	fresh           parts         // What the writer may have written.
+	old             parts         // What it may have displaced.
+	settled         bool          // No write of this intent is unanswered.
 
 	// Clocks differ, so a stamp is only compared with the clock that made it.
 	stamp     int64 // Unix nanoseconds.
@@ -36,10 +37,15 @@ type intent struct {
 	restamped bool // By a collector, since the writer's last sign of life.
 }
 
-const intentFormat = 1
+// The second format adds the set.
+const intentFormat, intentFormatInSet = 1, 2
 
 func (in *intent) encode() string {
-	b := codec.Fixed(codec.Uint(nil, intentFormat), in.session)
+	b := codec.Uint(nil, intentFormat)
+	if in.set != 0 {
+		b = codec.Fixed(codec.Uint(nil, intentFormatInSet), in.set)
+	}
+	b = codec.Fixed(b, in.session)
 	b = codec.Bytes(codec.Bytes(b, in.namespace), in.name)
 	for _, p := range []parts{in.fresh, in.old} {
 		b = codec.Uint(codec.Bytes(b, p.id[:]), p.count)
@@ -52,7 +58,12 @@ func (in *intent) encode() string {
 func parseIntent(value []byte) (in intent, ok bool) {
 	r := codec.NewReader(value)
 	format := r.Uint()
+	var set rados.SnapSet
+	if format == intentFormatInSet {
+		set = rados.SnapSet(r.Fixed())
+	}
 	in = intent{
+		set:       set,
 		session:   rados.SessionID(r.Fixed()),
 		namespace: r.String(rados.MaxNamespace), name: r.String(rados.MaxName),
 		fresh:   parts{readUUID(&r), r.Int()},
@@ -60,7 +71,7 @@ func parseIntent(value []byte) (in intent, ok bool) {
 		settled: r.Bool(),
 		stamp:   int64(r.Fixed()), clock: r.Fixed(), restamped: r.Bool(),
 	}
-	return in, r.End() == nil && format == intentFormat
+	return in, r.End() == nil && (format == intentFormat || set != 0)
 }
 
 // hostClock names this machine's wall clock.
@@ -114,7 +125,7 @@ func (p *Pool) dropEmptyIntents(ctx context.Context) error {
 
 func (p *Pool) changeIntents(ctx context.Context, effect object.Effect, guards ...osdproto.Guard) error {
 	req := p.in(intentsNamespace).request(osdproto.Write, intentsObject)
-	req.Guards, req.Effects = guards, []object.Effect{effect}
+	req.Guards, req.Effects, req.Set = guards, []object.Effect{effect}, 0
 	_, err := p.run(ctx, &req)
 	return err
 }

@@ -22,6 +22,9 @@ type Pool struct {
 	name      string
 	namespace string
 	session   rados.SessionID
+	setName   string
+	set       rados.SnapSet
+	snap      rados.SnapID
 	// ownSession marks the session of a striped write, which must not need a monitor.
 	ownSession bool
 }
@@ -111,6 +114,7 @@ func (p *Pool) With(opts ...PoolOption) (*Pool, error) {
 			return nil, &OpError{Op: "open pool", Pool: p.name, Err: err}
 		}
 	}
+	q.set = setID(q.namespace, q.setName)
 	return &q, nil
 }
 
@@ -153,14 +157,28 @@ func (p *Pool) in(namespace string) *Pool {
 	return &q
 }
 
-// sessionless returns p outside any session.
-func (p *Pool) sessionless() *Pool {
+// at returns p at another snapshot, or with zero in the present.
+func (p *Pool) at(snap rados.SnapID) *Pool {
+	q := *p
+	q.snap = snap
+	return &q
+}
+
+func (p *Pool) checkWritable() error {
+	if p.snap != 0 {
+		return invalid("a snapshot can only be read")
+	}
+	return nil
+}
+
+// bare returns p outside any session, set or snapshot.
+func (p *Pool) bare() *Pool {
 	return &Pool{client: p.client, id: p.id, name: p.name, namespace: p.namespace}
 }
 
 func (p *Pool) request(kind osdproto.OpKind, name string) osdclient.Request {
 	return osdclient.Request{
-		Op:           osdproto.Op{Kind: kind, Session: p.session, Pool: p.id, Key: object.NewKey(p.namespace, name)},
+		Op:           osdproto.Op{Kind: kind, Session: p.session, Pool: p.id, Key: object.NewKey(p.namespace, name), Set: p.set, Snap: p.snap},
 		MapEpochOnly: p.ownSession,
 	}
 }
@@ -171,11 +189,23 @@ func (p *Pool) send(ctx context.Context, req *osdclient.Request) (*osdproto.Repl
 		return nil, err
 	}
 	reply, err := p.client.osds.Do(ctx, req)
-	if err == nil && reply.Code == rados.OK && len(reply.Answers) != len(req.Queries) {
+	if err == nil && reply.Code == rados.OK && !slices.EqualFunc(req.Queries, reply.Answers, fits) {
 		reply.Data.Release()
-		return nil, rados.Errorf(rados.Unsupported, "the OSD gave %d answers to %d queries", len(reply.Answers), len(req.Queries))
+		return nil, rados.Errorf(rados.Unsupported, "the OSD's %d answers do not fit the %d queries", len(reply.Answers), len(req.Queries))
 	}
 	return reply, err
+}
+
+func fits(q osdproto.Query, a osdproto.Answer) bool {
+	if q.Kind != osdproto.GetSparse {
+		return true
+	}
+	for _, e := range a.Extents {
+		if a.Len -= e.Len; a.Len < 0 {
+			return false
+		}
+	}
+	return a.Len == 0
 }
 
 // run is send with the verdict as an error.

@@ -41,6 +41,9 @@ func (p *Pool) putFrom(ctx context.Context, name string, r io.Reader, opts []Wri
 	if steps.reach != reachNone {
 		return 0, invalid("PutFrom takes only effects on xattrs and the omap")
 	}
+	if steps.backdate {
+		return 0, invalid("PutFrom does not take Backdate")
+	}
 	check := p.request(osdproto.Write, name)
 	check.Guards, check.Effects = steps.guards, steps.effects
 	if err := cmp.Or(check.Check(), steps.checkEffects()); err != nil {
@@ -48,7 +51,7 @@ func (p *Pool) putFrom(ctx context.Context, name string, r io.Reader, opts []Wri
 	}
 	if len(steps.guards) > 0 {
 		// They are checked again at the end; this spares an upload in vain.
-		if _, _, err := p.layoutOf(ctx, name, steps.guards); err != nil {
+		if _, err := p.layoutOf(ctx, name, steps.guards); err != nil {
 			return 0, err
 		}
 	}

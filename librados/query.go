@@ -3,6 +3,7 @@ package librados
 import (
 	"github.com/shoal-storage/shoal/internal/object"
 	"github.com/shoal-storage/shoal/internal/osdproto"
+	"github.com/shoal-storage/shoal/rados"
 )
 
 // Query asks a read for something more, and says where to store it. Nothing is
@@ -10,7 +11,7 @@ import (
 type Query struct {
 	queries []osdproto.Query
 	whole   bool // Go on past the end of a page.
-	// store gets an answer to each query, and the bytes of a GetData.
+	// store gets an answer to each query, and the bytes of a GetData or GetSparse.
 	store func(answers []osdproto.Answer, data []byte)
 }
 
@@ -60,10 +61,60 @@ func ReadExtents(dst *[]Extent, off, n int64) Query {
 		queries: []osdproto.Query{{Kind: osdproto.GetExtents, Range: clampRange(off, n)}},
 		whole:   true,
 		store: func(answers []osdproto.Answer, _ []byte) {
+			*dst = extentsOf(&answers[0])
+		},
+	}
+}
+
+func extentsOf(a *osdproto.Answer) (extents []Extent) {
+	for _, e := range a.Extents {
+		extents = append(extents, Extent{e.Off, e.Len})
+	}
+	return extents
+}
+
+// Chunk is a run of an object's data.
+type Chunk struct {
+	Offset int64
+	Data   []byte
+}
+
+// ReadSparse reads what ReadExtents finds, so that holes cost nothing.
+func ReadSparse(dst *[]Chunk, off, n int64) Query {
+	return Query{
+		queries: []osdproto.Query{{Kind: osdproto.GetSparse, Range: clampRange(off, n)}},
+		whole:   true,
+		store: func(answers []osdproto.Answer, data []byte) {
 			*dst = nil
 			for _, e := range answers[0].Extents {
-				*dst = append(*dst, Extent{e.Off, e.Len})
+				*dst, data = append(*dst, Chunk{e.Off, data[:e.Len:e.Len]}), data[e.Len:]
 			}
+		},
+	}
+}
+
+// Changes tells how an object differs from what it was in a snapshot.
+type Changes struct {
+	Extents []Extent // In order. They may reach past the end of an object that has shrunk.
+	Existed bool     // In the snapshot.
+	Size    int64    // In the snapshot.
+}
+
+// ReadChanges finds which of n bytes at off may differ from those in a snapshot of
+// the Pool's set or of the whole pool. It reads no data, and may report more than
+// has changed, but never less. An absent object, and what lies past an object's
+// end, count as zeros; so does everything if since is zero.
+func ReadChanges(dst *Changes, since rados.SnapID, off, n int64) Query {
+	q := osdproto.Query{Kind: osdproto.GetChanges, Range: clampRange(off, n), Since: since}
+	if since == 0 {
+		q.Kind = osdproto.GetExtents
+	}
+	return Query{
+		queries: []osdproto.Query{q},
+		whole:   true,
+		store: func(answers []osdproto.Answer, _ []byte) {
+			a := &answers[0]
+			*dst = Changes{Extents: extentsOf(a), Existed: a.Was.Exists(), Size: a.Was.Size}
 		},
 	}
 }

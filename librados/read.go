@@ -124,6 +124,25 @@ func headOf(info object.Info) (h head, err error) {
 // within is how many of n bytes at off the object has.
 func (h head) within(off, n int64) int64 { return max(0, min(n, h.Size-off)) }
 
+// solid is the part of r that a striped object, which has no holes, covers.
+func (h head) solid(r object.Range) []object.Range {
+	if r.Len = h.within(r.Off, r.Len); r.Len > 0 {
+		return []object.Range{r}
+	}
+	return nil
+}
+
+// stripedChanges corrects an answer about two versions of which one or both are
+// striped. Parts never change, so either nothing differs or everything may.
+func (h head) stripedChanges(r object.Range, a *osdproto.Answer) error {
+	was, err := headOf(a.Was)
+	a.Was.Size, a.Extents = was.Size, nil
+	if h.Size = max(h.Size, was.Size); was.layout != h.layout {
+		a.Extents = h.solid(r)
+	}
+	return err
+}
+
 // read runs r. If the call has a query of its own, use gets the bytes of that,
 // which are only valid meanwhile. Whenever more than one op is needed and the
 // object changes between them, everything starts again.
@@ -172,22 +191,22 @@ func (p *Pool) deliver(ctx context.Context, name string, r *read, h head, reply 
 			continue
 		}
 		var err error
-		switch first, a := q.queries[0], &answers[0]; {
-		case first.Kind == osdproto.GetData && h.Striped:
+		first, a := q.queries[0], &answers[0]
+		data[i], plain = bytes.Clone(plain[:a.Len]), plain[a.Len:]
+		switch {
+		case first.Kind == osdproto.GetChanges && (h.Striped || a.Was.Layout != ""):
+			err = h.stripedChanges(first.Range, a)
+		case h.Striped && (first.Kind == osdproto.GetData || first.Kind == osdproto.GetSparse):
 			n := h.within(first.Range.Off, first.Range.Len)
 			if budget -= n; budget < 0 {
 				return rados.Errorf(rados.TooLarge, "the data asked for is past the limit for one read, which is 128 MiB")
 			}
-			data[i] = make([]byte, n)
+			data[i], a.Extents = make([]byte, n), h.solid(first.Range)
 			err = p.readParts(ctx, h.layout, data[i], first.Range.Off)
-		case first.Kind == osdproto.GetData:
-			data[i], plain = bytes.Clone(plain[:a.Len]), plain[a.Len:]
-		case first.Kind == osdproto.GetExtents && h.Striped:
-			if n := h.within(first.Range.Off, first.Range.Len); n > 0 {
-				a.Extents = []object.Range{{Off: first.Range.Off, Len: n}}
-			}
+		case h.Striped && first.Kind == osdproto.GetExtents:
+			a.Extents = h.solid(first.Range)
 		case q.whole:
-			err = p.readRest(ctx, name, h.Version, first, a)
+			data[i], err = p.readRest(ctx, name, h.Version, first, a, data[i])
 		}
 		if err != nil {
 			return err
@@ -209,8 +228,8 @@ func (p *Pool) deliver(ctx context.Context, name string, r *read, h head, reply 
 	return nil
 }
 
-// readRest adds the further pages of a query to its answer.
-func (p *Pool) readRest(ctx context.Context, name string, version uint64, q osdproto.Query, a *osdproto.Answer) error {
+// readRest adds the further pages of a query to its answer and its data.
+func (p *Pool) readRest(ctx context.Context, name string, version uint64, q osdproto.Query, a *osdproto.Answer, data []byte) ([]byte, error) {
 	end := q.Range.End()
 	for a.More {
 		if n := len(a.Attrs); n > 0 {
@@ -222,12 +241,14 @@ func (p *Pool) readRest(ctx context.Context, name string, version uint64, q osdp
 		}
 		reply, err := p.readVersion(ctx, name, version, q)
 		if err != nil {
-			return err
+			return nil, err
 		}
+		data = append(data, reply.Data.B...)
+		reply.Data.Release()
 		page := reply.Answers[0]
 		a.Attrs, a.Extents, a.More = append(a.Attrs, page.Attrs...), append(a.Extents, page.Extents...), page.More
 	}
-	return nil
+	return data, nil
 }
 
 // readVersion answers a query from one version of an object, or gives ErrChanged.

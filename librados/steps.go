@@ -18,8 +18,8 @@ type Info struct {
 	Striped bool      // The data is held in parts; see Pool.PutFrom.
 }
 
-// A WriteOption adds a step to a write: a Guard, an Effect, or VersionTo. The
-// guards are checked first, against the object as it was. If all hold, the
+// A WriteOption adds a step to a write: a Guard, an Effect, VersionTo, Backdate
+// or UseReserve. The guards are checked first, against the object as it was. If all hold, the
 // call's own change is made and then the effects, in order, all at one moment.
 type WriteOption interface{ addToWrite(*write) }
 
@@ -41,6 +41,23 @@ type versionTo struct{ v *uint64 }
 
 func (o versionTo) addToWrite(w *write) { w.versionTo = o.v }
 func (o versionTo) addToRead(r *read)   { r.versionTo = o.v }
+
+// Backdate has an object that the write creates show in the snapshots that were
+// taken since it last existed. It suits data that was there all along, but was
+// kept elsewhere.
+func Backdate() WriteOption { return backdate{} }
+
+type backdate struct{}
+
+func (backdate) addToWrite(w *write) { w.backdate = true }
+
+// UseReserve lets a write work on a full cluster, if it has no data and at most
+// 4 KiB of xattrs and omap. It is for the bookkeeping that comes before a removal.
+func UseReserve() WriteOption { return useReserve{} }
+
+type useReserve struct{}
+
+func (useReserve) addToWrite(w *write) { w.reserve = true }
 
 // StreamContext makes the reads of the Reader that Open returns end with ctx.
 // Other calls are done when they return, and ignore it.

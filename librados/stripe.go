@@ -84,23 +84,30 @@ func readUUID(r *codec.Reader) (id rados.UUID) {
 	return id
 }
 
-// layoutOf returns an object's layout as it is stored, which is empty for a plain
-// or absent one, and the parts that it names.
-func (p *Pool) layoutOf(ctx context.Context, name string, guards []osdproto.Guard) (string, parts, error) {
+// headParts is what a head has to do with parts. It is zero for an absent one.
+type headParts struct {
+	parts
+	layout string // As it is stored, and empty for a plain object.
+	set    rados.SnapSet
+}
+
+func (p *Pool) layoutOf(ctx context.Context, name string, guards []osdproto.Guard) (headParts, error) {
 	req := p.request(osdproto.Read, name)
 	req.Guards = guards
 	reply, err := p.send(ctx, &req)
 	if err != nil || reply.Code == rados.NoObject {
-		return "", parts{}, err
+		return headParts{}, err
 	}
-	if err := replyError(reply, guards); err != nil || reply.Info.Layout == "" {
-		return "", parts{}, err
+	h := headParts{layout: reply.Info.Layout, set: reply.Info.Set}
+	if err := replyError(reply, guards); err != nil || h.layout == "" {
+		return h, err
 	}
-	l, err := parseLayout(reply.Info.Layout)
+	l, err := parseLayout(h.layout)
 	if err != nil {
-		return "", parts{}, err
+		return headParts{}, err
 	}
-	return reply.Info.Layout, l.parts(), nil
+	h.parts = l.parts()
+	return h, nil
 }
 
 // readPart returns n bytes of a striped object, which lie in one part.

@@ -31,7 +31,7 @@ func SkipGrace() CollectOption { return func(s *sweep) { s.hurry = true } }
 // Clients do this by themselves in the pools that they open, and when they run
 // out of space, so few programs need to call it.
 func (p *Pool) Collect(ctx context.Context, opts ...CollectOption) (removed int64, err error) {
-	s := sweep{pool: p.sessionless()}
+	s := sweep{pool: p.bare()}
 	for _, opt := range opts {
 		opt(&s)
 	}
@@ -196,16 +196,16 @@ func (s *sweep) collect(ctx context.Context, f found) error {
 	g := s.pool.client.collector
 	g.working.Add(1)
 	defer g.working.Add(-1)
-	var named parts
+	var named headParts
 	err := s.step(ctx, func(ctx context.Context) (err error) {
-		_, named, err = s.pool.in(f.namespace).layoutOf(ctx, f.name, nil)
+		named, err = s.pool.in(f.namespace).layoutOf(ctx, f.name, nil)
 		return err
 	})
 	for _, garbage := range []*parts{&f.fresh, &f.old} {
 		for err == nil && garbage.count > 0 && garbage.id != named.id {
 			from := max(0, garbage.count-partsPerStep)
 			err = s.step(ctx, func(ctx context.Context) error {
-				n, err := s.pool.removeParts(ctx, garbage.id, from, garbage.count)
+				n, err := s.pool.removeParts(ctx, cmp.Or(f.set, named.set), garbage.id, from, garbage.count)
 				s.removed += n
 				return err
 			})
@@ -221,16 +221,21 @@ func (s *sweep) collect(ctx context.Context, f found) error {
 }
 
 // removeParts removes those that exist of the parts from one number up to, not
-// including, another, and counts them.
-func (p *Pool) removeParts(ctx context.Context, id rados.UUID, from, to int64) (int64, error) {
+// including, another, and counts them. They go as members of their head's set,
+// whose snapshots thus keep them even if they were written before the head joined it.
+func (p *Pool) removeParts(ctx context.Context, set rados.SnapSet, id rados.UUID, from, to int64) (int64, error) {
 	var removed atomic.Int64
 	g, ctx := errgroup.WithContext(ctx)
 	g.SetLimit(4 * parallelParts)
 	for n := from; n < to; n++ {
 		g.Go(func() error {
 			req := p.in(partsNamespace).request(osdproto.Write, partName(id, n))
-			req.Effects = []object.Effect{Remove().effect}
+			req.Effects, req.Set = []object.Effect{Remove().effect}, set
 			_, err := p.run(ctx, &req)
+			if errors.Is(err, fs.ErrInvalid) { // The part has a set of its own.
+				req.Set = 0
+				_, err = p.run(ctx, &req)
+			}
 			if err == nil {
 				removed.Add(1)
 				p.client.collector.freedAt.Store(new(time.Now()))

@@ -1,6 +1,7 @@
 package librados
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -16,6 +17,7 @@ type transfer struct {
 	pool *Pool // In the intent's session.
 	id   rados.UUID
 	name string
+	set  rados.SnapSet // The intent's.
 
 	written   int64 // Parts that were sent.
 	committed bool
@@ -34,8 +36,8 @@ func (p *Pool) beginTransfer(name string) *transfer {
 	if in.session == 0 {
 		in.session, in.ownSession = p.client.osds.OpenSession(), true
 	}
-	t := &transfer{pool: &in, id: rados.NewUUID(), name: name, turn: make(chan struct{}, 1)}
-	t.intent = intent{session: in.session, namespace: p.namespace, name: name, fresh: parts{id: t.id}}
+	t := &transfer{pool: &in, id: rados.NewUUID(), name: name, set: p.set, turn: make(chan struct{}, 1)}
+	t.intent = intent{session: in.session, namespace: p.namespace, name: name, set: p.set, fresh: parts{id: t.id}}
 	g := p.client.collector
 	g.own.Store(t.id.String(), nil)
 	var beating context.Context
@@ -77,14 +79,17 @@ func (t *transfer) update(ctx context.Context, change func(*intent)) error {
 func (t *transfer) commit(ctx context.Context, w *write, layout string) (*osdproto.Reply, error) {
 	var named parts
 	for {
-		current, old, err := t.pool.layoutOf(ctx, t.name, nil)
-		if err == nil && old != named {
-			named, err = old, t.update(ctx, func(in *intent) { in.old = old })
+		// Outside the session, this carries the newest epoch that a part was written in,
+		// so a snapshot that lacks a part lacks the commit too.
+		current, err := t.pool.bare().layoutOf(ctx, t.name, nil)
+		if set := cmp.Or(current.set, t.pool.set); err == nil && (current.parts != named || set != t.set) {
+			named, t.set = current.parts, set
+			err = t.update(ctx, func(in *intent) { in.old, in.set = named, set })
 		}
 		if err != nil {
 			return nil, notApplied{err}
 		}
-		reply, err := t.pool.writeHead(ctx, t.name, w, current, layout)
+		reply, err := t.pool.writeHead(ctx, t.name, w, current.layout, layout)
 		if err != nil {
 			t.doubtful = errors.Is(err, ErrOutcomeUnknown)
 			return nil, err
@@ -126,14 +131,14 @@ func (t *transfer) end(ctx context.Context, err error) error {
 // the collectors. It needs no fence: a client's write to an object waits for the
 // answers to its abandoned writes to that object.
 func (t *transfer) settle(ctx context.Context) error {
-	p := t.pool.sessionless()
+	p := t.pool.bare()
 	kept, displaced := t.committed, t.committed
-	var named parts
+	var named headParts
 	if t.doubtful {
 		barrier := p.request(osdproto.Write, t.name)
 		_, err := p.run(ctx, &barrier)
 		if err == nil {
-			_, named, err = p.layoutOf(ctx, t.name, nil)
+			named, err = p.layoutOf(ctx, t.name, nil)
 		}
 		if err != nil {
 			return err
@@ -141,7 +146,7 @@ func (t *transfer) settle(ctx context.Context) error {
 		kept, displaced = named.id == t.id, true
 	}
 	if !kept {
-		if _, err := p.removeParts(ctx, t.id, 0, t.written); err != nil {
+		if _, err := p.removeParts(ctx, t.set, t.id, 0, t.written); err != nil {
 			return err
 		}
 	}

@@ -67,6 +67,8 @@ type write struct {
 	effects   []object.Effect
 	data      [][]byte
 	reach     reach
+	backdate  bool
+	reserve   bool
 	versionTo *uint64
 }
 
@@ -158,6 +160,7 @@ func (w *write) succeeded(reply *osdproto.Reply) (version uint64) {
 func (p *Pool) writeHead(ctx context.Context, name string, w *write, from, to string) (*osdproto.Reply, error) {
 	req := p.request(osdproto.Write, name)
 	req.Guards, req.Effects, req.Borrowed = w.guards, w.effects, w.data
+	req.Backdate, req.Reserve = w.backdate, w.reserve
 	if w.reach != reachNone {
 		// Last, so that the caller's guards keep their indexes and fail first.
 		req.Guards = append(w.guards, osdproto.Guard{Kind: osdproto.LayoutIs, Value: from})

@@ -47,6 +47,14 @@ func (c *Client) Do(ctx context.Context, req *Request) (*osdproto.Reply, error) 
 	}
 	size := object.DataLen(req.Effects)
 	lane, pg := c.laneOf(&req.Op)
+	if req.Kind.Talks() {
+		// An OSD holds these for seconds or minutes, so they must take no room from
+		// the others. There is one for each caller that waits.
+		if err := lane.awaitQueue(ctx); err != nil {
+			return nil, err
+		}
+		return c.run(ctx, req, 0)
+	}
 	weight := weigh(&req.Op, size)
 	room, err := c.enter(ctx, lane, pg, weight)
 	if err != nil {
@@ -64,6 +72,7 @@ func (c *Client) run(ctx context.Context, req *Request, size int64) (*osdproto.R
 	k.op.Owner, k.op.MapEpochOnly = k, req.MapEpochOnly
 	k.op.Op = osdproto.Op{
 		Kind: req.Kind, Session: req.Session, Pool: req.Pool, Key: req.Key, Prefix: req.Prefix,
+		Set: req.Set, Snap: req.Snap, Backdate: req.Backdate, Reserve: req.Reserve, Talk: req.Talk,
 		Guards:  append(k.guards[:0], req.Guards...),
 		Effects: append(k.effects[:0], req.Effects...),
 		Queries: append(k.queries[:0], req.Queries...),

@@ -78,13 +78,8 @@ func weigh(op *osdproto.Op, data int64) int64 {
 
 // enter waits for room, which the caller gives back with leave.
 func (c *Client) enter(ctx context.Context, l *lane, pg rados.PGID, weight int64) (*room, error) {
-	// Abandoned ops give their room back while their frames may still be queued,
-	// so the queue needs a bound of its own.
-	if conn := l.conn.Load(); conn != nil && conn.Queued() > laneBytes {
-		// An error of the connection is left to the resend.
-		if conn.WaitQueued(ctx, laneBytes) != nil && ctx.Err() != nil {
-			return nil, l.interruption(ctx)
-		}
+	if err := l.awaitQueue(ctx); err != nil {
+		return nil, err
 	}
 	r := &l.main
 	if !r.free.TryAcquire(weight) && !l.awaitMain(ctx, weight) {
@@ -97,6 +92,18 @@ func (c *Client) enter(ctx context.Context, l *lane, pg rados.PGID, weight int64
 	}
 	r.used.Add(weight)
 	return r, nil
+}
+
+// awaitQueue bounds the connection's queue, which the rooms do not: abandoned ops
+// give theirs back while their frames may still be queued.
+func (l *lane) awaitQueue(ctx context.Context) error {
+	if conn := l.conn.Load(); conn != nil && conn.Queued() > laneBytes {
+		// An error of the connection is left to the resend.
+		if conn.WaitQueued(ctx, laneBytes) != nil && ctx.Err() != nil {
+			return l.interruption(ctx)
+		}
+	}
+	return nil
 }
 
 func (l *lane) leave(r *room, weight int64) {

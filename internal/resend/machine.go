@@ -89,7 +89,7 @@ func (m *Machine[T]) Take() Effects[T] {
 	return fx
 }
 
-// Submit starts a Read, Write or List that has passed Check.
+// Submit starts an op that has passed Check, and is no Cancel.
 func (m *Machine[T]) Submit(o *Op[T], now time.Duration) {
 	m.now = now
 	*o = Op[T]{Op: o.Op, Owner: o.Owner, MapEpochOnly: o.MapEpochOnly, target: rados.NoOSD, session: o.Session}

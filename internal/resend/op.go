@@ -70,8 +70,11 @@ func (o *Op[T]) mayLand() bool { return o.mutates() && (o.inFlight || o.doubtful
 
 // holdsUp reports whether o keeps a later op on its object from being sent.
 // A write waits for the answer to a no-op, or the write that the no-op replaces
-// could land after it.
+// could land after it. Watches are apart from the object, and keep no order.
 func (o *Op[T]) holdsUp(later *Op[T]) bool {
+	if o.Kind.Talks() || later.Kind.Talks() {
+		return false
+	}
 	if o.Kind == osdproto.Cancel {
 		return later.Kind == osdproto.Write
 	}
