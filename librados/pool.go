@@ -118,6 +118,9 @@ func (p *Pool) With(opts ...PoolOption) (*Pool, error) {
 	return &q, nil
 }
 
+// Client returns the client that p belongs to.
+func (p *Pool) Client() *Client { return p.client }
+
 // Name returns the pool's name.
 func (p *Pool) Name() string { return p.name }
 

@@ -68,7 +68,7 @@ func (p *Pool) Watch(ctx context.Context, name string, opts ...WatchOption) (*Wa
 	if err != nil {
 		return nil, p.fail("watch", name, err)
 	}
-	life, stop := context.WithCancelCause(context.Background())
+	life, stop := context.WithCancelCause(p.client.collector.life)
 	w.stop = stop
 	p.client.collector.spawn(func() {
 		defer close(w.ended)
@@ -105,9 +105,12 @@ func (w *Watch) follow(life context.Context, reply *osdproto.Reply) (err error) 
 			w.lose()
 			reply, err = w.pool.talk(life, osdproto.Poll, w.name, poll)
 		}
-		if life.Err() != nil {
-			return context.Cause(life)
-		} else if err != nil {
+		switch {
+		case errors.Is(context.Cause(life), fs.ErrClosed):
+			return fs.ErrClosed
+		case life.Err() != nil:
+			return ErrClosed
+		case err != nil:
 			return err
 		}
 	}
