@@ -73,7 +73,7 @@ func TestCheckRefusesWhatCannotBeSent(t *testing.T) {
 	}{
 		"empty name":      {&Op{Kind: Read, Key: object.NewKey("", "")}, rados.Invalid},
 		"wrong hash":      {&Op{Kind: Read, Key: object.Key{Name: "o"}}, rados.Invalid},
-		"snapshot":        {&Op{Kind: List, Key: object.Key{Snap: 1}}, rados.Unsupported},
+		"snapshot":        {&Op{Kind: List, Key: object.Key{Snap: 1}}, rados.Invalid},
 		"op kind":         {&Op{Kind: 99, Key: someKey}, rados.Unsupported},
 		"guard kind":      {guarding(Guard{}), rados.Unsupported},
 		"query kind":      {asking(Query{}), rados.Unsupported},

@@ -22,6 +22,7 @@ func samples() []sample {
 	entry := &object.Entry{
 		Pos: object.Pos{Ballot: 3, Seq: 9}, Key: key, Prev: 4, Mtime: 11, Effects: write, Data: buf.Buf{B: []byte("data")},
 		Request: object.Request{Client: 5, ID: 6, Lowest: 2}, Result: object.Result{Version: 9, Size: 11},
+		Lineage: object.Lineage{Born: 3, Set: 7, Pin: 2},
 	}
 	results := object.Results{}
 	results.Apply(entry)
@@ -40,12 +41,15 @@ func samples() []sample {
 		{&Replicate{4, 77, 8, 2, 0, 10, 0, entry}, "data"},
 		{msg: &Ack{4, 1, 2, 3, 9, 8, 7, 100, 50, Progress{true, true, 3, 4}}},
 		{msg: &Inspect{4, 77, 9, 8, Cursor{key, true, page}, true, ranges[0], 4096, 64}},
-		{msg: &Inspected{4, 77, []Digest{{key, object.Info{Version: 9}, 1 << 63, ranges}}, 12, Cursor{key, true, page}, true}},
+		{msg: &Inspected{4, 77, []Digest{{key, object.Info{Version: 9}, 1 << 63, ranges}}, 12, Cursor{key, true, page}, true, 5}},
 		{msg: &Mend{4, 77, 9, 2, key, 8, ranges}},
 		{msg: &Mended{4, 77, true}},
-		{msg: &Pull{4, 77, 4096, true, []Want{{key, 4, page, ranges}}, 9, true, key}},
+		{msg: &Pull{4, 77, 4096, true, []Want{{key, 4, CloneID{2, 3}, 5, page, ranges}}, 9, true, key}},
 		{&Pulled{4, 77, 9, []Piece{{Same: true}, {
-			Copy: object.Copy{Key: key, Mode: object.CopyNext, Effects: write, Data: buf.Buf{B: []byte("copy")}, Info: object.Info{Version: 9, Size: 11}},
+			Copy: object.Copy{
+				Key: key, Mode: object.CopyNext, Effects: write, Data: buf.Buf{B: []byte("copy")}, Info: object.Info{Version: 9, Size: 11, Born: 1},
+				Keep: object.Keep{Snap: 3, Pin: 2, Made: 10, Set: 7},
+			},
 			Next: page,
 		}}, []*object.Entry{entry}, []object.Listed{{Key: key, Version: 9}}, true}, "copydata"},
 	}

@@ -58,10 +58,8 @@ func (cl *Client) OpenSession(id rados.SessionID) { cl.machine.OpenSession(id) }
 // Start submits an op on an object.
 func (cl *Client) Start(name string, op osdproto.Op) *Call {
 	c := cl.c
-	op.Pool, op.Key = c.Pool.ID, object.NewKey("", name)
-	c.moments++
-	call := &Call{client: cl, request: op, from: c.moments, epoch: cl.machine.Map().Epoch, heard: cl.heard()}
-	call.op.Op, call.op.Owner = op, call
+	op.Key = object.NewKey("", name)
+	call := cl.start(op)
 	if op.Kind.Talks() {
 		c.talks = append(c.talks, call)
 	} else {
@@ -70,6 +68,16 @@ func (cl *Client) Start(name string, op osdproto.Op) *Call {
 	if op.Kind == osdproto.Write && op.Set != 0 {
 		c.sets[name] = op.Set
 	}
+	return call
+}
+
+// start submits an op that no check looks at.
+func (cl *Client) start(op osdproto.Op) *Call {
+	c := cl.c
+	op.Pool = c.Pool.ID
+	c.moments++
+	call := &Call{client: cl, request: op, from: c.moments, epoch: cl.machine.Map().Epoch, heard: cl.heard()}
+	call.op.Op, call.op.Owner = op, call
 	c.tracef("client %d starts %s", cl.id, describe(&op))
 	cl.machine.Submit(&call.op, c.now)
 	cl.act()

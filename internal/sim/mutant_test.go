@@ -19,6 +19,9 @@ var mutants = []mutant{
 	{"an ack before the flush", "follower.go", "if p.append(e, p.joined()) != nil {",
 		"if safe := p.safe; p.append(e, p.joined()) == nil { p.safe.last = e.Seq; p.ack(s, 0); p.safe = safe } else {"},
 	{"no duplicate detection", "write.go", "Lookup(op.Request); done", "Lookup(op.Request); done && false"},
+	{"no clone for a snapshot of the pool", "snapshot.go", "len(list) == 0 && set != 0", "false"},
+	{"a head that comes before its clones", "snapshot.go", "newest, l.Follows = c.Key.Snap, c.Info.Made", "newest = c.Key.Snap"},
+	{"a missed notice that is not reported", "watch.go", "w.seen < n.note.Seq", "false"},
 }
 
 func TestSimulatorCatchesFaults(t *testing.T) {
