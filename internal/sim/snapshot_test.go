@@ -177,19 +177,18 @@ func TestLearnerDoesNotStartAFamilyInTheMiddle(t *testing.T) {
 // The cursor is past the head when the last clone arrives, which leaves the head at that clone's version.
 func TestBackfillThatCrashesInsideAFamily(t *testing.T) {
 	s := newStage(t, rados.AckQuorum, shortLog)
+	live := func(data string) {
+		s.do("x", Put(data))
+		s.snapshot(0)
+		s.do("x", Remove())
+	}
+	live("first")
+	s.Run(2 * time.Second)
 	s.kill(s.c)
-	s.do("x", Put("first"))
+	live("second")
 	s.overflowLog()
-	key := object.NewKey("", "x")
-	scans := listen(s, false, func(_ *Packet, m *pg.Pull) bool { return m.Scan && m.After == key })
 	s.c.Restart()
-	scans.await(1)
-	s.kill(s.c)
-	s.Net.Filter = nil
-	s.snapshot(0)
-	s.do("x", Remove())
-	s.c.Restart()
-	s.until("the clone has arrived", func() bool { return s.c.Disk(0).Usage().Clones == 1 })
+	s.until("the clone has arrived", func() bool { return s.c.Disk(0).Usage().Clones == 2 })
 	s.c.Journal.Flush(s.c.Journal.Last())
 	s.kill(s.c)
 	s.c.Restart()
