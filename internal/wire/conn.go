@@ -90,7 +90,7 @@ func (c *Conn) Close() { c.fail(ErrClosed) }
 func (c *Conn) Done() <-chan struct{} { return c.done }
 
 func (c *Conn) fail(err error) {
-	c.cancel(err)
+	c.cancel(c.link.blame(err))
 	_ = c.link.sock.Close() // Fails only when repeated.
 }
 

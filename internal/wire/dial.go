@@ -36,15 +36,19 @@ func dial(ctx context.Context, addr string, o DialOptions, lim limits) (*Conn, e
 	bounded, cancel := context.WithTimeout(ctx, lim.handshake)
 	defer cancel()
 	var c *Conn
-	sock, err := (&net.Dialer{KeepAlive: -1}).DialContext(bounded, "tcp", addr)
+	sock, err := connect(bounded, func(ctx context.Context) (net.Conn, error) {
+		return (&net.Dialer{KeepAlive: -1}).DialContext(ctx, "tcp", addr)
+	})
 	if err == nil {
 		abort := func() { _ = sock.Close() }
 		stop := context.AfterFunc(bounded, abort)
-		c, err = greet(newLink(sock, lim.stall), o)
+		l := newLink(sock, lim.stall)
+		c, err = greet(l, o)
 		if stop() && err == nil {
 			return c, nil
 		}
 		abort()
+		err = l.blame(err)
 	}
 	switch {
 	case Permanent(err):

@@ -48,9 +48,6 @@ func (p *stallLimit) spent(waits int) (waited time.Duration, over bool) {
 	return waited, waited >= p.limit || waits >= urgentWaits && urgent != nil && (*urgent)()
 }
 
-// keepAlive notices a host that vanished while the connection was idle.
-var keepAlive = net.KeepAliveConfig{Enable: true, Idle: 10 * time.Second, Interval: 5 * time.Second, Count: 4}
-
 // link is the byte stream under a Conn: a socket, and TLS unless crc is set.
 type link struct {
 	sock  net.Conn
@@ -59,20 +56,23 @@ type link struct {
 	under underTLS
 	tls   *tls.Conn
 	crc   bool
+	cut   atomic.Bool // watch has closed the socket.
 }
 
 // newLink returns a link that is ready for the handshake.
 func newLink(sock net.Conn, stall time.Duration) *link {
-	if tcp, ok := sock.(*net.TCPConn); ok {
-		_ = tcp.SetKeepAliveConfig(keepAlive) // Some systems lack some of the settings.
-	}
 	p := &stallLimit{limit: stall}
-	return &link{
+	l := &link{
 		sock:  sock,
 		stall: p,
 		in:    socketReader{sock: sock, stall: p},
 		under: underTLS{Conn: sock},
 	}
+	if tcp, ok := sock.(*net.TCPConn); ok {
+		_ = tcp.SetKeepAliveConfig(keepAlive) // Some systems lack some of the settings.
+		l.watch(tcp, 0)
+	}
+	return l
 }
 
 // endHandshake switches to buffered reads and writes. Buffers come only now,

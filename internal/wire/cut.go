@@ -1,0 +1,81 @@
+package wire
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"time"
+)
+
+// TCP doubles its pause after each lost packet, so after a cut it would stay silent
+// for about as long again. Nothing here lets that pause grow: a connection that is
+// cut is given up, and a dial sends afresh.
+const (
+	lookEvery  = 500 * time.Millisecond
+	cutLooks   = 4
+	cutAfter   = cutLooks * lookEvery
+	dialAfresh = time.Second
+)
+
+var errCut = fmt.Errorf("%w: the peer's host has acknowledged nothing for %v", ErrStalled, cutAfter)
+
+// keepAlive makes an end that only waits notice a cut too, or that the other end has
+// given up during one.
+var keepAlive = net.KeepAliveConfig{Enable: true, Idle: time.Second, Interval: time.Second, Count: 30}
+
+// watch closes the socket once the peer's host has stopped answering. A peer that
+// does not read, or is frozen, is left alone, since its kernel still answers.
+// TCP_USER_TIMEOUT would end those connections too.
+func (l *link) watch(tcp *net.TCPConn, looks int) {
+	time.AfterFunc(lookEvery, func() {
+		switch silence, err := unanswered(tcp); {
+		case err != nil: // The socket is closed, or this system does not tell.
+		case silence == 0:
+			l.watch(tcp, 0)
+		case looks+1 < cutLooks || silence < cutAfter:
+			l.watch(tcp, looks+1)
+		default:
+			l.cut.Store(true)
+			_ = tcp.SetLinger(0) // Or the kernel would go on sending.
+			_ = tcp.Close()
+		}
+	})
+}
+
+// blame replaces the errors that follow from watch's closing of the socket.
+func (l *link) blame(err error) error {
+	if err != nil && l.cut.Load() {
+		return errCut
+	}
+	return err
+}
+
+// connect starts another attempt each second, until one has an outcome. The earlier
+// ones go on, as they may only be waiting for a slow name server.
+func connect(ctx context.Context, attempt func(context.Context) (net.Conn, error)) (net.Conn, error) {
+	type outcome struct {
+		sock net.Conn
+		err  error
+	}
+	first, decided := make(chan outcome), make(chan struct{})
+	defer close(decided)
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	for {
+		go func() {
+			sock, err := attempt(ctx)
+			select {
+			case first <- outcome{sock, err}:
+			case <-decided:
+				if err == nil {
+					_ = sock.Close()
+				}
+			}
+		}()
+		select {
+		case o := <-first:
+			return o.sock, o.err
+		case <-time.After(dialAfresh):
+		}
+	}
+}
