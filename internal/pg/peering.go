@@ -51,6 +51,7 @@ func (p *PG) Begun(s *Step, epoch rados.Epoch, b monproto.Begun) {
 	p.resign(s)
 	p.lead = &leader{ballot: b.Ballot, epoch: epoch, record: b.Record, void: b.Record.Void, peers: []*peer{{id: p.cfg.Self}}}
 	p.lead.add(b.Record.Members)
+	p.lead.progressAt = s.Now
 	s.note(Peering, b.Ballot, rados.NoOSD)
 	p.scrubbed = max(p.scrubbed, b.Scrubbed)
 	p.sendPrepare(s, p.lead.peers[0])
@@ -167,11 +168,15 @@ func (p *PG) choose(s *Step) {
 		if len(voters) < peeringQuorum(l.record) {
 			return
 		}
+		voters = p.withoutBadSources(voters)
 		// The first of equals wins, which is the primary if it can be.
 		best = slices.MaxFunc(voters, func(a, b *peer) int {
 			x, y := &a.promise.State, &b.promise.State
 			return cmp.Or(cmp.Compare(x.Joined, y.Joined), cmp.Compare(x.Last.Seq, y.Last.Seq))
 		})
+		if p.awaitsBetterSource(s, best) {
+			return
+		}
 	}
 	l.phase, l.source, l.progressAt = sourcing, best, s.Now
 	self.role, best.sentAt = member, 0
@@ -182,13 +187,17 @@ func (p *PG) levelSelf(s *Step) {
 	switch source := l.source; {
 	case l.peers[0].joined:
 		l.phase, l.progressAt = gathering, s.Now
+		if source.id != p.cfg.Self {
+			delete(p.badSources, p.cfg.Self)
+		}
 	case !p.m.Up(source.id):
 		p.again = true
 	case source.id != p.cfg.Self && s.Now > l.progressAt+p.cfg.Patience:
+		p.badSources[source.id] = s.Now
 		p.leaveOut(s, source)
 	case p.catch == nil && !p.joined() && (source.sentAt == 0 || s.Now >= source.sentAt+p.cfg.Resend):
 		source.sentAt = s.Now
-		p.send(s, source.id, &Ask{l.ballot, p.disk.State()})
+		p.send(s, source.id, &Ask{l.ballot, p.stateToLevel()})
 	}
 }
 
@@ -326,6 +335,7 @@ func (p *PG) serve(s *Step) {
 	p.apply(p.last)
 	l.phase, l.pipeline = active, pipeline{requests: map[requestID]*slot{}, objects: map[object.Key]*slot{}}
 	p.ready, p.beginAt = nil, 0
+	clear(p.badSources)
 	if p.forget.at == 0 {
 		p.forget = forgetMark{p.applied, s.Now}
 	}

@@ -39,6 +39,8 @@ type PG struct {
 	held      []*Op
 	forget    forgetMark
 
+	badSources map[rados.OSDID]Time // When each last failed to pass its log on, since the PG last served.
+
 	scrub       *scrub
 	scrubbed    uint64 // The latest round that is known to be finished.
 	scrubResult *monproto.ScrubResult
@@ -47,7 +49,7 @@ type PG struct {
 
 // New returns the PG that is on disk, all of which is durable.
 func New(id rados.PGID, disk object.Disk, cfg *Config) *PG {
-	p := &PG{id: id, cfg: cfg, log: openLog(disk), shunned: map[rados.OSDID]Time{}}
+	p := &PG{id: id, cfg: cfg, log: openLog(disk), shunned: map[rados.OSDID]Time{}, badSources: map[rados.OSDID]Time{}}
 	if p.standing.Joined != 0 {
 		p.granted = cfg.Boot + Lease
 	}

@@ -109,6 +109,7 @@ func (p *PG) onPull(s *Step, from rados.OSDID, m *Pull) {
 func (p *PG) markLost(s *Step, m *Pull, reply *Pulled, bad []object.Range) (send bool) {
 	if m.Entries != 0 {
 		s.note(BadEntry, m.Ballot, rados.NoOSD)
+		p.stepAside(s, m.Ballot)
 		return false
 	}
 	send = true

@@ -13,6 +13,7 @@ import (
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/internal/monstate"
 	"github.com/shoal-storage/shoal/internal/object"
+	"github.com/shoal-storage/shoal/internal/object/memdisk"
 	"github.com/shoal-storage/shoal/internal/pg"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -47,6 +48,7 @@ type Cluster struct {
 	calls    []*Call
 	moments  int64
 	tampered bool
+	rotten   map[*memdisk.Disk]object.Seq
 	applied  map[appliedKey]rados.Ballot
 }
 
@@ -59,7 +61,7 @@ type appliedKey struct {
 func New(o Options) *Cluster {
 	c := &Cluster{
 		options: o, rand: rand.New(rand.NewPCG(o.Seed, 0)), now: time.Second,
-		Events: map[pg.EventKind]int{}, applied: map[appliedKey]rados.Ballot{},
+		Events: map[pg.EventKind]int{}, applied: map[appliedKey]rados.Ballot{}, rotten: map[*memdisk.Disk]object.Seq{},
 	}
 	c.Net = Network{c: c, cut: map[route]bool{}, arrival: map[lane]time.Duration{}}
 	c.Mon = Monitors{c: c, State: monstate.New(rados.UUID{1}, rados.WireCRC, []rados.Mon{{Addr: "mon:1"}})}

@@ -233,7 +233,7 @@ func (o *OSD) each(f func(*pg.PG, *pg.Step)) {
 func (o *OSD) step(index int, f func(*pg.PG, *pg.Step)) {
 	c := o.c
 	for len(o.pgs) < c.Pool.PGs() { // All at once, while all of the disk is durable.
-		o.pgs = append(o.pgs, pg.New(c.Pool.PG(len(o.pgs)), o.Disk(len(o.pgs)), o.config))
+		o.pgs = append(o.pgs, pg.New(c.Pool.PG(len(o.pgs)), rottingDisk{o.Disk(len(o.pgs)), c.rotten}, o.config))
 		o.checked = append(o.checked, 0)
 	}
 	g := o.pgs[index]
