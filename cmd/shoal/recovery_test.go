@@ -144,6 +144,10 @@ func TestRecoveryLimitChangesLive(t *testing.T) {
 	if s.Settled || s.Recovery.ObjectsLeft == 0 || s.OSDs[2].Recovered > data.bytes()/2 {
 		t.Fatalf("under the limit, osd.2 has taken %d of %d bytes: %+v", s.OSDs[2].Recovered, data.bytes(), s.Recovery)
 	}
+	first := *s.Recovery
+	if first.PGs == 0 || first.ObjectsLeft > int64(len(data.names)) || first.Fraction < 0 || first.Fraction > 0.5 {
+		t.Fatalf("near its start, the recovery of %d objects is %+v", len(data.names), first)
+	}
 	contains(t, l.run("status"), "\nrecovery  ", "% done", "B/s")
 	pgs := l.pgs("p")
 	i := slices.IndexFunc(pgs, func(pg rados.PGStatus) bool { return slices.Contains(pg.Learners, 2) && pg.ObjectsLeft > 8 })
@@ -152,6 +156,23 @@ func TestRecoveryLimitChangesLive(t *testing.T) {
 	}
 	contains(t, l.run("pg", "query", pgs[i].ID), "recovering", "learners", "osd.2, with about")
 	data.check(l, pool)
+
+	// The figures must come to agree with the data and with each other, at whatever speed the machine allows.
+	const limit = 256 << 10
+	l.run("config", "set", "recovery_limit", fmt.Sprint(limit))
+	near := func(got, want float64) bool { return want/2 <= got && got <= want*2 }
+	l.awaitStatus("the share done, the rate and the time left to be true", func(s *rados.Status) bool {
+		r, taken := s.Recovery, float64(s.OSDs[2].Recovered)
+		if r == nil {
+			t.Fatal("the recovery ended before its figures were true")
+		}
+		left := float64(data.bytes()) - taken
+		return r.Fraction > first.Fraction && r.ObjectsLeft < first.ObjectsLeft && r.Rate > 4*16<<10 && r.Rate < 2*limit &&
+			near(r.Fraction, taken/float64(data.bytes())) &&
+			near(float64(r.ObjectsLeft), left/float64(data.size)) &&
+			near(float64(r.SecondsLeft), left/float64(r.Rate))
+	})
+	contains(t, l.run("status"), " objects left in ", " to go")
 
 	l.run("config", "set", "recovery_limit", "1G")
 	l.run("wait")
