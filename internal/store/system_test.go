@@ -64,14 +64,21 @@ func TestSystemFormatRefusesRealFormats(t *testing.T) {
 	}
 }
 
-// fillUp takes all the free space of the file system that path is on.
-func fillUp(t *testing.T, path string) {
+// fillUp grows the file at path until the index has no space but its ballast's. A
+// running store may give that up at any moment, and fails if it is taken too.
+func fillUp(t *testing.T, path, indexDir string) {
+	onlyBallastIsFree := func() bool {
+		_, err := os.Stat(filepath.Join(indexDir, ballastName))
+		var fs syscall.Statfs_t
+		must(t, syscall.Statfs(indexDir, &fs))
+		return err != nil && int64(fs.Bavail)*fs.Bsize <= ballastSize
+	}
 	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	must(t, err)
-	for chunk := make([]byte, 1<<20); err == nil; {
+	for chunk := make([]byte, 1<<20); err == nil && !onlyBallastIsFree(); {
 		_, err = f.Write(chunk)
 	}
-	if must(t, f.Close()); !errors.Is(err, syscall.ENOSPC) {
+	if must(t, f.Close()); err != nil && !errors.Is(err, syscall.ENOSPC) {
 		t.Fatal(err)
 	}
 }
@@ -130,7 +137,13 @@ func TestSystemFullIndexFileSystem(t *testing.T) {
 			if while == "stopped" {
 				must(t, f.Close())
 			}
-			fillUp(t, filler)
+			fillUp(t, filler, f.opts.IndexDir)
+			if while == "running" {
+				// A compaction that was under way has held its tables twice, and gives one set back.
+				f.reopen()
+				must(t, f.Close())
+				fillUp(t, filler, f.opts.IndexDir)
+			}
 			f.reopen()
 
 			d := f.PG(wholePool)
