@@ -41,6 +41,8 @@ type PG struct {
 	forget    forgetMark
 	watches   watches
 
+	badSources map[rados.OSDID]Time // When each last failed to pass its log on, since the PG last served.
+
 	scrub       *scrub
 	scrubbed    uint64 // The latest round that is known to be finished.
 	scrubResult *monproto.ScrubResult
@@ -49,7 +51,7 @@ type PG struct {
 
 // New returns the PG that is on disk, all of which is durable.
 func New(id rados.PGID, disk object.Disk, cfg *Config) *PG {
-	p := &PG{id: id, cfg: cfg, log: openLog(disk), shunned: map[rados.OSDID]Time{}}
+	p := &PG{id: id, cfg: cfg, log: openLog(disk), shunned: map[rados.OSDID]Time{}, badSources: map[rados.OSDID]Time{}}
 	if p.standing.Joined != 0 {
 		p.granted = cfg.Boot + Lease
 	}

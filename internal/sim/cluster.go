@@ -13,6 +13,7 @@ import (
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/internal/monstate"
 	"github.com/shoal-storage/shoal/internal/object"
+	"github.com/shoal-storage/shoal/internal/object/memdisk"
 	"github.com/shoal-storage/shoal/internal/pg"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -51,6 +52,7 @@ type Cluster struct {
 	sets      map[string]rados.SnapSet // Of the objects, as their writes say.
 	moments   int64
 	tampered  bool
+	rotten    map[*memdisk.Disk]object.Seq
 	applied   map[appliedKey]rados.Ballot
 }
 
@@ -64,6 +66,7 @@ func New(o Options) *Cluster {
 	c := &Cluster{
 		options: o, rand: rand.New(rand.NewPCG(o.Seed, 0)), now: time.Second,
 		Events: map[pg.EventKind]int{}, applied: map[appliedKey]rados.Ballot{}, sets: map[string]rados.SnapSet{},
+		rotten: map[*memdisk.Disk]object.Seq{},
 	}
 	c.Net = Network{c: c, cut: map[route]bool{}, arrival: map[lane]time.Duration{}}
 	c.Mon = Monitors{c: c, State: monstate.New(rados.UUID{1}, rados.WireCRC, []rados.Mon{{Addr: "mon:1"}})}
