@@ -7,7 +7,6 @@ import (
 	"strconv"
 
 	"github.com/shoal-storage/shoal/librados"
-	"github.com/shoal-storage/shoal/rados"
 )
 
 // Errors to test for with errors.Is. Those of librados pass through, such as
@@ -17,7 +16,7 @@ var (
 	// ErrNoImage means that there is no such image, or no longer. It matches fs.ErrNotExist.
 	ErrNoImage = errorf(fs.ErrNotExist, "no such image")
 	// ErrNoSnapshot means that the image has no such snapshot, or no longer.
-	ErrNoSnapshot error = rados.NoSnapshot
+	ErrNoSnapshot = librados.ErrNoSnapshot
 	// ErrBusy means that the image has a live owner. A *BusyError tells who.
 	ErrBusy = errors.New("the image is in use")
 	// ErrNotOwner means that the Image was handed over, or taken over while it seemed dead.
@@ -59,6 +58,10 @@ func fail(op string, p *librados.Pool, name string, err error) error {
 		return nil
 	}
 	return fmt.Errorf("%s %s: %w", op, printable(p.Name()+"/"+name), err)
+}
+
+func failIn(op string, p *librados.Pool, err error) error {
+	return fmt.Errorf("%s pool %s: %w", op, printable(p.Name()), err)
 }
 
 func printable(s string) string {

@@ -1,5 +1,7 @@
 package rbd
 
+import "time"
+
 // An Option changes a call. Each says which calls heed it; the others ignore it.
 type Option func(*options)
 
@@ -8,13 +10,17 @@ type options struct {
 	snapshot   string
 	handOver   bool
 	unfinished bool
+	raw        bool
+	from       string
 	label      string
 	onWait     func(Holder)
 	onProgress func(done, total int64)
+	patience   time.Duration
+	trace      tracer
 }
 
 func gather(opts []Option) options {
-	o := options{onWait: func(Holder) {}, onProgress: func(int64, int64) {}}
+	o := options{patience: patience, onWait: func(Holder) {}, onProgress: func(int64, int64) {}}
 	for _, opt := range opts {
 		opt(&o)
 	}
@@ -41,8 +47,7 @@ func Owner(label string) Option { return func(o *options) { o.label = label } }
 func OnWait(f func(Holder)) Option { return func(o *options) { o.onWait = f } }
 
 // OnProgress has a long call report the bytes that it has dealt with. The total is
-// zero if it is unknown. f is called by one goroutine at a time. Work that
-// another process does for the caller is not reported.
+// zero if it is unknown. f is called by one goroutine at a time.
 func OnProgress(f func(done, total int64)) Option { return func(o *options) { o.onProgress = f } }
 
 // Unfinished has List give the names whose creation or removal is under way, or

@@ -1,0 +1,184 @@
+package rbd
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/shoal-storage/shoal/librados"
+)
+
+// Rollback returns an image's data and size to those of a snapshot. Later snapshots
+// stay. It is refused while the image has a live owner. Once it has begun, readers
+// see the snapshot, and if it is interrupted the next owner finishes it. It heeds
+// OnProgress.
+func Rollback(ctx context.Context, p *librados.Pool, name, snap string, opts ...Option) error {
+	o := gather(opts)
+	return fail("roll back", p, name, untilSettled(func() error {
+		s, e, err := lookUp(ctx, p, name, o)
+		if err != nil {
+			return err
+		}
+		return briefly(ctx, s, e, o, func(img *Image) error { return img.rollback(ctx, snap, o) })
+	}))
+}
+
+// Rollback is the function of that name, for the owner. Writes wait meanwhile. If
+// it fails half-way, the Image ends.
+func (img *Image) Rollback(ctx context.Context, snap string, opts ...Option) error {
+	return img.fail("roll back", img.rollback(ctx, snap, gather(opts)))
+}
+
+func (img *Image) rollback(ctx context.Context, name string, o options) error {
+	return img.inTurn(ctx, func(ctx context.Context) error {
+		h := img.view.Load().header
+		snap, err := h.named(name)
+		switch {
+		case h.Removing:
+			return errRemoving
+		case img.importing:
+			return errTentative
+		case err != nil:
+			return err
+		}
+		// This makes any rollback or shrink that was interrupted needless.
+		if err := img.revertTo(ctx, snap, o); err != nil {
+			return err
+		}
+		img.trySweep(ctx)
+		return nil
+	})
+}
+
+// revert does the rollback that the header asks for, if any.
+func (img *Image) revert(ctx context.Context, o options) error {
+	if to := img.view.Load().header.Revert; to != nil {
+		return img.revertTo(ctx, *to, o)
+	}
+	return nil
+}
+
+func (img *Image) revertTo(ctx context.Context, to snapshot, o options) error {
+	return img.drained(ctx, func() error {
+		// A hidden snapshot, which has no name, is stray once Revert drops it.
+		release := func(h *header) { h.Stray = h.Stray || h.Revert != nil && h.Revert.Name == "" }
+		err := img.commit(func(h *header) {
+			release(h)
+			h.Revert, h.Tentative = &to, false
+		})
+		if err != nil {
+			return err
+		}
+		img.announce(ctx)
+		if err = img.revertObjects(ctx, to, o); err == nil {
+			err = img.commit(func(h *header) {
+				release(h)
+				h.Size, h.Revert, h.Trim = to.Size, nil, false
+			})
+		}
+		if err != nil {
+			// No write may reach a head that is half rolled back.
+			img.end(fmt.Errorf("the rollback is unfinished, and the next owner goes on with it: %w", img.explain(err)))
+			return err
+		}
+		img.announce(ctx)
+		return nil
+	})
+}
+
+func (img *Image) revertObjects(ctx context.Context, to snapshot, o options) error {
+	top := img.view.Load().top
+	head, err := img.meta.with(librados.InSnapshotSet(img.id))
+	if err != nil {
+		return err
+	}
+	progress := newProgress(o, to.Size)
+	return progress.finish(each(ctx, top.nextOwn, 0, maxObjects, dataFanOut, func(object int64) error {
+		defer progress.reach(object)
+		head.trace.step(true)
+		return head.pool.Rollback(ctx, top.name(object), to.ID)
+	}))
+}
+
+// tidyTime bounds the undoing of work whose own context may have ended.
+const tidyTime = time.Minute
+
+// atomically makes what apply does to the image, by writes, discards and resizes,
+// take effect at one moment or not at all. Readers see the image as it was until
+// then. Unless endSnap is empty, the same moment adds a snapshot of that name.
+func (img *Image) atomically(ctx context.Context, endSnap string, apply func() error) error {
+	o := gather(nil)
+	var begun, confirmed bool // They belong to whoever has the turn.
+	err := img.inTurn(ctx, func(ctx context.Context) error {
+		if img.importing {
+			return errTentative
+		}
+		if endSnap != "" {
+			if err := checkName("snapshot", endSnap); err != nil {
+				return err
+			}
+			if err := img.view.Load().header.roomFor(endSnap); err != nil {
+				return err
+			}
+		}
+		if err := img.recover(ctx, o); err != nil {
+			return err
+		}
+		defer img.announce(ctx)
+		return img.cut(ctx, func(before snapshot, stray bool) error {
+			err := img.commit(func(h *header) { h.Revert, h.Tentative, h.Stray = &before, true, stray })
+			img.importing, begun = err == nil, err == nil
+			return err
+		})
+	})
+	if err != nil && ctx.Err() == nil {
+		return err
+	}
+	if err == nil {
+		err = apply()
+	}
+	if err == nil {
+		err = img.inTurn(ctx, func(ctx context.Context) error {
+			err := img.confirm(ctx, endSnap)
+			confirmed = err == nil
+			return err
+		})
+	}
+	if err == nil {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(img.life, tidyTime)
+	defer cancel()
+	undo := img.inTurn(ctx, func(ctx context.Context) error {
+		if !begun || confirmed {
+			return nil
+		}
+		img.importing = false
+		return img.recover(ctx, o)
+	})
+	if undo != nil {
+		img.end(fmt.Errorf("a change is left for the next owner to undo: %w", undo))
+	} else if confirmed {
+		return nil // ctx ended too late to stop it.
+	}
+	return err
+}
+
+func (img *Image) confirm(ctx context.Context, endSnap string) (err error) {
+	keep := func(h *header) { h.Revert, h.Tentative, h.Stray = nil, false, true }
+	if endSnap == "" {
+		err = img.commit(keep)
+	} else {
+		err = img.cut(ctx, func(snap snapshot, _ bool) error {
+			snap.Name = endSnap
+			return img.record(snap, keep)
+		})
+	}
+	if err != nil {
+		return err
+	}
+	img.importing = false
+	img.announce(ctx)
+	img.trySweep(ctx)
+	return nil
+}
