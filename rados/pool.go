@@ -122,4 +122,8 @@ type Record struct {
 	// A copy that is no member and last promised a lower ballot may hold some of
 	// them, under numbers that were used again, so it starts from nothing.
 	Void Ballot
+	// Holed is set once recovery has copied blocks that no member had intact. A
+	// former member may have them, so none deletes its copy until a scrub of at
+	// least this round finds no damage.
+	Holed uint64 `msgpack:",omitempty"`
 }

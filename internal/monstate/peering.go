@@ -31,12 +31,20 @@ func (s *State) pg(id rados.PGID) (*rados.Pool, *pgState, rados.Code) {
 }
 
 // Record returns the record of a PG: the zero Record if it has never served or
-// does not exist. Its Members must not be changed.
+// does not exist. Its Holed is as the last scrub leaves it. Its Members must not be changed.
 func (s *State) Record(id rados.PGID) rados.Record {
-	if _, pg, code := s.pg(id); code == rados.OK {
-		return pg.Record
+	_, pg, code := s.pg(id)
+	if code != rados.OK {
+		return rados.Record{}
 	}
-	return rados.Record{}
+	r := pg.Record
+	switch scrub := s.LastScrub(id).Result; {
+	case scrub.Damaged > 0:
+		r.Holed = max(r.Holed, scrub.Round+1)
+	case scrub.Round >= r.Holed:
+		r.Holed = 0
+	}
+	return r
 }
 
 // Begin gives a fresh ballot for each PG that from leads, and bars that PG's

@@ -22,19 +22,21 @@ type Standing struct {
 	Clean    Seq
 	Backfill bool
 	Cursor   Key
+
+	Holed uint64 // As in rados.Record, for damage that this copy has passed on or taken.
 }
 
 // Append encodes s.
 func (s Standing) Append(b []byte) []byte {
 	b = codec.Bool(codec.Uint(codec.Uint(b, s.Promised), s.Joined), s.Complete)
-	return s.Cursor.Append(codec.Bool(codec.Uint(b, s.Clean), s.Backfill))
+	return codec.Uint(s.Cursor.Append(codec.Bool(codec.Uint(b, s.Clean), s.Backfill)), s.Holed)
 }
 
 // ReadStanding decodes a Standing.
 func ReadStanding(r *codec.Reader) Standing {
 	return Standing{
 		Promised: rados.Ballot(r.Uint()), Joined: rados.Ballot(r.Uint()), Complete: r.Bool(),
-		Clean: Seq(r.Uint()), Backfill: r.Bool(), Cursor: ReadKey(r),
+		Clean: Seq(r.Uint()), Backfill: r.Bool(), Cursor: ReadKey(r), Holed: r.Uint(),
 	}
 }
 

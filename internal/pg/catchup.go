@@ -28,6 +28,8 @@ type catchUp struct {
 	resumed        bool     // The backfill has compared a page since this start.
 	rank           int
 	noRoom         bool
+	shedFrom       *object.Key // While it sheds: where the next page starts.
+	shedAt         Time
 }
 
 func (p *PG) onOffer(s *Step, from rados.OSDID, m *Offer) {
@@ -94,6 +96,8 @@ func (p *PG) advance(s *Step) {
 		p.applyCommitted(s)
 	}
 	switch {
+	case c.shedFrom != nil:
+		p.startPull(s, &Pull{Scan: true, After: *c.shedFrom})
 	case len(c.missing) > 0:
 		wants := slices.Clone(c.missing[:min(len(c.missing), p.cfg.PageItems)])
 		for i := range wants {
@@ -107,6 +111,16 @@ func (p *PG) advance(s *Step) {
 	default:
 		p.join(s)
 	}
+}
+
+// advanceAfter takes the next step once t is durable.
+func (p *PG) advanceAfter(t object.Ticket) {
+	c := p.catch
+	p.after(t, func(s *Step) {
+		if p.catch == c {
+			p.advance(s)
+		}
+	})
 }
 
 func (p *PG) startPull(s *Step, m *Pull) {
@@ -158,19 +172,17 @@ func (p *PG) onPulled(s *Step, m *Pulled) {
 	if pull.Entries == 0 && stale || len(m.Pieces) > len(pull.Wants) {
 		return
 	}
-	c.pull, c.retryAt, c.noRoom = nil, 0, false
-	if limit := int64(0); c.offer == nil {
-		if c.rank > 0 {
-			limit = p.m.Settings.RecoveryLimit
-		}
-		p.cfg.Recovery.spend(p.id, m.size(), limit)
-	}
+	c.pull, c.retryAt = nil, 0
 	if l := p.lead; l != nil {
 		l.progressAt = s.Now
 	}
 	switch {
+	case c.shedFrom != nil:
+		p.spend(0)
+		p.shed(s, m)
 	case pull.Scan:
-		p.compare(m)
+		p.scan(m)
+		p.spend(m.size())
 		p.advance(s)
 	case pull.Entries != 0:
 		for _, e := range m.Entries {
@@ -181,13 +193,23 @@ func (p *PG) onPulled(s *Step, m *Pulled) {
 		}
 		p.advance(s)
 	case p.store(pull.Wants, m.Pieces):
-		p.after(p.disk.Sync(), func(s *Step) {
-			if p.catch == c {
-				p.advance(s)
-			}
-		})
+		c.noRoom = false
+		p.spend(m.size())
+		p.advanceAfter(p.disk.Sync())
 	default:
+		p.spend(0)
 		p.shortOfSpace(s)
+		p.startShedding(s)
+	}
+}
+
+// spend ends a learner's turn.
+func (p *PG) spend(moved int64) {
+	if c, limit := p.catch, int64(0); c.offer == nil {
+		if c.rank > 0 {
+			limit = p.m.Settings.RecoveryLimit
+		}
+		p.cfg.Recovery.spend(p.id, moved, limit)
 	}
 }
 
@@ -222,6 +244,9 @@ func (p *PG) store(wants []Want, pieces []Piece) (fits bool) {
 		if !fits || !piece.answers(w) || !p.follows(w, piece) {
 			unfinished = append(unfinished, w)
 			continue
+		}
+		if slices.ContainsFunc(piece.Copy.Effects, func(e object.Effect) bool { return e.Kind == object.Lost }) {
+			p.noteHole()
 		}
 		// A join holds up clients, so it may use the reserve. A learner can wait.
 		t, err := p.disk.Copy(&piece.Copy, c.offer != nil)

@@ -60,7 +60,7 @@ func (p *PG) advanceLearner(s *Step) {
 		p.walk(s)
 		return
 	}
-	st.Clean = p.applied
+	st.Clean, c.noRoom = p.applied, false
 	if c.scanned != nil {
 		st.Cursor, st.Backfill = c.scanned.through, !c.scanned.end
 		c.scanned = nil
@@ -89,11 +89,7 @@ func (p *PG) walk(s *Step) {
 	st.Clean = c.walked
 	through := min(c.missed, c.walked+object.Seq(p.cfg.PageItems))
 	c.missing, c.walked = p.outdated(p.disk.History(c.walked, through)), through
-	p.after(p.setStanding(st), func(s *Step) {
-		if p.catch == c {
-			p.advance(s)
-		}
-	})
+	p.advanceAfter(p.setStanding(st))
 }
 
 // learned is this copy's progress as a learner.
@@ -109,15 +105,20 @@ func (p *PG) learned() Progress {
 	return done
 }
 
-// compare finds the objects in which a page of the source's listing and the
-// same range of this copy differ.
-func (p *PG) compare(m *Pulled) {
-	c := p.catch
-	theirs, ours := m.Listed, p.disk.List(p.standing.Cursor, p.cfg.PageItems)
-	if cursor := p.standing.Cursor; !c.resumed && cursor != (object.Key{}) {
+// scan takes the backfill through one page.
+func (p *PG) scan(m *Pulled) {
+	c, cursor := p.catch, p.standing.Cursor
+	if !c.resumed && cursor != (object.Key{}) {
 		c.wantFamily(cursor) // A crash may have left its head at the version of a clone past the cursor.
 	}
 	c.resumed = true
+	c.scanned = p.compare(cursor, m, func(key object.Key, _, _ object.Seq) { c.wantFamily(key) })
+}
+
+// compare passes on the keys whose versions differ between a page of the source's
+// listing and the same range of this copy, and returns that range's end.
+func (p *PG) compare(after object.Key, m *Pulled, differ func(key object.Key, ours, theirs object.Seq)) *scanned {
+	theirs, ours := m.Listed, p.disk.List(after, p.cfg.PageItems)
 	sc := &scanned{end: true}
 	if m.More && len(theirs) > 0 {
 		sc = &scanned{through: theirs[len(theirs)-1].Key}
@@ -127,22 +128,22 @@ func (p *PG) compare(m *Pulled) {
 	}
 	for len(theirs)+len(ours) > 0 {
 		var key object.Key
-		same := false
+		var own, other object.Seq
 		switch {
 		case len(ours) == 0 || len(theirs) > 0 && theirs[0].Key.Compare(ours[0].Key) < 0:
-			key, theirs = theirs[0].Key, theirs[1:]
+			key, other, theirs = theirs[0].Key, theirs[0].Version, theirs[1:]
 		case len(theirs) == 0 || theirs[0].Key != ours[0].Key:
-			key, ours = ours[0].Key, ours[1:]
+			key, own, ours = ours[0].Key, ours[0].Version, ours[1:]
 		default:
-			key, same = ours[0].Key, ours[0].Version == theirs[0].Version
+			key, own, other = ours[0].Key, ours[0].Version, theirs[0].Version
 			theirs, ours = theirs[1:], ours[1:]
 		}
 		if !sc.end && key.Compare(sc.through) > 0 {
 			break
 		}
-		if !same {
-			c.wantFamily(key)
+		if own != other {
+			differ(key, own, other)
 		}
 	}
-	c.scanned = sc
+	return sc
 }

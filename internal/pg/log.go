@@ -103,12 +103,14 @@ func (l *log) trim(through object.Seq) {
 }
 
 func (l *log) setStanding(st object.Standing) object.Ticket {
+	st.Holed = max(st.Holed, l.standing.Holed)
 	l.standing = st
 	return l.disk.SetStanding(st)
 }
 
 // rewrite may shorten the log, so safe means nothing until its ticket is durable.
 func (l *log) rewrite(w *object.Rewrite) (object.Ticket, error) {
+	w.Standing.Holed = l.standing.Holed
 	t, err := l.disk.Rewrite(w)
 	if err != nil {
 		return 0, err

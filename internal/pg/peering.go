@@ -307,7 +307,7 @@ func (p *PG) levelMembers(s *Step) {
 	if ended := l.record.Ballot == 0 || p.resigned == l.record.Ballot || old != nil && old.promise != nil; !ended && s.Now < l.leaseEnds {
 		return
 	}
-	l.phase = proposing
+	l.phase, l.proposal.Holed = proposing, p.holed()
 	s.Proposals = append(s.Proposals, Proposal{p.id, l.proposal})
 }
 

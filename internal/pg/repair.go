@@ -191,12 +191,18 @@ func (p *PG) onMended(s *Step, from rados.OSDID, m *Mended) {
 	}
 }
 
+func addDamage(list *[]monproto.Damage, key object.Key, lost object.Range) {
+	d := monproto.Damage{Namespace: key.Namespace, Name: key.Name, Clone: key.Snap != 0, Off: lost.Off, Len: lost.Len}
+	if len(*list) < monproto.MaxDamage && !slices.Contains(*list, d) {
+		*list = append(*list, d)
+	}
+}
+
 func (p *PG) finishRepair(s *Step) {
 	l := p.lead
 	r := l.repair
 	l.repair, p.mend = nil, nil
 	damaged := r.undecided || r.lost.Len > 0
-	damage := monproto.Damage{Namespace: r.key.Namespace, Name: r.key.Name, Clone: r.key.Snap != 0, Off: r.lost.Off, Len: r.lost.Len}
 	list := &p.damage
 	if sc := r.scrub; sc != nil {
 		sc.suspects, list = sc.suspects[1:], &sc.result.Damage
@@ -209,9 +215,7 @@ func (p *PG) finishRepair(s *Step) {
 	l.hopeless = slices.DeleteFunc(l.hopeless, func(k object.Key) bool { return k == r.key })
 	if damaged {
 		l.hopeless = append(l.hopeless[max(0, len(l.hopeless)+1-maxRepairs):], r.key)
-		if len(*list) < monproto.MaxDamage && !slices.Contains(*list, damage) {
-			*list = append(*list, damage)
-		}
+		addDamage(list, r.key, r.lost)
 		s.Events = append(s.Events, Event{Unrepairable, l.ballot, rados.NoOSD, r.key})
 	}
 	p.held = append(r.parked, p.held...)

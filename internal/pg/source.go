@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/shoal-storage/shoal/internal/buf"
+	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/internal/object"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -129,9 +130,16 @@ func (p *PG) markLost(s *Step, m *Pull, reply *Pulled, bad []object.Range) (send
 		for _, r := range lost {
 			c.Effects = append(c.Effects, object.Effect{Kind: object.Lost, Off: r.Off, Len: r.Len})
 		}
-		if len(lost) > 0 && !m.Mend && p.serving() && p.liveMembers() == len(p.lead.record.Members) && !slices.Contains(p.lead.hopeless, from) {
+		switch {
+		case len(lost) == 0 || m.Mend:
+		case p.serving() && p.liveMembers() == len(p.lead.record.Members) && !slices.Contains(p.lead.hopeless, from):
 			send = false
 			p.wantRepair(from, object.Range{})
+		default:
+			p.noteHole()
+			if p.primary && !slices.ContainsFunc(p.damage, func(d monproto.Damage) bool { return d.Name == from.Name && d.Namespace == from.Namespace }) {
+				addDamage(&p.damage, from, hull(lost[0], lost[len(lost)-1]))
+			}
 		}
 	}
 	return send

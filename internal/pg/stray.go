@@ -20,10 +20,10 @@ func (p *PG) tickStray(s *Step) {
 }
 
 // Recorded passes on the record that a stray has asked for. The copy goes once
-// a full set of members does without it.
+// a full set of members does without it, and lacks no block that it may have.
 func (p *PG) Recorded(s *Step, r rados.Record) {
 	switch {
-	case !p.stray() || len(r.Members) < p.pool.Size || slices.Contains(r.Members, p.cfg.Self):
+	case !p.stray() || r.Holed != 0 || len(r.Members) < p.pool.Size || slices.Contains(r.Members, p.cfg.Self):
 	case r.Ballot < p.standing.Promised:
 		// The ballot that it has promised may yet make it a member. If that attempt
 		// is dead, only a newer record can show it.
@@ -32,6 +32,29 @@ func (p *PG) Recorded(s *Step, r rados.Record) {
 		s.note(Deleted, r.Ballot, rados.NoOSD)
 		p.destroy(r.Ballot)
 	}
+}
+
+// noteHole records that this copy passes damage on, or takes it. From the next
+// record on, strays stay until a later scrub finds none.
+func (p *PG) noteHole() {
+	st := p.standing
+	if st.Holed = 1; p.pool != nil {
+		st.Holed += p.pool.ScrubRound
+	}
+	if st.Holed > p.standing.Holed {
+		p.setStanding(st)
+	}
+}
+
+// holed is Holed for the record that the leader proposes.
+func (p *PG) holed() uint64 {
+	round := max(p.lead.record.Holed, p.standing.Holed)
+	for _, f := range p.lead.others() {
+		if f.promise != nil {
+			round = max(round, f.promise.State.Holed)
+		}
+	}
+	return round
 }
 
 // destroy empties this copy. The promise stays, or old messages could make it

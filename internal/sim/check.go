@@ -180,7 +180,7 @@ func (c *Cluster) unsettled() string {
 	for i := range c.Pool.PGs() {
 		r := c.Mon.Record(i)
 		for _, o := range c.OSDs {
-			if len(r.Members) == c.Pool.Size && !slices.Contains(r.Members, o.ID) && o.Disk(i).State().Last.Seq > 0 {
+			if r.Holed == 0 && len(r.Members) == c.Pool.Size && !slices.Contains(r.Members, o.ID) && o.Disk(i).State().Last.Seq > 0 {
 				return fmt.Sprintf("osd.%d keeps a stray copy of PG %d", o.ID, i)
 			}
 			if why := o.deadClone(i); why != "" {

@@ -123,6 +123,24 @@ func TestT7DelayedCopyIsRefused(t *testing.T) {
 	}
 }
 
+// Here the copy is only slow, and its pull still stands when it lands.
+func TestT7LearnerSkipsNothingWhileACopyIsOnItsWay(t *testing.T) {
+	s := newStage(t, rados.AckQuorum, nil)
+	s.kill(s.c)
+	s.serves(s.a, s.b)
+	s.do("x", Put("1"))
+	pulled := listen[*pg.Pulled](s, false, nil)
+	s.c.Restart()
+	pulled.await(1)
+	s.do("x", Append("2"))
+	s.Run(500 * ms)
+	if st := s.c.Disk(0).State(); st.Last.Seq != 2 || st.Applied.Seq != 1 {
+		t.Fatalf("the learner has %+v, and should hold the append back", st)
+	}
+	pulled.release()
+	s.serves(s.a, s.b, s.c)
+}
+
 func TestT7LearnerMustHavePromised(t *testing.T) {
 	s := newStage(t, rados.AckAll, nil)
 	s.do("x", Put("1"))

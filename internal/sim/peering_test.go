@@ -15,15 +15,21 @@ func TestT1LastMemberFillsALearnerBeforeServing(t *testing.T) {
 	s.kill(s.c)
 	s.serves(s.a, s.b)
 	s.do("x", Put("only on a and b"))
+	s.Run(2 * time.Second) // Once a has durably applied that, c cannot simply join.
 	s.kill(s.b)
 	s.a.Crash()
+	alone := false
+	s.Mon.Hold = func(p pg.Proposal, _ func()) bool { alone = alone || len(p.Record.Members) == 1; return false }
 	s.a.Restart()
 	s.Run(5 * time.Second)
-	if s.a.Report(0).Active {
-		t.Fatal("a serves alone, so losing it would lose new writes")
+	if s.a.Report(0).Active || alone {
+		t.Fatal("a would serve alone, so losing it would lose new writes")
 	}
 	s.c.Restart()
 	s.serves(s.a, s.c)
+	if s.Events[pg.CaughtUp] == 0 {
+		t.Fatal("the script missed its trap: c was no learner")
+	}
 	s.expect("x", "only on a and b")
 }
 
@@ -172,6 +178,27 @@ func TestT11LateActivateIsRefused(t *testing.T) {
 	if r := s.Mon.Record(0); len(r.Members) != 2 {
 		t.Fatalf("the late proposal made the record %+v", r)
 	}
+}
+
+func TestT11ActivateIsRefusedOnceANewerBallotHasBegun(t *testing.T) {
+	s := newStage(t, rados.AckQuorum, nil)
+	before := s.Mon.Record(0).Ballot
+	var late []func()
+	s.Mon.Hold = func(_ pg.Proposal, commit func()) bool { late = append(late, commit); return true }
+	s.a.Crash()
+	s.a.Restart()
+	s.until("a proposes all three", func() bool { return len(late) == 1 })
+	s.kill(s.c)
+	s.a.Crash()
+	s.a.Restart()
+	s.until("a proposes two", func() bool { return len(late) == 2 })
+	late[0]()
+	s.Run(time.Second)
+	if r := s.Mon.Record(0); r.Ballot != before {
+		t.Fatalf("the overtaken proposal made the record %+v", r)
+	}
+	s.Mon.Hold = nil
+	late[1]()
 }
 
 func TestT12NewPrimaryWaitsForTheFences(t *testing.T) {

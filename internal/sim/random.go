@@ -262,6 +262,9 @@ func (s *storm) fault() {
 		s.After(s.upTo(100*ms), func() { cl.Mute = false; cl.Break() })
 	case 12:
 		o.Pressed, o.Journal.Room = true, pick[int64](r, 0, 12, math.MaxInt64/2)
+		if r.IntN(2) == 0 { // It has to catch up without room.
+			s.Mon.MarkDown(o.ID)
+		}
 		during(func() { o.Pressed, o.Journal.Room = false, math.MaxInt64/2 })
 	case 13, 14:
 		s.ambush()

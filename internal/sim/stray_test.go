@@ -1,11 +1,15 @@
 package sim
 
 import (
+	"fmt"
+	"slices"
 	"testing"
 	"time"
 
 	"github.com/shoal-storage/shoal/internal/monproto"
+	"github.com/shoal-storage/shoal/internal/monstate"
 	"github.com/shoal-storage/shoal/internal/object"
+	"github.com/shoal-storage/shoal/internal/osdproto"
 	"github.com/shoal-storage/shoal/internal/pg"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -131,5 +135,62 @@ func TestLostOSDsTakeOnlyTheirOwnWritesWithThem(t *testing.T) {
 	s.Run(time.Second)
 	if err := s.checkCopies(); err != nil || s.Events[pg.Voided] != 1 {
 		t.Fatalf("%d copies were voided: %v", s.Events[pg.Voided], err)
+	}
+}
+
+func TestStrayStaysWhileItMayHaveALostBlock(t *testing.T) {
+	s := stageOf(t, Options{OSDs: 4, Pool: monproto.CreatePool{Size: 3, PGs: 1}})
+	d := s.OSDs[0+1+2+3-s.a.ID-s.b.ID-s.c.ID]
+	s.do("x", Put("precious"))
+	s.Run(2 * time.Second)
+	s.a.Rot("x", 2, 2)
+	s.b.Rot("x", 2, 2)
+	s.kill(s.c)
+	s.Mon.SetIn(s.c.ID, false)
+	s.serves(s.a, s.b, d)
+	if len(s.a.Report(0).Damage) != 1 {
+		t.Fatalf("the primary reports the damage %v", s.a.Report(0).Damage)
+	}
+	s.a.Crash() // Its memory is not all that keeps the stray.
+	s.a.Restart()
+	s.c.Restart()
+	s.Run(10 * time.Second)
+	s.Mon.SetIn(s.c.ID, true)
+	s.serves(s.a, s.b, s.c)
+	found, err := s.Scrub()
+	if err != nil || found.Repaired != 1 || found.Damaged != 0 {
+		t.Fatalf("the scrub found %+v, %v", found, err)
+	}
+	s.expect("x", "precious")
+	s.Mon.State.Scrubbed(monstate.Scrubbed{PGs: []monstate.PGScrubbed{{PG: s.Pool.PG(0), Result: *s.a.Report(0).Scrub}}})
+	s.until("the stray goes after a sound scrub", func() bool { return d.Disk(0).Usage().Objects == 0 })
+}
+
+func TestFullLearnerDropsWhatIsOutdatedToMakeRoom(t *testing.T) {
+	for name, tune := range map[string]func(*pg.Config){"from the log": nil, "by backfill": shortLog} {
+		t.Run(name, func(t *testing.T) {
+			s := newStage(t, rados.AckQuorum, tune)
+			var names []string
+			for i := range 20 {
+				names = append(names, fmt.Sprint(i))
+			}
+			slices.SortFunc(names, func(a, b string) int { return object.NewKey("", a).Compare(object.NewKey("", b)) })
+			for _, name := range names[10:] {
+				s.do(name, Put("old"))
+			}
+			s.Run(2 * time.Second)
+			s.kill(s.c)
+			for i, name := range names {
+				s.do(name, []osdproto.Op{Put("new"), Put("new"), Remove(), Put("")}[i/5])
+			}
+			s.c.Journal.Room = 0
+			s.c.Restart()
+			s.until("c has made room", func() bool { return s.c.Disk(0).Usage().Bytes == 0 })
+			if moved := s.c.config.Recovery.Moved(); moved > 100 {
+				t.Errorf("%d bytes count as moved, and no object has fitted", moved)
+			}
+			s.c.Journal.Room = 30
+			s.serves(s.a, s.b, s.c)
+		})
 	}
 }
