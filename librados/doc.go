@@ -4,7 +4,8 @@
 // has a name, up to 128 MiB of data, xattrs, and a sorted key-value map, its
 // omap. Pool.Do changes any of these atomically under guards, and Pool.Read
 // reads them from one moment. Pool.PutFrom and Pool.Open stream objects of any
-// size.
+// size. Pools also have snapshots (Pool.CreateSnapshot), notices between clients
+// (Pool.Watch) and expiring locks (Pool.Lock).
 //
 // Every call blocks, and is safe for concurrent use: for throughput, make many
 // at once. The client computes where each object is, follows the cluster's

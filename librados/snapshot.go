@@ -26,7 +26,8 @@ func snapshotOf(s rados.Snapshot) Snapshot { return Snapshot{s.ID, s.Name, time.
 // those of one image. A set belongs to the Pool's namespace, and needs no
 // creating. An object joins it with its first write through such a Pool, and
 // stays in it until it is removed. Meanwhile a write in another set gives
-// fs.ErrInvalid. The empty name stands for no set.
+// fs.ErrInvalid. The set's snapshots say nothing about other objects. The empty
+// name stands for no set.
 func InSnapshotSet(name string) PoolOption {
 	return func(p *Pool) error {
 		p.setName = name

@@ -18,9 +18,9 @@ type Info struct {
 	Striped bool      // The data is held in parts; see Pool.PutFrom.
 }
 
-// A WriteOption adds a step to a write: a Guard, an Effect, VersionTo, Backdate
-// or UseReserve. The guards are checked first, against the object as it was. If all hold, the
-// call's own change is made and then the effects, in order, all at one moment.
+// A WriteOption adds a step to a write: a Guard, an Effect, or a setting such as
+// VersionTo. The guards are checked first, against the object as it was. If all
+// hold, the call's own change is made and then the effects, in order, all at one moment.
 type WriteOption interface{ addToWrite(*write) }
 
 // A ReadOption adds a step to a read: a Guard, a Query, VersionTo or
