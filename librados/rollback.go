@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"io"
 	"io/fs"
 	"iter"
 	"slices"
@@ -15,14 +16,14 @@ import (
 
 // Rollback gives an object the data, xattrs and omap that it has in a snapshot of
 // the Pool's set or of the whole pool, atomically. One that the snapshot lacks is
-// removed. It takes guards and VersionTo.
+// removed. It takes guards, VersionTo and OnCopied.
 //
 // The differences pass through the client, and must fit the limits of one write.
 // A striped object whose data was replaced is copied whole.
 func (p *Pool) Rollback(ctx context.Context, name string, id rados.SnapID, opts ...WriteOption) error {
 	var steps write
 	steps.add(opts)
-	r := rollback{now: p, then: p.at(id), name: name, opts: slices.Clip(opts)}
+	r := rollback{now: p, then: p.at(id), name: name, opts: slices.Clip(opts), onCopied: steps.onCopied}
 	err := p.checkWritable()
 	switch {
 	case err != nil:
@@ -40,10 +41,33 @@ func (p *Pool) Rollback(ctx context.Context, name string, id rados.SnapID, opts 
 	return p.fail("roll back", name, err)
 }
 
+// OnCopied has Rollback call f, on any goroutine, with the bytes that it has read
+// so far of a striped object. Other calls ignore it.
+func OnCopied(f func(bytes int64)) WriteOption { return onCopied(f) }
+
+type onCopied func(int64)
+
+func (f onCopied) addToWrite(w *write) { w.onCopied = f }
+
+type countedReader struct {
+	io.Reader
+	bytes  int64
+	report onCopied
+}
+
+func (r *countedReader) Read(b []byte) (int, error) {
+	n, err := r.Reader.Read(b)
+	if r.bytes += int64(n); r.report != nil {
+		r.report(r.bytes)
+	}
+	return n, err
+}
+
 type rollback struct {
 	now, then *Pool
 	name      string
 	opts      []WriteOption
+	onCopied  onCopied
 }
 
 // maxPatches is the most changed extents that are restored one by one.
@@ -133,7 +157,7 @@ func (r *rollback) stream(ctx context.Context, steps []WriteOption) error {
 		return err
 	}
 	defer src.Close()
-	_, err = r.now.putFrom(ctx, r.name, src, steps)
+	_, err = r.now.putFrom(ctx, r.name, &countedReader{Reader: src, report: r.onCopied}, steps)
 	return err
 }
 

@@ -69,6 +69,7 @@ type write struct {
 	reach     reach
 	backdate  bool
 	reserve   bool
+	onCopied  onCopied
 	versionTo *uint64
 }
 

@@ -206,8 +206,12 @@ func (s *survey) checkDamage() {
 		} else if names != nil {
 			cause += ": " + strings.Join(names, ", ")
 		}
+		cure := "write each one again or remove it"
+		if slices.ContainsFunc(s.damaged[pool.ID], func(d rados.Damage) bool { return d.InSnapshot }) {
+			cure += ", and remove the snapshots that show a damaged version"
+		}
 		s.add("object_damaged", rados.HealthError, cause,
-			fmt.Sprintf("write each one again or remove it, then run `shoal scrub %s`, which lists those that remain", pool.Name))
+			fmt.Sprintf("%s, then run `shoal scrub %s`, which lists those that remain", cure, pool.Name))
 	}
 }
 
@@ -215,6 +219,9 @@ func describeDamage(d rados.Damage) string {
 	name, where := fmt.Sprintf("%.200q", d.Name), "its copies differ"
 	if d.Namespace != "" {
 		name += fmt.Sprintf(" in namespace %q", d.Namespace)
+	}
+	if d.InSnapshot {
+		name += " in a snapshot"
 	}
 	if d.Length > 0 {
 		where = fmt.Sprintf("bytes %d to %d", d.Offset, d.Offset+d.Length-1)

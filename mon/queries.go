@@ -100,7 +100,9 @@ func (s *survey) damage(pg rados.PGID, r *pgReport) (list []rados.Damage, count 
 	last := s.state.LastScrub(pg).Result
 	list, count = appendDamage(nil, pg, last.Damage), last.Damaged
 	for _, d := range appendDamage(nil, pg, r.Damage) {
-		if !slices.ContainsFunc(list, func(o rados.Damage) bool { return o.Name == d.Name && o.Namespace == d.Namespace }) {
+		if !slices.ContainsFunc(list, func(o rados.Damage) bool {
+			return o.Name == d.Name && o.Namespace == d.Namespace && o.InSnapshot == d.InSnapshot
+		}) {
 			list, count = append(list, d), count+1
 		}
 	}
@@ -109,7 +111,7 @@ func (s *survey) damage(pg rados.PGID, r *pgReport) (list []rados.Damage, count 
 
 func appendDamage(list []rados.Damage, pg rados.PGID, found []monproto.Damage) []rados.Damage {
 	for _, d := range found[:min(len(found), maxListedDamage-len(list))] {
-		list = append(list, rados.Damage{PG: pg.String(), Namespace: d.Namespace, Name: d.Name, Offset: d.Off, Length: d.Len})
+		list = append(list, rados.Damage{PG: pg.String(), Namespace: d.Namespace, Name: d.Name, Offset: d.Off, Length: d.Len, InSnapshot: d.Clone})
 	}
 	return list
 }

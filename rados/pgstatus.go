@@ -67,6 +67,8 @@ type Damage struct {
 	// zero, the copies pass their checksums but differ, and none has a majority.
 	Offset int64 `json:"offset"`
 	Length int64 `json:"length"`
+	// InSnapshot is set for an earlier version, which only snapshots show. Removing them ends it.
+	InSnapshot bool `json:"in_snapshot,omitempty"`
 }
 
 // Loss says what giving up an OSD costs each placement group of which it is a member.

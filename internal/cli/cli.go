@@ -97,7 +97,8 @@ func (a *app) root() *cobra.Command {
 	flags.Var((*duration)(&a.timeout), "timeout", "give up after this long without progress")
 
 	cobra.EnableCommandSorting = false
-	section(root, "Objects", a.put(), a.get(), a.ls(), a.stat(), a.rm(), a.locate(), a.xattr(), a.omap())
+	section(root, "Objects", a.put(), a.get(), a.ls(), a.stat(), a.rm(), a.locate(), a.xattr(), a.omap(),
+		a.rollback(), a.watchNotices(), a.notify(), a.lock())
 	section(root, "Block images", a.rbd())
 	section(root, "The cluster", a.status(), a.wait(), a.pool(), a.osd(), a.pg(), a.scrub(), a.config(), a.bench())
 	section(root, "Running a cluster", a.dev(), a.lab(), a.monRun())

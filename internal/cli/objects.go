@@ -86,7 +86,7 @@ func (l listing[T]) end(err error) error {
 
 func (a *app) ls() *cobra.Command {
 	var null bool
-	cmd := a.jsonFlag(a.onObject(&cobra.Command{
+	cmd := a.jsonFlag(a.onSnapshot(&cobra.Command{
 		Use:   "ls POOL[/PREFIX]",
 		Short: "List a pool's objects",
 		Long: `List the objects of a pool, or those whose names start with PREFIX, in the order
@@ -121,7 +121,7 @@ of their hashes. A name that is not plain text is printed in quotes, with escape
 }
 
 func (a *app) stat() *cobra.Command {
-	return a.jsonFlag(a.onObject(&cobra.Command{
+	return a.jsonFlag(a.onSnapshot(&cobra.Command{
 		Use:   "stat POOL/NAME",
 		Short: "Show an object's size, version and time",
 	}, func(c call, pool *librados.Pool, name string) error {

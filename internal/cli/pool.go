@@ -14,7 +14,7 @@ import (
 )
 
 func (a *app) pool() *cobra.Command {
-	return group("pool", "Create, list and remove pools", a.poolCreate(), a.poolLs(), a.poolRm())
+	return group("pool", "Create, list, remove and snapshot pools", a.poolCreate(), a.poolLs(), a.poolRm(), a.poolSnap())
 }
 
 func (a *app) poolCreate() *cobra.Command {

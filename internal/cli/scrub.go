@@ -29,7 +29,7 @@ if this command is interrupted.`,
 			}
 			var verdict error
 			if report.Damaged > 0 {
-				verdict = fmt.Errorf("pool %s has %s beyond repair\nRestore each from a backup, overwrite its damaged bytes, or remove it; then scrub again",
+				verdict = fmt.Errorf("pool %s has %s beyond repair\nRestore each from a backup, overwrite its damaged bytes, or remove it and the snapshots that show the damage; then scrub again",
 					display(report.Pool), count(report.Damaged, "object"))
 			}
 			return cmp.Or(a.printScrub(report), verdict)
@@ -78,6 +78,9 @@ func describeDamage(pool string, d rados.Damage) string {
 	what := display(pool + "/" + d.Name)
 	if d.Namespace != "" {
 		what += " in namespace " + display(d.Namespace)
+	}
+	if d.InSnapshot {
+		what += ", as a snapshot has it"
 	}
 	if d.Length == 0 {
 		return what + ": the copies differ, and none has a majority"

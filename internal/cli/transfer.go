@@ -64,7 +64,7 @@ omap stay.`,
 }
 
 func (a *app) get() *cobra.Command {
-	return a.onObject(&cobra.Command{
+	return a.onSnapshot(&cobra.Command{
 		Use:   "get POOL/NAME FILE|-",
 		Short: "Fetch an object",
 		Long: `Write an object to a file, or to stdout. The file is replaced only when the whole
