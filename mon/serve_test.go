@@ -30,6 +30,7 @@ func TestRoles(t *testing.T) {
 		"list-pgs": everyone, "records": {auth.OSD}, "rebuild": {auth.OSD},
 		"set-in": {auth.Admin}, "set-setting": {auth.Admin}, "start-scrub": {auth.Admin}, "scrub-progress": {auth.Admin},
 		"preview-lost": {auth.Admin}, "mark-lost": {auth.Admin},
+		"create-snapshot": {auth.Admin}, "remove-snapshots": {auth.Admin}, // Of a whole pool.
 	}
 	for _, who := range []auth.Identity{auth.MonIdentity(0), auth.OSDIdentity(0), adminKey, clientKey} {
 		conn := c.dial(who, 0)
@@ -181,5 +182,23 @@ func TestSettledNeedsFreshReports(t *testing.T) {
 	check(t, admin.RemovePool(c.ctx, pool.ID))
 	if status = c.settle(admin, osds...); len(status.Pools) != 0 || admin.Map().Pool(pool.ID) != nil {
 		t.Errorf("after the pool's removal: %+v", status)
+	}
+}
+
+func TestAClientsKeySnapshotsOnlySets(t *testing.T) {
+	c := newCluster(t, 1)
+	c.leader()
+	c.bootOSD(0)
+	pool := ok(c.client(adminKey).CreatePool(c.ctx, monproto.CreatePool{Name: "p", Size: 1}))(t)
+	client := c.client(clientKey)
+	snap := ok(client.CreateSnapshot(c.ctx, monproto.CreateSnapshot{Pool: pool.ID, Set: 7}))(t)
+	if got := client.Map().SnapshotsOf(pool.ID, 7); len(got) != 1 || got[0] != snap || snap.Created == 0 {
+		t.Errorf("made %+v, and the map has %+v", snap, got)
+	}
+	_, err := client.CreateSnapshot(c.ctx, monproto.CreateSnapshot{Pool: pool.ID, Name: "all"})
+	wantError(t, err, fs.ErrPermission, "whole pool")
+	check(t, client.RemoveSnapshots(c.ctx, monproto.RemoveSnapshots{Pool: pool.ID, Set: 7}))
+	if left := client.Map().Snapshots; len(left) != 0 {
+		t.Errorf("%+v are left", left)
 	}
 }

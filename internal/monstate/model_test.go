@@ -74,6 +74,18 @@ func (x *machine) Fence(t *rapid.T) {
 	x.run(t, Command{Fence: &monproto.Fence{Session: rados.SessionID(rapid.IntRange(0, 5).Draw(t, "session"))}})
 }
 
+func (x *machine) Snapshots(t *rapid.T) {
+	pool, set := rados.PoolID(rapid.IntRange(1, 3).Draw(t, "pool")), rados.SnapSet(rapid.IntRange(0, 2).Draw(t, "set"))
+	request := rados.UUID{2, rapid.Byte().Draw(t, "request")}
+	if rapid.Bool().Draw(t, "create") {
+		name := rapid.SampledFrom([]string{"", "", "a", "b"}).Draw(t, "name")
+		x.run(t, Command{CreateSnapshot: &monproto.CreateSnapshot{Request: request, Pool: pool, Set: set, Name: name}})
+	} else {
+		id := rados.SnapID(rapid.IntRange(0, 3).Draw(t, "id"))
+		x.run(t, Command{RemoveSnapshots: &monproto.RemoveSnapshots{Request: request, Pool: pool, Set: set, ID: id}})
+	}
+}
+
 func (x *machine) Begin(t *rapid.T) {
 	m := x.s.Map()
 	pg := rapid.SampledFrom(slices.Collect(allPGs(m))).Draw(t, "pg")

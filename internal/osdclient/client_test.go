@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"net"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -166,6 +167,30 @@ func TestBytesInFlightAreBounded(t *testing.T) {
 	first.succeed()
 	if err := g.Wait(); err != nil || third.Key.Name != "third" || fourth.Key.Name != "fourth" {
 		t.Fatalf("%q and %q came next; %v", third.Key.Name, fourth.Key.Name, err)
+	}
+}
+
+func TestHeldOpsTakeNoRoom(t *testing.T) {
+	c, osd := start(t, rados.WireCRC)
+	ctx, cancel := context.WithCancel(t.Context())
+	var callers sync.WaitGroup
+	defer callers.Wait()
+	defer cancel()
+	for range laneBytes / opWeight {
+		callers.Go(func() {
+			op := osdproto.Op{Kind: osdproto.Poll, Pool: 1, Key: object.NewKey("", "a"), Talk: &osdproto.Talk{Watcher: 1}}
+			_, _ = c.Do(ctx, &Request{Op: op})
+		})
+		<-osd.ops
+	}
+	done := make(chan error, 1)
+	go func() { done <- write(ctx, c, "a", []byte("x")) }()
+	got := <-osd.ops
+	if got.Kind != osdproto.Write {
+		t.Fatalf("an op of kind %d came in place of the write", got.Kind)
+	}
+	if got.succeed(); <-done != nil {
+		t.Fatal("the write failed")
 	}
 }
 

@@ -234,6 +234,16 @@ func TestUnrelatedMapChangeResendsNothing(t *testing.T) {
 	s.wantSent()
 }
 
+func TestWatchesKeepNoOrderWithTheirObject(t *testing.T) {
+	s := newScript(t)
+	s.submit(osdproto.Notify, "a", 0)
+	s.reply(s.wantSent(osdproto.Notify)[0], osdproto.Reply{Code: rados.Again})
+	s.write("a")
+	s.reply(s.wantSent(osdproto.Write)[0], osdproto.Reply{Code: rados.Again})
+	s.submit(osdproto.Poll, "a", 0)
+	s.wantSent(osdproto.Poll)
+}
+
 func TestPausesGrowToABound(t *testing.T) {
 	s := newScript(t)
 	o := s.write("x")
