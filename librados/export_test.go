@@ -5,6 +5,8 @@ import (
 	"errors"
 	"io/fs"
 	"time"
+
+	"github.com/shoal-storage/shoal/internal/osdproto"
 )
 
 // WithPartSize makes striped objects small enough to test.
@@ -61,3 +63,46 @@ func (p *Pool) RestampIntents(ctx context.Context) error {
 
 // IntentsObject reaches the object that holds the intents.
 func (p *Pool) IntentsObject() (*Pool, string) { return p.in(intentsNamespace), intentsObject }
+
+// Unread counts the notices and gaps that wait for Next.
+func (w *Watch) Unread() int {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return len(w.unread)
+}
+
+// Peek returns the first unread notice.
+func (w *Watch) Peek() *Notice {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.unread[0]
+}
+
+// NotifyAs sends a notice under a given id, as a resend does, and returns the responses end to end.
+func (p *Pool) NotifyAs(ctx context.Context, name string, id uint64) (responses string, err error) {
+	reply, err := p.talk(ctx, osdproto.Notify, name, osdproto.Talk{Notice: id, Timeout: time.Minute})
+	if err != nil {
+		return "", err
+	}
+	for _, note := range reply.Notes {
+		responses += note.Payload
+	}
+	return responses, nil
+}
+
+// Locks reaches the hidden records of locks.
+func (p *Pool) Locks() *Pool { return p.in(locksNamespace) }
+
+// FrozenLock takes a lock as a process does that is then frozen, and returns a Pool in its session.
+func (p *Pool) FrozenLock(ctx context.Context, name string, h Holder) (*Pool, error) {
+	r, err := p.lockRecord(name)
+	if err != nil {
+		return nil, err
+	}
+	s := p.client.NewSession()
+	h.Session = s.ID()
+	if err := r.enter(ctx, &claim{Holder: h}); err != nil {
+		return nil, err
+	}
+	return p.With(InSession(s))
+}

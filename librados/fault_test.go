@@ -222,6 +222,8 @@ func TestFullCluster(t *testing.T) {
 			chunk = chunk[:len(chunk)/16]
 		}
 	}
+	e.ok(e.lock().Unlock(e.ctx))
+	e.ok(e.pool.SetXattr(e.ctx, filler[0], "state", []byte("removing"), librados.UseReserve()))
 	r, err := e.pool.Open(e.ctx, name)
 	e.ok(err)
 	defer r.Close()

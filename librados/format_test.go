@@ -19,6 +19,8 @@ var (
 
 func TestStoredFormatsStayAsTheyAre(t *testing.T) {
 	for _, c := range []struct{ got, want string }{
+		{(&intent{set: 7}).encode()[:9], "02" + "0700000000000000"},
+		{string((&claim{Holder: Holder{Label: "x", TTL: 128}, revoked: true}).encode()), "01" + "8001" + "0178" + "01"},
 		{sampleLayout.encode(), "01" + "1000000000000000000000000000000001" + "80808002" + "81808002"},
 		{sampleIntent.encode(), "01" + "0200000000000000" + "026e73" + "0178" +
 			"1003000000000000000000000000000000" + "10" + "1004000000000000000000000000000000" + "02" +
@@ -31,10 +33,13 @@ func TestStoredFormatsStayAsTheyAre(t *testing.T) {
 	if got, want := partName(sampleLayout.id, 12), "00000000000000000000000000000001.12"; got != want {
 		t.Errorf("a part is named %s, want %s", got, want)
 	}
+	if got, want := setID("ns", "x"), rados.SnapSet(rados.HashName("ns", "x")); got != want {
+		t.Errorf("a set has id %x, want %x", got, want)
+	}
 	if _, err := parseLayout("\x02" + sampleLayout.encode()[1:]); !errors.Is(err, rados.Unsupported) {
 		t.Errorf("a later layout gives %v", err)
 	}
-	if _, ok := parseIntent([]byte("\x02" + sampleIntent.encode()[1:])); ok {
+	if _, ok := parseIntent([]byte("\x03" + sampleIntent.encode()[1:])); ok {
 		t.Error("a later intent passes for a known one")
 	}
 }
@@ -42,7 +47,14 @@ func TestStoredFormatsStayAsTheyAre(t *testing.T) {
 func FuzzStoredFormats(f *testing.F) {
 	f.Add([]byte(sampleLayout.encode()))
 	f.Add([]byte(sampleIntent.encode()))
+	f.Add([]byte((&intent{set: 7}).encode()))
+	f.Add((&claim{Holder: Holder{Label: "x", TTL: 128}}).encode())
 	f.Fuzz(func(t *testing.T, b []byte) {
+		if c, err := parseClaim(Entry{"x0000000000000001", b}); err == nil {
+			if again, err := parseClaim(Entry{c.key(), c.encode()}); err != nil || again != c {
+				t.Fatalf("%+v comes back as %+v, %v", c, again, err)
+			}
+		}
 		if l, err := parseLayout(string(b)); err == nil {
 			if again, err := parseLayout(l.encode()); err != nil || again != l || l.parts().count < 0 {
 				t.Fatalf("%+v comes back as %+v, %v", l, again, err)

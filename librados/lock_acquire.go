@@ -107,6 +107,9 @@ func (p *Pool) lock(ctx context.Context, name string, wait bool, opts []LockOpti
 			if ctx.Err() != nil && len(c.rivals) > 0 && c.answeredLately() {
 				return nil, c.gaveUp(ctx)
 			}
+			if errors.Is(err, ErrOutcomeUnknown) {
+				err = notApplied{err}
+			}
 			return nil, err
 		}
 	}
