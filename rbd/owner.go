@@ -152,7 +152,7 @@ func contend(ctx context.Context, s store, e entry, o options, t tenure, r reque
 		}
 		if h.owner != nil {
 			start, ended := time.Now(), processEnded(h.owner)
-			wait := answerTime
+			wait := min(answerTime, o.patience)
 			if ended {
 				wait /= 4
 			}
