@@ -16,8 +16,8 @@ import (
 	"github.com/shoal-storage/shoal/rados"
 )
 
-// Check takes a checkpoint and audits it: every block is free or has exactly one
-// owner, every row has its object or PG, the logs have no gaps, and the counts
+// Check takes a checkpoint and audits it: every block is free or has one owner
+// or one run of versions that share it, every row has its object or PG, the logs have no gaps, and the counts
 // add up. It reads no data, and changes may go on meanwhile. What it finds wrong
 // matches rados.Corrupt.
 func (s *Store) Check() error {
@@ -46,6 +46,8 @@ type audit struct {
 	pgs     map[rados.PGID]*contents
 	counted map[rados.PGID]object.Usage
 	shard   extmap.Shard
+	other   extmap.Shard
+	family  family
 }
 
 func (s *Store) newAudit(ctx context.Context, rows index.Rows) *audit {
@@ -71,6 +73,10 @@ func (a *audit) run() {
 		return
 	}
 	a.each([]byte{rowObject}, []byte{rowObject + 1}, a.object)
+	a.endFamily()
+	a.each([]byte{rowClone}, []byte{rowClone + 1}, a.cloneRow)
+	a.each([]byte{rowPin}, []byte{rowPin + 1}, a.pinRow)
+	a.each([]byte{rowSweep}, []byte{rowSweep + 1}, a.sweepRow)
 	for _, id := range slices.SortedFunc(maps.Keys(a.pgs), rados.PGID.Compare) {
 		a.pg(id, a.pgs[id])
 	}
@@ -97,29 +103,38 @@ func (a *audit) object(key, value []byte) error {
 	if err != nil {
 		return err
 	}
-	for bits := range uint8(65) {
-		name := objectName{pg: rados.PGID{Pool: pool, Start: k.Hash &^ (^rados.Hash(0) >> bits), Bits: bits}, key: k}
-		c := a.pgs[name.pg]
-		if c == nil {
-			continue
-		}
-		n, err := decodeNode(value)
-		switch {
-		case err != nil:
-			a.add(name, err)
-			return nil
-		case n.id > c.floor && !n.info.Exists():
-			a.add(name, errors.New("it has no version"))
-		case n.id > c.floor:
-			u := a.counted[name.pg]
-			a.counted[name.pg] = object.Usage{Objects: u.Objects + 1, Bytes: u.Bytes + n.info.Size}
-		case !c.purging:
-			a.add(name, errors.New("it was destroyed, and will never be purged"))
-		}
-		a.node(name, n, n.id > c.floor)
-		return nil
+	id, c := a.pgOf(pool, k.Hash)
+	if c == nil {
+		return errOrphan
 	}
-	return errOrphan
+	name := objectName{pg: id, key: k}
+	n, err := decodeNode(value)
+	switch {
+	case err != nil:
+		a.add(name, err)
+		return nil
+	case n.id > c.floor && !n.info.Exists():
+		a.add(name, errors.New("it has no version"))
+	case n.id > c.floor:
+		u := a.counted[id]
+		tally(&u, k, &n, 1)
+		a.counted[id] = u
+	case !c.purging:
+		a.add(name, errors.New("it was destroyed, and will never be purged"))
+	}
+	a.kin(name, &n, c.floor)
+	a.node(name, n, n.id > c.floor)
+	return nil
+}
+
+// pgOf returns the PG that holds a hash. Its contents are nil if there is none.
+func (a *audit) pgOf(pool rados.PoolID, h rados.Hash) (rados.PGID, *contents) {
+	for bits := range uint8(65) {
+		if id := (rados.PGID{Pool: pool, Start: h &^ (^rados.Hash(0) >> bits), Bits: bits}); a.pgs[id] != nil {
+			return id, a.pgs[id]
+		}
+	}
+	return rados.PGID{}, nil
 }
 
 // node checks n's extent map, and its data if anyone can still read that.
@@ -128,34 +143,38 @@ func (a *audit) node(name objectName, n node, live bool) {
 		a.add(name, fmt.Errorf("its id %d will be used twice", n.id))
 	}
 	if n.flags&spread == 0 {
-		a.extentMap(name, n.inline, 0, n.info.Size, live)
+		a.extentMap(name, &n, n.inline, 0, live)
 		return
 	}
 	a.each(appendIDKey(nil, rowShard, n.id), appendIDKey(nil, rowShard, n.id+1), func(key, value []byte) error {
 		if len(key) != idKeyLen+2 || len(value) == 0 {
 			return errOrphan
 		}
-		a.extentMap(name, value, int64(binary.BigEndian.Uint16(key[idKeyLen:]))*extmap.Size, n.info.Size, live)
+		a.extentMap(name, &n, value, int64(binary.BigEndian.Uint16(key[idKeyLen:]))*extmap.Size, live)
 		return nil
 	})
 }
 
-// extentMap checks the shard at base of an object of the given size.
-func (a *audit) extentMap(name objectName, row []byte, base, size int64, live bool) {
+// extentMap checks n's shard at base. A shared block counts, and is read, as its
+// oldest version's.
+func (a *audit) extentMap(name objectName, n *node, row []byte, base int64, live bool) {
 	if err := a.shard.Decode(row); err != nil {
 		a.add(name, fmt.Errorf("the extent map at byte %d: %w", base, err))
 		return
 	}
+	size, inherited := n.info.Size, a.inherited(name, n, int(base/extmap.Size))
 	for i := range a.shard.Blocks {
 		b, off := &a.shard.Blocks[i], base+int64(i)*blockSize
-		if b.Stored() {
+		if b.Addr != 0 && off >= size {
+			a.add(name, fmt.Errorf("it maps a block at byte %d, past its end", off))
+		}
+		if inherited[i] {
+			*b = extmap.Block{}
+		} else if b.Stored() {
 			if err := a.blocks.Own(alloc.Extent{Start: b.Addr, Len: 1}); err != nil {
 				a.add(name, fmt.Errorf("bytes %d-%d: %w", off, off+blockSize-1, err))
 				*b = extmap.Block{} // It is not to be read.
 			}
-		}
-		if b.Addr != 0 && off >= size {
-			a.add(name, fmt.Errorf("it maps a block at byte %d, past its end", off))
 		}
 	}
 	if slices.ContainsFunc(a.shard.Fragments, func(f extmap.Fragment) bool { return f.Data != nil && base+int64(f.End()) > size }) {

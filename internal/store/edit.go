@@ -17,6 +17,11 @@ type editor struct {
 	node
 	stored int64 // No shard from this offset on has anything stored.
 
+	fresh    objectID  // The id that the effects bring along.
+	repairs  bool      // The effects are to restore what the object held.
+	released []placed  // The blocks given up that other versions may have.
+	tables   [2]*table // By space; nil until the effects change an attr in it.
+
 	shards  []*extmap.Shard // By number; nil unless touched.
 	touched []int
 	spare   []*extmap.Shard
@@ -32,10 +37,10 @@ func (p *pg) edit(k object.Key, n node) *editor {
 	return ed
 }
 
-// drop frees all that n owns, but for its row.
-func (p *pg) drop(n node) {
+// drop frees all that only n, the object at k, has, but for its row.
+func (p *pg) drop(k object.Key, n node) {
 	if n.id != 0 {
-		ed := p.edit(object.Key{}, n)
+		ed := p.edit(k, n)
 		ed.remove()
 		ed.finish()
 	}
@@ -80,17 +85,25 @@ func (ed *editor) at(off int64) (*extmap.Shard, int) {
 	return ed.shard(int(off / extmap.Size)), int(off % extmap.Size)
 }
 
-// free takes the address of any block, also of one that is not stored.
-func (ed *editor) free(addr uint64) {
-	if addr <= extmap.LostAddr {
-		return
+// release gives up b, which was at off and need not be stored.
+func (ed *editor) release(off int64, b extmap.Block) {
+	switch {
+	case !b.Stored():
+	case ed.links == [2]link{}:
+		ed.pg.free(b.Addr)
+	default:
+		ed.released = append(ed.released, placed{off: off, Block: b})
 	}
-	delete(ed.pg.merged, addr)
-	ed.pg.freed = alloc.Extend(ed.pg.freed, alloc.Extent{Start: addr, Len: 1})
+}
+
+func (p *pg) free(addr uint64) {
+	delete(p.merged, addr)
+	p.freed = alloc.Extend(p.freed, alloc.Extent{Start: addr, Len: 1})
 }
 
 func (ed *editor) run(effects []object.Effect, empty bool, data *payload) {
-	c, rows := cursor{payload: data}, ed.pg.rows
+	c := cursor{payload: data}
+	ed.fresh = data.id
 	for e, s := range splits(effects, empty) {
 		if ed.id == 0 {
 			ed.id = data.id
@@ -107,25 +120,12 @@ func (ed *editor) run(effects []object.Effect, empty bool, data *payload) {
 		case object.Remove:
 			ed.remove()
 		case object.SetAttr:
-			ed.flags |= hasAttrs(e.Space)
-			ed.buffer = appendAttrKey(ed.buffer[:0], ed.id, e.Space, e.Key)
-			n := len(ed.buffer)
-			ed.buffer = append(ed.buffer, e.Value...)
-			rows.Put(ed.buffer[:n], ed.buffer[n:])
+			ed.setAttr(e.Space, e.Key, e.Value)
 		case object.DeleteAttr:
-			if ed.flags&hasAttrs(e.Space) != 0 {
-				ed.buffer = appendAttrKey(ed.buffer[:0], ed.id, e.Space, e.Key)
-				rows.Put(ed.buffer, nil)
-			}
+			ed.deleteAttr(e.Space, e.Key)
 		case object.DeleteAttrs:
 			ed.deleteAttrs(e.Space, e.Key, e.Value)
 		}
-	}
-}
-
-func (ed *editor) deleteAttrs(space object.Space, lo, hi string) {
-	if ed.flags&hasAttrs(space) != 0 {
-		ed.pg.rows.DeleteRange(attrRange(ed.id, space, lo, hi))
 	}
 }
 
@@ -152,7 +152,9 @@ func (ed *editor) putFragment(off int64, data []byte) {
 // it ends with its last byte, however that is overwritten.
 func (ed *editor) dropHidden(off int64) {
 	shard, within := ed.at(off)
-	ed.free(shard.DropHidden(within/blockSize, within+int(ed.info.Size-off)))
+	if old := shard.Blocks[within/blockSize]; shard.DropHidden(within/blockSize, within+int(ed.info.Size-off)) != 0 {
+		ed.release(off, old)
+	}
 }
 
 // lose marks the blocks that have bytes of the object in [from, to) as lost.
@@ -164,7 +166,8 @@ func (ed *editor) lose(from, to int64) {
 
 func (ed *editor) setBlock(off int64, b extmap.Block) {
 	shard, within := ed.at(off)
-	ed.free(shard.SetBlock(within/blockSize, b))
+	ed.release(off, shard.Blocks[within/blockSize])
+	shard.SetBlock(within/blockSize, b)
 }
 
 // clear makes a hole. All past the size reads as zeros already, so a hole that
@@ -179,7 +182,7 @@ func (ed *editor) clear(from, to int64) {
 	for off := from; off < to; {
 		shard, within := ed.at(off)
 		n := int(min(to-off, int64(extmap.Size-within)))
-		shard.Clear(within, within+n, ed.free)
+		shard.Clear(within, within+n, func(i int, old extmap.Block) { ed.release(off+int64(i*blockSize-within), old) })
 		off += int64(n)
 	}
 	ed.dropHidden(from)
@@ -196,13 +199,17 @@ func (ed *editor) truncate(size int64) {
 func (ed *editor) remove() {
 	ed.truncate(0)
 	ed.writeShards()
-	ed.deleteAttrs(object.Xattrs, "", "")
-	ed.deleteAttrs(object.Omap, "", "")
+	ed.unlink()
+	ed.leaveTable(object.Xattrs)
+	ed.leaveTable(object.Omap)
 	ed.node, ed.stored = node{}, 0
 }
 
 func (ed *editor) writeShards() {
 	p := ed.pg
+	if len(ed.released) > 0 {
+		ed.settle()
+	}
 	wasSpread := ed.flags&spread != 0
 	if !wasSpread && ed.info.Size > maxInline {
 		ed.shard(0)
@@ -210,7 +217,7 @@ func (ed *editor) writeShards() {
 	}
 	for _, number := range ed.touched {
 		s := ed.shards[number]
-		if excess := s.Excess(); excess > 0 {
+		if excess := s.Excess(); excess > 0 && ed.key.Snap == 0 {
 			p.store.merges.add(mergeTask{p, ed.key, number}, excess)
 		}
 		ed.buffer = s.Append(ed.buffer[:0])
@@ -247,5 +254,6 @@ func (ed *editor) finish() node {
 func (ed *editor) abandon() {
 	ed.dropShards()
 	ed.pg, ed.key, ed.node = nil, object.Key{}, node{}
+	ed.repairs, ed.tables = false, [2]*table{}
 	editors.Put(ed)
 }

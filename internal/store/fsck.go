@@ -19,7 +19,7 @@ import (
 type FsckReport struct {
 	// The counts are those that the store would show once opened. They are zero if
 	// damage kept Fsck from getting that far.
-	PGs, Objects, Bytes int64
+	PGs, Objects, Bytes, Clones int64
 	// Problems has a line for each of the first 1,000, and then one that counts the rest.
 	Problems []string
 }
@@ -92,7 +92,7 @@ func (s *Store) inspect(ctx context.Context, report *FsckReport, found *problems
 	}
 	*found, report.PGs = a.problems, int64(len(s.PGs()))
 	for _, u := range a.counted {
-		report.Objects, report.Bytes = report.Objects+u.Objects, report.Bytes+u.Bytes
+		report.Objects, report.Bytes, report.Clones = report.Objects+u.Objects, report.Bytes+u.Bytes, report.Clones+u.Clones
 	}
 	return nil
 }

@@ -3,6 +3,7 @@ package store
 import (
 	"encoding/binary"
 	"math/bits"
+	"slices"
 	"strings"
 
 	"github.com/shoal-storage/shoal/internal/codec"
@@ -19,10 +20,15 @@ const (
 	rowShard   = 'e' // Object id, number: one shard of an extent map.
 	rowFree    = 'f' // Number: one page of the free map.
 	rowHistory = 'h' // PG, last seq: a chunk of the applied log.
+	rowClone   = 'l' // Pool, hash, namespace, name, inverted snapshot: a family's clones, newest first.
+	rowPin     = 'n' // Pool, pin, hash, namespace, name, snapshot.
 	rowObject  = 'o' // Pool, hash, namespace, name, snapshot.
 	rowPG      = 'p' // PG.
 	rowPending = 'q' // PG, seq.
 	rowResults = 'r' // PG, client.
+	rowSweep   = 's' // Pool, hash, object id, space: a table that may have rows to spare.
+	rowTable   = 't' // Object id, space: who shares these attrs.
+	rowUndo    = 'u' // Object id, space, name, generation: what an attr was.
 	rowRoot    = 'z'
 )
 
@@ -36,7 +42,7 @@ type objectID uint64
 const pgKeyLen = 1 + 4 + 8 + 1
 
 func appendHashKey(b []byte, kind byte, pool rados.PoolID, h rados.Hash) []byte {
-	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint32(append(b, kind), uint32(pool)), uint64(h))
+	return binary.BigEndian.AppendUint64(appendPool(b, kind, pool), uint64(h))
 }
 
 func pgKey(kind byte, id rados.PGID) []byte {
@@ -60,7 +66,60 @@ func parsePGKey(key []byte) (id rados.PGID, item uint64, err error) {
 
 // appendObjectKey encodes k so that the bytes sort as Key.Compare does.
 func appendObjectKey(b []byte, pool rados.PoolID, k object.Key) []byte {
-	b = appendText(appendText(appendHashKey(b, rowObject, pool, k.Hash), k.Namespace), k.Name)
+	return appendVersion(appendPool(b, rowObject, pool), k)
+}
+
+// poolKeyLen is the length of a kind and a pool.
+const poolKeyLen = 1 + 4
+
+func appendPool(b []byte, kind byte, pool rados.PoolID) []byte {
+	return binary.BigEndian.AppendUint32(append(b, kind), uint32(pool))
+}
+
+func appendFamily(b []byte, k object.Key) []byte {
+	return appendText(appendText(binary.BigEndian.AppendUint64(b, uint64(k.Hash)), k.Namespace), k.Name)
+}
+
+// familyRange returns the keys of one kind that belong to k's family.
+func familyRange(kind byte, pool rados.PoolID, k object.Key) (from, to []byte) {
+	from = appendFamily(appendPool(nil, kind, pool), k)
+	to = slices.Clone(from)
+	to[len(to)-1]++
+	return from, to
+}
+
+func cloneKey(pool rados.PoolID, k object.Key) []byte {
+	return binary.BigEndian.AppendUint64(appendFamily(appendPool(nil, rowClone, pool), k), ^uint64(k.Snap))
+}
+
+func parseCloneKey(b []byte) (rados.PoolID, object.Key, error) {
+	n := len(b) - 8
+	if n < 0 {
+		return 0, object.Key{}, codec.ErrMalformed
+	}
+	pool, head, err := parseObjectKey(append(b[:n:n], 0))
+	return pool, head.At(rados.SnapID(^binary.BigEndian.Uint64(b[n:]))), err
+}
+
+func pinKey(pool rados.PoolID, pin rados.SnapID, k object.Key) []byte {
+	return appendVersion(binary.BigEndian.AppendUint64(appendPool(nil, rowPin, pool), uint64(pin)), k)
+}
+
+// pinsEnd sorts after every pin of a pool. The kind takes the carry from the last pool.
+func pinsEnd(pool rados.PoolID) []byte {
+	return binary.BigEndian.AppendUint64(nil, rowPin<<32+uint64(pool)+1)[8-poolKeyLen:]
+}
+
+func parsePinKey(b []byte) (rados.PoolID, rados.SnapID, object.Key, error) {
+	if len(b) < poolKeyLen+8 {
+		return 0, 0, object.Key{}, codec.ErrMalformed
+	}
+	pool, k, err := parseObjectKey(slices.Concat(b[:poolKeyLen], b[poolKeyLen+8:]))
+	return pool, rados.SnapID(binary.BigEndian.Uint64(b[poolKeyLen:])), k, err
+}
+
+func appendVersion(b []byte, k object.Key) []byte {
+	b = appendFamily(b, k)
 	n := (bits.Len64(uint64(k.Snap)) + 7) / 8
 	for b = append(b, byte(n)); n > 0; n-- {
 		b = append(b, byte(k.Snap>>(8*(n-1))))
@@ -138,6 +197,49 @@ func attrRange(id objectID, space object.Space, lo, hi string) (from, to []byte)
 		return appendAttrKey(nil, id, space, lo), appendAttrKey(nil, id, space+1, "")
 	}
 	return appendAttrKey(nil, id, space, lo), appendAttrKey(nil, id, space, hi)
+}
+
+// tableID names the attrs of one space, which several versions may share.
+type tableID struct {
+	id    objectID
+	space object.Space
+}
+
+// tableKeyLen is the length of a kind and a tableID.
+const tableKeyLen = idKeyLen + 1
+
+func (t tableID) key(kind byte) []byte { return append(appendIDKey(nil, kind, t.id), byte(t.space)) }
+
+// parseTableID reads the tableID that b, which is long enough, starts with.
+func parseTableID(b []byte) tableID {
+	return tableID{objectID(binary.BigEndian.Uint64(b)), object.Space(b[8])}
+}
+
+func (t tableID) undoKey(name string, g generation) []byte {
+	return binary.BigEndian.AppendUint64(appendText(t.key(rowUndo), name), uint64(g))
+}
+
+// undoRange is attrRange for the undo rows.
+func (t tableID) undoRange(lo, hi string) (from, to []byte) {
+	if hi == "" {
+		return t.undoKey(lo, 0), tableID{t.id, t.space + 1}.key(rowUndo)
+	}
+	return t.undoKey(lo, 0), t.undoKey(hi, 0)
+}
+
+func parseUndoKey(b []byte) (name string, g generation, err error) {
+	name, rest, ok := parseText(b[min(len(b), tableKeyLen):])
+	if !ok || len(rest) != 8 {
+		return "", 0, codec.ErrMalformed
+	}
+	return name, generation(binary.BigEndian.Uint64(rest)), nil
+}
+
+// sweepKeyLen is the length of a kind, a pool, a hash and a tableID.
+const sweepKeyLen = poolKeyLen + 8 + 8 + 1
+
+func (t tableID) sweepKey(pool rados.PoolID, h rados.Hash) []byte {
+	return append(binary.BigEndian.AppendUint64(appendHashKey(nil, rowSweep, pool, h), uint64(t.id)), byte(t.space))
 }
 
 func freeMapKey(r alloc.Row) []byte {

@@ -49,23 +49,24 @@ func (p *pg) scanRows(from object.Key, yield func(object.Key, node) bool) {
 	if from.Hash < p.id.Start {
 		from = object.Key{Hash: p.id.Start}
 	}
-	p.rows.Scan(appendObjectKey(nil, p.id.Pool, from), objectsEnd(p.id), func(key, value []byte) bool {
+	p.scanRange(appendObjectKey(nil, p.id.Pool, from), objectsEnd(p.id), yield)
+}
+
+func (p *pg) scanRange(lo, hi []byte, yield func(object.Key, node) bool) {
+	p.rows.Scan(lo, hi, func(key, value []byte) bool {
 		_, k, err := parseObjectKey(key)
 		var n node
 		if err == nil {
 			n, err = decodeNode(value)
 		}
-		if err != nil {
-			p.damaged(fmt.Errorf("row %q: %w", key, err))
-		}
-		return err == nil && yield(k, n)
+		return p.parsed(key, err) && yield(k, n)
 	})
 }
 
 func (p *pg) List(after object.Key, limit int) (page []object.Listed) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if limit <= 0 || p.usage.Objects == 0 {
+	if limit <= 0 || p.usage == (object.Usage{}) {
 		return nil
 	}
 	p.scanRows(after, func(k object.Key, n node) bool {
@@ -83,31 +84,6 @@ func (p *pg) Stat(k object.Key) object.Info {
 	return p.node(k).info
 }
 
-func (p *pg) Attr(k object.Key, space object.Space, name string) (string, bool) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	n := p.node(k)
-	if n.flags&hasAttrs(space) == 0 {
-		return "", false
-	}
-	p.key = appendAttrKey(p.key[:0], n.id, space, name)
-	value := p.rows.Get(p.key)
-	return string(value), value != nil
-}
-
-func (p *pg) Attrs(k object.Key, space object.Space, lo, hi string, yield func(object.Attr) bool) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	n := p.node(k)
-	if n.flags&hasAttrs(space) == 0 {
-		return
-	}
-	from, to := attrRange(n.id, space, lo, hi)
-	p.rows.Scan(from, to, func(key, value []byte) bool {
-		return yield(object.Attr{Key: string(key[idKeyLen+1:]), Value: string(value)})
-	})
-}
-
 // walk visits each block of n that overlaps r, in order. part is the overlap,
 // and the fragments, which are not clipped to it, count from the offset base.
 func (p *pg) walk(n *node, r object.Range, visit func(part object.Range, b extmap.Block, base int64, over []extmap.Fragment)) {
@@ -121,16 +97,22 @@ func (p *pg) walk(n *node, r object.Range, visit func(part object.Range, b extma
 	}
 }
 
+// extend adds [from, to), unless it is empty, to ranges, which end before it.
+func extend(ranges []object.Range, from, to int64) []object.Range {
+	switch n := len(ranges); {
+	case from >= to:
+	case n > 0 && ranges[n-1].End() == from:
+		ranges[n-1].Len += to - from
+	default:
+		ranges = append(ranges, object.Range{Off: from, Len: to - from})
+	}
+	return ranges
+}
+
 func (p *pg) Extents(k object.Key, r object.Range) (extents []object.Range) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	add := func(from, to int64) {
-		if n := len(extents); n > 0 && extents[n-1].End() == from {
-			extents[n-1].Len += to - from
-		} else {
-			extents = append(extents, object.Range{Off: from, Len: to - from})
-		}
-	}
+	add := func(from, to int64) { extents = extend(extents, from, to) }
 	n := p.node(k)
 	r.Len = min(r.Len, n.info.Size-r.Off)
 	p.walk(&n, r, func(part object.Range, b extmap.Block, base int64, over []extmap.Fragment) {
@@ -145,4 +127,30 @@ func (p *pg) Extents(k object.Key, r object.Range) (extents []object.Range) {
 		}
 	})
 	return extents
+}
+
+func (p *pg) Changes(a, b object.Key, r object.Range) (changes []object.Range) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	x, y := p.edit(a, p.node(a)), p.edit(b, p.node(b))
+	defer x.abandon()
+	defer y.abandon()
+	require(a.Head() == b.Head() && x.id != 0 && y.id != 0 || p.Err() != nil, "changes need two versions of one name")
+	r.Len = min(r.Len, max(x.info.Size, y.info.Size)-r.Off)
+	for off := r.Off; off < r.End(); off = roundUp(off + 1) {
+		xs, within := x.at(off)
+		ys, _ := y.at(off)
+		base, i := off-int64(within), within/blockSize
+		// A block holds nothing past the end of its own version.
+		end := off
+		for _, ed := range [...]*editor{x, y} {
+			if s, _ := ed.at(off); s.Blocks[i].Addr != 0 || len(s.Overlapping(i*blockSize, (i+1)*blockSize)) > 0 {
+				end = max(end, min(roundUp(off+1), ed.info.Size, r.End()))
+			}
+		}
+		extmap.Differences(xs, ys, within, int(end-base), func(from, to int) {
+			changes = extend(changes, base+int64(from), base+int64(to))
+		})
+	}
+	return changes
 }

@@ -132,7 +132,7 @@ func (s *Store) openIndex() (root, error) {
 		s.room.measure()
 		// A write that finds the file system full gives up the ballast, and is tried again.
 		o.FS = vfs.OnDiskFull(files, s.room.measure)
-		o.RowCache, o.Cached, o.Filter, o.Filtered = s.budget.rowCache, string([]byte{rowObject, rowShard}), s.budget.filter, rowObject
+		o.RowCache, o.Cached, o.Filter, o.Filtered = s.budget.rowCache, string([]byte{rowObject, rowShard, rowTable}), s.budget.filter, rowObject
 	}
 	var err error
 	s.index, err = index.Open(o)

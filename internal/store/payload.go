@@ -67,7 +67,7 @@ func splits(effects []object.Effect, empty bool) iter.Seq2[*object.Effect, split
 
 // payload is the data of a list of effects, as the store keeps it.
 type payload struct {
-	id        objectID       // For the object that the effects may create.
+	id        objectID       // For the object that the effects may create. See cloneID too.
 	fragments []byte         // End to end.
 	sums      []uint32       // One for each block.
 	extents   []alloc.Extent // Where the blocks are, in order.
@@ -79,6 +79,17 @@ type payload struct {
 	oneExtent [1]alloc.Extent
 	oneBuf    [1]buf.Buf
 }
+
+// newID returns the id for a payload. With a pin it reserves one for a clone too.
+func (s *Store) newID(pin rados.SnapID) objectID {
+	if pin != 0 {
+		return objectID(s.lastID.Add(2))
+	}
+	return objectID(s.lastID.Add(1))
+}
+
+// cloneID is for the clone that a change with a pin may make.
+func (p *payload) cloneID() objectID { return p.id - 1 }
 
 // fill takes the data of effects, copying only what is not aligned for the device.
 func (p *payload) fill(effects []object.Effect, empty bool, data buf.Buf) {

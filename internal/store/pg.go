@@ -37,7 +37,7 @@ type pg struct {
 	changed        bool // Since the last checkpoint, as are changedClients.
 	changedClients map[object.ClientID]struct{}
 
-	copied    map[object.Key]object.Ticket // Copies that may not be durable.
+	copied    map[object.Key]object.Ticket // By head: copies that may not be durable.
 	sweepAt   int
 	lastCopy  object.Ticket
 	merged    map[uint64][]byte // By address: merged blocks that may not be on the device.
@@ -119,7 +119,7 @@ func (p *pg) newEntry(from *object.Entry) *entry {
 	e.Data = buf.Buf{}
 	if e.fill(e.Effects, e.creates(), from.Data); len(e.Effects) > 0 {
 		requireKey(e.Key)
-		e.id = objectID(p.store.lastID.Add(1))
+		e.id = p.store.newID(e.Pin)
 	}
 	return e
 }
@@ -171,15 +171,31 @@ func (p *pg) Rewrite(w *object.Rewrite) (object.Ticket, error) {
 func (p *pg) Copy(c *object.Copy, reserve bool) (object.Ticket, error) {
 	requireKey(c.Key)
 	require(uint64(c.Info.Size) <= maxExtent && len(c.Info.Layout) <= object.MaxLayout, "a copy must be within the stated limits")
-	data := &payload{id: objectID(p.store.lastID.Add(1))}
+	c = withLastBlock(c)
+	data := &payload{id: p.store.newID(c.Keep.Pin)}
 	data.fill(c.Effects, startsEmpty(c.Mode), c.Data)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	t, err := p.submit(&record{kind: kindCopy, copy: c, data: data}, claimFor(c.Effects, reserve))
 	if err == nil {
-		p.noteCopy(c.Key, t)
+		p.noteCopy(c.Key.Head(), t)
 	}
 	return t, err
+}
+
+// withLastBlock spells out that nothing survives after a delta's last Write, if
+// that ends the object. Its end is then stored as a block, which others can share.
+func withLastBlock(c *object.Copy) *object.Copy {
+	n := len(c.Effects)
+	if c.Mode != object.CopyDelta || n == 0 || n >= rados.MaxSteps || c.Info.Size > rados.MaxObject {
+		return c
+	}
+	if e := c.Effects[n-1]; e.Kind != object.Write || e.Off+e.Len != c.Info.Size {
+		return c
+	}
+	cut := *c
+	cut.Effects = append(c.Effects[:n:n], object.Effect{Kind: object.Truncate, Off: c.Info.Size})
+	return &cut
 }
 
 // noteCopy forgets durable copies each time the map has doubled, which keeps the

@@ -9,12 +9,12 @@ import (
 // bounds how long it holds its PG.
 const purgeWork = 256
 
-// purgeLoop returns the space of destroyed PGs, a page at a time.
+// purgeLoop returns the space of destroyed PGs and of attrs that no version has, a page at a time.
 func (s *Store) purgeLoop() {
 	for {
 		var last object.Ticket
 		for _, p := range s.allPGs() {
-			last = max(last, p.purgeSome())
+			last = max(last, p.purgeSome(), p.sweepSome())
 		}
 		if last == 0 {
 			select {

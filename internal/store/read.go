@@ -112,7 +112,7 @@ func (p *pg) Reread(k object.Key, r object.Range) object.Data {
 func (p *pg) plan(k object.Key, r object.Range) *reading {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.requireDurable(p.copied[k], "a copy must be durable to be read")
+	p.requireDurable(p.copied[k.Head()], "a copy must be durable to be read")
 	n := p.node(k)
 	require(r.Off >= 0 && r.Len >= 0 && (r.End() <= n.info.Size || p.Err() != nil), "a read must lie within its object")
 	d := p.store.newReading(r.Len)

@@ -28,6 +28,7 @@ const (
 	kindUnstage  recordKind = 11 // Drop the unfinished copies.
 	kindSpilled  recordKind = 12 // Stands for a record that lies in extents.
 	kindRepin    recordKind = 13
+	kindSweep    recordKind = 14 // Go on with the PG's first sweep.
 )
 
 // record is one change to a PG. It names the change, not the rows that follow
@@ -111,6 +112,11 @@ func (c *record) appendContent(b []byte) []byte {
 		b = c.appendRewrite(b)
 	case kindCopy:
 		b = c.copy.Info.Append(codec.Uint(c.copy.Key.Append(b), c.copy.Mode))
+		if keep := c.copy.Keep; keep.Pin == 0 {
+			b = codec.Uint(b, 0)
+		} else { // Keep's own encoding would not do for a clone's, which has only a Pin.
+			b = codec.Uint(codec.Uint(codec.Uint(codec.Uint(b, keep.Pin), keep.Snap), keep.Made), keep.Set)
+		}
 		b = c.data.appendContent(object.AppendEffects(b, c.copy.Effects))
 	case kindPurge:
 		b = codec.Uint(c.key.Append(b), c.count)
@@ -162,10 +168,12 @@ func (c *record) readRewrite(r *codec.Reader) {
 
 func (c *record) readCopy(r *codec.Reader) {
 	c.copy = &object.Copy{
-		Key: object.ReadKey(r), Mode: object.CopyMode(r.UpTo(uint64(object.CopyLast))),
-		Info: object.ReadInfo(r), Effects: object.ReadEffects(r),
+		Key: object.ReadKey(r), Mode: object.CopyMode(r.UpTo(uint64(object.CopyDerived))), Info: object.ReadInfo(r),
 	}
-	c.data = &payload{}
+	if pin := rados.SnapID(r.Uint()); pin != 0 {
+		c.copy.Keep = object.Keep{Pin: pin, Snap: rados.SnapID(r.Uint()), Made: object.Seq(r.Uint()), Set: rados.SnapSet(r.Uint())}
+	}
+	c.copy.Effects, c.data = object.ReadEffects(r), &payload{}
 	if c.data.readContent(r); !c.data.fits(c.copy.Effects, startsEmpty(c.copy.Mode)) {
 		r.Fail()
 	}
@@ -180,7 +188,7 @@ func decodeRecord(b []byte) (*record, error) {
 		pg:   rados.PGID{Pool: rados.PoolID(r.Uint32()), Start: rados.Hash(r.Fixed()), Bits: uint8(r.UpTo(64))},
 	}
 	switch c.kind {
-	case kindSync, kindUnstage:
+	case kindSync, kindUnstage, kindSweep:
 	case kindAppend:
 		c.entries = []*entry{readEntry(r)}
 	case kindApply, kindTrim:

@@ -32,7 +32,7 @@ func decodeRoot(b []byte) (root, error) {
 }
 
 // nodeFlags say which other rows an object has. A decoder refuses flags that it
-// does not know; snapshots take new ones.
+// does not know.
 type nodeFlags uint8
 
 const (
@@ -40,6 +40,7 @@ const (
 	spread nodeFlags = 1 << iota
 	hasXattrs
 	hasOmap
+	hasKin         // Only in the encoding.
 	knownNodeFlags = 1<<iota - 1
 )
 
@@ -53,16 +54,76 @@ type node struct {
 	id     objectID
 	flags  nodeFlags
 	info   object.Info
-	pin    rados.SnapID // Of a clone.
-	inline []byte       // Unless spread: the encoded first shard, which is the only one.
+	inline []byte // Unless spread: the encoded first shard, which is the only one.
+	kin
+}
+
+// kin is what a version has to do with others. It is zero in an object that was never cloned.
+type kin struct {
+	pin rados.SnapID // Of a clone.
+	// The versions that may share blocks form a chain, which ends with the newest.
+	// A block that two of them have, each one between them has too, unless it is patched.
+	links   [2]link // By side.
+	patched bool
+	views   [2]view // By space.
+}
+
+// side is a direction along a chain.
+type side uint8
+
+const (
+	older side = iota
+	newer
+)
+
+func (s side) opposite() side { return s ^ 1 }
+
+// link names another version in the family, if it is set.
+type link struct {
+	set  bool
+	snap rados.SnapID
+}
+
+func linkTo(k object.Key) link { return link{true, k.Snap} }
+
+func (k *kin) append(b []byte) []byte {
+	b = codec.Bool(codec.Uint(b, k.pin), k.patched)
+	for _, l := range k.links {
+		b = codec.Uint(codec.Bool(b, l.set), l.snap)
+	}
+	for _, v := range k.views {
+		b = codec.Uint(codec.Uint(b, v.table), v.generation)
+	}
+	return b
+}
+
+func readKin(r *codec.Reader) kin {
+	k := kin{pin: rados.SnapID(r.Uint()), patched: r.Bool()}
+	for i := range k.links {
+		k.links[i] = link{r.Bool(), rados.SnapID(r.Uint())}
+	}
+	for i := range k.views {
+		k.views[i] = view{objectID(r.Uint()), generation(r.Uint())}
+	}
+	return k
 }
 
 func (n *node) append(b []byte) []byte {
-	return codec.Bytes(n.info.Append(codec.Uint(codec.Uint(b, n.flags), n.id)), n.inline)
+	flags := n.flags
+	if n.kin != (kin{}) {
+		flags |= hasKin
+	}
+	if b = codec.Bytes(n.info.Append(codec.Uint(codec.Uint(b, flags), n.id)), n.inline); flags&hasKin != 0 {
+		b = n.kin.append(b)
+	}
+	return b
 }
 
 func readNode(r *codec.Reader) node {
 	n := node{flags: nodeFlags(r.UpTo(knownNodeFlags)), id: objectID(r.Uint()), info: object.ReadInfo(r), inline: r.View(r.Len())}
+	if n.flags&hasKin != 0 {
+		n.flags, n.kin = n.flags&^hasKin, readKin(r)
+	}
 	if n.id == 0 || n.info.Size > maxExtent {
 		r.Fail()
 	}
@@ -85,19 +146,22 @@ type header struct {
 	// and while purging is set there may still be some.
 	floor   objectID
 	purging bool
+	// sweeping is set while there may be a sweep row for one of the PG's hashes.
+	sweeping bool
 	// staged has the hidden objects of copies that arrive in pages.
 	staged map[object.Key]node
 }
 
 // blank reports whether h needs no row.
 func (h *header) blank() bool {
-	return h.state == object.State{} && h.usage == object.Usage{} && !h.purging && len(h.staged) == 0
+	return h.state == object.State{} && h.usage == object.Usage{} && !h.purging && !h.sweeping && len(h.staged) == 0
 }
 
 // The flags that open a header. Shard positions and splits take new ones.
 const (
 	headerPurging    = 1
-	knownHeaderFlags = 1
+	headerSweeping   = 2
+	knownHeaderFlags = 3
 )
 
 func (h *header) appendHeader(b []byte) []byte {
@@ -105,7 +169,11 @@ func (h *header) appendHeader(b []byte) []byte {
 	if h.purging {
 		flags |= headerPurging
 	}
-	b = codec.Uint(codec.Uint(h.state.Append(codec.Uint(b, flags)), h.usage.Objects), h.usage.Bytes)
+	if h.sweeping {
+		flags |= headerSweeping
+	}
+	b = h.state.Append(codec.Uint(b, flags))
+	b = codec.Uint(codec.Uint(codec.Uint(b, h.usage.Objects), h.usage.Bytes), h.usage.Clones)
 	b = codec.Uint(codec.Uint(h.log.append(b), h.floor), len(h.staged))
 	for k, n := range h.staged {
 		b = n.append(k.Append(b))
@@ -116,9 +184,10 @@ func (h *header) appendHeader(b []byte) []byte {
 // decodeHeader keeps no part of b.
 func decodeHeader(b []byte) (header, error) {
 	r := codec.NewReader(slices.Clone(b))
+	flags := r.UpTo(knownHeaderFlags)
 	h := header{
-		purging: r.UpTo(knownHeaderFlags)&headerPurging != 0, state: object.ReadState(&r),
-		usage: object.Usage{Objects: r.Int(), Bytes: r.Int()}, log: readHistory(&r),
+		purging: flags&headerPurging != 0, sweeping: flags&headerSweeping != 0, state: object.ReadState(&r),
+		usage: object.Usage{Objects: r.Int(), Bytes: r.Int(), Clones: r.Int()}, log: readHistory(&r),
 		floor: objectID(r.Uint()), staged: map[object.Key]node{},
 	}
 	for range r.Count(math.MaxInt32, 11) {

@@ -24,8 +24,8 @@ func (p *pg) violates(r *record) string {
 	case kindCopy:
 		return p.copyViolates(r.copy)
 	case kindMerge:
-		if p.node(r.key).id == 0 {
-			return "a merge needs its object"
+		if r.key.Snap != 0 || p.node(r.key).id == 0 {
+			return "a merge needs its head"
 		}
 	case kindRepin:
 		if r.key.Snap == 0 || p.node(r.key).id == 0 {
@@ -42,6 +42,9 @@ func (p *pg) entriesViolate(entries []*entry, last object.Seq) string {
 		}
 		if slices.ContainsFunc(e.Effects, func(e object.Effect) bool { return e.Kind == object.Lost }) {
 			return "only a copy can have a Lost"
+		}
+		if len(e.Effects) > 0 && (e.Key.Snap != 0 || e.Pin > e.Born || e.Pin != 0 && e.Prev == 0) {
+			return "an entry changes a head, and can keep only one that a snapshot shows"
 		}
 		if len(e.Effects) > 0 && !p.id.Contains(e.Key.Hash) {
 			return "an object must lie in its PG"
@@ -72,7 +75,7 @@ func (p *pg) rewriteViolates(w *object.Rewrite, entries []*entry) string {
 func (p *pg) copyViolates(c *object.Copy) string {
 	_, staged := p.staged[c.Key]
 	switch {
-	case c.Mode > object.CopyLast:
+	case c.Mode > object.CopyDerived:
 		return "a copy must have a known mode"
 	case !p.id.Contains(c.Key.Hash):
 		return "an object must lie in its PG"
@@ -82,6 +85,18 @@ func (p *pg) copyViolates(c *object.Copy) string {
 		return "a delta needs its object"
 	case (c.Mode == object.CopyNext || c.Mode == object.CopyLast) && !staged:
 		return "a page needs the ones before it"
+	case c.Mode == object.CopyDerived && (c.Key.Snap != 0 || p.newest(c.Key).Snap == 0):
+		return "only a head with a clone can be derived"
+	case c.Mode == object.CopyAbsent || c.Mode == object.CopyFirst || c.Mode == object.CopyNext:
+	case c.Key.Snap != 0:
+		if c.Mode != object.CopyDelta && c.Keep.Pin == 0 {
+			return "a clone needs a pin"
+		}
+	case c.Keep.Pin == 0:
+	case !c.Info.Exists():
+		return "only a head that exists can be kept"
+	case !p.canKeep(p.newest(c.Key), c.Keep):
+		return notNewest
 	}
 	return ""
 }
@@ -113,6 +128,8 @@ func (p *pg) run(r *record, t object.Ticket) {
 		p.replaceBlocks(r.key, r.shard, r.mask, r.data)
 	case kindRepin:
 		p.repin(r.key, r.pin)
+	case kindSweep:
+		p.sweep()
 	case kindUnstage:
 		p.unstageAll()
 	}
@@ -170,38 +187,58 @@ func (p *pg) apply(through object.Seq) {
 
 func (p *pg) applyEffects(e *entry) {
 	old := p.claimKey(e.Key)
-	if old.info.Version != e.Prev {
+	var newest object.Key
+	runs, keep := e.Plan(old.info, p.state.Complete, func() object.Seq {
+		if newest = p.newest(e.Key); newest.Snap == 0 {
+			return 0
+		}
+		return p.node(newest).info.Made
+	})
+	if !runs {
 		p.freed = append(p.freed, e.extents...)
 		return
 	}
+	if keep.Pin != 0 {
+		require(p.canKeep(newest, keep) || p.Err() != nil, notNewest)
+		old = p.keep(e.Key, keep, e.cloneID())
+	}
 	ed := p.edit(e.Key, old)
 	ed.run(e.Effects, e.creates(), &e.payload)
-	ed.info = old.info.After(e.Effects, e.Seq, e.Mtime)
-	p.replace(e.Key, old, ed.finish())
+	ed.info = e.After(old.info)
+	p.replace(e.Key, &old, ed.finish())
 }
 
 // claimKey returns the object at k for a change, first purging a destroyed one.
+// So no link leads from a destroyed version to a live one.
 func (p *pg) claimKey(k object.Key) node {
 	n := p.row(k)
 	if n.id != 0 && n.id <= p.floor {
-		p.drop(n)
+		p.drop(k, n)
 		p.putRow(k, node{})
+		p.relist(k, &n, &node{})
 		return node{}
 	}
 	return n
 }
 
 // replace swaps the row at k. What old owned is n's, or has been dropped.
-func (p *pg) replace(k object.Key, old, n node) {
-	if old.id != 0 {
-		p.usage.Objects--
-	}
-	if n.id != 0 {
-		p.usage.Objects++
-	}
-	p.usage.Bytes += n.info.Size - old.info.Size
+func (p *pg) replace(k object.Key, old *node, n node) {
+	tally(&p.usage, k, old, -1)
+	tally(&p.usage, k, &n, 1)
 	if old.id != 0 || n.id != 0 {
 		p.putRow(k, n)
+		p.relist(k, old, &n)
+	}
+}
+
+// tally adds n, the object at k, to u that many times.
+func tally(u *object.Usage, k object.Key, n *node, times int64) {
+	switch {
+	case n.id == 0:
+	case k.Snap != 0:
+		u.Clones += times
+	default:
+		u.Objects, u.Bytes = u.Objects+times, u.Bytes+times*n.info.Size
 	}
 }
 
@@ -233,8 +270,8 @@ func (p *pg) rewrite(w *object.Rewrite) {
 }
 
 func (p *pg) unstageAll() {
-	for _, n := range p.staged {
-		p.drop(n)
+	for k, n := range p.staged {
+		p.drop(k, n)
 	}
 	clear(p.staged)
 }
@@ -243,7 +280,7 @@ func (p *pg) copy(c *object.Copy, data *payload) {
 	base := p.staged[c.Key]
 	delete(p.staged, c.Key)
 	if c.Mode != object.CopyNext && c.Mode != object.CopyLast {
-		p.drop(base)
+		p.drop(c.Key, base)
 		base = node{id: data.id}
 	}
 	if c.Mode == object.CopyFirst || c.Mode == object.CopyNext {
@@ -257,9 +294,15 @@ func (p *pg) copy(c *object.Copy, data *payload) {
 	if c.Mode == object.CopyDelta {
 		base = old
 	} else {
-		p.drop(old)
+		p.drop(c.Key, old)
+	}
+	if c.Mode == object.CopyDerived {
+		base = p.derive(c.Key, data.id)
+	} else if c.Mode != object.CopyDelta && c.Key.Snap != 0 {
+		base.pin = c.Keep.Pin
 	}
 	ed := p.edit(c.Key, base)
+	ed.repairs = c.Mode == object.CopyDelta && c.Info == old.info
 	ed.run(c.Effects, startsEmpty(c.Mode), data)
 	if c.Mode == object.CopyAbsent || !c.Info.Exists() {
 		ed.remove()
@@ -267,12 +310,15 @@ func (p *pg) copy(c *object.Copy, data *payload) {
 		ed.truncate(c.Info.Size)
 		ed.info = c.Info
 	}
-	p.replace(c.Key, old, ed.finish())
+	p.replace(c.Key, &old, ed.finish())
+	if c.Keep.Pin != 0 && c.Key.Snap == 0 && c.Mode != object.CopyAbsent {
+		p.keep(c.Key, c.Keep, data.cloneID())
+	}
 }
 
 func (p *pg) destroy(s object.Standing, floor objectID) {
 	p.rewrite(&object.Rewrite{Keep: p.state.Applied.Seq, Restart: &object.Pos{}, Results: object.Results{}, Standing: s})
-	if p.usage.Objects > 0 {
+	if p.usage != (object.Usage{}) {
 		p.usage, p.floor, p.purging, p.purgeFrom = object.Usage{}, floor, true, object.Key{}
 		signal(p.store.purges)
 	}

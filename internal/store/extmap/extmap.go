@@ -147,14 +147,14 @@ func (s *Shard) DropHidden(i, end int) (old uint64) {
 }
 
 // Clear makes [from, to) read as zeros, and passes free the blocks that it gives up.
-func (s *Shard) Clear(from, to int, free func(addr uint64)) {
+func (s *Shard) Clear(from, to int, free func(i int, old Block)) {
 	for from < to {
 		i := from / blockSize
 		end := min(to, (i+1)*blockSize)
 		switch {
 		case end-from == blockSize:
-			if old := s.SetBlock(i, Block{}); old != 0 {
-				free(old)
+			if old := s.Blocks[i]; s.SetBlock(i, Block{}) != 0 {
+				free(i, old)
 			}
 		case s.Blocks[i].Addr != 0:
 			s.replace(from, end, Fragment{Off: from, Len: end - from})

@@ -34,7 +34,7 @@ func FuzzEdits(f *testing.F) {
 				s.Put(off, data)
 				copy(want[off:], data)
 			case 2:
-				s.Clear(off, off+length, func(uint64) {})
+				s.Clear(off, off+length, func(int, Block) {})
 				clear(want[off : off+length])
 			}
 		}
