@@ -130,7 +130,12 @@ func (s *storm) chatter() {
 	})
 }
 
-// randomCall puts every other object into one of two sets.
+// setOf puts every other object into one of two sets.
+func (s *storm) setOf(name string) rados.SnapSet {
+	i := slices.Index(s.names, name)
+	return rados.SnapSet(i % 4 * (i % 2))
+}
+
 func (s *storm) randomCall(cl *Client) (string, osdproto.Op) {
 	r := s.rand
 	i, op := r.IntN(len(s.names)), s.randomOp()
@@ -147,7 +152,7 @@ func (s *storm) randomCall(cl *Client) (string, osdproto.Op) {
 	if op.Kind == osdproto.Write && r.IntN(6) == 0 {
 		op = Remove() // Families without a head are the hard ones to recover.
 	}
-	op.Set = rados.SnapSet(i % 4 * (i % 2))
+	op.Set = s.setOf(s.names[i])
 	if heard := int(cl.heard()); op.Kind == osdproto.Read && heard > 0 && r.IntN(2) == 0 {
 		if at := s.GetAt(rados.SnapID(heard - r.IntN(min(heard, 6)))); at.Set == 0 || at.Set == op.Set {
 			op = at
@@ -326,7 +331,11 @@ func (s *storm) depose() {
 		o.Deaf, stale.Deaf = true, true
 		s.Mon.MarkDown(id)
 		writer.CatchUp()
-		writer.Start(name, Append("+")).then = func() { stale.Start(name, Get()) }
+		op := Append("+")
+		if s.snaps > 0 {
+			op.Set = s.setOf(name)
+		}
+		writer.Start(name, op).then = func() { stale.Start(name, Get()) }
 		s.After(s.upTo(time.Second), func() {
 			s.Net.Mend()
 			o.Deaf, stale.Deaf = false, false

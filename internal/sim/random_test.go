@@ -47,6 +47,7 @@ func runSeeds(t *testing.T, n uint64) {
 		next  atomic.Uint64
 		mu    sync.Mutex
 		total = Stats{Events: map[pg.EventKind]int{}}
+		ran   int
 		wg    sync.WaitGroup
 	)
 	for range runtime.GOMAXPROCS(0) {
@@ -58,6 +59,7 @@ func runSeeds(t *testing.T, n uint64) {
 					t.Errorf("%v\nreplay: go test ./internal/sim -run '^TestRandom$' -seed %d -seeds 1 -trace", err, seed)
 				}
 				mu.Lock()
+				ran++
 				total.Ops, total.Faults = total.Ops+stats.Ops, total.Faults+stats.Faults
 				for kind, count := range stats.Events {
 					total.Events[kind] += count
@@ -67,7 +69,7 @@ func runSeeds(t *testing.T, n uint64) {
 		})
 	}
 	wg.Wait()
-	t.Logf("%d seeds: %d ops, %d faults, %v", n, total.Ops, total.Faults, total.Events)
+	t.Logf("%d seeds: %d ops, %d faults, %v", ran, total.Ops, total.Faults, total.Events)
 	for _, kind := range []pg.EventKind{pg.Active, pg.LeftOut, pg.Copying, pg.Learning, pg.Backfilling, pg.CaughtUp, pg.Deleted, pg.Scrubbed, pg.Repaired, pg.Trimmed} {
 		if n >= 40 && total.Events[kind] == 0 && !t.Failed() {
 			t.Errorf("no seed reached %q", kind)
