@@ -117,7 +117,9 @@ func TestUnreadNoticesAreBounded(t *testing.T) {
 			e.ok(w.Peek().Respond(e.ctx, nil))
 		}
 		cancel()
-		<-done
+		if err := <-done; !errors.Is(err, context.Canceled) {
+			e.ok(err)
+		}
 	}
 	result := e.notify("o", "one too many")
 	e.eventually("the gap", func() bool { return w.Unread() > room })
