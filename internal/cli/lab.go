@@ -29,14 +29,14 @@ func specFlags(cmd *cobra.Command, spec *provision.Spec, mons int) {
 	cmd.Args = cobra.MatchAll(argsOfUse, func(*cobra.Command, []string) error { return spec.Check() })
 }
 
-var shellWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
+var needsNoQuotes = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
 
 // printConf gives the conf file's path in a form that a shell can evaluate.
 func (a *app) printConf(path string) error {
 	if a.json {
 		return writeJSON(os.Stdout, map[string]string{"conf": path})
 	}
-	if !shellWord.MatchString(path) {
+	if !needsNoQuotes.MatchString(path) {
 		path = "'" + strings.ReplaceAll(path, "'", `'\''`) + "'"
 	}
 	if isTerminal(os.Stdout) {
