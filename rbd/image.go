@@ -41,6 +41,8 @@ type Image struct {
 	gate    *semaphore.Weighted // Each change of data takes 1. Taking all drains and holds them.
 	copying sync.Map            // Object to a channel that is closed when its copy-up ends.
 	jobs    jobs
+	// readerTime is how long readers are given to take in a change.
+	readerTime time.Duration
 	// importing says that the Revert in the header is this owner's own, and tentative.
 	// It belongs to whoever has the turn.
 	importing bool

@@ -29,7 +29,7 @@ func (img *Image) announce(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, answerTime+monitorTime)
 	defer cancel()
 	img.meta.trace.step(false)
-	_, _ = img.meta.pool.Notify(ctx, headerName(img.id), nil, librados.NotifyTimeout(2*answerTime))
+	_, _ = img.meta.pool.Notify(ctx, headerName(img.id), nil, librados.NotifyTimeout(img.readerTime))
 }
 
 // heedChange is a reader's response to any notice.

@@ -59,6 +59,7 @@ func mailbox(session rados.SessionID) string { return fmt.Sprintf("owner.%016x",
 func candidate(ctx context.Context, s store, e entry, o options, t tenure) (*Image, *librados.Watch, error) {
 	img := newImage(s, e)
 	img.session, img.gate = s.client().NewSession(), semaphore.NewWeighted(wholeGate)
+	img.readerTime = min(2*answerTime, o.patience)
 	var watch *librados.Watch
 	var err error
 	if img.meta, err = s.with(librados.InSession(img.session)); err == nil {
