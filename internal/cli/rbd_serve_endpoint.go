@@ -1,0 +1,186 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"net/url"
+	"os"
+	"os/user"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/shoal-storage/shoal/rbd/nbd"
+)
+
+const nbdPort = "10809"
+
+// endpoint is where an NBD server listens, and for whom.
+type endpoint struct {
+	socket, group string
+	address       string
+	tlsDir        string
+	insecure      bool
+
+	// Set by prepare.
+	resolved netip.AddrPort
+	gid      int
+}
+
+func (e *endpoint) addFlags(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.StringVar(&e.socket, "socket", "", "listen on the Unix socket at `PATH`, which only its owner may use")
+	flags.StringVar(&e.group, "group", "", "let the members of `GROUP` use the socket too")
+	flags.StringVar(&e.address, "listen", "", "listen on TCP at `[HOST:]PORT`; the default HOST is loopback, and port 0 picks one")
+	flags.StringVar(&e.tlsDir, "tls", "", "require TLS, with server-cert.pem and server-key.pem in `DIR`; ca-cert.pem there checks clients")
+	flags.BoolVar(&e.insecure, "insecure", false, "listen beyond loopback without TLS: whoever can connect has the image")
+}
+
+func (e *endpoint) check(cmd *cobra.Command) error {
+	for _, name := range []string{"socket", "group", "listen", "tls"} {
+		if flag := cmd.Flags().Lookup(name); flag.Changed && flag.Value.String() == "" {
+			return fmt.Errorf("--%s is empty", name)
+		}
+	}
+	switch {
+	case (e.socket == "") == (e.address == ""):
+		return errors.New("give either --socket PATH or --listen [HOST:]PORT")
+	case e.group != "" && e.socket == "":
+		return errors.New("--group is for --socket")
+	case e.insecure && (e.tlsDir != "" || e.socket != ""):
+		return errors.New("--insecure is for --listen without --tls")
+	case e.address != "":
+		_, _, err := splitListen(e.address)
+		return err
+	}
+	return nil
+}
+
+// splitListen reads PORT, :PORT, HOST or HOST:PORT.
+func splitListen(address string) (host string, port uint16, err error) {
+	host, digits, err := net.SplitHostPort(address)
+	if err != nil {
+		if host, digits = strings.Trim(address, "[]"), nbdPort; strings.Trim(address, "-0123456789") == "" {
+			host, digits = "", address
+		}
+	}
+	n, err := strconv.ParseUint(digits, 10, 16)
+	if err != nil {
+		return "", 0, fmt.Errorf("--listen: %q is not [HOST:]PORT with a port from 0 to 65535, such as 10809 or 10.0.0.5:10809", address)
+	}
+	if host == "" {
+		host = "127.0.0.1"
+	}
+	return host, uint16(n), nil
+}
+
+// prepare does all that can fail before listening, and returns the server's options.
+func (e *endpoint) prepare(ctx context.Context) (opts []nbd.Option, err error) {
+	if e.socket != "" {
+		err = e.prepareSocket()
+	} else {
+		err = e.prepareTCP(ctx)
+	}
+	if err != nil || e.tlsDir == "" {
+		return nil, err
+	}
+	config, err := nbd.LoadTLS(e.tlsDir)
+	if err != nil {
+		return nil, err
+	}
+	if config.ClientCAs == nil && e.socket == "" {
+		notef("%s has no ca-cert.pem, so clients are not checked: whoever can connect has the image", e.tlsDir)
+	}
+	return []nbd.Option{nbd.WithTLS(config)}, nil
+}
+
+func (e *endpoint) prepareSocket() (err error) {
+	if e.group == "" {
+		return nil
+	}
+	if e.gid, err = strconv.Atoi(e.group); err == nil && e.gid >= 0 {
+		return nil
+	}
+	group, err := user.LookupGroup(e.group)
+	if err == nil {
+		e.gid, err = strconv.Atoi(group.Gid)
+	}
+	if err != nil {
+		return fmt.Errorf("--group: %w; a group's number will do as well", err)
+	}
+	return nil
+}
+
+// prepareTCP resolves the host once, so that the address checked is the one bound.
+func (e *endpoint) prepareTCP(ctx context.Context) error {
+	host, port, err := splitListen(e.address)
+	if err != nil {
+		return err
+	}
+	addr, err := netip.ParseAddr(host)
+	if err != nil {
+		addrs, err := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
+		if err != nil {
+			return fmt.Errorf("--listen: %w", err)
+		}
+		addr = addrs[0]
+	}
+	e.resolved = netip.AddrPortFrom(addr.Unmap(), port)
+	if !addr.IsLoopback() && e.tlsDir == "" && !e.insecure {
+		return usageError{fmt.Errorf("%v is not loopback, and NBD has no protection of its own; give --tls DIR, or --insecure on a network that you trust", addr.Unmap())}
+	}
+	return nil
+}
+
+func (e *endpoint) listen(ctx context.Context) (net.Listener, error) {
+	if e.socket == "" {
+		network := "tcp"
+		if e.resolved.Addr().Is4() {
+			network = "tcp4" // Or 0.0.0.0 would take in IPv6.
+		}
+		return new(net.ListenConfig).Listen(ctx, network, e.resolved.String())
+	}
+	path := e.socket
+	if path[0] == '@' {
+		path = "./" + path
+	}
+	l, err := nbd.ListenUnix(ctx, path)
+	if err != nil || e.group == "" {
+		return l, err
+	}
+	if err = os.Lchown(path, -1, e.gid); err == nil {
+		err = os.Chmod(path, 0o660)
+	}
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("--group: %w", err), l.Close())
+	}
+	return l, nil
+}
+
+func (e *endpoint) url(l net.Listener) string {
+	if addr, ok := l.Addr().(*net.TCPAddr); ok {
+		e.resolved = netip.AddrPortFrom(e.resolved.Addr(), uint16(addr.Port))
+	}
+	return e.String()
+}
+
+// String is the URL, as qemu and libnbd read it.
+func (e *endpoint) String() string {
+	scheme := "nbd"
+	if e.tlsDir != "" {
+		scheme = "nbds"
+	}
+	if e.socket == "" {
+		return scheme + "://" + e.resolved.String()
+	}
+	path, err := filepath.Abs(e.socket)
+	if err != nil {
+		path = e.socket
+	}
+	return scheme + "+unix:///?socket=" + strings.NewReplacer("%2F", "/", "+", "%20").Replace(url.QueryEscape(path))
+}
