@@ -90,6 +90,21 @@ func (p *PG) reviewLearners(s *Step) {
 	}
 }
 
+// worthPromoting reports whether a new ballot could do with the learners that are
+// level. One that could not would only make the others start again.
+func (p *PG) worthPromoting(s *Step) bool {
+	if p.lead.phase != gathering {
+		return true
+	}
+	n := len(p.pickMembers(s))
+	for _, f := range p.lead.others() {
+		if f.role == learner && slices.Contains(p.ready, f.id) {
+			n++
+		}
+	}
+	return n >= p.pool.MinSize
+}
+
 func (p *PG) dismiss(s *Step, f *peer) {
 	f.role, f.promise, f.offer, f.joined = outsider, nil, nil, false
 	p.ready = slices.DeleteFunc(p.ready, func(id rados.OSDID) bool { return id == f.id })

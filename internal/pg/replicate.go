@@ -128,7 +128,7 @@ func (p *PG) onAck(s *Step, from rados.OSDID, m *Ack) {
 	if m.Level && f.role == learner && !slices.Contains(p.ready, from) {
 		p.ready = append(p.ready, from)
 	}
-	if m.Level && f.role == learner && !p.again {
+	if m.Level && f.role == learner && !p.again && p.worthPromoting(s) {
 		p.again = true
 		p.review(s)
 	}

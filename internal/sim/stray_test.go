@@ -194,3 +194,22 @@ func TestFullLearnerDropsWhatIsOutdatedToMakeRoom(t *testing.T) {
 		})
 	}
 }
+
+func TestInactivePGLetsItsSlowerLearnerFinish(t *testing.T) {
+	s := stageOf(t, Options{OSDs: 3, Pool: monproto.CreatePool{Size: 3, MinSize: 3, PGs: 1}})
+	s.do("x", Put("kept"))
+	s.Run(2 * time.Second)
+	if !s.b.Rebuild() || !s.c.Rebuild() {
+		t.Fatal("the monitors refused a rebuild")
+	}
+	pulls := listen(s, false, func(p *Packet, _ *pg.Pull) bool { return p.From == s.c.ID })
+	s.b.Restart()
+	s.c.Restart()
+	s.until("b is level", func() bool { return s.Events[pg.CaughtUp] > 0 })
+	before := s.Events[pg.Peering]
+	if s.Run(5 * time.Second); s.Events[pg.Peering] > before {
+		t.Errorf("%d new ballots have interrupted c", s.Events[pg.Peering]-before)
+	}
+	pulls.release()
+	s.serves(s.a, s.b, s.c)
+}
