@@ -171,25 +171,28 @@ func (img *Image) hides(off, n, shown int64) bool {
 
 // Discard turns n bytes at off into zeros that take no space, once no snapshot
 // shares them. It works on a full cluster, except where a clone first has to copy
-// its parent's data: for the rest of an object, or for its own snapshots.
-func (img *Image) Discard(ctx context.Context, off, n int64, _ ...Option) error {
-	return img.fail("discard", img.zero(ctx, off, n))
+// its parent's data: for the rest of an object, or for its own snapshots. It heeds
+// OnProgress.
+func (img *Image) Discard(ctx context.Context, off, n int64, opts ...Option) error {
+	return img.fail("discard", img.zero(ctx, off, n, gather(opts)))
 }
 
 // WriteZeroes makes n bytes at off read as zeros. It does what Discard does: space
 // cannot be set aside for later writes, since nothing is overwritten in place.
-func (img *Image) WriteZeroes(ctx context.Context, off, n int64, _ ...Option) error {
-	return img.fail("write zeros to", img.zero(ctx, off, n))
+func (img *Image) WriteZeroes(ctx context.Context, off, n int64, opts ...Option) error {
+	return img.fail("write zeros to", img.zero(ctx, off, n, gather(opts)))
 }
 
-func (img *Image) zero(ctx context.Context, off, n int64) error {
+func (img *Image) zero(ctx context.Context, off, n int64, o options) error {
 	ctx, cancel := img.bind(ctx)
 	defer cancel()
 	return img.change(ctx, 0, func(top *layer) error {
 		if err := checkRange(off, n, top.size); err != nil || n == 0 {
 			return err
 		}
+		progress := newProgress(o, n)
 		return each(ctx, top.next, off/ObjectSize, objectsIn(off+n), fanOut, func(object int64) error {
+			defer progress.reach(object - off/ObjectSize)
 			from := within(object, off)
 			return img.zeroObject(ctx, top, object, from, within(object, off+n)-from)
 		})

@@ -150,7 +150,9 @@ func (img *Image) job(r request) *job {
 			delete(all.byID, r.ID)
 			return
 		}
-		j.status = finished(err)
+		last := finished(err)
+		last.Done, last.Total = j.status.Done, j.status.Total
+		j.status = last
 		if all.finished = append(all.finished, r.ID); len(all.finished) > maxRemembered {
 			delete(all.byID, all.finished[0])
 			all.finished = all.finished[1:]

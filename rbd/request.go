@@ -103,12 +103,8 @@ func submit(ctx context.Context, p *librados.Pool, name string, r request, o opt
 				return err
 			}
 		}
-		var last response
 		img, err := contend(ctx, s, e, o, brief, r, func(_ *owner, answer response) (bool, error) {
-			if answer.Done != last.Done {
-				o.onProgress(answer.Done, answer.Total)
-			}
-			if last = answer; answer.Finished {
+			if o.onProgress(answer.Done, answer.Total); answer.Finished {
 				return true, answer.err()
 			}
 			return false, sleep(ctx, askEvery)

@@ -14,11 +14,12 @@ import (
 
 // Extents yields the parts of n bytes at off that may hold data, the parent's
 // included, in order. All else reads as zeros. An error is the last thing yielded.
-func (img *Image) Extents(ctx context.Context, off, n int64, _ ...Option) iter.Seq2[Extent, error] {
+// It heeds OnProgress.
+func (img *Image) Extents(ctx context.Context, off, n int64, opts ...Option) iter.Seq2[Extent, error] {
 	return func(yield func(Extent, error) bool) {
 		err := checkRange(off, n, img.Size())
 		if err == nil {
-			err = img.scan(ctx, off, n, 0, func(c Change) bool { return yield(Extent{c.Offset, c.Length}, nil) })
+			err = img.scan(ctx, off, n, 0, gather(opts), func(c Change) bool { return yield(Extent{c.Offset, c.Length}, nil) })
 		}
 		if err != nil {
 			yield(Extent{}, img.fail("map", err))
@@ -29,12 +30,12 @@ func (img *Image) Extents(ctx context.Context, off, n int64, _ ...Option) iter.S
 // Changes yields, in order, the runs in which the image may differ from an earlier
 // snapshot, which counts as zeros past its size. If since is empty, that is all
 // data, the parent's included. A run may be yielded although its bytes are the
-// same. An error is the last thing yielded.
-func (img *Image) Changes(ctx context.Context, since string, _ ...Option) iter.Seq2[Change, error] {
+// same. An error is the last thing yielded. It heeds OnProgress.
+func (img *Image) Changes(ctx context.Context, since string, opts ...Option) iter.Seq2[Change, error] {
 	return func(yield func(Change, error) bool) {
 		base, err := img.base(ctx, since)
 		if err == nil && (base == 0 || base != img.view.Load().top.at) {
-			err = img.scan(ctx, 0, img.Size(), base, func(c Change) bool { return yield(c, nil) })
+			err = img.scan(ctx, 0, img.Size(), base, gather(opts), func(c Change) bool { return yield(c, nil) })
 		}
 		if err != nil {
 			yield(Change{}, img.fail("compare", err))
@@ -62,7 +63,7 @@ func (img *Image) base(ctx context.Context, since string) (rados.SnapID, error) 
 
 // scan gives emit the merged changes in a range since a snapshot, or with zero
 // all data, until that returns false.
-func (img *Image) scan(ctx context.Context, off, n int64, since rados.SnapID, emit func(Change) bool) error {
+func (img *Image) scan(ctx context.Context, off, n int64, since rados.SnapID, o options, emit func(Change) bool) error {
 	ctx, cancel := img.bind(ctx)
 	defer cancel()
 	if err := context.Cause(ctx); err != nil || n == 0 {
@@ -82,6 +83,7 @@ func (img *Image) scan(ctx context.Context, off, n int64, since rados.SnapID, em
 			return l.changes(ctx, object, start, within(object, off+n)-start, since)
 		}, func(object int64, changes []Change) bool {
 			from = object + 1
+			o.onProgress(min(n, from*ObjectSize-off), n)
 			for _, c := range changes {
 				c.Offset += object * ObjectSize
 				if run.Offset+run.Length == c.Offset && run.Zero == c.Zero {
