@@ -31,6 +31,8 @@ func sampleRecords() []*record {
 		{kind: kindStanding, standing: object.Standing{Promised: 3}}, {kind: kindDestroy, floor: 8},
 		{kind: kindPurge, key: e.Key, count: 7}, {kind: kindMerge, key: e.Key, mask: 4, data: &e.payload},
 		{kind: kindCopy, copy: &object.Copy{Key: e.Key, Mode: object.CopyDelta, Effects: e.Effects}, data: &e.payload},
+		{kind: kindCopy, copy: &object.Copy{Mode: object.CopyDerived, Keep: object.Keep{Snap: 3, Pin: 2, Made: 4, Set: 5}}, data: &payload{id: 2}},
+		{kind: kindRepin, key: e.Key.At(3), pin: 2}, {kind: kindSweep},
 		{kind: kindRewrite, entries: []*entry{e}, rewrite: &object.Rewrite{
 			Restart: &e.Pos, History: []object.Change{e.Change()}, Results: object.Results{1: {Lowest: 2}},
 		}},
@@ -39,6 +41,10 @@ func sampleRecords() []*record {
 
 var (
 	sampleNode  = node{id: 9, flags: hasOmap, info: object.Info{Version: 2, Size: 3}, inline: []byte{0, 0, 1, 1, 'x'}}
+	sampleClone = node{id: 9, flags: hasOmap, info: object.Info{Version: 2, Born: 1, Made: 3}, kin: kin{
+		pin: 4, links: [2]link{{true, 1}, {true, 0}}, views: [2]view{object.Omap: {7, 2}},
+	}}
+	sampleTable = table{last: 5, undone: 4, clones: []generation{2, 5}}
 	sampleLabel = superblock{Label: Label{Cluster: rados.UUID{1}, OSD: 2, Disk: rados.UUID{3}, Size: 1 << 30}, salt: 4, ringBlocks: 8192}
 )
 
@@ -52,7 +58,12 @@ func TestFormatsAreFixed(t *testing.T) {
 			"0300000000000000000000000000000000000040000000000400000000000000002000005fe6b8af", sampleLabel.encode()[:labelSize]},
 		{"append", "0201000000000000000000040102030000000000000000016f000100000000000000000102fe1f8320090361626304cefaedfeac0201", encodeRecord(sampleRecords()[0])},
 		{"object key", "6f0000000100000000000000026e00016100ff0001020100", appendObjectKey(nil, 1, object.Key{Hash: 2, Namespace: "n", Name: "a\x00", Snap: 256})},
-		{"object row", "04090203000000000000000000050000010178", sampleNode.append(nil)},
+		{"object row", "0409020300000000000000000000050000010178", sampleNode.append(nil)},
+		{"clone row", "0c090200000000000000000000010100030004000101010000000702", sampleClone.append(nil)},
+		{"clone key", "6c0000000100000000000000020001610001fffffffffffffffc", cloneKey(1, object.Key{Hash: 2, Name: "a", Snap: 3})},
+		{"pin key", "6e000000010000000000000004000000000000000200016100010103", pinKey(1, 4, object.Key{Hash: 2, Name: "a", Snap: 3})},
+		{"table row", "000504020203", sampleTable.append(nil)},
+		{"undo key", "750000000000000007016b00010000000000000002", tableID{7, object.Omap}.undoKey("k", 2)},
 	} {
 		if got := hex.EncodeToString(c.got); got != c.want {
 			t.Errorf("%s is %s", c.name, got)
@@ -124,6 +135,8 @@ func FuzzRows(f *testing.F) {
 	for _, b := range [][]byte{
 		sampleLabel.encode()[:labelSize], root{salt: 1}.append(nil), sampleNode.append(nil), h.appendHeader(nil),
 		sampleEntry().appendRow(nil), appendObjectKey(nil, 1, key("a\x00")),
+		sampleClone.append(nil), sampleTable.append(nil), sweep{true, "k", 2}.append(nil), encodeUndo([]byte("v")),
+		cloneKey(1, key("a").At(3)), pinKey(1, 2, key("a").At(3)), tableID{}.undoKey("k", 2),
 	} {
 		f.Add(b)
 	}
@@ -133,6 +146,18 @@ func FuzzRows(f *testing.F) {
 		stable(t, b, decodeNode, func(n node) []byte { return n.append(nil) })
 		stable(t, b, decodeHeader, func(h header) []byte { return h.appendHeader(nil) })
 		stable(t, b, decodeEntryRow, func(e *entry) []byte { return e.appendRow(nil) })
+		stable(t, b, decodeTable, func(t *table) []byte { return t.append(nil) })
+		stable(t, b, decodeSweep, func(s sweep) []byte { return s.append(nil) })
+		stable(t, b, decodeUndo, encodeUndo)
+		if pool, k, err := parseCloneKey(b); err == nil && !bytes.Equal(cloneKey(pool, k)[1:], b[1:]) {
+			t.Fatalf("%+v has two keys among the clones", k)
+		}
+		if pool, pin, k, err := parsePinKey(b); err == nil && !bytes.Equal(pinKey(pool, pin, k)[1:], b[1:]) {
+			t.Fatalf("%+v has two keys among the pins", k)
+		}
+		if name, g, err := parseUndoKey(b); err == nil && !bytes.Equal(tableID{}.undoKey(name, g)[tableKeyLen:], b[tableKeyLen:]) {
+			t.Fatalf("%q has two undo keys", name)
+		}
 		if pool, k, err := parseObjectKey(b); err == nil && !bytes.Equal(appendObjectKey(nil, pool, k)[1:], b[1:]) {
 			t.Fatalf("%+v has two keys", k)
 		}

@@ -179,7 +179,7 @@ func (m *modelRun) rejoin(acked object.Ticket) {
 	for _, p := range m.pgs {
 		clear(p.staged)
 		m.compare(p)
-		if p.model.State() != (object.State{}) || p.model.Usage().Objects > 0 || len(p.model.Results()) > 0 {
+		if p.model.State() != (object.State{}) || p.model.Usage() != (object.Usage{}) || len(p.model.Results()) > 0 {
 			want = append(want, p.id)
 		}
 	}
@@ -189,6 +189,8 @@ func (m *modelRun) rejoin(acked object.Ticket) {
 func (m *modelRun) step(p *modelPG) {
 	d, s := m.PG(p.id), p.model.State()
 	switch n := m.rng.IntN(100); {
+	case m.oneIn(20) || m.cloning && m.oneIn(2):
+		m.cloneStep(p)
 	case n < 45:
 		e := m.entry(p.id, s.Last.Seq, versionsAt(p.model, s.Last.Seq))
 		defer e.Data.Release()
@@ -219,7 +221,7 @@ func (m *modelRun) step(p *modelPG) {
 		defer c.Data.Release()
 		if room := d.Room(); c.Mode == object.CopyWhole && room < 1<<20 && m.oneIn(2) {
 			// Taking all the room takes the blocks that were freed last.
-			c = &object.Copy{Key: c.Key, Mode: c.Mode, Info: c.Info, Data: buf.Buf{B: noise(m.rng.Uint64(), int(room))}}
+			c = &object.Copy{Key: c.Key, Mode: c.Mode, Info: c.Info, Keep: c.Keep, Data: buf.Buf{B: noise(m.rng.Uint64(), int(room))}}
 			c.Effects = []object.Effect{writeAt(0, c.Data.B)}
 		}
 		if m.both(p, func(d object.Disk) (object.Ticket, error) { return d.Copy(c, false) }) {
@@ -288,7 +290,7 @@ func (m *modelRun) someRange(size int64) object.Range {
 }
 
 func (m *modelRun) holdRead(p *modelPG, d object.Disk) {
-	if k := pick(m.rng, keysOf(p.id)); m.sync() {
+	if k := m.version(p.id, p.model); m.sync() {
 		r := m.someRange(p.model.Stat(k).Size)
 		want, err := fill(p.model.Read(k, r), r.Len)
 		must(m, err)
@@ -355,7 +357,9 @@ func (m *modelRun) compare(p *modelPG) {
 	for _, k := range keysOf(p.id) {
 		m.same("page", d.List(k, 2), want.List(k, 2))
 		m.compareObject(d, want, k)
+		m.compareFamily(d, want, k)
 	}
+	m.comparePins(d, want)
 }
 
 func (m *modelRun) compareObject(d, want object.Disk, k object.Key) {

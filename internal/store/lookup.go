@@ -140,15 +140,9 @@ func (p *pg) Changes(a, b object.Key, r object.Range) (changes []object.Range) {
 	for off := r.Off; off < r.End(); off = roundUp(off + 1) {
 		xs, within := x.at(off)
 		ys, _ := y.at(off)
-		base, i := off-int64(within), within/blockSize
-		// A block holds nothing past the end of its own version.
-		end := off
-		for _, ed := range [...]*editor{x, y} {
-			if s, _ := ed.at(off); s.Blocks[i].Addr != 0 || len(s.Overlapping(i*blockSize, (i+1)*blockSize)) > 0 {
-				end = max(end, min(roundUp(off+1), ed.info.Size, r.End()))
-			}
-		}
-		extmap.Differences(xs, ys, within, int(end-base), func(from, to int) {
+		base := off - int64(within)
+		end := int(min(roundUp(off+1), r.End()) - base)
+		extmap.Differences(xs, ys, int(x.info.Size-base), int(y.info.Size-base), within, end, func(from, to int) {
 			changes = extend(changes, base+int64(from), base+int64(to))
 		})
 	}

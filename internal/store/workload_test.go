@@ -3,6 +3,7 @@ package store
 import (
 	"fmt"
 	"maps"
+	"math"
 	"math/rand/v2"
 	"slices"
 
@@ -18,6 +19,8 @@ type workload struct {
 	rng     *rand.Rand
 	ballot  rados.Ballot
 	request uint64
+	snap    rados.SnapID // The latest snapshot.
+	cloning bool         // It keeps to few names, and mostly to their clones.
 }
 
 var (
@@ -28,8 +31,7 @@ var (
 func keysOf(id rados.PGID) []object.Key {
 	return []object.Key{
 		{Hash: id.Start, Name: "a"}, {Hash: id.Start, Name: "a\x00"}, {Hash: id.Start, Namespace: "a", Name: "\x01"},
-		{Hash: id.Start + 5, Name: "b"}, {Hash: id.Start + 5, Name: "b", Snap: 256},
-		{Hash: id.End(), Namespace: "\xff\xff", Name: "\xff"},
+		{Hash: id.Start + 5, Name: "b"}, {Hash: id.End(), Namespace: "\xff\xff", Name: "\xff"},
 	}
 }
 
@@ -123,12 +125,12 @@ func (w *workload) entry(id rados.PGID, last object.Seq, versions map[object.Key
 	if w.oneIn(15) {
 		return e
 	}
-	e.Key, e.Mtime = pick(w.rng, keysOf(id)), w.rng.Int64()
+	e.Key, e.Mtime = w.head(id), w.rng.Int64()
 	e.Effects, e.Data = w.effects(true)
 	if e.Prev = versions[e.Key]; w.oneIn(15) {
 		e.Prev = object.Seq(w.rng.IntN(2)) // Most likely to be skipped.
 	}
-	if e.Prev == versions[e.Key] {
+	if e.Lineage = w.lineage(e); e.Prev == versions[e.Key] {
 		versions[e.Key] = object.Info{}.After(e.Effects, e.Seq, 0).Version
 	}
 	return e
@@ -137,7 +139,7 @@ func (w *workload) entry(id rados.PGID, last object.Seq, versions map[object.Key
 // versionsAt returns the objects' versions once d has applied its entries up to through.
 func versionsAt(d object.Disk, through object.Seq) map[object.Key]object.Seq {
 	versions := map[object.Key]object.Seq{}
-	for _, o := range d.List(object.Key{}, 100) {
+	for _, o := range d.List(object.Key{}, math.MaxInt) {
 		versions[o.Key] = o.Version
 	}
 	for seq := d.State().Applied.Seq + 1; seq <= through; seq++ {
@@ -191,7 +193,7 @@ func (w *workload) rewrite(id rados.PGID, d object.Disk) *object.Rewrite {
 
 // copy continues or disturbs the paged copies in staged.
 func (w *workload) copy(id rados.PGID, d object.Disk, staged map[object.Key]bool) *object.Copy {
-	c := &object.Copy{Key: pick(w.rng, keysOf(id)), Mode: pick(w.rng, []object.CopyMode{object.CopyAbsent, object.CopyWhole, object.CopyFirst})}
+	c := &object.Copy{Key: w.version(id, d), Mode: pick(w.rng, []object.CopyMode{object.CopyAbsent, object.CopyWhole, object.CopyFirst})}
 	if len(staged) > 0 && !w.oneIn(4) {
 		c.Key = pick(w.rng, slices.SortedFunc(maps.Keys(staged), object.Key.Compare))
 		c.Mode = pick(w.rng, []object.CopyMode{object.CopyNext, object.CopyLast})
@@ -201,6 +203,7 @@ func (w *workload) copy(id rados.PGID, d object.Disk, staged map[object.Key]bool
 	if c.Mode != object.CopyAbsent {
 		c.Effects, c.Data = w.effects(false)
 		c.Info = object.Info{Version: w.between(1, 1000), Size: w.offset() + w.length(), Mtime: w.rng.Int64(), Layout: w.attrName()}
+		w.addClones(c, d)
 	}
 	return c
 }

@@ -86,14 +86,18 @@ type View struct {
 	db     *DB
 	layers []*layer // Newest first.
 	gaps   gaps
+	gets   int64
 }
 
 // View returns a new View.
 func (d *DB) View() *View { return &View{db: d} }
 
+// Gets counts the calls of Get.
+func (v *View) Gets() int64 { return v.gets }
+
 // Get returns a row's value, or nil.
 func (v *View) Get(key []byte) []byte {
-	if !v.db.cached[key[0]] {
+	if v.gets++; !v.db.cached[key[0]] {
 		return v.lookup(key)
 	}
 	value, ok := v.db.rows.get(key)
