@@ -28,10 +28,11 @@ const defaultTimeout = 30 * time.Second
 
 // app holds the flags that several commands share.
 type app struct {
-	conf      string
-	timeout   time.Duration
-	json      bool
-	namespace string
+	conf       string
+	timeout    time.Duration
+	json       bool
+	namespace  string
+	noProgress bool
 
 	parsed bool // The command line has been accepted; errors from here on are failures.
 }

@@ -55,6 +55,10 @@ func (a *app) completeArgs(cmd *cobra.Command, args []string, typed string) ([]s
 		if !strings.Contains(typed, "/") {
 			directive |= cobra.ShellCompDirectiveNoSpace
 		}
+	default:
+		if isImageOperand(kind) {
+			words, directive = a.completeImage(cmd.Context(), kind, typed)
+		}
 	}
 	return slices.DeleteFunc(words, func(w string) bool { return !strings.HasPrefix(w, typed) }), directive
 }
@@ -97,10 +101,15 @@ func (a *app) names(ctx context.Context, client *librados.Client, typed, suffix 
 		if err != nil || len(words) == maxCompletions {
 			break
 		}
-		// Anyone can name an object, and shells differ in what they expand in a completion.
-		if isPlain(name) && !strings.ContainsAny(name, "$`\\\"';&|<>(){}*?[]!") {
+		if completable(name) {
 			words = append(words, poolName+"/"+name)
 		}
 	}
 	return words
+}
+
+// completable keeps out odd names: anyone can choose them, and shells differ in
+// what they expand in a completion.
+func completable(name string) bool {
+	return isPlain(name) && !strings.ContainsAny(name, "$`\\\"';&|<>(){}*?[]!")
 }

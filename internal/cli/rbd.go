@@ -2,11 +2,14 @@ package cli
 
 import (
 	"fmt"
+	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/spf13/cobra"
 
 	"github.com/shoal-storage/shoal/librados"
+	"github.com/shoal-storage/shoal/rbd"
 )
 
 func (a *app) rbd() *cobra.Command {
@@ -18,8 +21,11 @@ func (a *app) rbd() *cobra.Command {
   shoal rbd snap create vms/disk@monday
   shoal rbd export-diff vms/disk@monday monday.diff`,
 	}
-	section(cmd, "Images")
-	section(cmd, "Using an image")
+	section(cmd, "Images", a.rbdCreate(), a.rbdLs(), a.rbdInfo(), a.rbdDu(), a.rbdResize(), a.rbdRename(), a.rbdCp(), a.rbdRm(), a.rbdTrash(), a.rbdMetadata())
+	section(cmd, "Snapshots and clones", a.rbdSnap(), a.rbdClone(), a.rbdChildren(), a.rbdFlatten())
+	section(cmd, "Import and export", a.rbdImport(), a.rbdExport(), a.rbdExportDiff(), a.rbdImportDiff())
+	section(cmd, "Using an image", a.rbdServe(), a.rbdMap(), a.rbdUnmap(), a.rbdMapped(), a.rbdStatus(), a.rbdRelease(), a.rbdLimits(), a.rbdBench())
+	cmd.PersistentFlags().BoolVar(&a.noProgress, "no-progress", false, "show no progress bar")
 	return cmd
 }
 
@@ -44,9 +50,10 @@ func (s imageSpec) typed() string {
 }
 
 // isImageOperand reports whether a word of a Use line stands for an image:
-// POOL/IMAGE, POOL/IMAGE@SNAP or POOL/IMAGE[@SNAP], or POOL/CHILD or POOL/NEW for a new one.
+// POOL/IMAGE, alone or with @SNAP, [@SNAP] or |ID; POOL[/IMAGE]; or POOL/CHILD or
+// POOL/NEW for a new one.
 func isImageOperand(kind string) bool {
-	return strings.HasPrefix(kind, "POOL/IMAGE") || kind == "POOL/CHILD" || kind == "POOL/NEW"
+	return strings.HasPrefix(kind, "POOL/IMAGE") || kind == "POOL[/IMAGE]" || kind == "POOL/CHILD" || kind == "POOL/NEW"
 }
 
 // checkImageArg checks an argument against its word in the Use line.
@@ -58,6 +65,7 @@ func checkImageArg(kind, arg string) error {
 		example += "@monday"
 	}
 	switch {
+	case kind == "POOL[/IMAGE]" && s.pool != "" && s.pool == strings.TrimSuffix(arg, "/"):
 	case s.pool == "" || s.image == "" || s.snap == "" && (needsSnap || s.typed() != arg):
 		return fmt.Errorf("%q is not %s; write it like %s", arg, kind, example)
 	case s.snap != "" && !strings.Contains(kind, "@"):
@@ -69,19 +77,48 @@ func checkImageArg(kind, arg string) error {
 // imageFunc is the body of a command that names an image.
 type imageFunc func(c call, pool *librados.Pool, spec imageSpec) error
 
-// onImage completes a command whose Use line has an image in it. The body gets the first one.
+// onImage completes a command whose Use line has an image or just a POOL in it.
+// The body gets the first one.
 func (a *app) onImage(cmd *cobra.Command, body imageFunc) *cobra.Command {
-	at := 0
-	for !isImageOperand(operands(cmd)[at]) {
-		at++
-	}
+	at := slices.IndexFunc(operands(cmd), func(kind string) bool { return kind == "POOL" || isImageOperand(kind) })
 	cmd.RunE = a.connected(func(c call) error {
 		spec := splitImage(c.args[at])
+		if spec.image != "" && operands(cmd)[at] == "POOL" {
+			return usageError{fmt.Errorf("%q is more than a pool; write it like %s", c.args[at], shellWord(spec.pool))}
+		}
 		pool, err := c.client.Pool(c.ctx, spec.pool)
 		if err != nil {
 			return err
 		}
-		return body(c, pool, spec)
+		return adviseImage(body(c, pool, spec), spec)
 	})
 	return cmd
+}
+
+// imageWork runs a call that may take long: it holds off --timeout while that
+// moves, and shows a bar on a terminal.
+func (a *app) imageWork(c call, spec imageSpec, work func(...rbd.Option) error) error {
+	var (
+		moved atomic.Int64
+		shown int64 = unknownSize // The bar's total.
+		stop        = func() {}
+	)
+	defer func() { stop() }()
+	return work(noteWait(spec), rbd.OnProgress(func(done, total int64) {
+		c.dog.progress()
+		moved.Store(done)
+		if total != shown && !a.noProgress {
+			stop()
+			shown, stop = total, showProgress(spec.String(), total, moved.Load)
+		}
+	}))
+}
+
+// signOfLife holds off --timeout while a call moves.
+func signOfLife(c call) rbd.Option { return rbd.OnProgress(func(_, _ int64) { c.dog.progress() }) }
+
+func noteWait(spec imageSpec) rbd.Option {
+	return rbd.OnWait(func(h rbd.Holder) {
+		notef("%v is held by %v, which does not answer; waiting to take over", spec.at(""), h)
+	})
 }
