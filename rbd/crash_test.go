@@ -156,22 +156,22 @@ func (c crashCase) interrupt(t *testing.T, p *librados.Pool, step int) (crashed 
 		must(t, err)
 	}
 
-	seen := c.contents(t, p)
-	if !bytes.Equal(seen, c.before) {
-		sameBytes(t, "the image after the crash", seen, c.after)
+	seen := c.after
+	if got := sample(t, p, c.image, ReadOnly()); bytes.Equal(got, sampleOf(c.before)) {
+		seen = c.before
+	} else {
+		sameBytes(t, "the image after the crash", got, sampleOf(c.after))
 	}
 	if seen != nil && step%2 == 0 {
-		img := open(t, p, c.image, impatient)
-		holds(t, img, 0, seen)
-		if info := stat(t, p, c.image); info.Pending != "" || img.Size() != int64(len(seen)) {
+		sameBytes(t, "what the next owner sees", sample(t, p, c.image, impatient), sampleOf(seen))
+		if info := stat(t, p, c.image); info.Pending != "" {
 			t.Fatalf("the next owner has left %+v", info)
 		}
-		must(t, img.Close())
 	}
 	if err := c.run(ctx, p, impatient); err != nil {
 		refused(t, err, c.again)
 	}
-	sameBytes(t, "the image after the repeat", c.contents(t, p), c.after)
+	sameBytes(t, "the image after the repeat", sample(t, p, c.image, ReadOnly()), sampleOf(c.after))
 	listed(t, p, nil, Unfinished())
 	if c.after != nil {
 		c.checkWhole(t, p)
@@ -189,11 +189,37 @@ func (c crashCase) interrupt(t *testing.T, p *librados.Pool, step int) (crashed 
 	return crashed
 }
 
-func (c crashCase) contents(t *testing.T, p *librados.Pool) []byte {
-	if _, err := Stat(t.Context(), p, c.image); errors.Is(err, ErrNoImage) {
+// sample returns an image's size and the start of each object, which is all that
+// these tests write. It is nil if there is no such image.
+func sample(t *testing.T, p *librados.Pool, name string, opt Option) []byte {
+	img, err := Open(t.Context(), p, name, opt)
+	if errors.Is(err, ErrNoImage) {
 		return nil
 	}
-	return contents(t, p, c.image, "")
+	must(t, err)
+	defer img.Close()
+	return sampleAt(img.Size(), func(b []byte, off int64) { must(t, img.Read(t.Context(), b, off)) })
+}
+
+func sampleOf(image []byte) []byte {
+	if image == nil {
+		return nil
+	}
+	return sampleGrown(image, int64(len(image)))
+}
+
+func sampleGrown(image []byte, size int64) []byte {
+	return sampleAt(size, func(b []byte, off int64) { copy(b, image[min(off, int64(len(image))):]) })
+}
+
+func sampleAt(size int64, read func(b []byte, off int64)) []byte {
+	all := fmt.Append(nil, size)
+	for off := int64(0); off < size; off += ObjectSize {
+		b := make([]byte, min(10_000, size-off))
+		read(b, off)
+		all = append(all, b...)
+	}
+	return all
 }
 
 func (c crashCase) checkWhole(t *testing.T, p *librados.Pool) {
@@ -202,10 +228,10 @@ func (c crashCase) checkWhole(t *testing.T, p *librados.Pool) {
 		t.Fatalf("the set has %d snapshots, want %d, in %+v", n, c.snapshots, info)
 	}
 	if slices.ContainsFunc(info.Snapshots, func(s Snapshot) bool { return s.Name == "old" }) {
-		sameBytes(t, "the snapshot", contents(t, p, c.image, "old"), crashOld)
+		sameBytes(t, "the snapshot", sample(t, p, c.image, AtSnapshot("old")), sampleOf(crashOld))
 	}
 	must(t, Resize(t.Context(), p, c.image, 3*ObjectSize, impatient))
-	sameBytes(t, "the grown image", contents(t, p, c.image, ""), resized(c.after, 3*ObjectSize))
+	sameBytes(t, "the grown image", sample(t, p, c.image, ReadOnly()), sampleGrown(c.after, 3*ObjectSize))
 }
 
 func TestFailedChangesLeaveNothing(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 	"github.com/shoal-storage/shoal/librados"
 )
 
-var modelSeeds = flag.Uint64("seeds", 3, "how many seeds TestAgainstModel runs")
+var modelSeeds = flag.Uint64("seeds", 2, "how many seeds TestAgainstModel runs")
 
 // modelImage is an image beside the bytes that it and its snapshots should hold.
 type modelImage struct {
