@@ -4,6 +4,8 @@ package main
 
 import (
 	"cmp"
+	"errors"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -40,10 +42,13 @@ func TestSystemMap(t *testing.T) {
 	l.tool("install", "testdata/map-guest.sh", filepath.Join(guest, "init"))
 	l.tool("sh", "-c", `cd "$0" && find . | busybox cpio -o -H newc >"$1"`, guest, initrd)
 
-	console, err := l.toolCommand("qemu-system-x86_64", "-accel", "tcg", "-m", "2G", "-nodefaults", "-nic", "none", "-display", "none",
+	qemu := l.in(t).toolCommand("qemu-system-x86_64", "-accel", "tcg", "-m", "2G", "-nodefaults", "-nic", "none", "-display", "none",
 		"-serial", "stdio", "-no-reboot", "-kernel", kernels[0], "-initrd", initrd,
-		"-append", "console=ttyS0 loglevel=1 panic=-1 mitigations=off no_timer_check cryptomgr.notests").CombinedOutput()
-	if t.Logf("%s", console); err != nil || !strings.Contains(string(console), "the guest passed") {
-		t.Fatalf("the guest failed: %v", err)
+		"-append", "console=ttyS0 loglevel=1 panic=-1 mitigations=off no_timer_check cryptomgr.notests init_on_alloc=0")
+	var console strings.Builder
+	qemu.Stdout = io.MultiWriter(&console, t.Output())
+	qemu.Stderr = qemu.Stdout
+	if err := qemu.Run(); err != nil || !strings.Contains(console.String(), "the guest passed") {
+		t.Fatalf("the guest failed: %v", cmp.Or(err, errors.New("see its console")))
 	}
 }

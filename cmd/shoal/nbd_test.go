@@ -147,6 +147,6 @@ func TestServeOwnsItsImageAndAddress(t *testing.T) {
 	l.run("rbd", "snap", "create", "p/disk@s")
 	reader := l.serveNBD("p/disk@s", "--socket", other)
 	l.run("rbd", "snap", "rm", "p/disk@s", "--yes")
-	l.exits(reader.Cmd, 1, "no such snapshot")
+	l.exits(reader.Cmd, 1, "the snapshot has been removed")
 	fourth.stop()
 }

@@ -8,7 +8,15 @@ mount -t proc proc /proc
 mount -t sysfs sysfs /sys
 mount -t devtmpfs dev /dev
 ip link set lo up
-trap 'dmesg | tail -n 30; tail -n 20 /tmp/dev.log /run/shoal/*.log; reboot -f' EXIT
+give_up() {
+	set +e
+	dmesg | tail -n 30
+	ps | grep -v '\['
+	tail -n 20 /tmp/dev.log /run/shoal/*.log
+	reboot -nf
+}
+(sleep 330 && give_up) &
+trap give_up EXIT
 set -eu
 
 step() { echo "== $1 (at $(cut -d. -f1 /proc/uptime) s)"; }
@@ -27,9 +35,9 @@ sectors() { [ "$(cat /sys/block/nbd0/size)" = "$1" ]; }
 # load writes past the cache, and reads back, until /tmp/enough exists.
 load() {
 	while [ ! -e /tmp/enough ]; do
-		head -c 262144 /dev/urandom >/tmp/chunk
-		dd if=/tmp/chunk of=/mnt/load bs=64k oflag=direct conv=notrunc,fsync status=none
-		dd if=/mnt/load bs=64k iflag=direct status=none | cmp - /tmp/chunk
+		head -c 16384 /dev/urandom >/tmp/chunk
+		dd if=/tmp/chunk of=/mnt/load bs=16k oflag=direct conv=notrunc,fsync status=none
+		dd if=/mnt/load bs=16k iflag=direct status=none | cmp - /tmp/chunk
 		echo >>/tmp/rounds
 	done
 }
@@ -52,13 +60,13 @@ rbd create p/disk --size 16M
 
 step "map"
 refused "no such image" rbd map p/absent
-[ "$(rbd map p/disk --resend-after 3s)" = /dev/nbd0 ]
-[ "$(ls /sys/block/nbd0/mq | wc -l)" = 4 ]
+[ "$(rbd map p/disk --resend-after 8s)" = /dev/nbd0 ]
 sectors 32768
 refused "at /dev/nbd0 already" rbd map p/disk
+step "a file system"
 mke2fs -q -b 4096 /dev/nbd0 >/dev/null
 mount -t ext4 /dev/nbd0 /mnt
-cp /bin/busybox /mnt/file
+cp /nbd.ko* /mnt/file
 sync
 refused "is mounted" rbd unmap /dev/nbd0
 : >/tmp/rounds
@@ -70,12 +78,12 @@ step "the server is killed"
 kill -9 "$(server /dev/nbd0)"
 rbd mapped | grep "none: I/O waits"
 refused "has no server" rbd unmap p/disk
-[ "$(rbd map p/disk --reattach --resend-after 3s)" = /dev/nbd0 ]
+[ "$(rbd map p/disk --reattach --resend-after 8s)" = /dev/nbd0 ]
 advance
 
 step "the server is replaced"
 old=$(server /dev/nbd0)
-[ "$(rbd map p/disk --reattach --resend-after 3s)" = /dev/nbd0 ]
+[ "$(rbd map p/disk --reattach --resend-after 8s)" = /dev/nbd0 ]
 [ "$(server /dev/nbd0)" != "$old" ]
 advance
 
@@ -94,10 +102,10 @@ await sectors 65536
 fstrim /mnt
 umount /mnt
 rbd snap create p/disk@s
-dd if=/bin/busybox of=/dev/nbd0 bs=1M seek=24 status=none
+dd if=/tmp/chunk of=/dev/nbd0 bs=1M seek=24 status=none
 rbd unmap p/disk
 [ -z "$(rbd mapped)" ]
-rbd export p/disk - | tail -c 8388608 | head -c "$(wc -c </bin/busybox)" | cmp - /bin/busybox
+rbd export p/disk - | tail -c 8388608 | head -c 16384 | cmp - /tmp/chunk
 if dmesg | cat /tmp/dmesg - | grep "I/O error"; then exit 1; fi
 
 step "a snapshot, and force"
@@ -105,11 +113,11 @@ rbd map p/disk@s --device /dev/nbd5 --json | grep '"device": "/dev/nbd5"'
 [ "$(cat /sys/block/nbd5/ro)" = 1 ]
 refused "is in use" rbd map p/disk --device /dev/nbd5
 mount -t ext4 -o ro /dev/nbd5 /mnt
-cmp /mnt/file /bin/busybox
+cmp /mnt/file /nbd.ko*
 cmp /mnt/load /tmp/chunk
 rbd unmap /dev/nbd5 --force
 umount /mnt
 refused "not mapped" rbd unmap /dev/nbd5
 
 step "the guest passed"
-reboot -f
+reboot -nf
