@@ -63,6 +63,9 @@ func (e *env) spoil(osd rados.OSDID, mark []byte) {
 }
 
 func TestSnapshotsAreRecoveredAndScrubbed(t *testing.T) {
+	if testing.Short() {
+		t.Skip("scrubs a cluster of its own several times")
+	}
 	t.Parallel()
 	e := envOn(t, ownCluster(t))
 	const objects, size, rounds, slack = 8, 1 << 20, 6, 1 << 20
@@ -126,8 +129,11 @@ func TestSnapshotsAreRecoveredAndScrubbed(t *testing.T) {
 }
 
 func TestSnapshotsAreRemovedUnderLoad(t *testing.T) {
+	if testing.Short() {
+		t.Skip("restarts a cluster of its own")
+	}
 	t.Parallel()
-	removeUnderLoad(t, shorter(60, 20))
+	removeUnderLoad(t, 60)
 }
 
 // removeUnderLoad removes snapshots in random order while a writer works, restarts

@@ -313,7 +313,7 @@ func TestSnapshotsAgainstAModel(t *testing.T) {
 	var head *version
 	var ids []rados.SnapID
 	kept := map[rados.SnapID]*version{}
-	for range shorter(300, 80) {
+	for range shorter(300, 40) {
 		switch n := rnd.IntN(12); {
 		case n < 2 || len(ids) == 0:
 			ids = append(ids, e.snapshot(""))
@@ -344,6 +344,9 @@ func TestSnapshotsAgainstAModel(t *testing.T) {
 }
 
 func TestRollbackWritesOnlyDifferences(t *testing.T) {
+	if testing.Short() {
+		t.Skip("moves megabytes of omap")
+	}
 	e := newEnv(t)
 	data := random(1, 1<<20)
 	e.ok(e.pool.Put(e.ctx, "o", data))
@@ -379,7 +382,7 @@ func TestRollbackIsAtomicAmongWriters(t *testing.T) {
 		return err
 	})
 	defer func() { stop.Store(true); e.ok(g.Wait()) }()
-	for range 30 {
+	for range shorter(30, 5) {
 		e.ok(e.pool.WriteAt(e.ctx, "o", []byte("new"), 0))
 		e.ok(e.pool.Rollback(e.ctx, "o", id))
 		data, err := e.pool.Get(e.ctx, "o")
