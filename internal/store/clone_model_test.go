@@ -130,11 +130,11 @@ func (m *modelRun) repin(p *modelPG, k object.Key, pin rados.SnapID) {
 // repair writes blocks again, now and then with bytes that no other version may get.
 func (m *modelRun) repair(p *modelPG, k object.Key, info object.Info) {
 	r := m.someRange(info.Size)
-	if r = span(r.Off&^(blockSize-1), min(roundUp(r.End()), info.Size)); m.oneIn(4) {
+	if r = span(r.Off&^(blockSize-1), min(roundUp(r.End()), info.Size)); m.oneIn(2) {
 		r = span(0, min(info.Size, 2*maxInline))
 	}
 	data, err := fill(p.model.Read(k, r), r.Len)
-	if must(m, err); m.oneIn(4) {
+	if must(m, err); m.oneIn(2) {
 		data = noise(m.rng.Uint64(), len(data))
 	}
 	c := &object.Copy{Key: k, Mode: object.CopyDelta, Effects: []object.Effect{writeAt(r.Off, data)}, Data: buf.Buf{B: data}, Info: info}
