@@ -32,12 +32,13 @@ type Stats struct {
 type storm struct {
 	*Cluster
 	Stats
-	names   []string
-	calm    bool
-	rots    bool
-	snaps   float64 // The chance that an op comes with a snapshot, or with the removal of one.
-	writes  int
-	maxOSDs int
+	names    []string
+	calm     bool
+	rots     bool
+	snaps    float64 // The chance that an op comes with a snapshot, or with the removal of one.
+	writes   int
+	deposing int
+	maxOSDs  int
 }
 
 // Random runs the cluster, workload and faults that seed picks, and verifies the outcome.
@@ -321,9 +322,15 @@ func (s *storm) fault() {
 // another, which knows only the old primary, reads.
 func (s *storm) depose() {
 	name, stale, writer := pick(s.rand, s.names...), s.Clients[0], s.Clients[1]
+	if s.deposing == 3 { // In a long outage they would pile up, and each doubles the checker's work.
+		s.Mon.MarkDown(pick(s.rand, s.OSDs...).ID)
+		return
+	}
+	s.deposing++
 	stale.Start(name, Get()).then = func() {
 		id := s.Mon.Primary(s.Pool.PGOf(rados.HashName("", name)).Index())
 		if s.calm || id == rados.NoOSD {
+			s.deposing--
 			return
 		}
 		o := s.OSDs[id]
@@ -335,7 +342,7 @@ func (s *storm) depose() {
 		if s.snaps > 0 {
 			op.Set = s.setOf(name)
 		}
-		writer.Start(name, op).then = func() { stale.Start(name, Get()) }
+		writer.Start(name, op).then = func() { stale.Start(name, Get()).then = func() { s.deposing-- } }
 		s.After(s.upTo(time.Second), func() {
 			s.Net.Mend()
 			o.Deaf, stale.Deaf = false, false

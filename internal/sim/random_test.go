@@ -44,18 +44,19 @@ func runSeeds(t *testing.T, n uint64) {
 		w = os.Stdout
 	}
 	var (
-		next  atomic.Uint64
-		mu    sync.Mutex
-		total = Stats{Events: map[pg.EventKind]int{}}
-		ran   int
-		wg    sync.WaitGroup
+		next, failures atomic.Uint64 // A long run goes on past its first few.
+		mu             sync.Mutex
+		total          = Stats{Events: map[pg.EventKind]int{}}
+		ran            int
+		wg             sync.WaitGroup
 	)
 	for range runtime.GOMAXPROCS(0) {
 		wg.Go(func() {
-			for i := next.Add(1) - 1; i < n && !t.Failed(); i = next.Add(1) - 1 {
+			for i := next.Add(1) - 1; i < n && failures.Load() <= n/10_000; i = next.Add(1) - 1 {
 				seed := *firstSeed + i
 				stats, err := Random(seed, w)
 				if err != nil {
+					failures.Add(1)
 					t.Errorf("%v\nreplay: go test ./internal/sim -run '^TestRandom$' -seed %d -seeds 1 -trace", err, seed)
 				}
 				mu.Lock()
