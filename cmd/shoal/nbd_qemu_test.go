@@ -17,9 +17,6 @@ import (
 	"time"
 )
 
-// in gives a subtest the same lab.
-func (l *testLab) in(t *testing.T) *testLab { return &testLab{t, testContext(t), l.dir} }
-
 func (l *testLab) toolCommand(name string, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(l.ctx, name, args...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}

@@ -24,7 +24,7 @@ func TestSystemNBD(t *testing.T) {
 			if parallel {
 				t.Parallel()
 			}
-			test(l.in(t))
+			test(&testLab{t, testContext(t), l.dir})
 		})
 	}
 	t.Run("healthy", func(t *testing.T) {

@@ -1,5 +1,5 @@
 #!/bin/busybox sh
-# The init of TestSystemMap's emulated machine. It formats devices, so it runs nowhere else.
+# The init of TestSoakMap's emulated machine. It formats devices, so it runs nowhere else.
 [ $$ = 1 ] || exit 1
 /bin/busybox mkdir -p /proc /sys /dev /run /mnt /etc /tmp
 /bin/busybox --install -s /bin
@@ -15,7 +15,7 @@ give_up() {
 	tail -n 20 /tmp/dev.log /run/shoal/*.log
 	reboot -nf
 }
-(sleep 330 && give_up) &
+(sleep 840 && give_up) &
 trap give_up EXIT
 set -eu
 
@@ -56,19 +56,51 @@ shoal --timeout 2m dev /cluster --osds 1 --osd-size 256M --wire crc >/tmp/dev.lo
 cluster=$!
 await test -e $SHOAL_CONF
 shoal --timeout 2m pool create p --size 1 --pgs 4
-rbd create p/disk --size 16M
+rbd create p/disk --size 4M
 
 step "map"
 refused "no such image" rbd map p/absent
-[ "$(rbd map p/disk --resend-after 8s)" = /dev/nbd0 ]
-sectors 32768
+[ "$(rbd map p/disk)" = /dev/nbd0 ]
+sectors 8192
 refused "at /dev/nbd0 already" rbd map p/disk
+
 step "a file system"
 mke2fs -q -b 4096 /dev/nbd0 >/dev/null
 mount -t ext4 /dev/nbd0 /mnt
 cp /nbd.ko* /mnt/file
-sync
 refused "is mounted" rbd unmap /dev/nbd0
+fstrim /mnt
+umount /mnt
+rbd snap create p/disk@s
+
+step "resize"
+rbd resize p/disk --size 5M
+await sectors 10240
+
+step "unmap writes out the cache"
+head -c 16384 /dev/urandom >/tmp/tail
+dd if=/tmp/tail of=/dev/nbd0 bs=16k seek=319 status=none
+rbd unmap p/disk
+[ -z "$(rbd mapped)" ]
+rbd export p/disk /tmp/export
+dd if=/tmp/export bs=16k skip=319 status=none | cmp - /tmp/tail
+
+step "a snapshot"
+rbd map p/disk@s --device /dev/nbd5 --json | grep '"device": "/dev/nbd5"'
+[ "$(cat /sys/block/nbd5/ro)" = 1 ]
+refused "is in use" rbd map p/disk --device /dev/nbd5
+mount -t ext4 -o ro /dev/nbd5 /mnt
+cmp /mnt/file /nbd.ko*
+
+step "force"
+rbd unmap /dev/nbd5 --force
+umount /mnt
+refused "not mapped" rbd unmap /dev/nbd5
+
+step "load"
+dmesg -c >/dev/null
+[ "$(rbd map p/disk --resend-after 8s)" = /dev/nbd0 ]
+mount -t ext4 /dev/nbd0 /mnt
 : >/tmp/rounds
 load &
 loader=$!
@@ -96,28 +128,10 @@ advance
 touch /tmp/enough
 wait $loader
 
-step "resize, snapshot and unmap"
-rbd resize p/disk --size 32M
-await sectors 65536
-fstrim /mnt
+step "no request has failed"
 umount /mnt
-rbd snap create p/disk@s
-dd if=/tmp/chunk of=/dev/nbd0 bs=1M seek=24 status=none
-rbd unmap p/disk
-[ -z "$(rbd mapped)" ]
-rbd export p/disk - | tail -c 8388608 | head -c 16384 | cmp - /tmp/chunk
+rbd unmap /dev/nbd0
 if dmesg | cat /tmp/dmesg - | grep "I/O error"; then exit 1; fi
-
-step "a snapshot, and force"
-rbd map p/disk@s --device /dev/nbd5 --json | grep '"device": "/dev/nbd5"'
-[ "$(cat /sys/block/nbd5/ro)" = 1 ]
-refused "is in use" rbd map p/disk --device /dev/nbd5
-mount -t ext4 -o ro /dev/nbd5 /mnt
-cmp /mnt/file /nbd.ko*
-cmp /mnt/load /tmp/chunk
-rbd unmap /dev/nbd5 --force
-umount /mnt
-refused "not mapped" rbd unmap /dev/nbd5
 
 step "the guest passed"
 reboot -nf

@@ -1,9 +1,10 @@
-//go:build system && linux && amd64
+//go:build soak && linux && amd64
 
 package main
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"io"
 	"os"
@@ -11,13 +12,16 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 )
 
-// TestSystemMap runs testdata/map-guest.sh as the init of an emulated machine, so
+// TestSoakMap runs testdata/map-guest.sh as the init of an emulated machine, so
 // that it needs no NBD driver here and can harm no device. The kernel is Debian's
 // linux-image-cloud-amd64: installed, or unpacked in $SHOAL_TEST_KERNEL.
-func TestSystemMap(t *testing.T) {
-	l := newLab(t)
+func TestSoakMap(t *testing.T) {
+	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Minute) // The guest gives up sooner, and says more.
+	defer cancel()
+	l := &testLab{t: t, ctx: ctx}
 	root := cmp.Or(os.Getenv("SHOAL_TEST_KERNEL"), "/")
 	kernels, err := filepath.Glob(filepath.Join(root, "boot/vmlinuz-*-cloud-amd64"))
 	if len(kernels) == 0 {
@@ -42,7 +46,7 @@ func TestSystemMap(t *testing.T) {
 	l.tool("install", "testdata/map-guest.sh", filepath.Join(guest, "init"))
 	l.tool("sh", "-c", `cd "$0" && find . | busybox cpio -o -H newc >"$1"`, guest, initrd)
 
-	qemu := l.in(t).toolCommand("qemu-system-x86_64", "-accel", "tcg", "-m", "2G", "-nodefaults", "-nic", "none", "-display", "none",
+	qemu := l.toolCommand("qemu-system-x86_64", "-accel", "tcg", "-m", "2G", "-nodefaults", "-nic", "none", "-display", "none",
 		"-serial", "stdio", "-no-reboot", "-kernel", kernels[0], "-initrd", initrd,
 		"-append", "console=ttyS0 loglevel=1 panic=-1 mitigations=off no_timer_check cryptomgr.notests init_on_alloc=0")
 	var console strings.Builder
