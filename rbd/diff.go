@@ -91,10 +91,16 @@ func ImportDiff(ctx context.Context, p *librados.Pool, name string, src io.Reade
 	defer img.Close() // By then the outcome is durable, and the next owner needs nothing from it.
 	meter := &transferMeter{report: gather(opts).onProgress, total: diff.Size}
 	meter.reach(0)
+	size := img.Size()
 	if err := checkDiffBase(ctx, p, name, img, diff.Header, meter); err != nil {
 		return fail(op, p, name, err)
 	}
-	return fail(op, p, name, img.atomically(ctx, diff.To, func() error { return applyDiff(ctx, img, diff, meter) }))
+	return fail(op, p, name, img.atomically(ctx, diff.To, func() error {
+		if diff.From != "" && img.Size() != size { // Until now, another process could ask for a resize.
+			return &BaseError{Snapshot: diff.From}
+		}
+		return applyDiff(ctx, img, diff, meter)
+	}))
 }
 
 // openDiff checks all of a diff at once if it can, to spare a long import that has to be undone.

@@ -11,7 +11,8 @@ type changeBatch struct {
 	Change // From the start of the first part to the end of the last.
 	parts  []Change
 	data   []byte
-	done   chan error
+	err    error // Set before done is closed.
+	done   chan struct{}
 }
 
 func (b *changeBatch) share() int64 { return max(int64(len(b.data)), transferShare) }
@@ -63,7 +64,7 @@ func (r *changeReader) add(c Change) error {
 			if err := r.launch(); err != nil {
 				return err
 			}
-			r.open = &changeBatch{Change: part, done: make(chan error, 1)}
+			r.open = &changeBatch{Change: part, done: make(chan struct{})}
 		}
 		c.Offset, c.Length = c.Offset+part.Length, c.Length-part.Length
 		r.open.Length = c.Offset - r.open.Offset
@@ -91,10 +92,13 @@ func (r *changeReader) launch() error {
 	}
 	r.queue, r.shares = append(r.queue, b), r.shares+b.share()
 	if b.Zero {
-		b.done <- nil
-	} else {
-		go func() { b.done <- r.img.Read(r.ctx, b.data, b.Offset) }()
+		close(b.done)
+		return nil
 	}
+	go func() {
+		defer close(b.done)
+		b.err = r.img.Read(r.ctx, b.data, b.Offset)
+	}()
 	return nil
 }
 
@@ -103,8 +107,8 @@ func (r *changeReader) deliver(leave int64) error {
 	for r.shares > leave {
 		b := r.queue[0]
 		r.queue, r.shares = slices.Delete(r.queue, 0, 1), r.shares-b.share()
-		if err := <-b.done; err != nil {
-			return err
+		if <-b.done; b.err != nil {
+			return b.err
 		}
 		for _, part := range b.parts {
 			var data []byte

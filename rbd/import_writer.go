@@ -32,7 +32,8 @@ func dataRuns(b []byte, off int64, gap int) iter.Seq2[Extent, bool] {
 			return from == to || yield(Extent{off + int64(from), int64(to - from)}, zero)
 		}
 		start, end := 0, 0 // The run of data that is still growing. Only zeros have come since.
-		for at, next := 0, 0; at < len(b); at = next {
+		for next := 0; next < len(b); {
+			at := next
 			next = min(len(b), at+holeBlock-int((off+int64(at))%holeBlock))
 			if bytes.Equal(b[at:next], blankBlock[:next-at]) {
 				continue
