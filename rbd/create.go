@@ -52,9 +52,9 @@ func build(ctx context.Context, p *librados.Pool, name string, first state, o op
 		err = img.publish(ctx)
 	}
 	if err != nil {
-		tidy, cancel := context.WithTimeout(img.life, tidyTime)
+		tidy, o, cancel := img.tidying(ctx)
 		defer cancel()
-		_ = img.destroy(tidy, gather(nil)) // What is left goes with the name's next use.
+		_ = img.destroy(tidy, o) // What is left goes with the name's next use.
 	}
 	return img.leave(err)
 }

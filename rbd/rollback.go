@@ -2,6 +2,7 @@ package rbd
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -100,8 +101,17 @@ func (img *Image) revertObjects(ctx context.Context, to snapshot, o options) err
 	}))
 }
 
-// tidyTime bounds the undoing of work whose own context may have ended.
-const tidyTime = time.Minute
+// tidying is for undoing work whose own context may have ended. The undoing goes
+// on for as long as it reports progress to the options.
+func (img *Image) tidying(work context.Context) (context.Context, options, context.CancelFunc) {
+	patience := time.Minute
+	if errors.Is(context.Cause(work), context.DeadlineExceeded) {
+		patience = 3 * time.Second // The caller has waited long enough, probably for the cluster.
+	}
+	ctx, cancel := context.WithCancel(img.life)
+	timer := time.AfterFunc(patience, cancel)
+	return ctx, gather([]Option{OnProgress(func(_, _ int64) { timer.Reset(patience) })}), func() { timer.Stop(); cancel() }
+}
 
 // atomically makes what apply does to the image, by writes, discards and resizes,
 // take effect at one moment or not at all. Readers see the image as it was until
@@ -147,14 +157,14 @@ func (img *Image) atomically(ctx context.Context, endSnap string, apply func() e
 	if err == nil {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(img.life, tidyTime)
+	ctx, tidy, cancel := img.tidying(ctx)
 	defer cancel()
 	undo := img.inTurn(ctx, func(ctx context.Context) error {
 		if !begun || confirmed {
 			return nil
 		}
 		img.importing = false
-		return img.recover(ctx, o)
+		return img.recover(ctx, tidy)
 	})
 	if undo != nil {
 		img.end(fmt.Errorf("a change is left for the next owner to undo: %w", undo))
