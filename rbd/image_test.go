@@ -34,8 +34,8 @@ func TestNamesAndBadInput(t *testing.T) {
 	refused(t, RemoveSnapshot(ctx, p, "disk", "none"), ErrNoSnapshot)
 	refused(t, Clone(ctx, p, "disk", "none", p, "child"), ErrNoSnapshot)
 	listed(t, p, []string{"café", "disk"})
-	for name := range p.List(ctx) {
-		t.Fatalf("the pool's own listing shows %q", name)
+	for name, err := range p.List(ctx) {
+		t.Fatalf("the pool's own listing shows %q, %v", name, err)
 	}
 	tenant, err := p.With(librados.InNamespace("tenant"))
 	must(t, err)

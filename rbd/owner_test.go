@@ -206,6 +206,29 @@ func TestEndedProcessIsNotWaitedFor(t *testing.T) {
 	}
 }
 
+func TestSilenceStartsAgainAfterTrouble(t *testing.T) {
+	ctx, o, holder := t.Context(), gather(nil), &owner{Session: 7}
+	s, err := newStore(newPool(t), nil)
+	must(t, err)
+	var long silence
+	eventually(t, "an undisturbed silence counts", func() bool {
+		long.lasted(ctx, s, holder, time.Now(), o)
+		long.since = long.since.Add(-patience)
+		return long.lasted(ctx, s, holder, time.Now(), o)
+	})
+	for trouble, disturb := range map[string]func(*silence){
+		"a new primary":       func(q *silence) { q.primary++ },
+		"a restarted primary": func(q *silence) { q.boot-- },
+		"a notice held up":    func(q *silence) { q.last = q.last.Add(-patience) },
+		"another owner":       func(q *silence) { q.session++ },
+	} {
+		q := long
+		if disturb(&q); q.lasted(ctx, s, holder, time.Now(), o) {
+			t.Errorf("the owner was taken for dead after %s", trouble)
+		}
+	}
+}
+
 func TestOutagePausesAndDeposesNobody(t *testing.T) {
 	if testing.Short() {
 		t.Skip("waits longer than a takeover does")
