@@ -76,7 +76,8 @@ func Random(seed uint64, trace io.Writer) (stats Stats, err error) {
 		}
 		s.Run(s.upTo(pace))
 		if s.Faults++; s.Faults%20 == 0 {
-			s.Run(5 * time.Second) // Without lulls, some clusters would never serve.
+			// Without lulls that grow, some clusters would never finish a backfill and serve.
+			s.Run(time.Duration(1+s.Faults/100) * 5 * time.Second)
 		}
 		s.fault()
 	}
