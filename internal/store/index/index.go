@@ -87,7 +87,11 @@ func Open(opts Options) (*DB, error) {
 				err = fatalError("%v", []any{cause})
 			}
 		}()
-		d.pebble, err = pebble.Open(opts.Dir, d.pebbleOptions())
+		o, compactions := d.pebbleOptions(), newScheduler()
+		o.Experimental.CompactionScheduler = compactions
+		if d.pebble, err = pebble.Open(opts.Dir, o); err == nil {
+			compactions.start()
+		}
 		return err
 	})
 	if err != nil {
@@ -116,9 +120,6 @@ func (d *DB) pebbleOptions() *pebble.Options {
 			DataCorruption: func(info pebble.DataCorruptionInfo) { d.fail(info.Details) },
 		},
 	}
-	// The default scheduler's timer outlives a failed Open, and then panics. It only
-	// follows changes in the number of compactions allowed, which here is always one.
-	o.Experimental.CompactionScheduler = pebble.NewConcurrencyLimitSchedulerWithNoPeriodicGrantingForTest()
 	for level := 1; level < len(o.TargetFileSizes); level++ {
 		o.TargetFileSizes[level] = maxTable
 	}
