@@ -170,7 +170,8 @@ func TestCallsOnAStuckCluster(t *testing.T) {
 }
 
 func TestStuckPoolHoldsUpNoOther(t *testing.T) {
-	e := envOn(t, ownCluster(t))
+	// Encrypting the parked writes, again and again, would take most of the race detector's time.
+	e := envOn(t, ownCluster(t, embedded.Wire(rados.WireCRC)))
 	stuck, err := e.client.CreatePool(e.ctx, "stuck", librados.PoolSize(3), librados.PoolMinSize(3), librados.PoolPGs(32))
 	e.ok(err)
 	e.ok(e.client.WaitSettled(e.ctx))

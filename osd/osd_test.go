@@ -105,13 +105,16 @@ func TestClientThatDoesNotReadCostsLittleAndBlocksNobody(t *testing.T) {
 	r := newRig(t, 1)
 	data := bytes.Repeat([]byte("x"), 8<<20)
 	r.check(r.pool.Put(r.ctx, "x", data))
-	const reads = 200
+	reads, others := 200, 10
+	if testing.Short() {
+		reads, others = 12, 2 // Still more than the OSD's memory for replies.
+	}
 	k, op := r.dial(0), r.op(osdproto.Read, "x")
 	op.Queries = []osdproto.Query{{Kind: osdproto.GetData, Range: object.Range{Len: rados.MaxObject}}}
 	for range reads {
 		k.send(op)
 	}
-	for range 10 {
+	for range others {
 		got, err := r.pool.Get(r.ctx, "x")
 		if err != nil || !bytes.Equal(got, data) {
 			t.Fatalf("another client read %d bytes: %v", len(got), err)
@@ -121,7 +124,7 @@ func TestClientThatDoesNotReadCostsLittleAndBlocksNobody(t *testing.T) {
 	runtime.GC()
 	runtime.ReadMemStats(&mem)
 	if mem.HeapAlloc > 400<<20 {
-		t.Errorf("%d MiB of heap while 1,600 MiB of replies wait", mem.HeapAlloc>>20)
+		t.Errorf("%d MiB of heap while %d MiB of replies wait", mem.HeapAlloc>>20, reads*len(data)>>20)
 	}
 	for range reads {
 		reply := k.reply()

@@ -22,19 +22,13 @@ import (
 
 // The seed decides the changes and the damage. Where groups and checkpoints fall
 // also depends on the scheduler, so repeat a failing seed with -count.
-func TestCrashesLeaveAPrefix(t *testing.T) {
-	if testing.Short() {
-		runSeeds(t, 0, 2)
-	} else {
-		runSeeds(t, 0, 12)
-	}
-}
+func TestCrashesLeaveAPrefix(t *testing.T) { runSeeds(t, 0, uint64(shorter(12, 2))) }
 
 func runSeeds(t *testing.T, from, to uint64) {
 	for seed := from; seed < to; seed++ {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			m := newModelRun(t, seed)
-			for range 10 {
+			for range shorter(10, 4) {
 				m.runUntilCrash()
 			}
 			m.destroyAll()

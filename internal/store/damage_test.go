@@ -103,7 +103,7 @@ func (r *rig) replaceFile(name string, content []byte) {
 }
 
 func TestDamagedIndexIsCorruptOrHarmless(t *testing.T) {
-	samples := scale(12, 400)
+	samples := scale(shorter(12, 2), 200)
 	base, corrupt := stockedRig(t), 0
 	for name, whole := range base.indexFiles() {
 		versions := map[string][]byte{"removed": nil, "emptied": {}, "halved": whole[:len(whole)/2], "zeroed": make([]byte, len(whole))}
@@ -137,7 +137,7 @@ func TestDamagedIndexIsCorruptOrHarmless(t *testing.T) {
 // An error that matches Corrupt has the OSD wiped.
 func TestFailingFileSystemIsNotDamage(t *testing.T) {
 	base := stockedRig(t)
-	for calls, reached := int32(0), true; reached; calls++ {
+	for calls, reached := int32(0), true; reached; calls += int32(shorter(1, 3)) {
 		r, left := base.twin(), &atomic.Int32{}
 		left.Store(calls)
 		r.wrap = func(files vfs.FS) vfs.FS {

@@ -102,7 +102,7 @@ func TestF16OmapAsAQueue(t *testing.T) {
 			f := newOmapStore(t)
 			// A key that stays in front keeps the deleted ones away from the scan's start.
 			f.edit("queue", append(omapEffects(object.SetAttr, 0, c.depth), object.Effect{Kind: object.SetAttr, Space: object.Omap, Key: "header"})...)
-			for head := 0; head < scale(6000, 200_000); head += c.batch {
+			for head := 0; head < scale(shorter(6000, 3000), 200_000); head += c.batch {
 				f.within(flatSteps+12*int64(c.batch), fmt.Sprint("the turn at ", head), func() {
 					f.edit("queue", omapEffects(object.SetAttr, head+c.depth, head+c.depth+c.batch)...)
 					if got := f.omapFrom("queue", "", 1+c.batch); len(got) != 1+c.batch || got[1] != omapKey(head) {

@@ -155,6 +155,14 @@ func settle(t testing.TB, s *Store) {
 	must(t, s.awaitDurable(ctx, s.flushSoon()))
 }
 
+// shorter picks a test's size: the small one under -short, as with the race detector.
+func shorter(full, short int) int {
+	if testing.Short() {
+		return short
+	}
+	return full
+}
+
 func key(name string) object.Key { return object.NewKey("", name) }
 
 func noise(seed uint64, n int) []byte {
