@@ -18,6 +18,13 @@ func (c *Client) MarkOut(ctx context.Context, id rados.OSDID) error {
 	return adminError(c.mons.SetIn(ctx, monproto.SetIn{OSD: id}), "mark osd.%d out", id)
 }
 
+// CheckOut returns nil if the other OSDs have places and room for an OSD's copies,
+// without becoming nearly full. If they have not, or that is not known yet, the
+// error matches rados.Guard. MarkOut does not check this.
+func (c *Client) CheckOut(ctx context.Context, id rados.OSDID) error {
+	return adminError(c.mons.CheckOut(ctx, id), "move the copies of osd.%d", id)
+}
+
 // MarkIn lets placement use an OSD again.
 func (c *Client) MarkIn(ctx context.Context, id rados.OSDID) error {
 	return adminError(c.mons.SetIn(ctx, monproto.SetIn{OSD: id, In: true}), "mark osd.%d in", id)
@@ -50,6 +57,7 @@ func (c *Client) PGs(ctx context.Context, pool string) (pgs []rados.PGStatus, er
 	if err != nil {
 		return nil, &OpError{Op: "list PGs", Pool: pool, Err: monError(err)}
 	}
+	c.traceDamageOf(ctx, pgs)
 	return pgs, nil
 }
 
@@ -71,6 +79,7 @@ func (c *Client) PG(ctx context.Context, id string) (*rados.PGStatus, error) {
 	if err != nil {
 		return nil, adminError(err, "query PG %s", pg)
 	}
+	c.traceDamageOf(ctx, pgs)
 	return &pgs[0], nil
 }
 
@@ -112,7 +121,8 @@ func (c *Client) MarkLost(ctx context.Context, loss *rados.Loss) error {
 	m, err := c.mons.Refresh(ctx)
 	if err == nil {
 		err = c.mons.MarkLost(ctx, monproto.MarkLost{
-			OSD: loss.OSD, UpFrom: loss.UpFrom, Writes: existingPGs(m, loss.Writes), Objects: existingPGs(m, loss.Objects),
+			OSD: loss.OSD, UpFrom: loss.UpFrom,
+			Unsure: existingPGs(m, loss.Unsure), Writes: existingPGs(m, loss.Writes), Objects: existingPGs(m, loss.Objects),
 		})
 	}
 	return adminError(err, "mark osd.%d lost", loss.OSD)
@@ -171,6 +181,7 @@ func (c *Client) scrub(ctx context.Context, name string, s scrubSettings) (*rado
 				s.onProgress(&report)
 			}
 			if report.Done == report.PGs {
+				c.traceDamage(ctx, name, report.Damage)
 				return &report, nil
 			}
 			pending, err = report.Pending, sleep(ctx, pause)

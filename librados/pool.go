@@ -171,6 +171,9 @@ func (p *Pool) send(ctx context.Context, req *osdclient.Request) (*osdproto.Repl
 		return nil, err
 	}
 	reply, err := p.client.osds.Do(ctx, req)
+	if err == nil && reply.Code == rados.Corrupt {
+		p.adviseOnDamage(reply)
+	}
 	if err == nil && reply.Code == rados.OK && len(reply.Answers) != len(req.Queries) {
 		reply.Data.Release()
 		return nil, rados.Errorf(rados.Unsupported, "the OSD gave %d answers to %d queries", len(reply.Answers), len(req.Queries))

@@ -11,6 +11,7 @@ import (
 
 	"github.com/shoal-storage/shoal/internal/buf"
 	"github.com/shoal-storage/shoal/internal/codec"
+	"github.com/shoal-storage/shoal/internal/damage"
 	"github.com/shoal-storage/shoal/internal/osdproto"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -18,7 +19,7 @@ import (
 // A striped object is a head without data, whose layout names immutable parts.
 // Parts and intents live in namespaces that InNamespace refuses.
 const (
-	partsNamespace   = osdproto.Reserved + "parts"
+	partsNamespace   = osdproto.PartsNamespace
 	intentsNamespace = osdproto.Reserved + "intents"
 )
 
@@ -111,6 +112,8 @@ func (p *Pool) readPart(ctx context.Context, l layout, off, n int64) (buf.Buf, e
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return buf.Buf{}, ErrChanged
+	case errors.Is(err, ErrCorrupt):
+		return buf.Buf{}, &rados.Error{Code: rados.Corrupt, Message: damage.Shift(err.Error(), off-off%l.partSize)}
 	case err != nil:
 		return buf.Buf{}, err
 	}

@@ -50,7 +50,7 @@ func (d *Monitor) records(_ context.Context, _ *wire.Conn, req monproto.Records)
 func (d *Monitor) rebuild(ctx context.Context, c *wire.Conn, req monproto.Rebuild) (monproto.EpochReply, error) {
 	id := caller(c)
 	req.Cause = fmt.Sprintf("%.*s", maxCause, monstate.Printable(req.Cause))
-	osd, err := inspect(ctx, d, func(s *survey) (*rados.OSD, error) { return s.m.OSD(id), s.state.CheckRebuild(id, req.Disk) })
+	osd, err := inspect(ctx, d, func(s *survey) (*rados.OSD, error) { return s.m.OSD(id), s.checkRebuild(id, req.Disk) })
 	r := monstate.Result{Err: err}
 	if err == nil {
 		r = d.node.propose(ctx, monstate.Command{From: id, Rebuild: &req})
@@ -93,12 +93,24 @@ func (d *Monitor) setSetting(ctx context.Context, c *wire.Conn, req monproto.Set
 
 func (d *Monitor) markLost(ctx context.Context, c *wire.Conn, req monproto.MarkLost) (monproto.EpochReply, error) {
 	rep, err := d.decree(ctx, c, monstate.Command{MarkLost: &req}, "OSD is lost",
-		"osd", req.OSD, "pgs_may_lose_writes", len(req.Writes), "pgs_lose_objects", len(req.Objects))
+		"osd", req.OSD, "pgs_need_others", len(req.Unsure), "pgs_may_lose_writes", len(req.Writes), "pgs_lose_objects", len(req.Objects))
 	if err == nil {
 		d.reports.setDamaged(req.OSD, nil)
 		d.reports.forget(req.Objects)
 	}
 	return rep, err
+}
+
+func (d *Monitor) checkOut(ctx context.Context, _ *wire.Conn, req monproto.CheckOut) (monproto.None, error) {
+	return inspect(ctx, d, func(s *survey) (none monproto.None, err error) {
+		if s.m.OSD(req.OSD) == nil {
+			return none, rados.Errorf(rados.Invalid, "there is no osd.%d; `shoal status` lists the OSDs", req.OSD)
+		}
+		if err := s.checkOut(req.OSD); err != nil {
+			return none, rados.Errorf(rados.Guard, "%v", err)
+		}
+		return none, nil
+	})
 }
 
 func (d *Monitor) previewLost(ctx context.Context, _ *wire.Conn, req monproto.PreviewLost) (rados.Loss, error) {

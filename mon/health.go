@@ -7,7 +7,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/shoal-storage/shoal/internal/damage"
 	"github.com/shoal-storage/shoal/internal/monstate"
+	"github.com/shoal-storage/shoal/internal/osdproto"
 	"github.com/shoal-storage/shoal/internal/units"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -32,8 +34,7 @@ var pgChecks = []struct {
 	severity   rados.Health
 	what, next string
 }{
-	{rados.PGDown, rados.HealthError, "down, with too few OSDs up",
-		"start the OSDs that are down; `shoal pg query {PG}` says what is missing, and if a disk is gone for good, `shoal osd lost {OSD}` shows what giving it up costs"},
+	{rados.PGDown, rados.HealthError, "down, with too few complete copies up", ""}, // See reviveAdvice.
 	{rados.PGUnknown, rados.HealthWarn, "without a recent report", "wait a few seconds, then check that the OSDs are running"},
 	{rados.PGPeering, rados.HealthWarn, "peering", "run `shoal wait`; if this lasts, `shoal pg query {PG}` says what it is doing"},
 	{rados.PGDegraded, rados.HealthWarn, "short of copies",
@@ -104,7 +105,12 @@ func details(ids []rados.OSDID, of func(rados.OSDID) string) string {
 	return " (" + monstate.NameSome(each) + ")"
 }
 
-func (s *survey) reason(id rados.OSDID) string { return s.m.OSD(id).Reason }
+func (s *survey) reason(id rados.OSDID) string {
+	if s.isDamaged(id) {
+		return "it is damaged: " + s.reports.damaged[id].cause
+	}
+	return s.m.OSD(id).Reason
+}
 
 func (s *survey) checkMonitors() {
 	var away []string
@@ -121,7 +127,13 @@ func (s *survey) checkMonitors() {
 
 func (s *survey) checkOSDs() {
 	if ids, cause := s.osdsThat("down", func(o rados.OSDStatus) bool { return o.In && !o.Up }); ids != nil {
-		s.add("osd_down", rados.HealthWarn, cause+details(ids, s.reason), "start each one, and read its log if it stays down; "+s.outlook(ids[0]))
+		next := "start each one, and read its log if it stays down; "
+		if stopped := s.undamaged(ids); len(stopped) == 0 {
+			next = "a damaged OSD stays down until it is rebuilt; "
+		} else if len(stopped) < len(ids) {
+			next = "start " + monstate.NameOSDs(stopped) + ", and read the log of any that stays down; "
+		}
+		s.add("osd_down", rados.HealthWarn, cause+details(ids, s.reason), next+s.outlook(ids[0]))
 	}
 	if ids, cause := s.osdsThat("not reporting", func(o rados.OSDStatus) bool { return o.In && o.Up && !o.Reporting }); ids != nil {
 		s.add("osd_silent", rados.HealthWarn, cause, "wait a few seconds, then check that each one runs and can reach the monitors")
@@ -168,7 +180,11 @@ func (s *survey) checkPGs() {
 	}
 	for _, c := range pgChecks {
 		if t := s.troubled[c.state]; t != nil {
-			s.add("pg_"+string(c.state), c.severity, s.cause(t, c.what), t.fill(c.next))
+			next := t.fill(c.next)
+			if c.state == rados.PGDown {
+				next = s.reviveAdvice(t)
+			}
+			s.add("pg_"+string(c.state), c.severity, s.cause(t, c.what), next)
 		}
 	}
 }
@@ -180,7 +196,7 @@ func (s *survey) checkDamagedOSDs() {
 			continue
 		}
 		next := "keep it running: it is about to be rebuilt from the other copies"
-		if err := s.state.CheckRebuild(id, osd.Disk); err != nil {
+		if err := s.checkRebuild(id, osd.Disk); err != nil {
 			next = err.Error()
 		}
 		s.add("osd_damaged", rados.HealthWarn, fmt.Sprintf("osd.%d is damaged (%s), and waits to be rebuilt", id, d.cause), next)
@@ -196,7 +212,7 @@ func (s *survey) checkDamage() {
 		if pool.Damaged == 1 {
 			objects = "object"
 		}
-		cause := fmt.Sprintf("no copy is intact of %d %s in pool %q", pool.Damaged, objects, pool.Name)
+		cause := fmt.Sprintf("no copy in use is intact of %d %s in pool %q", pool.Damaged, objects, pool.Name)
 		var names []string
 		for _, d := range s.damaged[pool.ID] {
 			names = append(names, describeDamage(d))
@@ -206,12 +222,18 @@ func (s *survey) checkDamage() {
 		} else if names != nil {
 			cause += ": " + strings.Join(names, ", ")
 		}
-		s.add("object_damaged", rados.HealthError, cause,
-			fmt.Sprintf("write each one again or remove it, then run `shoal scrub %s`, which lists those that remain", pool.Name))
+		next := fmt.Sprintf("write each one again or remove it, then run `shoal scrub %s`, which lists those that remain", pool.Name)
+		if first := damage.Elsewhere(s.m, pool.Name); first != "" {
+			next = first + "; only if that does not help, " + next
+		}
+		s.add("object_damaged", rados.HealthError, cause, next)
 	}
 }
 
 func describeDamage(d rados.Damage) string {
+	if d.Namespace == osdproto.PartsNamespace {
+		return fmt.Sprintf("a part of a striped object (`shoal pg query %s` names the object, or says that the part is garbage)", d.PG)
+	}
 	name, where := fmt.Sprintf("%.200q", d.Name), "its copies differ"
 	if d.Namespace != "" {
 		name += fmt.Sprintf(" in namespace %q", d.Namespace)
@@ -223,10 +245,7 @@ func describeDamage(d rados.Damage) string {
 }
 
 func (s *survey) checkPlaces() {
-	next := "add an OSD"
-	if out, _ := s.osdsThat("", func(o rados.OSDStatus) bool { return !o.In }); out != nil {
-		next += fmt.Sprintf(", or take one back with `shoal osd in %d`", out[0])
-	}
+	next := s.placesAdvice()
 	if t := &s.unplaced; t.pgs != nil {
 		s.add("pg_unplaced", rados.HealthWarn,
 			s.cause(t, "short of copies, with too few OSDs in to hold them"), next)

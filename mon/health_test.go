@@ -31,7 +31,7 @@ func TestChecksNameTheDataAndTheCommand(t *testing.T) {
 		texts   []string // {C} is the number of the PG's last OSD.
 	}{
 		{"pg_down", false, func(s *scene) { s.activate(s.a, s.c); s.down(s.a); s.down(s.c); s.boot(s.a); s.down(s.b) },
-			[]string{`PG 1.0 of pool "p" is down`, "osd.{C}", "shoal pg query 1.0", "shoal osd lost "}},
+			[]string{`PG 1.0 of pool "p" is down`, "osd.{C}", "shoal pg query 1.0", "shoal osd out "}},
 		{"osd_down", false, func(s *scene) { s.down(s.c); s.survey().nextOut(); s.now = s.now.Add(time.Minute) },
 			[]string{"osd.{C} is down (marked down)", "out in 9m0s", "shoal osd out {C}"}},
 		{"pg_no_room", false, func(s *scene) { s.activate(s.a, s.b); s.lead(monproto.PGReport{NoRoom: []rados.OSDID{s.c}}) },

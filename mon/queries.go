@@ -69,6 +69,9 @@ func (s *survey) phase(pool *rados.Pool, pg rados.PGID, state rados.PGState, r *
 		if up, need := s.countUp(record.Members), len(record.Members)-record.W+1; record.Ballot != 0 && up < need {
 			return fmt.Sprintf("%d of its %d members are up, and it takes %d to be sure of every write", up, len(record.Members), need)
 		}
+		if len(r.NoRoom) > 0 {
+			return fmt.Sprintf("it needs %d complete copies, the pool's min size, and there is no room on %s", pool.MinSize, monstate.NameOSDs(r.NoRoom))
+		}
 		return fmt.Sprintf("it needs %d OSDs that are up, the pool's min size", pool.MinSize)
 	case rados.PGUnknown:
 		return "its primary does not report"
@@ -151,15 +154,16 @@ func (s *survey) loss(id rados.OSDID) (rados.Loss, error) {
 	if err := s.state.CheckLost(id); err != nil {
 		return rados.Loss{}, err
 	}
-	lists := [...][]rados.LossPG{monstate.NoHarm: {}, monstate.LosesWrites: {}, monstate.LosesObjects: {}}
+	lists := [...][]rados.LossPG{monstate.NoHarm: {}, monstate.NeedsOthers: {}, monstate.LosesWrites: {}, monstate.LosesObjects: {}}
 	for pg, record := range s.state.RecordsOf(id) {
 		l := rados.LossPG{ID: pg.String(), Pool: s.m.Pool(pg.Pool).Name, Others: listed(without(record.Members, []rados.OSDID{id}))}
 		l.Objects, l.Bytes, l.Counted = s.usage(pg)
-		harm := monstate.HarmOf(record)
+		harm, away := s.harm(record, id)
+		l.Awaited, l.Stale = listed(away), listed(without(s.m.Placement(pg), record.Members))
 		lists[harm] = append(lists[harm], l)
 	}
 	return rados.Loss{
-		OSD: id, UpFrom: s.m.OSD(id).UpFrom,
+		OSD: id, UpFrom: s.m.OSD(id).UpFrom, Unsure: lists[monstate.NeedsOthers],
 		Safe: lists[monstate.NoHarm], Writes: lists[monstate.LosesWrites], Objects: lists[monstate.LosesObjects],
 	}, nil
 }

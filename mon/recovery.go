@@ -45,15 +45,20 @@ func (s series) slope() float64 {
 
 // episode is what the leader remembers of a recovery that is under way.
 type episode struct {
-	peak int64  // The most objects that were left.
+	peak int64  // The most bytes that were left.
 	left series // Since that figure last rose.
 }
+
+// skimming is how many times faster than the data arrives the bytes that are
+// left must fall, to show that objects are being compared or patched, not copied.
+const skimming = 4
 
 // recovery measures what is left to copy, and notes it for the next estimate.
 // It returns nil if that is nothing.
 func (s *survey) recovery() *rados.Recovery {
 	var rec rados.Recovery
-	var bytesLeft float64
+	var bytesLeft int64
+	cramped := map[rados.OSDID]bool{}
 	for pg, r := range s.reports.pgs {
 		if !s.current(pg, &r) {
 			continue
@@ -65,30 +70,37 @@ func (s *survey) recovery() *rados.Recovery {
 		// One that waits for its turn has every object to fetch or compare.
 		left := r.Left + max(0, filling-int64(len(r.Learners)))*r.Objects
 		rec.PGs, rec.ObjectsLeft = rec.PGs+1, rec.ObjectsLeft+left
-		bytesLeft += float64(min(left, filling*r.Objects)) * float64(r.Bytes) / float64(max(r.Objects, 1))
+		bytesLeft += min(left, filling*r.Objects) * max(1, r.Bytes/max(r.Objects, 1))
+		if len(r.NoRoom) > 0 {
+			rec.Stuck++
+		}
+		for _, id := range r.NoRoom {
+			cramped[id] = true
+		}
 	}
 	e := &s.reports.episode
 	if rec.PGs == 0 {
 		*e = episode{}
 		return nil
 	}
-	if rec.ObjectsLeft > e.peak {
-		*e = episode{peak: rec.ObjectsLeft}
+	if bytesLeft > e.peak {
+		*e = episode{peak: bytesLeft}
 	}
-	e.left = e.left.add(s.now, rec.ObjectsLeft)
+	e.left = e.left.add(s.now, bytesLeft)
 	if e.peak > 0 {
-		rec.Fraction = 1 - float64(rec.ObjectsLeft)/float64(e.peak)
+		rec.Fraction = 1 - float64(bytesLeft)/float64(e.peak)
 	}
 	for id, r := range s.reports.osds {
-		if s.reporting[id] {
+		if s.reporting[id] && !cramped[id] {
 			rec.Rate += int64(r.intake.slope())
 		}
 	}
-	// Objects are the better guide: one that is compared or patched moves few of its bytes.
-	if speed := -e.left.slope(); speed > 0 {
-		rec.SecondsLeft = int64(math.Ceil(float64(rec.ObjectsLeft) / speed))
-	} else if rec.Rate > 0 {
-		rec.SecondsLeft = int64(math.Ceil(bytesLeft / float64(rec.Rate)))
+	speed := float64(rec.Rate)
+	if fall := -e.left.slope(); fall > skimming*speed {
+		speed = fall
+	}
+	if speed > 0 && rec.Stuck == 0 {
+		rec.SecondsLeft = int64(math.Ceil(float64(bytesLeft) / speed))
 	}
 	return &rec
 }

@@ -47,6 +47,7 @@ func (d *Monitor) routes() {
 	route(d, monproto.StartScrubCall, admins, d.startScrub)
 	route(d, monproto.ScrubProgressCall, admins, d.scrubProgress)
 	route(d, monproto.PreviewLostCall, admins, d.previewLost)
+	route(d, monproto.CheckOutCall, admins, d.checkOut)
 	route(d, monproto.MarkLostCall, admins, d.markLost)
 }
 

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/internal/monstate"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -82,8 +83,8 @@ func (s *survey) summarize(leader rados.MonID, quorum map[rados.MonID]bool) rado
 func (s *survey) addOSD(osd *rados.OSD) {
 	r := s.reports.osds[osd.ID]
 	s.status.OSDs = append(s.status.OSDs, rados.OSDStatus{
-		ID: osd.ID, Addr: osd.Addr, Up: osd.Up, In: osd.In, Slow: osd.Slow, Reporting: s.reporting[osd.ID], Reason: osd.Reason,
-		Size: r.size, Used: r.used, Room: r.room, Repaired: r.repaired, Recovered: r.recovered,
+		ID: osd.ID, Addr: osd.Addr, Up: osd.Up, In: osd.In, Slow: osd.Slow, Reporting: s.reporting[osd.ID], Reason: s.reason(osd.ID),
+		Size: r.size, Used: r.used, Room: r.room, Repaired: r.repaired, Recovered: r.recovered, Lost: osd.Reason == monproto.LostReason,
 	})
 }
 
@@ -163,6 +164,8 @@ func (s *survey) classify(pool *rados.Pool, pg rados.PGID, r *pgReport) (rados.P
 	// A member that has booted since the report ends that configuration.
 	rebooted := func(id rados.OSDID) bool { return s.m.OSD(id).UpFrom > r.epoch }
 	switch {
+	case !r.Active && membersUp < pool.MinSize && len(known)-len(down)-len(r.NoRoom) < pool.MinSize:
+		return rados.PGDown, down // The copy that it needs has no room.
 	case !r.Active || r.Ballot != record.Ballot || record.Ballot == 0 || record.Primary != primary:
 		return rados.PGPeering, r.WaitingFor
 	case membersUp < record.W || record.W != pool.WriteQuorum(len(record.Members)) || slices.ContainsFunc(record.Members, rebooted):

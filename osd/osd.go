@@ -164,6 +164,9 @@ type CheckReport struct {
 	Objects  int64    `json:"objects"`
 	Bytes    int64    `json:"bytes"`
 	Problems []string `json:"problems"` // Empty if the OSD is sound.
+	// NeedsRebuild says that the journal or index is damaged. Once the OSD runs and
+	// meets the damage, it empties its store, if the monitors allow that.
+	NeedsRebuild bool `json:"needs_rebuild"`
 }
 
 // Check verifies the journal, the index and every block of a stopped OSD. It
@@ -177,5 +180,5 @@ func Check(ctx context.Context, dir string) (*CheckReport, error) {
 	if err != nil {
 		return nil, fmt.Errorf("osd.%d: %w", c.ID, err)
 	}
-	return &CheckReport{PGs: r.PGs, Objects: r.Objects, Bytes: r.Bytes, Problems: append([]string{}, r.Problems...)}, nil
+	return &CheckReport{PGs: r.PGs, Objects: r.Objects, Bytes: r.Bytes, Problems: append([]string{}, r.Problems...), NeedsRebuild: r.NeedsRebuild}, nil
 }

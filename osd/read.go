@@ -3,9 +3,9 @@ package osd
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/shoal-storage/shoal/internal/buf"
+	"github.com/shoal-storage/shoal/internal/damage"
 	"github.com/shoal-storage/shoal/internal/object"
 	"github.com/shoal-storage/shoal/internal/osdproto"
 	"github.com/shoal-storage/shoal/internal/pg"
@@ -97,7 +97,7 @@ func (o *daemon) sendData(r *request, data buf.Buf, err error) {
 			}
 			span := pg.BadSpan(r.Op.Op, rd.reply.Answers, bad)
 			reply.Code = rados.Corrupt
-			reply.Detail = fmt.Sprintf("bytes %d to %d are damaged, and no copy has them intact", span.Off, span.End()-1)
+			reply.Detail = damage.Detail(span.Off, span.End()-1)
 		}
 	}
 	f.Head = reply.Append(r.head[:0])

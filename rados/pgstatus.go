@@ -67,6 +67,13 @@ type Damage struct {
 	// zero, the copies pass their checksums but differ, and none has a majority.
 	Offset int64 `json:"offset"`
 	Length int64 `json:"length"`
+	// Part is set if the damage is in a part of a striped object, and is that part's
+	// own name. The other fields then describe the whole object. Name is empty if
+	// the part is gone or could not be traced.
+	Part string `json:"part,omitempty"`
+	// Garbage marks a part that holds none of the object's present data, which was
+	// replaced or removed, or has not been written to its end. Offset is then within the part.
+	Garbage bool `json:"garbage,omitempty"`
 }
 
 // Loss says what giving up an OSD costs each placement group of which it is a member.
@@ -74,16 +81,19 @@ type Loss struct {
 	OSD    OSDID `json:"osd"`
 	UpFrom Epoch `json:"up_from"` // When it last booted.
 
-	Safe    []LossPG `json:"safe"`            // Other members hold every acknowledged write.
-	Writes  []LossPG `json:"may_lose_writes"` // The other members may lack the latest ones.
-	Objects []LossPG `json:"lose_objects"`    // It is the only member: these start again, empty.
+	Safe    []LossPG `json:"safe"`                  // Other members that are up hold every acknowledged write.
+	Unsure  []LossPG `json:"safe_if_others_return"` // Some writes may be only on it and on members that are down.
+	Writes  []LossPG `json:"may_lose_writes"`       // The other members may lack the latest ones.
+	Objects []LossPG `json:"lose_objects"`          // No other member is intact: these start again, empty.
 }
 
 // LossPG is a placement group in a Loss.
 type LossPG struct {
-	ID     string  `json:"id"`
-	Pool   string  `json:"pool"`
-	Others []OSDID `json:"other_osds"` // The members that remain.
+	ID      string  `json:"id"`
+	Pool    string  `json:"pool"`
+	Others  []OSDID `json:"other_osds"`   // The members that remain.
+	Awaited []OSDID `json:"awaited_osds"` // In Unsure, those of them that are down.
+	Stale   []OSDID `json:"stale_osds"`   // Where it is placed without being a member. These may hold older copies.
 	// Objects and Bytes are as last reported or scrubbed. If Counted is false,
 	// the leading monitor knows neither.
 	Counted bool  `json:"counted"`

@@ -109,13 +109,16 @@ func (l *limit) String() string {
 
 func (l *limit) set(text string) error {
 	if slices.Contains([]string{"unlimited", "none"}, strings.ToLower(text)) {
-		text = "0"
+		*l = 0
+		return nil
 	}
 	n, err := units.Parse(strings.TrimSuffix(text, "/s"))
 	switch {
 	case err != nil:
 		return fmt.Errorf(`%w (or "unlimited")`, err)
-	case n > 0 && n < minLimit:
+	case n == 0:
+		return errors.New(`a limit cannot be zero; write "unlimited" for none, or 1KiB to all but pause the work`)
+	case n < minLimit:
 		return fmt.Errorf("%d bytes a second is next to nothing; add a unit, as in %dMiB", n, n)
 	}
 	*l = limit(n)
@@ -149,7 +152,8 @@ func (p *period) String() string {
 func (p *period) set(text string) error {
 	s := strings.ReplaceAll(text, " ", "")
 	if slices.Contains([]string{"never", "off"}, strings.ToLower(s)) {
-		s = "0"
+		*p = 0
+		return nil
 	}
 	if m := daysPattern.FindStringSubmatch(s); m != nil {
 		days, _ := strconv.ParseFloat(m[1], 64) // The pattern admits only decimals.
@@ -161,6 +165,8 @@ func (p *period) set(text string) error {
 		return fmt.Errorf(`%q is not a length of time; write a number and a unit, as in 90s, 10m, 12h or 7d, or "never"`, text)
 	case d < 0:
 		return fmt.Errorf("%q is negative", text)
+	case d == 0:
+		return errors.New(`a time cannot be zero; write "never", or a short one such as 1s`)
 	case d >= 10000*day:
 		return fmt.Errorf(`%q is too long; write "never"`, text)
 	}

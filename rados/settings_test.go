@@ -20,7 +20,7 @@ func TestSetSetting(t *testing.T) {
 		{"scrub_interval", "7 days", Settings{ScrubInterval: 7 * day}, "7d"},
 		{"scrub_interval", "1.5d30m", Settings{ScrubInterval: 36*time.Hour + 30*time.Minute}, "1d12h30m"},
 		{"out_after", "90s", Settings{OutAfter: 90 * time.Second}, "1m30s"},
-		{"out_after", "0", Settings{}, "never"},
+		{"out_after", "Never", Settings{}, "never"},
 	} {
 		var s Settings
 		if err := s.Set(c.name, c.value); err != nil || s != c.want {
@@ -40,6 +40,10 @@ func TestBadSettingsChangeNothing(t *testing.T) {
 		{"colour", "red", "the settings are recovery_limit, scrub_limit"},
 		{"recovery_limit", "100", "add a unit"},
 		{"recovery_limit", "-1M", "negative"},
+		{"recovery_limit", "0", "cannot be zero"},
+		{"scrub_limit", "0MiB/s", "cannot be zero"},
+		{"out_after", "0s", "cannot be zero"},
+		{"scrub_interval", "0", "cannot be zero"},
 		{"scrub_limit", "fast", "not a size"},
 		{"out_after", "600", "a number and a unit"},
 		{"out_after", "", "not a length of time"},

@@ -54,9 +54,10 @@ type Check struct {
 type Recovery struct {
 	PGs         int     `json:"pgs"`              // That are recovering.
 	ObjectsLeft int64   `json:"objects_left"`     // Copies to fetch or compare.
-	Fraction    float64 `json:"fraction"`         // Done, from 0 to 1, since the leading monitor first saw this recovery.
+	Fraction    float64 `json:"fraction"`         // Of the bytes, from 0 to 1, since the leading monitor first saw this recovery.
 	Rate        int64   `json:"bytes_per_second"` // Over the last few seconds, for all OSDs.
 	SecondsLeft int64   `json:"seconds_left"`     // Zero if not known.
+	Stuck       int     `json:"stuck_pgs"`        // Of PGs, those whose new copy has no room. While there are any, no time is known.
 }
 
 // MonStatus is the state of one monitor.
@@ -80,6 +81,7 @@ type OSDStatus struct {
 	Used      int64  `json:"used"`
 	Room      int64  `json:"room"` // What it still takes, by the worse of its device and its index's file system.
 	Slow      bool   `json:"slow"`
+	Lost      bool   `json:"lost"`             // Given up by an admin, and not seen since.
 	Recovered int64  `json:"recovered"`        // Bytes that it has taken in to catch up, since it started.
 	Repaired  int64  `json:"repaired"`         // Times that it was given good data for bad, since it started.
 	Reason    string `json:"reason,omitempty"` // Why it is down or slow.

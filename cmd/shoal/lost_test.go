@@ -113,8 +113,8 @@ func TestLosingAWriteQuorum(t *testing.T) {
 		t.Errorf("the health is %s", health)
 	}
 
-	// Whatever the first had, the second or the survivor has too. Only then is there doubt.
-	if loss := decode[rados.Loss](t, l.run("osd", "lost", "1", "--yes", "--json")); len(loss.Safe) != 32 || len(loss.Writes)+len(loss.Objects) != 0 {
+	// Whatever the first had, the second or the survivor has too. So it all depends on the second.
+	if loss := decode[rados.Loss](t, l.run("osd", "lost", "1", "--yes", "--json")); len(loss.Unsure) != 32 || len(loss.Safe)+len(loss.Writes)+len(loss.Objects) != 0 {
 		t.Errorf("the first loss is %+v", loss)
 	}
 	contains(t, l.run("osd", "lost", "2", "--dry-run"), "can lose data", "In 32 PGs the latest acknowledged writes may be lost", "and 24 more")

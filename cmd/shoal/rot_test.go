@@ -76,7 +76,7 @@ func (r rot) apply(l *testLab) {
 		dir := filepath.Join(l.dir, fmt.Sprint("osd.", id))
 		l.run("osd", "fsck", dir)
 		spoil(t, filepath.Join(dir, "block"), list...)
-		l.failing("problem", "osd", "fsck", dir)
+		l.failing("shoal scrub", "osd", "fsck", dir)
 	}
 	l.run("lab", "up", l.dir)
 	l.run("wait")
@@ -253,7 +253,7 @@ func TestDamagedOSDIsRebuilt(t *testing.T) {
 			data := l.store(pool, "o", 200, 32<<10)
 			l.run("scrub", "p")
 			damage(l, pool)
-			l.failing("problem", "osd", "fsck", filepath.Join(l.dir, "osd.1"))
+			l.failing("empties its whole store", "osd", "fsck", filepath.Join(l.dir, "osd.1"))
 
 			l.run("lab", "start", l.dir, "osd.1")
 			data.check(l, pool)

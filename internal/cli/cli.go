@@ -151,7 +151,7 @@ func advise(err error) error {
 	case errors.Is(err, librados.ErrNoSpace):
 		next = `"shoal status" shows how full each OSD is.`
 	case errors.Is(err, librados.ErrCorrupt):
-		next = `Restore the object from a backup, or remove it. "shoal scrub" lists all that is damaged in a pool.`
+		next = `If no OSD has it intact, restore the object from a backup, or remove it. "shoal scrub" lists all that is damaged in a pool.`
 	case errors.Is(err, librados.ErrChanged):
 		next = "Run the command again to read its new content."
 	case stalled && (noMonitor || errors.Is(err, rados.NoQuorum)):

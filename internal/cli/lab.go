@@ -117,11 +117,15 @@ started. Process ids are in DIR/run, and logs in DIR/log.`,
 				return err
 			}
 			defer l.Close()
-			if err := l.Up(ctx, dog.progress); err != nil {
+			lost, err := l.Up(ctx, dog.progress)
+			if err != nil {
 				return err
 			}
+			for _, d := range lost {
+				notef(`%v was declared lost, and does not start; "shoal lab add" makes a new OSD`, d)
+			}
 			noteDamaged(l, lab.Daemons(l.Layout)...)
-			notef("the lab is serving, with %s and %s", count(l.Mons, "monitor"), count(l.OSDs, "OSD"))
+			notef("the lab is serving, with %s and %s", count(l.Mons, "monitor"), count(l.OSDs-len(lost), "OSD"))
 			return a.printConf(l.ConfPath())
 		},
 	})

@@ -2,8 +2,10 @@ package cli
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -44,6 +46,10 @@ serving it until another OSD has a complete one. "shoal wait" returns once all
 that can move has moved.`,
 		Example: "  shoal osd out 1 && shoal wait --timeout 12h",
 	}, func(c call, id rados.OSDID) error {
+		tight := c.client.CheckOut(c.ctx, id)
+		if tight != nil && !errors.Is(tight, rados.Guard) {
+			return tight
+		}
 		if err := c.client.MarkOut(c.ctx, id); err != nil {
 			return err
 		}
@@ -53,7 +59,12 @@ that can move has moved.`,
 			if m.CheckPlaceable(p.Rule, p.Size) != nil {
 				notef(`but too few OSDs are in for the %d copies of pool %s, so some cannot move; add an OSD, or undo this with "shoal osd in %d"`,
 					p.Size, display(p.Name), id)
+				tight = nil
 			}
+		}
+		if tight != nil {
+			notef(`but the other OSDs may run out of room, and then refuse writes: %v; add an OSD, remove data, or undo this with "shoal osd in %d"`,
+				errors.Unwrap(tight), id)
 		}
 		return nil
 	})
@@ -124,15 +135,41 @@ If no PG is down, nothing waits for the OSD, and "shoal osd out" is enough.`,
 
 func describeLoss(loss *rados.Loss) string {
 	var b strings.Builder
-	if len(loss.Writes)+len(loss.Objects) == 0 {
+	if len(loss.Unsure)+len(loss.Writes)+len(loss.Objects) == 0 {
 		fmt.Fprintf(&b, "Giving up osd.%d loses no data.\n", loss.OSD)
 	} else {
-		fmt.Fprintf(&b, "Giving up osd.%d can lose data. If it can be started at all, do that instead.\n", loss.OSD)
+		fmt.Fprintf(&b, "Giving up osd.%d can lose data. If it can be started at all, do that instead: its copies are never used again.\n", loss.OSD)
 	}
-	describeLossPGs(&b, loss.Objects, "every object is lost, since there is no other copy")
+	describeLossPGs(&b, loss.Objects, "every object is lost, since no other OSD has a current, intact copy")
 	describeLossPGs(&b, loss.Writes, "the latest acknowledged writes may be lost, since the other copies may lack them")
+	if doomed := slices.Concat(loss.Objects, loss.Writes); len(doomed) > 0 {
+		b.WriteString("Any older copies of those PGs, on OSDs that are no longer members, are not used and will be deleted")
+		if stale := osdsOf(doomed, func(pg rados.LossPG) []rados.OSDID { return pg.Stale }); len(stale) > 0 {
+			fmt.Fprintf(&b, "; there may be some on %s", strings.Join(stale, ", "))
+		}
+		b.WriteString(".\n")
+	}
+	awaited := osdsOf(loss.Unsure, func(pg rados.LossPG) []rados.OSDID { return pg.Awaited })
+	who := strings.Join(awaited, ", ") + " returns with its data"
+	if len(awaited) > 1 {
+		who = "enough of " + strings.Join(awaited, ", ") + " return with their data"
+	}
+	describeLossPGs(&b, loss.Unsure, "the data is safe only if "+who+"; otherwise this gives up what may be the last copy")
 	describeLossPGs(&b, loss.Safe, "nothing is lost, since other copies have every acknowledged write")
 	return b.String()
+}
+
+// osdsOf names, in order and once each, the OSDs that pick finds in some PGs.
+func osdsOf(pgs []rados.LossPG, pick func(rados.LossPG) []rados.OSDID) (names []string) {
+	var ids []rados.OSDID
+	for _, pg := range pgs {
+		ids = append(ids, pick(pg)...)
+	}
+	slices.Sort(ids)
+	for _, id := range slices.Compact(ids) {
+		names = append(names, fmt.Sprintf("osd.%d", id))
+	}
+	return names
 }
 
 // describeLossPGs gives a line for each pool. The PGs of a pool are adjacent.
@@ -191,8 +228,12 @@ is 1 if there are problems.`,
 			}
 			var verdict error
 			if n := len(report.Problems); n > 0 {
-				verdict = fmt.Errorf("osd.%d has %s\n"+`Start it and run "shoal scrub" on each pool: what is damaged is restored from the other copies`,
-					settings.ID, count(n, "problem"))
+				next := `Start it and run "shoal scrub" on each pool: that restores what is damaged from the other copies, and names the objects for which it cannot`
+				if report.NeedsRebuild {
+					next = "Its journal or index is damaged. If you start it, it empties its whole store and is filled again from the other OSDs, " +
+						`once the monitors find that those have all its data. If they do not, it keeps the store, and "shoal status" says why`
+				}
+				verdict = fmt.Errorf("osd.%d has %s\n%s", settings.ID, count(n, "problem"), next)
 			}
 			return cmp.Or(a.printCheck(settings.ID, report), verdict)
 		},
@@ -207,7 +248,8 @@ func (a *app) printCheck(id rados.OSDID, r *osd.CheckReport) error {
 			Objects  int64       `json:"objects"`
 			Bytes    int64       `json:"bytes"`
 			Problems []string    `json:"problems"`
-		}{id, r.PGs, r.Objects, r.Bytes, append([]string{}, r.Problems...)})
+			Rebuild  bool        `json:"needs_rebuild"`
+		}{id, r.PGs, r.Objects, r.Bytes, append([]string{}, r.Problems...), r.NeedsRebuild})
 	}
 	var b strings.Builder
 	for _, problem := range r.Problems {

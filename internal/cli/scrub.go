@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"sync/atomic"
 
 	"github.com/spf13/cobra"
 
+	"github.com/shoal-storage/shoal/internal/damage"
 	"github.com/shoal-storage/shoal/internal/units"
 	"github.com/shoal-storage/shoal/librados"
 	"github.com/shoal-storage/shoal/rados"
@@ -29,12 +31,23 @@ if this command is interrupted.`,
 			}
 			var verdict error
 			if report.Damaged > 0 {
-				verdict = fmt.Errorf("pool %s has %s beyond repair\nRestore each from a backup, overwrite its damaged bytes, or remove it; then scrub again",
-					display(report.Pool), count(report.Damaged, "object"))
+				verdict = fmt.Errorf("pool %s has %s beyond repair\n%s",
+					display(report.Pool), count(report.Damaged, "object"), damageAdvice(c.client.Map(), report))
 			}
 			return cmp.Or(a.printScrub(report), verdict)
 		}),
 	})
+}
+
+func damageAdvice(m *rados.Map, r *rados.ScrubReport) string {
+	if r.Damaged == int64(len(r.Damage)) && !slices.ContainsFunc(r.Damage, func(d rados.Damage) bool { return !d.Garbage }) {
+		return "No object that can be read is affected; scrub again once the garbage has gone"
+	}
+	const replace = "each from a backup, or remove it; then scrub again"
+	if first := damage.Elsewhere(m, r.Pool); first != "" {
+		return "First, " + first + "\nOnly if that does not help, restore " + replace
+	}
+	return "Restore " + replace
 }
 
 func runScrub(c call) (*rados.ScrubReport, error) {
@@ -78,6 +91,15 @@ func describeDamage(pool string, d rados.Damage) string {
 	what := display(pool + "/" + d.Name)
 	if d.Namespace != "" {
 		what += " in namespace " + display(d.Namespace)
+	}
+	switch {
+	case d.Garbage && d.Name == "":
+		return fmt.Sprintf("part %s of a striped object: it was garbage, and has gone", display(d.Part))
+	case d.Garbage:
+		return fmt.Sprintf("%s: the damage is in garbage, a part left by a replaced, removed or unfinished version; "+
+			"it goes when a client opens the pool a minute after the change, or ten after an upload was abandoned", what)
+	case d.Part != "" && d.Name == "":
+		what = fmt.Sprintf("part %s of a striped object whose name cannot be read now", display(d.Part))
 	}
 	if d.Length == 0 {
 		return what + ": the copies differ, and none has a majority"

@@ -83,8 +83,14 @@ func describeStatus(s *rados.Status) string {
 
 func describeRecovery(r *rados.Recovery) string {
 	// Rounded down, so that 100% is never shown while work is left.
-	text := fmt.Sprintf("%d%% done, about %s left in %s, %s/s",
-		min(int(r.Fraction*100), 99), count(r.ObjectsLeft, "object"), count(r.PGs, "PG"), units.Format(r.Rate))
+	text := fmt.Sprintf("%d%% done, about %s left in %s",
+		min(int(r.Fraction*100), 99), count(r.ObjectsLeft, "object"), count(r.PGs, "PG"))
+	if r.Stuck == 0 || r.Rate > 0 {
+		text += ", " + units.Format(r.Rate) + "/s"
+	}
+	if r.Stuck > 0 {
+		text += ", " + count(r.Stuck, "PG") + " stuck for lack of room"
+	}
 	if r.SecondsLeft > 0 {
 		text += ", about " + roughTime(r.SecondsLeft) + " to go"
 	}

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"time"
 
@@ -123,20 +124,30 @@ func (l *Lab) Stop(ctx context.Context, d Daemon, grace time.Duration) (Stopped,
 // Up starts every daemon that is not running, waits until the cluster serves,
 // and writes its conf file. It calls progress whenever it has come closer.
 // If a daemon fails, the others are left running: they may well be enough.
-func (l *Lab) Up(ctx context.Context, progress func()) error {
+// An OSD that was declared lost may fail, and is then listed.
+func (l *Lab) Up(ctx context.Context, progress func()) (lost []Daemon, _ error) {
 	all := Daemons(l.Layout)
+	var mu sync.Mutex
 	err := each(all, func(d Daemon) error {
 		defer progress()
 		_, err := l.Start(ctx, d)
+		if err != nil {
+			mu.Lock()
+			defer mu.Unlock()
+			lost = append(lost, d)
+		}
 		return err
 	})
+	if err != nil && l.allLost(ctx, lost) {
+		all, err = slices.DeleteFunc(all, func(d Daemon) bool { return slices.Contains(lost, d) }), nil
+	}
 	if err == nil {
 		err = l.awaitServing(ctx, all, true, progress)
 	}
 	if err != nil {
-		return fmt.Errorf("%w\nDaemons that did start are still running; \"shoal lab down\" stops them", err)
+		return nil, fmt.Errorf("%w\nDaemons that did start are still running; \"shoal lab down\" stops them", err)
 	}
-	return l.WriteConf()
+	return lost, l.WriteConf()
 }
 
 // Add makes one more OSD, on a host of its own, and waits until it is up.

@@ -54,6 +54,20 @@ func (l *Lab) awaitServing(ctx context.Context, daemons []Daemon, pgs bool, prog
 	}
 }
 
+// allLost reports whether the monitors confirm that each daemon is an OSD that was declared lost.
+func (l *Lab) allLost(ctx context.Context, daemons []Daemon) bool {
+	admin, err := l.Admin()
+	if err != nil || slices.ContainsFunc(daemons, func(d Daemon) bool { return d.Kind != OSD }) {
+		return false
+	}
+	mons := monclient.New(admin.Monitors, admin.Keys, nil)
+	defer mons.Close()
+	status, err := mons.Status(ctx)
+	return err == nil && !slices.ContainsFunc(daemons, func(d Daemon) bool {
+		return !slices.ContainsFunc(status.OSDs, func(o rados.OSDStatus) bool { return int(o.ID) == d.ID && o.Lost })
+	})
+}
+
 // missing counts what keeps the cluster from serving, and names one such thing.
 func missing(status *rados.Status, daemons []Daemon, addrs map[Daemon]string, pgs bool) (n int, what string) {
 	if pgs {

@@ -70,6 +70,12 @@ func (c *Client) PGs(ctx context.Context, pool rados.PoolID, from, count int) (a
 	return all, nil
 }
 
+// CheckOut returns nil if the other OSDs could take an OSD's copies.
+func (c *Client) CheckOut(ctx context.Context, id rados.OSDID) error {
+	_, err := call(ctx, c, monproto.CheckOutCall, monproto.CheckOut{OSD: id})
+	return err
+}
+
 // PreviewLost says what MarkLost would cost.
 func (c *Client) PreviewLost(ctx context.Context, id rados.OSDID) (rados.Loss, error) {
 	return call(ctx, c, monproto.PreviewLostCall, monproto.PreviewLost{OSD: id})

@@ -32,6 +32,12 @@ type ListPGs struct {
 // PGList answers ListPGs. It may be short, and is empty only past the end of the pool.
 type PGList struct{ PGs []rados.PGStatus }
 
+// CheckOut asks whether the other OSDs could take an OSD's copies. If not, the error matches rados.Guard.
+type CheckOut struct{ OSD rados.OSDID }
+
+// LostReason is the Reason of an OSD from MarkLost until it boots or is rebuilt.
+const LostReason = "an admin declared it lost"
+
 // PreviewLost asks what giving up an OSD would cost.
 type PreviewLost struct{ OSD rados.OSDID }
 
@@ -40,6 +46,7 @@ type PreviewLost struct{ OSD rados.OSDID }
 type MarkLost struct {
 	OSD     rados.OSDID
 	UpFrom  rados.Epoch
+	Unsure  []rados.PGID // These are safe only if other members return.
 	Writes  []rados.PGID // These may lose acknowledged writes.
 	Objects []rados.PGID // These may lose everything.
 }

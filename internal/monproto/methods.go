@@ -34,6 +34,7 @@ const (
 	SetSettingCall    wire.Method[SetSetting, EpochReply]           = "set-setting"
 	StartScrubCall    wire.Method[StartScrub, PoolReply]            = "start-scrub"
 	ScrubProgressCall wire.Method[ScrubProgress, rados.ScrubReport] = "scrub-progress"
+	CheckOutCall      wire.Method[CheckOut, None]                   = "check-out"
 	PreviewLostCall   wire.Method[PreviewLost, rados.Loss]          = "preview-lost"
 	MarkLostCall      wire.Method[MarkLost, EpochReply]             = "mark-lost"
 )

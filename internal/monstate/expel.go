@@ -15,11 +15,12 @@ type Harm int
 // The harms, from least to worst.
 const (
 	NoHarm       Harm = iota // Every acknowledged write is on another member too.
+	NeedsOthers              // The same, but perhaps only on members that are down, and may be gone too.
 	LosesWrites              // Some may be on this member alone.
 	LosesObjects             // There is no other member.
 )
 
-// HarmOf tells what the loss of any one of r's members does.
+// HarmOf tells what the loss of any one of r's members does, if the rest are intact.
 func HarmOf(r rados.Record) Harm {
 	switch {
 	case len(r.Members) == 1:
@@ -28,6 +29,16 @@ func HarmOf(r rados.Record) Harm {
 		return LosesWrites
 	}
 	return NoHarm
+}
+
+// harmNow tells what the loss of one of r's members does, and lists the others that are down.
+func (s *State) harmNow(r rados.Record, id rados.OSDID) (Harm, []rados.OSDID) {
+	away := slices.DeleteFunc(slices.Clone(r.Members), func(o rados.OSDID) bool { return o == id || s.m.Up(o) })
+	harm := HarmOf(r)
+	if up := len(r.Members) - 1 - len(away); harm == NoHarm && up < len(r.Members)-r.W+1 {
+		harm = NeedsOthers
+	}
+	return harm, away
 }
 
 // RecordsOf yields the records that have id as a member. They must not be changed.
@@ -62,10 +73,9 @@ func (s *State) CheckRebuild(id rados.OSDID, disk rados.UUID) error {
 	var alone, short []rados.PGID
 	var down []rados.OSDID
 	for pg, r := range s.RecordsOf(id) {
-		away := slices.DeleteFunc(slices.Clone(r.Members), func(o rados.OSDID) bool { return o == id || s.m.Up(o) })
-		if HarmOf(r) != NoHarm {
+		if harm, away := s.harmNow(r, id); harm > NeedsOthers {
 			alone = append(alone, pg)
-		} else if up := len(r.Members) - 1 - len(away); up < len(r.Members)-r.W+1 {
+		} else if harm == NeedsOthers {
 			short, down = append(short, pg), append(down, away...)
 		}
 	}
@@ -96,7 +106,7 @@ func (s *State) Lost(id rados.OSDID) (rados.Epoch, error) {
 		return 0, err
 	}
 	osd := *s.m.OSD(id)
-	osd.In, osd.Reason = false, "an admin declared it lost"
+	osd.In, osd.Reason = false, monproto.LostReason
 	s.forgetAutoOut(id)
 	s.expel(osd)
 	return s.m.Epoch, nil
@@ -112,6 +122,9 @@ func (s *State) MarkLost(req monproto.MarkLost) (rados.Epoch, error) {
 		return 0, rados.Errorf(rados.Guard, "osd.%d has been up since the preview; %s", req.OSD, again)
 	}
 	accepted := map[rados.PGID]Harm{}
+	for _, pg := range req.Unsure {
+		accepted[pg] = NeedsOthers
+	}
 	for _, pg := range req.Writes {
 		accepted[pg] = LosesWrites
 	}
@@ -120,12 +133,12 @@ func (s *State) MarkLost(req monproto.MarkLost) (rados.Epoch, error) {
 	}
 	var worse []rados.PGID
 	for pg, r := range s.RecordsOf(req.OSD) {
-		if HarmOf(r) > accepted[pg] {
+		if harm, _ := s.harmNow(r, req.OSD); harm > accepted[pg] {
 			worse = append(worse, pg)
 		}
 	}
 	if len(worse) > 0 {
-		return 0, rados.Errorf(rados.Guard, "%s would lose more than the preview said; %s", s.NamePGs(worse), again)
+		return 0, rados.Errorf(rados.Guard, "%s could lose more than the preview said; %s", s.NamePGs(worse), again)
 	}
 	return s.Lost(req.OSD)
 }
@@ -142,7 +155,7 @@ func (s *State) expel(osd rados.OSD) {
 		harm := HarmOf(r)
 		r.Members = slices.DeleteFunc(slices.Clone(r.Members), func(o rados.OSDID) bool { return o == osd.ID })
 		switch harm {
-		case NoHarm:
+		case NoHarm, NeedsOthers:
 			r.W--
 		case LosesWrites:
 			r.Void, s.ballot = void, void

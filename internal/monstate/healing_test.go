@@ -117,9 +117,12 @@ func TestLostGivesUpNoMoreThanWasAccepted(t *testing.T) {
 	}
 	refuses(t, s, rados.Guard, "has been up since", early)
 
-	apply(t, s, lose(placed[0], nil, nil))
+	unsure := lose(placed[0], nil, nil)
+	refuses(t, s, rados.Guard, "more than the preview", unsure)
+	unsure.MarkLost.Unsure = one
+	apply(t, s, unsure)
 	if r := s.Record(pg); len(r.Members) != 2 || r.W != 1 || r.Void != 0 || s.Map().OSD(placed[0]).In {
-		t.Fatalf("after a harmless loss: %+v", r)
+		t.Fatalf("after a loss that the others may make good: %+v", r)
 	}
 	refuses(t, s, rados.Guard, "more than the preview", lose(placed[1], nil, nil))
 	apply(t, s, lose(placed[1], one, nil))

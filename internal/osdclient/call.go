@@ -175,7 +175,7 @@ func (c *Client) describe(w resend.Wait) string {
 	case resend.AwaitConn:
 		return fmt.Sprintf("a connection to osd.%d%s", w.OSD, c.lane(w.OSD).trouble())
 	case resend.AwaitPG:
-		return fmt.Sprintf("pg %v to become active on osd.%d", w.PG, w.OSD)
+		return fmt.Sprintf("pg %v on osd.%d, which is peering or held up by another of its OSDs", w.PG, w.OSD)
 	case resend.AwaitMap:
 		return fmt.Sprintf("a monitor to send a map newer than epoch %d", c.machine.Map().Epoch)
 	case resend.AwaitNoOp:

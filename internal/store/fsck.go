@@ -22,6 +22,8 @@ type FsckReport struct {
 	PGs, Objects, Bytes int64
 	// Problems has a line for each of the first 1,000, and then one that counts the rest.
 	Problems []string
+	// NeedsRebuild says that the journal or index is damaged, so that the store cannot be used.
+	NeedsRebuild bool
 }
 
 // Fsck checks a store that is not open: its labels, its journal, every file and
@@ -55,11 +57,12 @@ func fsck(ctx context.Context, opts Options, files vfs.FS, dev device.Device) (*
 	return report, nil
 }
 
-func (s *Store) inspect(ctx context.Context, report *FsckReport, found *problems) error {
+func (s *Store) inspect(ctx context.Context, report *FsckReport, found *problems) (err error) {
 	both, err := s.readLabel()
 	if err != nil {
 		return err
 	}
+	defer func() { report.NeedsRebuild = errors.Is(err, rados.Corrupt) }()
 	if !both {
 		found.add(nil, errors.New("one of the two labels is damaged; the OSD rewrites it when it starts"))
 	}

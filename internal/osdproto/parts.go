@@ -1,0 +1,4 @@
+package osdproto
+
+// PartsNamespace holds the parts of striped objects.
+const PartsNamespace = Reserved + "parts"
