@@ -192,6 +192,9 @@ func (p *Pool) send(ctx context.Context, req *osdclient.Request) (*osdproto.Repl
 		return nil, err
 	}
 	reply, err := p.client.osds.Do(ctx, req)
+	if err == nil && reply.Code == rados.Corrupt {
+		p.adviseOnDamage(reply)
+	}
 	if err == nil && reply.Code == rados.OK && !slices.EqualFunc(req.Queries, reply.Answers, fits) {
 		reply.Data.Release()
 		return nil, rados.Errorf(rados.Unsupported, "the OSD's %d answers do not fit the %d queries", len(reply.Answers), len(req.Queries))
