@@ -163,6 +163,8 @@ func outlastOutage(l *testLab, outage time.Duration) {
 	l.tool("nbdinfo", "--size", server.url)
 	l.run("lab", "up", l.dir)
 	g.advance()
+	l.run("rbd", "snap", "create", "p/outage@after") // The server still answers as the owner.
+	g.advance()
 	g.finish()
 	server.stop()
 }

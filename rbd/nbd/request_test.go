@@ -73,6 +73,9 @@ func TestRequestsAgreeWithAModel(t *testing.T) {
 }
 
 func TestLargestRequests(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it moves 160 MiB")
+	}
 	data := bytes.Repeat(noise(1, maxPayload/1024), 1024)
 	d := newDevice(make([]byte, maxPayload+1))
 	c := serve(t, d).open(true)

@@ -128,6 +128,11 @@ advance
 touch /tmp/enough
 wait $loader
 
+step "resize on the new connections"
+rbd resize p/disk --size 6M
+await sectors 12288
+fstrim /mnt
+
 step "no request has failed"
 umount /mnt
 rbd unmap /dev/nbd0
