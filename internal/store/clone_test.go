@@ -37,6 +37,14 @@ func changeAndKeep(t testing.TB, d object.Disk, k object.Key, data []byte, effec
 	mustCopy(t, d, c)
 }
 
+// unlessShort picks a size. The race detector makes the index many times slower.
+func unlessShort(usual, short int) int {
+	if testing.Short() {
+		return short
+	}
+	return usual
+}
+
 var touch = object.Effect{Kind: object.Create}
 
 func countRows(t testing.TB, s *Store, kinds ...byte) (n int) {
@@ -143,7 +151,8 @@ func TestChangesLeaveOutWhatIsShared(t *testing.T) {
 }
 
 func TestManyClonesCostNoMoreThanFew(t *testing.T) {
-	const clones, blocks = 1000, 2 * extmap.Blocks
+	const blocks = 2 * extmap.Blocks
+	clones := unlessShort(1000, 20)
 	for order, snap := range map[string]func(i int) int{
 		"oldest first": func(i int) int { return 1 + i },
 		"newest first": func(i int) int { return clones - i },
@@ -162,15 +171,15 @@ func TestManyClonesCostNoMoreThanFew(t *testing.T) {
 						object.Effect{Kind: object.SetAttr, Key: "count", Value: fmt.Sprint(i)})
 					copy(want[off:], block)
 				}
-			}), 30*clones)
-			r.wantUsed(blocks + clones - 1)
+			}), int64(30*clones))
+			r.wantUsed(int64(blocks + clones - 1))
 			wantAtMost(t, "reads to find and drop them", rowReads(r.Store, wholePool, func() {
 				for i := range clones {
 					d.LastClone(a)
 					d.NextClone(a)
 					d.Repin(d.Pinned(rados.SnapID(snap(i)), 1)[0].Key, 0)
 				}
-			}), 100*clones)
+			}), int64(100*clones))
 			r.wantUsed(blocks)
 			expect(t, r.Store, "a", want)
 		})
@@ -181,7 +190,7 @@ func TestPinnedLeapsOverOtherClones(t *testing.T) {
 	r := newRig(t, 48<<20)
 	pgs := []rados.PGID{rados.PGAt(1, 2, 0), rados.PGAt(1, 2, 1), rados.PGAt(1, 2, 2)}
 	for i, id := range pgs {
-		for n := range 300 {
+		for n := range unlessShort(300, 20) {
 			for snap := range rados.SnapID(3) {
 				if i != 1 || snap == 2 {
 					changeAndKeep(t, r.PG(id), object.Key{Hash: id.Start + rados.Hash(n), Name: "a", Snap: 1 + snap}, nil, touch)
@@ -198,7 +207,7 @@ func TestPinnedLeapsOverOtherClones(t *testing.T) {
 }
 
 func TestHugeOmapIsKeptAndDroppedAtOnce(t *testing.T) {
-	n := scale(20_000, 1_000_000)
+	n := unlessShort(scale(20_000, 1_000_000), omapPage)
 	f := newOmapStore(t)
 	f.editInPages("fs", object.SetAttr, n)
 	d, fs := f.PG(wholePool), key("fs")
