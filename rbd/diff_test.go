@@ -77,9 +77,9 @@ func (s *diffSource) step() {
 }
 
 func TestDiffsReplayAHistory(t *testing.T) {
-	seeds := uint64(2)
+	seeds, generations := uint64(2), 3
 	if testing.Short() {
-		seeds = 1
+		seeds, generations = 1, 1
 	}
 	for seed := range seeds {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
@@ -87,7 +87,7 @@ func TestDiffsReplayAHistory(t *testing.T) {
 			s := &diffSource{t: t, rng: rand.New(rand.NewPCG(seed, 19)), model: make([]byte, 2*ObjectSize+12345)}
 			name := "image"
 			create(t, p, name, int64(len(s.model)))
-			for generation := range 3 {
+			for generation := range generations {
 				s.img, s.snaps = open(t, p, name), nil
 				for i := range 4 {
 					for range 8 {

@@ -97,7 +97,9 @@ func (r *changeReader) launch() error {
 	}
 	go func() {
 		defer close(b.done)
-		b.err = r.img.Read(r.ctx, b.data, b.Offset)
+		if b.err = r.img.Read(r.ctx, b.data, b.Offset); b.err == nil {
+			r.meter.reach(0) // Under a limit, the oldest batch may be the last to arrive.
+		}
 	}()
 	return nil
 }

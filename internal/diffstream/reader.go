@@ -204,7 +204,7 @@ func (r *Reader) unknown(tag byte, length int64) error {
 	if !r.v2 {
 		return r.malformed("%#02x is not the tag of a record", tag)
 	}
-	// Ceph states 8 bytes for this record in some releases, and always writes one.
+	// Ceph 16 states 8 bytes for this record, and writes one.
 	if tag == 'p' && length == 8 {
 		length = 1
 	}
