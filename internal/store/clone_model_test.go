@@ -14,11 +14,11 @@ import (
 )
 
 func TestCrashesLeaveAPrefixOfClones(t *testing.T) {
-	for seed := range uint64(unlessShort(scale(4, 300), 1)) {
+	for seed := range uint64(shorter(scale(4, 300), 1)) {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			m := newModelRun(t, seed)
 			m.cloning, m.pgs = true, m.pgs[:1+seed%2]
-			for range unlessShort(8, 2) {
+			for range shorter(8, 2) {
 				m.runUntilCrash()
 			}
 			if m.oneIn(2) {
@@ -231,13 +231,13 @@ func (r *rig) wantEmpty() {
 
 // Sweeps go a page at a time here, with changes between the pages.
 func TestSharedAttrsFollowTheModel(t *testing.T) {
-	for seed := range uint64(unlessShort(scale(2, 100), 1)) {
+	for seed := range uint64(shorter(scale(2, 100), 1)) {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			m := &modelRun{rig: newRig(t, 48<<20), workload: workload{rng: rand.New(rand.NewPCG(seed, 1))}, journal: memdisk.NewJournal()}
 			m.stopChores()
 			m.chores.Wait()
 			p := &modelPG{id: wholePool, model: memdisk.New(wholePool, m.journal)}
-			for i := range unlessShort(200, 20) {
+			for i := range shorter(200, 20) {
 				if m.attrStep(p); i%20 == 19 && m.sync() {
 					m.compareObject(m.PG(p.id), p.model, key("a"))
 					m.compareFamily(m.PG(p.id), p.model, key("a"))

@@ -37,14 +37,6 @@ func changeAndKeep(t testing.TB, d object.Disk, k object.Key, data []byte, effec
 	mustCopy(t, d, c)
 }
 
-// unlessShort picks a size. The race detector makes the index many times slower.
-func unlessShort(usual, short int) int {
-	if testing.Short() {
-		return short
-	}
-	return usual
-}
-
 var touch = object.Effect{Kind: object.Create}
 
 func countRows(t testing.TB, s *Store, kinds ...byte) (n int) {
@@ -152,7 +144,7 @@ func TestChangesLeaveOutWhatIsShared(t *testing.T) {
 
 func TestManyClonesCostNoMoreThanFew(t *testing.T) {
 	const blocks = 2 * extmap.Blocks
-	clones := unlessShort(1000, 20)
+	clones := shorter(1000, 20)
 	for order, snap := range map[string]func(i int) int{
 		"oldest first": func(i int) int { return 1 + i },
 		"newest first": func(i int) int { return clones - i },
@@ -190,7 +182,7 @@ func TestPinnedLeapsOverOtherClones(t *testing.T) {
 	r := newRig(t, 48<<20)
 	pgs := []rados.PGID{rados.PGAt(1, 2, 0), rados.PGAt(1, 2, 1), rados.PGAt(1, 2, 2)}
 	for i, id := range pgs {
-		for n := range unlessShort(300, 20) {
+		for n := range shorter(300, 20) {
 			for snap := range rados.SnapID(3) {
 				if i != 1 || snap == 2 {
 					changeAndKeep(t, r.PG(id), object.Key{Hash: id.Start + rados.Hash(n), Name: "a", Snap: 1 + snap}, nil, touch)
@@ -207,7 +199,7 @@ func TestPinnedLeapsOverOtherClones(t *testing.T) {
 }
 
 func TestHugeOmapIsKeptAndDroppedAtOnce(t *testing.T) {
-	n := unlessShort(scale(20_000, 1_000_000), omapPage)
+	n := shorter(scale(20_000, 1_000_000), omapPage)
 	f := newOmapStore(t)
 	f.editInPages("fs", object.SetAttr, n)
 	d, fs := f.PG(wholePool), key("fs")
