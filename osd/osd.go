@@ -162,6 +162,7 @@ func (o *OSD) Close() error {
 type CheckReport struct {
 	PGs      int64    `json:"pgs"`
 	Objects  int64    `json:"objects"`
+	Clones   int64    `json:"clones"` // Earlier versions, which snapshots show.
 	Bytes    int64    `json:"bytes"`
 	Problems []string `json:"problems"` // Empty if the OSD is sound.
 	// NeedsRebuild says that the journal or index is damaged. Once the OSD runs and
@@ -180,5 +181,5 @@ func Check(ctx context.Context, dir string) (*CheckReport, error) {
 	if err != nil {
 		return nil, fmt.Errorf("osd.%d: %w", c.ID, err)
 	}
-	return &CheckReport{PGs: r.PGs, Objects: r.Objects, Bytes: r.Bytes, Problems: append([]string{}, r.Problems...), NeedsRebuild: r.NeedsRebuild}, nil
+	return &CheckReport{PGs: r.PGs, Objects: r.Objects, Clones: r.Clones, Bytes: r.Bytes, Problems: append([]string{}, r.Problems...), NeedsRebuild: r.NeedsRebuild}, nil
 }

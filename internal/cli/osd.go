@@ -246,10 +246,11 @@ func (a *app) printCheck(id rados.OSDID, r *osd.CheckReport) error {
 			OSD      rados.OSDID `json:"osd"`
 			PGs      int64       `json:"pgs"`
 			Objects  int64       `json:"objects"`
+			Clones   int64       `json:"clones"`
 			Bytes    int64       `json:"bytes"`
 			Problems []string    `json:"problems"`
 			Rebuild  bool        `json:"needs_rebuild"`
-		}{id, r.PGs, r.Objects, r.Bytes, append([]string{}, r.Problems...), r.NeedsRebuild})
+		}{id, r.PGs, r.Objects, r.Clones, r.Bytes, append([]string{}, r.Problems...), r.NeedsRebuild})
 	}
 	var b strings.Builder
 	for _, problem := range r.Problems {

@@ -167,6 +167,10 @@ func ReplyError(r *osdproto.Reply) error {
 	case r.Detail != "":
 		return &rados.Error{Code: r.Code, Message: r.Detail}
 	// A logged result is only a code.
+	case r.Code == rados.TooLarge && r.Guard == osdproto.SharedKeysLimit:
+		return rados.Errorf(r.Code, "the range has over 65,536 omap keys or 16 MiB, which is the limit while a snapshot shows the object; remove it in smaller ranges")
+	case r.Logged && r.Code == rados.Invalid:
+		return rados.Errorf(r.Code, "the object belongs to another snapshot set")
 	case r.Code == rados.TooLarge:
 		return rados.Errorf(r.Code, "the object would pass the limit for a plain one, which is 128 MiB")
 	case r.Code == rados.NoSpace:

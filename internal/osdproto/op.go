@@ -137,6 +137,15 @@ const (
 	MaxListed     = 1024 // Names in a reply to List.
 )
 
+// One write deletes, by range, at most MaxSharedKeys keys that a snapshot may show. A key
+// counts once more for each SharedKeyBytes of its value. The refusal is rados.TooLarge,
+// with SharedKeysLimit in place of a guard's index.
+const (
+	MaxSharedKeys   = 65536
+	SharedKeyBytes  = 256
+	SharedKeysLimit = 1
+)
+
 // Answer is the outcome of one Query.
 type Answer struct {
 	Len     int64 // GetData, GetSparse: how many of the reply's data bytes are this query's.

@@ -5,6 +5,7 @@ import (
 	"sort"
 
 	"github.com/shoal-storage/shoal/internal/object"
+	"github.com/shoal-storage/shoal/internal/osdproto"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -107,4 +108,27 @@ func (p *PG) lineage(sl *slot, before object.Info) object.Lineage {
 		l.Born = newest
 	}
 	return l
+}
+
+// deletesTooManyShared reports whether e deletes more keys by range than a store can
+// save for a clone in one step. Clearing a whole space saves none of them one by one.
+func (p *PG) deletesTooManyShared(e *object.Entry) bool {
+	n := 0
+	for i := range e.Effects {
+		f := &e.Effects[i]
+		if f.Kind != object.DeleteAttrs || f.Key == "" && f.Value == "" {
+			continue
+		}
+		if e.Pin == 0 && p.newestClone(e.Key).Key.Snap == 0 {
+			return false
+		}
+		p.disk.Attrs(e.Key, f.Space, f.Key, f.Value, func(a object.Attr) bool {
+			n += 1 + len(a.Value)/osdproto.SharedKeyBytes
+			return n <= osdproto.MaxSharedKeys
+		})
+		if n > osdproto.MaxSharedKeys {
+			return true
+		}
+	}
+	return false
 }

@@ -105,6 +105,9 @@ func (p *PG) resolve(sl *slot, before object.Info) object.Result {
 	if e.Prev, e.Effects, e.Data = before.Version, effects, op.Data; len(effects) > 0 {
 		e.Lineage = p.lineage(sl, before)
 	}
+	if e.Born != 0 && p.deletesTooManyShared(e) {
+		return object.Result{Code: rados.TooLarge, Guard: osdproto.SharedKeysLimit}
+	}
 	sl.info = e.After(before)
 	e.Result = object.Result{Version: info.Version, Size: info.Size}
 	return object.Result{}

@@ -318,3 +318,31 @@ func TestWatches(t *testing.T) {
 	s.Run(osdproto.PollTime + osdproto.WatchLife + 3*time.Second)
 	notify()
 }
+
+func TestRangeOfSharedKeysIsLimited(t *testing.T) {
+	s := newStage(t, rados.AckAll, nil)
+	value := strings.Repeat("v", rados.MaxOmapValue)
+	const keys = osdproto.MaxSharedKeys * osdproto.SharedKeyBytes / rados.MaxOmapValue
+	set := func() {
+		for i := range keys {
+			s.unchecked("x", Write("", object.Effect{Kind: object.SetAttr, Space: object.Omap, Key: fmt.Sprintf("k%02d", i), Value: value}))
+		}
+	}
+	remove := func(from, to string, want rados.Code) {
+		t.Helper()
+		if r := s.unchecked("x", Write("", object.Effect{Kind: object.DeleteAttrs, Space: object.Omap, Key: from, Value: to})); r.Code != want {
+			t.Fatalf("removing from %q to %q gave %v, want %v", from, to, r.Code, want)
+		}
+	}
+	s.snapshot(0)
+	set()
+	remove("k", "", rados.OK) // No snapshot shows them.
+	set()
+	id := s.snapshot(0)
+	remove("k", "", rados.TooLarge)
+	remove("k01", "", rados.OK)
+	set()
+	remove("k", "", rados.TooLarge)
+	remove("", "", rados.OK)
+	s.Mon.RemoveSnapshot(id)
+}
