@@ -12,7 +12,11 @@ import (
 )
 
 func (p *PG) onInspect(s *Step, from rados.OSDID, m *Inspect) {
-	if m.Ballot != p.standing.Promised || !p.joined() || p.applied > m.At {
+	if m.Ballot != p.standing.Promised {
+		p.send(s, from, &Refuse{m.Ballot}) // An idle primary has no other way to learn of it.
+		return
+	}
+	if !p.joined() || p.applied > m.At {
 		return
 	}
 	p.inspect, p.inspector = m, from

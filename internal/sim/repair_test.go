@@ -194,3 +194,13 @@ func TestF1EarmarkForALoggedWriteIsNotTakenAgain(t *testing.T) {
 	s.c.Stuck = false
 	s.await(call)
 }
+
+func TestScrubOfAnIdlePGWhoseMemberHasPromisedARival(t *testing.T) {
+	s := newStage(t, rados.AckAll, nil)
+	s.Run(5 * time.Second)
+	s.forge(s.b, s.c, &pg.Prepare{Ballot: s.rivalBallot()})
+	s.Run(time.Second)
+	if _, err := s.Scrub(); err != nil {
+		t.Fatal(err)
+	}
+}
