@@ -69,7 +69,8 @@ func ExportDiff(ctx context.Context, p *librados.Pool, name string, dst io.Write
 
 // ImportDiff applies a diff from ExportDiff or Ceph to an image. It gives the
 // image the diff's size, and creates the snapshot at which the diff ends, if any.
-// All of that happens or none of it, even if the process is killed.
+// All of that happens or none of it, even if the process is killed. A src that can seek
+// is checked whole first. Undoing any other failure is a Rollback, and takes its space.
 //
 // The image must have the snapshot at which the diff starts, and the same bytes as
 // that; if the diff starts at none, it must be all zeros. Else the error is a

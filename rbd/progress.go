@@ -23,6 +23,9 @@ func (p *progress) reach(object int64) {
 	p.report(p.done, p.total)
 }
 
+// alive says that the pass goes on, though it has come no further.
+func (p *progress) alive() { p.reach(-1) }
+
 // finish reports the end of the pass, unless that failed.
 func (p *progress) finish(err error) error {
 	if err == nil {

@@ -13,6 +13,10 @@ import (
 // stay. It is refused while the image has a live owner. Once it has begun, readers
 // see the snapshot, and if it is interrupted the next owner finishes it. It heeds
 // OnProgress.
+//
+// It frees what it replaces, and then copies the bytes that differ, which the image
+// no longer shares with the snapshot afterwards. If the OSDs report too little room
+// for that, it fails with librados.ErrNoSpace before it changes anything.
 func Rollback(ctx context.Context, p *librados.Pool, name, snap string, opts ...Option) error {
 	o := gather(opts)
 	return fail("roll back", p, name, untilSettled(func() error {
@@ -42,6 +46,16 @@ func (img *Image) rollback(ctx context.Context, name string, o options) error {
 		case err != nil:
 			return err
 		}
+		// An image that awaits a rollback has nothing to lose by another.
+		if h.Revert == nil {
+			r, err := img.reverter(snap)
+			if err == nil {
+				err = r.checkRoom(ctx, h.snapshots[len(h.snapshots)-1].ID, newProgress(o, snap.Size).alive)
+			}
+			if err != nil {
+				return err
+			}
+		}
 		// This makes any rollback or shrink that was interrupted needless.
 		if err := img.revertTo(ctx, snap, o); err != nil {
 			return err
@@ -50,6 +64,8 @@ func (img *Image) rollback(ctx context.Context, name string, o options) error {
 		return nil
 	})
 }
+
+var errRollbackLeft = errors.New("the rollback is unfinished, and whoever next opens the image for writing goes on with it")
 
 // revert does the rollback that the header asks for, if any.
 func (img *Image) revert(ctx context.Context, o options) error {
@@ -79,7 +95,7 @@ func (img *Image) revertTo(ctx context.Context, to snapshot, o options) error {
 		}
 		if err != nil {
 			// No write may reach a head that is half rolled back.
-			img.end(fmt.Errorf("the rollback is unfinished, and the next owner goes on with it: %w", img.explain(err)))
+			img.end(fmt.Errorf("%w: %w", errRollbackLeft, img.explain(err)))
 			return err
 		}
 		img.announce(ctx)
@@ -88,17 +104,20 @@ func (img *Image) revertTo(ctx context.Context, to snapshot, o options) error {
 }
 
 func (img *Image) revertObjects(ctx context.Context, to snapshot, o options) error {
-	top := img.view.Load().top
-	head, err := img.meta.with(librados.InSnapshotSet(img.id))
+	r, err := img.reverter(to)
 	if err != nil {
 		return err
 	}
 	progress := newProgress(o, to.Size)
-	return progress.finish(each(ctx, top.nextOwn, 0, maxObjects, dataFanOut, func(object int64) error {
-		defer progress.reach(object)
-		head.trace.step(true)
-		return head.pool.Rollback(ctx, top.name(object), to.ID)
-	}))
+	freed, err := r.free(ctx, progress.alive)
+	if err != nil {
+		return err
+	}
+	var wait time.Duration
+	if freed {
+		wait = o.patience
+	}
+	return r.restore(ctx, wait, progress)
 }
 
 // tidying is for undoing work whose own context may have ended. The undoing goes
@@ -166,10 +185,16 @@ func (img *Image) atomically(ctx context.Context, endSnap string, apply func() e
 		img.importing = false
 		return img.recover(ctx, tidy)
 	})
-	if undo != nil {
+	switch {
+	case errors.Is(undo, errRollbackLeft):
+		return fmt.Errorf("%w\nThe image reads as before, but %w", err, undo)
+	case undo != nil:
 		img.end(fmt.Errorf("a change is left for the next owner to undo: %w", undo))
-	} else if confirmed {
+		return fmt.Errorf("%w\nWhoever next opens the image for writing undoes what is unfinished", err)
+	case confirmed:
 		return nil // ctx ended too late to stop it.
+	case begun:
+		return fmt.Errorf("%w\nThat was undone: the image's content is as before, but any bytes written back are no longer shared with its snapshots", err)
 	}
 	return err
 }

@@ -57,6 +57,10 @@ func (s store) read(ctx context.Context, name string, steps ...librados.ReadOpti
 func (s store) do(ctx context.Context, name string, steps ...librados.WriteOption) error {
 	s.trace.step(true)
 	_, err := s.pool.Do(ctx, name, steps...)
+	if errors.Is(err, librados.ErrNoSpace) {
+		// The object's name, and advice about objects, mean nothing to a user of images.
+		return errorf(err, "no space left in the cluster")
+	}
 	return err
 }
 
