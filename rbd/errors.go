@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"strconv"
+	"strings"
 
 	"github.com/shoal-storage/shoal/librados"
 )
@@ -17,7 +18,7 @@ var (
 	ErrNoImage = errorf(fs.ErrNotExist, "no such image")
 	// ErrNoSnapshot means that the image has no such snapshot, or no longer.
 	ErrNoSnapshot = librados.ErrNoSnapshot
-	// ErrBusy means that the image has a live owner. A *BusyError tells who.
+	// ErrBusy means that the image has an owner that is not known to be dead. A *BusyError tells who.
 	ErrBusy = errors.New("the image is in use")
 	// ErrNotOwner means that the Image was handed over, or taken over while it seemed dead.
 	ErrNotOwner = errors.New("the image has passed to another owner")
@@ -30,9 +31,17 @@ var (
 )
 
 // BusyError names the owner that stands in a call's way. It matches ErrBusy.
-type BusyError struct{ Holder Holder }
+type BusyError struct {
+	Holder Holder
+	// Silent says that it does not answer, and may be dead or only paused. Open takes
+	// over from such an owner, and no call that would then leave the image unserved does.
+	Silent bool
+}
 
 func (e *BusyError) Error() string {
+	if e.Silent {
+		return fmt.Sprintf("the image is held by %v, which does not answer but may only be paused", e.Holder)
+	}
 	return fmt.Sprintf("the image is in use by %v; stop that first", e.Holder)
 }
 
@@ -52,12 +61,25 @@ func errorf(kind error, format string, args ...any) error {
 	return &kindError{kind, fmt.Sprintf(format, args...)}
 }
 
-// fail names the call in err, unless that is nil.
+type callError struct {
+	op, image string
+	err       error
+}
+
+func (e *callError) Error() string { return fmt.Sprintf("%s %s: %v", e.op, e.image, e.err) }
+func (e *callError) Unwrap() error { return e.err }
+
+// fail names the call in err, unless that is nil. Of nested calls on one image, only
+// the outermost is named.
 func fail(op string, p *librados.Pool, name string, err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("%s %s: %w", op, printable(p.Name()+"/"+name), err)
+	image := printable(p.Name() + "/" + name)
+	if inner, ok := errors.AsType[*callError](err); ok && inner.image == image {
+		err = errorf(err, "%s", strings.Replace(err.Error(), inner.Error(), inner.err.Error(), 1))
+	}
+	return &callError{op, image, err}
 }
 
 func failIn(op string, p *librados.Pool, err error) error {

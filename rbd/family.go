@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/shoal-storage/shoal/librados"
 )
 
@@ -135,6 +137,38 @@ func Children(ctx context.Context, p *librados.Pool, name string, opts ...Option
 	return list, fail("list the clones of", p, name, err)
 }
 
+// CheckPoolRemoval fails with ErrHasChildren if images in p's namespace, those in the
+// trash included, have clones in other pools: removing the pool would ruin them.
+// Any other error means that it could not tell. It heeds OnProgress.
+func CheckPoolRemoval(ctx context.Context, p *librados.Pool, opts ...Option) error {
+	o := gather(opts)
+	s, err := newStore(p, o.trace)
+	if err != nil {
+		return err
+	}
+	images, err := s.inPhase(ctx, ready, trashed)
+	if err != nil {
+		return failIn("list images in", p, err)
+	}
+	var group errgroup.Group
+	group.SetLimit(fanOut)
+	progress, found := newProgress(o, 0), make([][]Child, len(images))
+	for i, e := range images {
+		group.Go(func() (err error) {
+			defer progress.alive()
+			found[i], _, err = s.children(ctx, e.ID, &header{}, childKeys)
+			return orAbsent(err)
+		})
+	}
+	err = group.Wait()
+	if far := slices.DeleteFunc(slices.Concat(found...), func(c Child) bool { return c.Pool == p.Name() }); len(far) > 0 {
+		return failIn("remove", p, hasChildren(far))
+	} else if err != nil {
+		return failIn("list the clones of", p, err)
+	}
+	return nil
+}
+
 // children returns the clones registered under a prefix, and the keys of those that
 // have gone without saying so, as with their pool.
 func (s store) children(ctx context.Context, id string, h *header, prefix string) (list []Child, stale []string, err error) {
@@ -151,7 +185,7 @@ func (s store) children(ctx context.Context, id string, h *header, prefix string
 			stale = append(stale, stored.Key)
 			continue
 		} else if err != nil {
-			return nil, nil, err
+			return list, nil, err
 		}
 		snap, _ := h.numbered(down.Snap)
 		list = append(list, Child{Pool: down.Pool, Namespace: down.Namespace, Image: e.Name, Snapshot: snap.Name, Trashed: e.Phase == trashed})

@@ -2,6 +2,7 @@ package rbd
 
 import (
 	"context"
+	"errors"
 	"io/fs"
 	"time"
 
@@ -51,9 +52,11 @@ func (s store) describe(ctx context.Context, e entry, h *header) (Info, error) {
 	if h.Overlap > 0 {
 		info.Parent = &Parent{Pool: h.Parent.Pool, Namespace: h.Parent.Namespace, Overlap: h.Overlap}
 		// A clone whose parent went with its pool can still be described.
-		if err := s.nameParent(ctx, *h.Parent, info.Parent); err != nil && !vanished(err) {
+		err := s.nameParent(ctx, *h.Parent, info.Parent)
+		if err != nil && !vanished(err) {
 			return Info{}, err
 		}
+		info.Parent.Gone = errors.Is(err, librados.ErrNoPool)
 	}
 	return info, nil
 }

@@ -38,6 +38,7 @@ type Snapshot struct {
 type Parent struct {
 	Pool, Namespace, Image, Snapshot string
 	Overlap                          int64 // How much of it shows. Shrinking the clone lowers this.
+	Gone                             bool  // Its pool has been removed, so what the clone had not copied is lost.
 }
 
 // Child is a clone of one of an image's snapshots.

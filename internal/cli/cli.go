@@ -141,8 +141,9 @@ func advise(err error) error {
 	var next string
 	_, stalled := errors.AsType[stalledError](err)
 	_, noMonitor := errors.AsType[monitorError](err)
+	_, advised := errors.AsType[advisedError](err)
 	switch {
-	case errors.Is(err, librados.ErrNoPool):
+	case errors.Is(err, librados.ErrNoPool) && !advised:
 		next = `"shoal pool ls" lists the pools, and "shoal pool create" makes one.`
 	case errors.Is(err, librados.ErrNoSpace):
 		next = `"shoal status" shows how full each OSD is.`

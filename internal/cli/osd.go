@@ -256,8 +256,16 @@ func (a *app) printCheck(id rados.OSDID, r *osd.CheckReport) error {
 	for _, problem := range r.Problems {
 		fmt.Fprintln(&b, display(problem))
 	}
-	fmt.Fprintf(&b, "osd.%d: checked %s, %s, %s: %s\n",
-		id, count(r.PGs, "PG"), count(r.Objects, "object"), units.Format(r.Bytes), count(len(r.Problems), "problem"))
+	fmt.Fprintln(&b, describeCheck(id, r))
 	_, err := os.Stdout.WriteString(b.String())
 	return err
+}
+
+func describeCheck(id rados.OSDID, r *osd.CheckReport) string {
+	var clones string
+	if r.Clones > 0 {
+		clones = fmt.Sprintf(", and %s that snapshots keep", count(r.Clones, "clone"))
+	}
+	return fmt.Sprintf("osd.%d: checked %s, %s, %s%s: %s",
+		id, count(r.PGs, "PG"), count(r.Objects, "object"), units.Format(r.Bytes), clones, count(len(r.Problems), "problem"))
 }

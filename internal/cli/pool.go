@@ -1,16 +1,20 @@
 package cli
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
 	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/shoal-storage/shoal/internal/units"
 	"github.com/shoal-storage/shoal/librados"
 	"github.com/shoal-storage/shoal/rados"
+	"github.com/shoal-storage/shoal/rbd"
 )
 
 func (a *app) pool() *cobra.Command {
@@ -90,6 +94,9 @@ func (a *app) poolRm() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			if err := a.spareClones(c, name); err != nil {
+				return err
+			}
 			if !yes {
 				c.dog.pause()
 				err := confirm(c.ctx, loss)
@@ -103,6 +110,9 @@ func (a *app) poolRm() *cobra.Command {
 				} else if now != id {
 					return fmt.Errorf("pool %s has been replaced by another of that name; nothing was removed", display(name))
 				}
+				if err := a.spareClones(c, name); err != nil {
+					return err
+				}
 			}
 			if err := c.client.RemovePool(c.ctx, name); err != nil {
 				return err
@@ -113,6 +123,26 @@ func (a *app) poolRm() *cobra.Command {
 	}
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
 	return cmd
+}
+
+// spareClones refuses to remove a pool on whose images clones in other pools depend.
+// It only warns if it cannot tell, so that a pool that does not answer can be removed.
+func (a *app) spareClones(c call, name string) error {
+	pool, err := c.client.Pool(c.ctx, name)
+	if err != nil {
+		return err
+	}
+	c.dog.pause()
+	defer c.dog.resume()
+	ctx, dog, stop := watch(c.ctx, min(a.timeout, 10*time.Second))
+	defer stop()
+	switch err := rbd.CheckPoolRemoval(ctx, pool, rbd.OnProgress(func(_, _ int64) { dog.progress() })); {
+	case errors.Is(err, rbd.ErrHasChildren):
+		return withStep(err, `Nothing was removed. "shoal rbd flatten" makes a clone independent, and "shoal rbd rm" removes one.`)
+	case err != nil && c.ctx.Err() == nil:
+		notef("warning: cannot tell whether images in pool %s have clones in other pools, which would lose their data: %v", display(name), err)
+	}
+	return context.Cause(c.ctx)
 }
 
 // describePool says what removing a pool would destroy.

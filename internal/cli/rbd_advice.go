@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/shoal-storage/shoal/librados"
 	"github.com/shoal-storage/shoal/rbd"
 )
 
@@ -52,10 +53,16 @@ func adviseImage(err error, spec imageSpec) error {
 	image, pool := spec.at("").word(), shellWord(spec.pool)
 	var next string
 	base, badBase := errors.AsType[*rbd.BaseError](err)
+	busy, _ := errors.AsType[*rbd.BusyError](err)
 	_, advised := errors.AsType[advisedError](err)
+	failed, ofPool := errors.AsType[*librados.OpError](err)
 	switch {
 	case advised:
 		return err
+	case errors.Is(err, librados.ErrNoSpace):
+		next = fmt.Sprintf(`"shoal rbd du %s" shows what takes the space. "shoal rbd snap rm", "shoal rbd rm", "shoal rbd trash rm" and fstrim in a guest free some.`, pool)
+	case errors.Is(err, librados.ErrNoPool) && (!ofPool || failed.Op != "open pool"):
+		next = "What was in that pool is gone, and a new pool of its name does not bring it back. Restore the image from a backup."
 	case badBase && base.Snapshot == "":
 		next = `Nothing was changed. Import it into a new image: "shoal rbd create POOL/IMAGE --size 1M" makes one, and the diff sets its size.`
 	case badBase && base.Missing:
@@ -63,13 +70,15 @@ func adviseImage(err error, spec imageSpec) error {
 	case badBase:
 		next = fmt.Sprintf(`Nothing was changed. To give up what was written since, run "shoal rbd snap rollback %s" first.`, spec.at(base.Snapshot).word())
 	case errors.Is(err, rbd.ErrBadDiff):
-		next = "Nothing was changed. Export or copy the diff again."
+		next = "The image's content has not changed. Export or copy the diff again."
 	case errors.Is(err, rbd.ErrNoImage):
 		next = fmt.Sprintf(`"shoal rbd ls %s" lists the images, and "shoal rbd create" makes one.`, pool)
 	case errors.Is(err, rbd.ErrNoSnapshot):
 		next = fmt.Sprintf(`"shoal rbd snap ls %s" lists its snapshots.`, image)
 	case errors.Is(err, rbd.ErrHasChildren):
 		next = `"shoal rbd flatten" makes a clone independent, and "shoal rbd rm" removes one.`
+	case busy != nil && busy.Silent:
+		next = fmt.Sprintf(`Try again once it runs. If it is gone for good, "shoal rbd release %s" takes the image from it.`, image)
 	case errors.Is(err, rbd.ErrBusy):
 		next = fmt.Sprintf(`Or "shoal rbd release %s" asks it to let go.`, image)
 	default:

@@ -36,6 +36,7 @@ type jsonParent struct {
 	Image     string `json:"image"`
 	Snapshot  string `json:"snapshot"`
 	Overlap   int64  `json:"overlap"`
+	Gone      bool   `json:"gone"`
 }
 
 type jsonHolder struct {
@@ -67,6 +68,9 @@ func inNamespace(spec imageSpec, namespace string) string {
 func describeParent(p *rbd.Parent) string {
 	if p == nil {
 		return "-"
+	}
+	if p.Gone {
+		return fmt.Sprintf("lost: its pool %s has been removed", display(p.Pool))
 	}
 	return inNamespace(imageSpec{p.Pool, p.Image, p.Snapshot}, p.Namespace)
 }
@@ -182,7 +186,9 @@ func (a *app) rbdInfo() *cobra.Command {
 		t := newTable(os.Stdout)
 		fmt.Fprintf(t, "image\t%v\nid\t%s\n", spec, display(info.ID))
 		fmt.Fprintf(t, "size\t%d (%s)\ncreated\t%s\n", info.Size, units.Format(info.Size), localTime(info.Created))
-		if p := info.Parent; p != nil {
+		if p := info.Parent; p != nil && p.Gone {
+			fmt.Fprintf(t, "parent\t%s\n", describeParent(p))
+		} else if p != nil {
 			fmt.Fprintf(t, "parent\t%s, its first %s\n", describeParent(p), units.Format(p.Overlap))
 		}
 		fmt.Fprintf(t, "snapshots\t%d\n%sowner\t%s\n", len(info.Snapshots), limitRows(info.Limits), describeOwner(info.Owner))
