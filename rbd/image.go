@@ -38,6 +38,7 @@ type Image struct {
 	session *librados.Session
 	self    []byte // The header's owner xattr.
 	objects *lazy[objectMap]
+	prover  prover
 	gate    *semaphore.Weighted // Each change of data takes 1. Taking all drains and holds them.
 	copying sync.Map            // Object to a channel that is closed when its copy-up ends.
 	jobs    jobs
@@ -60,6 +61,7 @@ func newImage(s store, e entry) *Image {
 	img := &Image{plain: s, meta: s, id: e.ID, name: e.Name, turn: semaphore.NewWeighted(1)}
 	img.life, img.end = context.WithCancelCause(context.Background())
 	img.close = sync.OnceValue(img.release)
+	img.prover.img = img
 	return img
 }
 
@@ -67,7 +69,8 @@ func newImage(s store, e entry) *Image {
 //
 // Unless it is ReadOnly or AtSnapshot, the Image becomes the owner. While another
 // owner answers, Open fails with a *BusyError. From one that is dead or frozen it
-// takes over, within 15 seconds, and that one's late writes are refused.
+// takes over, within 15 seconds, and that one's late writes are refused. A
+// call such as Flatten that holds the image only for want of an owner makes way.
 func Open(ctx context.Context, p *librados.Pool, name string, opts ...Option) (img *Image, err error) {
 	o := gather(opts)
 	err = untilSettled(func() error {
@@ -148,7 +151,7 @@ func (img *Image) install(h *header, anew bool) error {
 			return err
 		}
 		if !img.ReadOnly() {
-			next.top.objects = img.objects
+			next.top.objects, next.top.prover = img.objects, &img.prover
 		}
 	}
 	img.setLimits(h.Limits)

@@ -190,8 +190,8 @@ func (img *Image) zero(ctx context.Context, off, n int64, o options) error {
 		if err := checkRange(off, n, top.size); err != nil || n == 0 {
 			return err
 		}
-		progress := newProgress(o, n)
-		return each(ctx, top.next, off/ObjectSize, objectsIn(off+n), fanOut, func(object int64) error {
+		progress, to := newProgress(o, n), objectsIn(off+n)
+		return each(ctx, top.vouched(top.next, to), off/ObjectSize, to, fanOut, func(object int64) error {
 			defer progress.reach(object - off/ObjectSize)
 			from := within(object, off)
 			return img.zeroObject(ctx, top, object, from, within(object, off+n)-from)

@@ -27,6 +27,7 @@ type layer struct {
 	size    int64
 	overlap int64
 	objects *lazy[objectMap] // Nil in a head that another may write.
+	prover  *prover          // Nil unless objects is an owner's.
 	parent  *lazy[layer]     // Nil if the overlap is zero.
 }
 
@@ -162,6 +163,18 @@ func (l *layer) read(ctx context.Context, object int64, b []byte, off int64) err
 	if err != nil {
 		return err
 	}
+	if may || l.prover == nil {
+		return l.inherit(ctx, object, b, off)
+	}
+	owned := l.prover.ask() // It travels while the parent is read.
+	if err := l.inherit(ctx, object, b, off); err != nil {
+		return err
+	}
+	return owned.wait(ctx)
+}
+
+// inherit is read for an object that l lacks.
+func (l *layer) inherit(ctx context.Context, object int64, b []byte, off int64) error {
 	shown := max(0, min(int64(len(b)), within(object, l.overlap)-off))
 	if clear(b[shown:]); shown == 0 {
 		return nil

@@ -78,7 +78,7 @@ func (img *Image) scan(ctx context.Context, off, n int64, since rados.SnapID, o 
 		if since != 0 {
 			next = l.nextOwn
 		}
-		return inOrder(ctx, next, from, to, func(object int64) ([]Change, error) {
+		return inOrder(ctx, l.vouched(next, to), from, to, func(object int64) ([]Change, error) {
 			start := within(object, off)
 			return l.changes(ctx, object, start, within(object, off+n)-start, since)
 		}, func(object int64, changes []Change) bool {

@@ -124,7 +124,7 @@ func TestSmallIOIsOneRequest(t *testing.T) {
 		put(t, img, 8192, block)
 		holds(t, img, 8192, block)
 		holds(t, img, 1<<30, make([]byte, 4096))
-		if n.Load() != 2 {
+		if n.Load() != 3 {
 			t.Fatalf("%s: a write, a read and the read of a hole took %d requests", img.name, n.Load())
 		}
 	}
