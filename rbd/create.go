@@ -32,7 +32,7 @@ func build(ctx context.Context, p *librados.Pool, name string, first state, o op
 	}
 	// The entry comes first, so that nothing exists that the directory does not lead to.
 	e := entry{ID: newID(), Name: name, Phase: creating}
-	img, watch, err := candidate(ctx, s, e, o, brief)
+	img, watch, err := candidate(ctx, s, e, o.doing("create"), brief)
 	if err != nil {
 		return err
 	}

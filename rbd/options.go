@@ -1,6 +1,9 @@
 package rbd
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 // An Option changes a call. Each says which calls heed it; the others ignore it.
 type Option func(*options)
@@ -9,6 +12,7 @@ type options struct {
 	readOnly   bool
 	snapshot   string
 	handOver   bool
+	yields     bool
 	unfinished bool
 	raw        bool
 	from       string
@@ -24,6 +28,12 @@ func gather(opts []Option) options {
 	for _, opt := range opts {
 		opt(&o)
 	}
+	return o
+}
+
+// doing labels an ownership with its work, unless the caller gave a label.
+func (o options) doing(work string) options {
+	o.label = cmp.Or(o.label, work)
 	return o
 }
 

@@ -44,6 +44,7 @@ type owner struct {
 	Label   string
 	Since   int64 // Unix nanoseconds.
 	Tenure  tenure
+	Yields  bool // It runs a request, which a lasting owner can finish in its place.
 }
 
 func (o *owner) holder() Holder {
@@ -74,7 +75,7 @@ func candidate(ctx context.Context, s store, e entry, o options, t tenure) (*Ima
 	host, _ := os.Hostname() // It is only shown.
 	img.self = encode(owner{
 		Session: img.session.ID(), Host: clip(host), PID: os.Getpid(), Machine: machine(),
-		Label: clip(o.label), Since: time.Now().UnixNano(), Tenure: t,
+		Label: clip(o.label), Since: time.Now().UnixNano(), Tenure: t, Yields: o.yields,
 	})
 	return img, watch, nil
 }
@@ -125,26 +126,30 @@ func seize(ctx context.Context, s store, e entry, seen *header, o options, t ten
 
 // own makes the caller the owner, unless a live one stays in the way.
 func own(ctx context.Context, s store, e entry, o options, t tenure) (*Image, error) {
-	r := request{Op: opPing}
-	if o.handOver && t == lasting {
-		r.Op = opHandOver
+	ousts := func(holder *owner) bool { return t == lasting && (o.handOver || holder.Yields) }
+	choose := func(holder *owner) request {
+		if ousts(holder) {
+			return request{Op: opHandOver}
+		}
+		return request{Op: opPing}
 	}
 	var first time.Time
-	return contend(ctx, s, e, o, t, r, func(holder *owner, _ response) (bool, error) {
+	return contend(ctx, s, e, o, t, choose, func(holder *owner, _ response) (bool, error) {
 		if first.IsZero() {
 			first = time.Now()
 		}
-		if r.Op == opPing && (holder.Tenure == lasting || time.Since(first) > briefTime) {
-			return true, &BusyError{holder.holder()}
+		if !ousts(holder) && (holder.Tenure == lasting || time.Since(first) > briefTime) {
+			return true, &BusyError{Holder: holder.holder()}
 		}
 		return false, sleep(ctx, askEvery/5)
 	})
 }
 
-// contend sends r to the image's owner, again and again, until heard is content with
-// a response. If there is no owner, or it stays silent, the caller becomes the
-// owner instead, and gets the Image.
-func contend(ctx context.Context, s store, e entry, o options, t tenure, r request, heard func(*owner, response) (bool, error)) (*Image, error) {
+// contend sends the image's owner what choose returns, again and again, until heard
+// is content with a response. If there is no owner, or it stays silent, the caller
+// becomes the owner instead, and gets the Image. But a brief caller leaves a lasting
+// owner that may be alive in place: nobody would serve that one's users afterwards.
+func contend(ctx context.Context, s store, e entry, o options, t tenure, choose func(*owner) request, heard func(*owner, response) (bool, error)) (*Image, error) {
 	var quiet silence
 	for {
 		h, err := s.header(ctx, e.ID)
@@ -157,7 +162,7 @@ func contend(ctx context.Context, s store, e entry, o options, t tenure, r reque
 			if ended {
 				wait /= 4
 			}
-			answer, err := s.ask(ctx, h.owner, r, wait)
+			answer, err := s.ask(ctx, h.owner, choose(h.owner), wait)
 			if err != nil {
 				return nil, err
 			}
@@ -173,6 +178,9 @@ func contend(ctx context.Context, s store, e entry, o options, t tenure, r reque
 					return nil, fmt.Errorf("%w while waiting for %v, which holds the image, to answer", err, h.owner.holder())
 				}
 				continue
+			}
+			if !ended && t == brief && h.owner.Tenure == lasting {
+				return nil, &BusyError{Holder: h.owner.holder(), Silent: true}
 			}
 			s.trace.step(true)
 			if err := s.client().Fence(ctx, h.owner.Session); err != nil {

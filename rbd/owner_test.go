@@ -184,7 +184,7 @@ func TestDeposedOwnerRemovesNoSnapshot(t *testing.T) {
 	create(t, p, "disk", 1<<20)
 	frozen := deaf(t, elsewhere(t, p), "disk", func(*owner) {})
 	must(t, frozen.commit(func(h *header) { h.Stray = true }))
-	must(t, CreateSnapshot(ctx, p, "disk", "s", impatient))
+	must(t, open(t, p, "disk", impatient).CreateSnapshot(ctx, "s"))
 	refused(t, frozen.sweep(ctx), ErrNotOwner)
 	if n := setSize(t, p, frozen.id); n != 1 {
 		t.Fatalf("the set has %d snapshots", n)

@@ -31,7 +31,7 @@ func Remove(ctx context.Context, p *librados.Pool, name string, opts ...Option) 
 
 // erase removes an image in any phase.
 func (s store) erase(ctx context.Context, e entry, o options) error {
-	img, err := own(ctx, s, e, o, brief)
+	img, err := own(ctx, s, e, o.doing("remove"), brief)
 	if err == ErrNoImage {
 		// The header is the first thing made and the last removed.
 		return s.swap(ctx, e, entry{})
@@ -102,7 +102,7 @@ func Trash(ctx context.Context, p *librados.Pool, name string, opts ...Option) (
 			return err
 		}
 		id = e.ID
-		return briefly(ctx, s, e, o, func(img *Image) error {
+		return briefly(ctx, s, e, o.doing("trash"), func(img *Image) error {
 			return img.move(ctx, func(e entry) entry {
 				e.Phase, e.Size, e.When = trashed, img.Size(), time.Now().UnixNano()
 				return e
@@ -177,7 +177,7 @@ func Restore(ctx context.Context, p *librados.Pool, id, name string, opts ...Opt
 		if err := checkName("image", name); err != nil {
 			return err
 		}
-		err := briefly(ctx, s, e, o, func(img *Image) error {
+		err := briefly(ctx, s, e, o.doing("restore"), func(img *Image) error {
 			return img.move(ctx, func(e entry) entry { return entry{ID: e.ID, Name: name, Phase: ready} })
 		})
 		if errors.Is(err, errTaken) {

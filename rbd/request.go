@@ -3,9 +3,11 @@ package rbd
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/shoal-storage/shoal/librados"
 	"github.com/shoal-storage/shoal/rados"
@@ -103,17 +105,62 @@ func submit(ctx context.Context, p *librados.Pool, name string, r request, o opt
 				return err
 			}
 		}
-		img, err := contend(ctx, s, e, o, brief, r, func(_ *owner, answer response) (bool, error) {
-			if o.onProgress(answer.Done, answer.Total); answer.Finished {
-				return true, answer.err()
+		for {
+			img, err := deliver(ctx, s, e, r, o)
+			if img == nil {
+				return err
 			}
-			return false, sleep(ctx, askEvery)
-		})
-		if img == nil {
+			if err := img.leave(img.perform(ctx, r, o)); !errors.Is(err, ErrNotOwner) {
+				return err
+			}
+			if err := s.awaitSuccessor(ctx, e, img.session.ID()); err != nil {
+				return err
+			}
+		}
+	})
+}
+
+// deliver has the owner perform r. If there is none, it returns the caller's Image.
+func deliver(ctx context.Context, s store, e entry, r request, o options) (*Image, error) {
+	// An owner gets r only once it has answered. One that is paused would find r when
+	// it wakes, and perform it after the caller was told that it had failed.
+	var awake rados.SessionID
+	choose := func(holder *owner) request {
+		if holder.Session != awake {
+			return request{Op: opPing}
+		}
+		return r
+	}
+	o.yields = true
+	img, err := contend(ctx, s, e, o.doing(string(r.Op)), brief, choose, func(holder *owner, answer response) (bool, error) {
+		if holder.Session != awake {
+			awake = holder.Session
+			return false, nil
+		}
+		if o.onProgress(answer.Done, answer.Total); answer.Finished {
+			return true, answer.err()
+		}
+		return false, sleep(ctx, askEvery)
+	})
+	if busy, ok := errors.AsType[*BusyError](err); ok && busy.Silent && awake != 0 {
+		err = fmt.Errorf("%w; the request was sent, and may still be carried out", err)
+	}
+	return img, err
+}
+
+// awaitSuccessor gives the one who asked for an image time to take it, before the
+// owner that made way contends for it again.
+func (s store) awaitSuccessor(ctx context.Context, e entry, former rados.SessionID) error {
+	for start := time.Now(); time.Since(start) < 2*answerTime; {
+		h, err := s.header(ctx, e.ID)
+		if err != nil || h.owner != nil && h.owner.Session != former {
 			return err
 		}
-		return img.leave(img.perform(ctx, r, o))
-	})
+		if err := sleep(ctx, askEvery/5); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // errTentative puts off what would disturb a change that may yet be undone.

@@ -24,7 +24,7 @@ func Rollback(ctx context.Context, p *librados.Pool, name, snap string, opts ...
 		if err != nil {
 			return err
 		}
-		return briefly(ctx, s, e, o, func(img *Image) error { return img.rollback(ctx, snap, o) })
+		return briefly(ctx, s, e, o.doing("rollback"), func(img *Image) error { return img.rollback(ctx, snap, o) })
 	}))
 }
 

@@ -119,6 +119,6 @@ func signOfLife(c call) rbd.Option { return rbd.OnProgress(func(_, _ int64) { c.
 
 func noteWait(spec imageSpec) rbd.Option {
 	return rbd.OnWait(func(h rbd.Holder) {
-		notef("%v is held by %v, which does not answer; waiting to take over", spec.at(""), h)
+		notef("%v is held by %v, which does not answer; waiting for it", spec.at(""), h)
 	})
 }
