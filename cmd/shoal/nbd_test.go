@@ -125,6 +125,9 @@ func TestServeOwnsItsImageAndAddress(t *testing.T) {
 	l.refuses(1, "no such image", "rbd", "serve", "p/absent", "--socket", other)
 	l.refuses(1, "not a socket", "rbd", "serve", "p/disk", "--socket", l.conf(), "--hand-over")
 	l.refuses(1, "server-cert.pem", "rbd", "serve", "p/disk", "--socket", socket, "--hand-over", "--tls", dir)
+	reading := l.serveNBD("p/disk", "--socket", other, "--read-only")
+	l.refuses(1, "keeps the image", "rbd", "serve", "p/disk", "--socket", other, "--hand-over")
+	reading.stop()
 	greetsAsNBD(t, "unix", socket)
 
 	second := l.serveNBD("p/disk", "--socket", socket, "--hand-over")

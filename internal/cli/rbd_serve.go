@@ -23,6 +23,9 @@ import (
 // finish its requests. Clients send the unanswered ones to the next server.
 const drainLimit = 10 * time.Second
 
+// serverLabel and its URL are how a server is recorded as an owner.
+const serverLabel = "NBD server at "
+
 func (a *app) rbdServe() *cobra.Command {
 	var (
 		at                 endpoint
@@ -57,9 +60,12 @@ can be restarted, or replaced by one with --hand-over, and no request fails.`,
 		}
 		// Listening comes first, so that a bad address does not cost the owner its image.
 		l, err := at.listen(c.ctx)
-		if isInUse(err) && !handOver {
-			return explainInUse(c.ctx, err, pool, spec)
-		} else if err != nil && !isInUse(err) {
+		if isInUse(err) && handOver {
+			err = at.checkSuccession(c.ctx, err, pool, spec)
+		} else if isInUse(err) {
+			err = explainInUse(c.ctx, err, pool, spec)
+		}
+		if err != nil {
 			return err
 		}
 		label := at.String()
@@ -68,7 +74,7 @@ can be restarted, or replaced by one with --hand-over, and no request fails.`,
 			label = at.url(l)
 		}
 
-		open := []rbd.Option{rbd.Owner("NBD server at " + label)}
+		open := []rbd.Option{rbd.Owner(serverLabel + label)}
 		if handOver {
 			open = append(open, rbd.RequestHandOver())
 		}
@@ -105,6 +111,19 @@ func explainInUse(ctx context.Context, err error, pool *librados.Pool, spec imag
 	return withStep(err, "Stop that program, or choose another address.")
 }
 
+// checkSuccession makes sure that an address that is in use will be the caller's
+// once the image's owner has let go.
+func (e *endpoint) checkSuccession(ctx context.Context, inUse error, pool *librados.Pool, spec imageSpec) error {
+	info, err := rbd.Stat(ctx, pool, spec.image)
+	if err != nil || info.Owner == nil { // Then nobody has anything to lose.
+		return err
+	}
+	if !e.heldBy(*info.Owner) {
+		return withStep(inUse, "That is not the address of the owner of %v, which keeps the image: %v.\nGive the owner's address, or one that is free.", spec, info.Owner)
+	}
+	return e.tryBeside()
+}
+
 func isInUse(err error) bool {
 	return errors.Is(err, nbd.ErrInUse) || errors.Is(err, syscall.EADDRINUSE)
 }
@@ -133,7 +152,7 @@ type nbdExport struct {
 }
 
 func openExport(c call, pool *librados.Pool, spec imageSpec, readOnly bool, open []rbd.Option, opts []nbd.Option) (*nbdExport, error) {
-	open = append(open, rbd.AtSnapshot(spec.snap), rbd.OnWait(func(owner rbd.Holder) {
+	open = append(open, rbd.AtSnapshot(spec.snap), signOfLife(c), rbd.OnWait(func(owner rbd.Holder) {
 		c.dog.progress()
 		notef("%v does not answer; taking %v over unless it does soon", owner, spec)
 	}))

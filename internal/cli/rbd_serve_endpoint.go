@@ -15,6 +15,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/shoal-storage/shoal/rbd"
 	"github.com/shoal-storage/shoal/rbd/nbd"
 )
 
@@ -160,6 +161,44 @@ func (e *endpoint) listen(ctx context.Context) (net.Listener, error) {
 		return nil, errors.Join(fmt.Errorf("--group: %w", err), l.Close())
 	}
 	return l, nil
+}
+
+// heldBy reports whether an owner is a server whose leaving frees the address.
+func (e *endpoint) heldBy(owner rbd.Holder) bool {
+	host, _ := os.Hostname() // If that fails, it did for the owner too.
+	text, isServer := strings.CutPrefix(owner.Label, serverLabel)
+	at, err := url.Parse(text)
+	if !isServer || err != nil || owner.Host != host {
+		return false
+	}
+	if e.socket != "" {
+		ours, err := os.Stat(e.socket)
+		theirs, theirErr := os.Stat(at.Query().Get("socket"))
+		return err == nil && theirErr == nil && os.SameFile(ours, theirs)
+	}
+	theirs, err := netip.ParseAddrPort(at.Host)
+	if err != nil || theirs.Port() != e.resolved.Port() {
+		return false
+	}
+	addr := theirs.Addr()
+	return addr == e.resolved.Addr() || addr.IsUnspecified() && (addr.Is6() || e.resolved.Addr().Is4())
+}
+
+// tryBeside does to a scratch file what listen will do to a socket that is still another's.
+func (e *endpoint) tryBeside() error {
+	if e.socket == "" {
+		return nil
+	}
+	f, err := os.CreateTemp(filepath.Dir(e.socket), ".shoal")
+	if err != nil {
+		return fmt.Errorf("--socket: %w", err)
+	}
+	if e.group != "" {
+		if err = f.Chown(-1, e.gid); err != nil {
+			err = fmt.Errorf("--group: %w", err)
+		}
+	}
+	return errors.Join(err, f.Close(), os.Remove(f.Name()))
 }
 
 func (e *endpoint) url(l net.Listener) string {

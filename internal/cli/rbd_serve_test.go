@@ -1,9 +1,29 @@
 package cli
 
 import (
+	"net/netip"
+	"os"
 	"strings"
 	"testing"
+
+	"github.com/shoal-storage/shoal/rbd"
 )
+
+func TestAddressIsTheOwners(t *testing.T) {
+	host, _ := os.Hostname()
+	e := endpoint{resolved: netip.MustParseAddrPort("127.0.0.1:7")}
+	for url, want := range map[string]bool{
+		"nbd://127.0.0.1:7": true, "nbds://127.0.0.1:7": true, "nbd://0.0.0.0:7": true, "nbd://[::]:7": true,
+		"nbd://127.0.0.1:8": false, "nbd://127.0.0.2:7": false, "nbd+unix:///?socket=/a": false,
+	} {
+		if got := e.heldBy(rbd.Holder{Host: host, Label: serverLabel + url}); got != want {
+			t.Errorf("%s: got %v", url, got)
+		}
+		if e.heldBy(rbd.Holder{Host: "not-" + host, Label: serverLabel + url}) {
+			t.Errorf("%s on another machine was taken for this address", url)
+		}
+	}
+}
 
 // Nothing is bound here.
 func TestListenNeedsTLSBeyondLoopback(t *testing.T) {
