@@ -67,7 +67,7 @@ func (d *decoder) message() Message {
 		}
 		return m
 	case kindAck:
-		return &Ack{ballot, d.time(), d.time(), d.time(), d.seq(), d.seq(), d.seq(), d.Int(), d.Int(), Progress{d.Bool(), d.Bool(), d.Int(), int64(d.UpTo(wholeRange))}}
+		return &Ack{ballot, d.time(), d.time(), d.time(), d.seq(), d.seq(), d.seq(), d.Int(), d.Int(), d.Int(), Progress{d.Bool(), d.Bool(), d.Int(), int64(d.UpTo(wholeRange))}}
 	case kindPull:
 		wants := func(*codec.Reader) Want {
 			return Want{d.key(), d.seq(), CloneID{rados.SnapID(d.Uint()), d.seq()}, d.seq(), d.page(), d.ranges()}
@@ -231,7 +231,8 @@ func (m *Replicate) append(b []byte) []byte {
 func (m *Ack) append(b []byte) []byte {
 	b = codec.Uint(codec.Uint(codec.Uint(codec.Uint(b, m.Ballot), m.Round), m.Echo), m.Gap)
 	b = codec.Uint(codec.Uint(codec.Uint(b, m.Have), m.Durable), m.Applied)
-	b = codec.Bool(codec.Bool(codec.Uint(codec.Uint(b, m.Room), m.Earmarked), m.Level), m.NoRoom)
+	b = codec.Uint(codec.Uint(codec.Uint(b, m.Room), m.Earmarked), m.Soon)
+	b = codec.Bool(codec.Bool(b, m.Level), m.NoRoom)
 	return codec.Uint(codec.Uint(b, m.Changes), m.Unscanned)
 }
 

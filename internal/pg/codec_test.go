@@ -39,7 +39,7 @@ func samples() []sample {
 		{msg: &Joined{4}},
 		{msg: &Replicate{4, 77, 8, 2, 9, 10, 4096, nil}},
 		{&Replicate{4, 77, 8, 2, 0, 10, 0, entry}, "data"},
-		{msg: &Ack{4, 1, 2, 3, 9, 8, 7, 100, 50, Progress{true, true, 3, 4}}},
+		{msg: &Ack{4, 1, 2, 3, 9, 8, 7, 100, 50, 200, Progress{true, true, 3, 4}}},
 		{msg: &Inspect{4, 77, 9, 8, Cursor{key, true, page}, true, ranges[0], 4096, 64}},
 		{msg: &Inspected{4, 77, []Digest{{key, object.Info{Version: 9}, 1 << 63, ranges}}, 12, Cursor{key, true, page}, true, 5}},
 		{msg: &Mend{4, 77, 9, 2, key, 8, ranges}},

@@ -98,6 +98,7 @@ func (p *PG) onReplicate(s *Step, from rados.OSDID, m *Replicate) {
 			p.ack(s, 0)
 			return
 		}
+		p.noteUnsettled(s, e)
 		if p.earmark.reached = m.Base; p.earmark.bytes > 0 {
 			p.setEarmark(max(0, p.earmark.bytes-stored(e.Effects)))
 		}
@@ -121,6 +122,6 @@ func (p *PG) ack(s *Step, gap Time) {
 	p.send(s, p.leader, &Ack{
 		Ballot: p.standing.Promised, Round: p.round, Echo: p.echo, Gap: gap,
 		Have: p.last, Durable: p.safe.last, Applied: p.safe.applied, Room: p.room(), Earmarked: p.earmark.bytes,
-		Progress: p.learned(),
+		Soon: p.roomSoon(), Progress: p.learned(),
 	})
 }

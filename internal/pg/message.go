@@ -105,7 +105,8 @@ type Ack struct {
 	Durable object.Seq // Its last durable entry.
 	Applied object.Seq // Durably.
 	// Room is what the OSD can take beyond all earmarks, and Earmarked is this PG's.
-	Room, Earmarked int64
+	// Soon is what it may have once its pending entries are applied.
+	Room, Earmarked, Soon int64
 	Progress
 }
 

@@ -5,6 +5,8 @@
 package pg
 
 import (
+	"math"
+
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/internal/object"
 	"github.com/shoal-storage/shoal/rados"
@@ -16,11 +18,12 @@ type PG struct {
 	cfg *Config
 	log
 
-	m       *rados.Map // Nil until the OSD has booted.
-	pool    *rados.Pool
-	primary bool
-	clock   Time // The latest stamp.
-	trimmer trimmer
+	m         *rados.Map // Nil until the OSD has booted.
+	pool      *rados.Pool
+	primary   bool
+	clock     Time // The latest stamp.
+	trimmer   trimmer
+	unsettled []unsettled
 
 	// As a follower of the promised ballot.
 	follower
@@ -79,6 +82,7 @@ func (p *PG) SetMap(s *Step, m *rados.Map) {
 	p.held, p.scrub, p.damage, p.watches = nil, nil, nil, watches{}
 	if p.pool == nil {
 		p.setEarmark(0)
+		p.dropUnsettled(math.MaxInt64)
 	}
 }
 
@@ -146,6 +150,7 @@ func (p *PG) Tick(s *Step) {
 		p.tickMend(s)
 	}
 	p.tickTrim(s)
+	p.dropUnsettled(s.Now)
 	if s.Now >= p.earmark.ends {
 		p.setEarmark(0)
 	}

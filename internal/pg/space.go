@@ -23,6 +23,8 @@ const (
 type Earmarks struct {
 	mu    sync.Mutex
 	total atomic.Int64
+	// unsettled is the data of large pending entries. Applying them may free as much.
+	unsettled atomic.Int64
 }
 
 // earmark is one PG's part of that.
@@ -38,6 +40,7 @@ type allowance struct {
 	room     int64 // What it reported as free.
 	base     int64 // The count that this report covers.
 	marked   int64
+	soon     int64
 	askedFor *Op
 	askedAt  Time
 }
@@ -63,6 +66,37 @@ func stored(effects []object.Effect) int64 {
 // room is what this OSD can take beyond all earmarks.
 func (p *PG) room() int64 { return max(0, p.disk.Room()-p.cfg.Earmarks.total.Load()) }
 
+// roomSoon is the most that this OSD may have once its pending entries are applied, or
+// zero without any. A write that fits then waits: a queue of overwrites is no full disk.
+func (p *PG) roomSoon() int64 {
+	if n := p.cfg.Earmarks.unsettled.Load(); n > 0 {
+		return min(p.disk.Room(), 1<<60) + n
+	}
+	return 0
+}
+
+// unsettled is a pending entry that counts in Earmarks.unsettled.
+type unsettled struct {
+	seq   object.Seq
+	bytes int64
+	ends  Time // So that a stuck PG keeps no writer from hearing of a full disk.
+}
+
+func (p *PG) noteUnsettled(s *Step, e *object.Entry) {
+	if n := int64(len(e.Data.B)); n > p.cfg.PageBytes/64 {
+		p.unsettled = append(p.unsettled, unsettled{e.Seq, n, s.Now + p.cfg.Patience})
+		p.cfg.Earmarks.unsettled.Add(n)
+	}
+}
+
+// dropUnsettled forgets the entries that are applied, or overdue at now.
+func (p *PG) dropUnsettled(now Time) {
+	for len(p.unsettled) > 0 && (p.unsettled[0].seq <= p.applied || now >= p.unsettled[0].ends) {
+		p.cfg.Earmarks.unsettled.Add(-p.unsettled[0].bytes)
+		p.unsettled = p.unsettled[1:]
+	}
+}
+
 // setEarmark changes this PG's earmark, unless that takes more than there is.
 func (p *PG) setEarmark(bytes int64) {
 	more := bytes - p.earmark.bytes
@@ -87,7 +121,7 @@ func (p *PG) roomFor(s *Step, op *Op, size int64) (roomy, known bool) {
 		return true, true
 	}
 	if p.cfg.Earmarks.total.Load() > 0 && size > p.room() {
-		return false, true
+		return false, size > p.roomSoon()
 	}
 	sure, doubt := 1, false
 	for _, f := range l.others() {
@@ -96,7 +130,11 @@ func (p *PG) roomFor(s *Step, op *Op, size int64) (roomy, known bool) {
 		case l.bytes+size <= a.limit(s.Now < f.echo+reportLife):
 			sure++
 		case a.askedFor == op && f.echo >= a.askedAt && s.Now < f.echo+reportLife:
-			return false, true
+			if l.bytes+size > a.base+max(a.room, a.soon) {
+				return false, true
+			}
+			// It asks again with each probe for the ops that are held.
+			l.wanted, doubt = size, doubt || l.bytes+size > a.base+a.room
 		default:
 			// A slow member is waited for only if it may be full.
 			doubt = doubt || l.bytes+size > a.base+a.room
@@ -116,7 +154,7 @@ func (p *PG) roomFor(s *Step, op *Op, size int64) (roomy, known bool) {
 // noteRoom takes in what an ack says of space.
 func (p *PG) noteRoom(f *peer, m *Ack) {
 	l := p.lead
-	f.space.room, f.space.marked, f.space.base = m.Room, m.Earmarked, l.bytes
+	f.space.room, f.space.marked, f.space.soon, f.space.base = m.Room, m.Earmarked, m.Soon, l.bytes
 	if have := max(m.Have, f.acked); l.phase == active && have < p.last {
 		f.space.base = l.slot(have + 1).bytesBefore
 	}

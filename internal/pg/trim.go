@@ -62,6 +62,7 @@ func (p *PG) apply(through object.Seq) {
 		p.notePin(e.Set, e.Pin)
 	}
 	p.applyEntries(through)
+	p.dropUnsettled(0)
 }
 
 // noteRemovals brings the trimmer up to the map.

@@ -54,8 +54,12 @@ func (p *PG) write(s *Step, op *Op) bool {
 	}
 	if refusal.Code == rados.OK {
 		if p.append(e, op.Reserve) == nil {
+			p.noteUnsettled(s, e)
 			p.replicate(s, sl, size)
 			return true
+		}
+		if soon := p.roomSoon(); soon > 0 && size <= soon {
+			return false
 		}
 		refusal.Code = rados.NoSpace
 	}

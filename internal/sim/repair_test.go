@@ -204,3 +204,24 @@ func TestScrubOfAnIdlePGWhoseMemberHasPromisedARival(t *testing.T) {
 		t.Fatal(err)
 	}
 }
+
+func TestWriteWaitsForRoomThatPendingOverwritesMayFree(t *testing.T) {
+	for name, full := range map[string]func(*stage) *OSD{"primary": func(s *stage) *OSD { return s.a }, "member": func(s *stage) *OSD { return s.b }} {
+		t.Run(name, func(t *testing.T) {
+			s := newStage(t, rados.AckAll, func(c *pg.Config) { c.PageBytes = 64 })
+			s.c.Stuck = true
+			first := s.client.Start("x", Put("pending"))
+			s.until("the first write is logged", func() bool { return full(s).Disk(0).State().Last.Seq == 1 })
+			full(s).Journal.Room = 0
+			s.Run(2 * time.Second)
+			second := s.client.Start("x", Put("next"))
+			if s.Run(time.Second); s.a.Disk(0).State().Last.Seq != 1 {
+				t.Fatal("the write was judged while another was pending")
+			}
+			s.c.Stuck = false
+			if s.await(first); s.await(second).Reply.Code != rados.NoSpace {
+				t.Fatalf("with nothing pending and no room, the write ended with %v", second.Reply.Code)
+			}
+		})
+	}
+}
