@@ -29,7 +29,7 @@ func (p *PG) run(s *Step, op *Op) bool {
 		p.talk(s, op)
 		return true
 	}
-	if r := p.lead.repair; r != nil && r.key == op.Key && op.Kind != osdproto.List {
+	if r := p.lead.repair; r != nil && r.key.Head() == op.Key && op.Kind != osdproto.List {
 		r.parked = append(r.parked, op)
 		return true
 	}

@@ -18,7 +18,8 @@ const (
 )
 
 // repair makes the members' copies of one object sound and equal, a page at a
-// time. Meanwhile the object's ops wait, so all copies stay at one version.
+// time. Meanwhile the ops on its whole family wait, so all copies stay at one version,
+// and nothing reads a shared block that a repair has yet to flush.
 type repair struct {
 	key    object.Key
 	span   object.Range // Empty for all of the object.

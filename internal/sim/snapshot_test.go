@@ -346,3 +346,22 @@ func TestRangeOfSharedKeysIsLimited(t *testing.T) {
 	remove("", "", rados.OK)
 	s.Mon.RemoveSnapshot(id)
 }
+
+func TestRepairOfACloneHoldsBackItsHead(t *testing.T) {
+	s := newStage(t, rados.AckAll, nil)
+	s.do("x", Put("first"))
+	id := s.snapshot(0)
+	s.do("x", Put("second"))
+	s.a.tamper(object.NewKey("", "x").At(id), "", object.Effect{Kind: object.Lost, Len: 2})
+	pulls := listen[*pg.Pull](s, false, nil)
+	read := s.client.Start("x", s.GetAt(id))
+	pulls.await(1)
+	write := s.client.Start("x", Append("!"))
+	if s.Run(time.Second); write.Done {
+		t.Fatal("the head was written during the repair")
+	}
+	pulls.release()
+	if s.await(write); string(s.await(read).Reply.Data.B) != "first" {
+		t.Fatalf("the snapshot holds %q", read.Reply.Data.B)
+	}
+}
