@@ -140,7 +140,9 @@ func (c *Cluster) Scrub() (total monproto.ScrubResult, err error) {
 				return total, fmt.Errorf("PG %d does not finish its scrub", i)
 			}
 			c.Run(20 * ms)
-			r = c.OSDs[c.Mon.Primary(i)].Report(i).Scrub
+			if primary := c.Mon.Primary(i); primary != rados.NoOSD { // A late verdict may have it down for a moment.
+				r = c.OSDs[primary].Report(i).Scrub
+			}
 		}
 		total.Objects, total.Repaired, total.Damaged = total.Objects+r.Objects, total.Repaired+r.Repaired, total.Damaged+r.Damaged
 		total.Damage = append(total.Damage, r.Damage...)
