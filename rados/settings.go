@@ -27,11 +27,15 @@ type Settings struct {
 	TrimLimit     int64         // Bytes a second of old versions that one OSD drops after snapshots are removed. Zero is no limit.
 	ScrubInterval time.Duration // Between scrubs of a pool. Zero is never.
 	OutAfter      time.Duration // How long an OSD is down before it is marked out. Zero is never.
+	SlowPing      time.Duration // How long an OSD's pings must take before it may be marked slow. Zero is never.
 }
 
 // DefaultSettings returns the settings of a new cluster.
 func DefaultSettings() Settings {
-	return Settings{RecoveryLimit: 100 << 20, ScrubLimit: 64 << 20, TrimLimit: 4 << 30, ScrubInterval: 7 * day, OutAfter: 10 * time.Minute}
+	return Settings{
+		RecoveryLimit: 100 << 20, ScrubLimit: 64 << 20, TrimLimit: 4 << 30,
+		ScrubInterval: 7 * day, OutAfter: 10 * time.Minute, SlowPing: 30 * time.Millisecond,
+	}
 }
 
 // Setting is one of the Settings as text.
@@ -56,6 +60,7 @@ func (s *Settings) fields() []settingField {
 		{"trim_limit", "bytes a second of old versions that one OSD drops after snapshots are removed", (*limit)(&s.TrimLimit)},
 		{"scrub_interval", "time from one scrub of a pool to the next", (*period)(&s.ScrubInterval)},
 		{"out_after", "how long an OSD is down before its copies are made elsewhere", (*period)(&s.OutAfter)},
+		{"slow_ping", "how long an OSD's pings must take before it may be marked slow", (*period)(&s.SlowPing)},
 	}
 }
 
@@ -93,7 +98,7 @@ func (s *Settings) Set(name, value string) error {
 }
 
 func (s *Settings) check() error {
-	if min(s.RecoveryLimit, s.ScrubLimit, s.TrimLimit) < 0 || min(s.ScrubInterval, s.OutAfter) < 0 {
+	if min(s.RecoveryLimit, s.ScrubLimit, s.TrimLimit) < 0 || min(s.ScrubInterval, s.OutAfter, s.SlowPing) < 0 {
 		return errors.New("a setting is negative")
 	}
 	return nil

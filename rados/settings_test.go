@@ -21,6 +21,7 @@ func TestSetSetting(t *testing.T) {
 		{"scrub_interval", "7 days", Settings{ScrubInterval: 7 * day}, "7d"},
 		{"scrub_interval", "1.5d30m", Settings{ScrubInterval: 36*time.Hour + 30*time.Minute}, "1d12h30m"},
 		{"out_after", "90s", Settings{OutAfter: 90 * time.Second}, "1m30s"},
+		{"slow_ping", "80 ms", Settings{SlowPing: 80 * time.Millisecond}, "80ms"},
 		{"out_after", "Never", Settings{}, "never"},
 	} {
 		var s Settings

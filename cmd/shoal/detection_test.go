@@ -56,6 +56,7 @@ func TestFrozenOSDIsMarkedDownAndComesBack(t *testing.T) {
 
 func TestLimpingOSDLosesItsPrimariesAndGetsThemBack(t *testing.T) {
 	l := startLab(t)
+	l.run("config", "set", "slow_ping", rados.DefaultSettings().SlowPing.String())
 	client, pool := l.connect("p")
 	led, pid := primariesOf(client.Map(), 1), l.pid("osd.1")
 

@@ -122,11 +122,13 @@ func newLab(t *testing.T) *testLab {
 	return l
 }
 
-// startLab brings up a lab of small OSDs with a pool "p".
+// startLab brings up a lab of small OSDs with a pool "p". Beside other tests an
+// OSD may well be slow, and marking it so would move primaries under the test.
 func startLab(t *testing.T, flags ...string) *testLab {
 	t.Helper()
 	l := newLab(t)
 	l.run(append([]string{"lab", "up", l.dir, "--osd-size", "256M"}, flags...)...)
+	l.run("config", "set", "slow_ping", "never")
 	l.run("pool", "create", "p")
 	l.run("wait")
 	return l

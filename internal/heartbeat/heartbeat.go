@@ -106,6 +106,7 @@ func (s *Service) Run(ctx context.Context) {
 		}
 		now := time.Now()
 		s.mu.Lock()
+		s.observer.floor = m.Settings.SlowPing
 		s.observer.advance(now)
 		maps.DeleteFunc(s.visits, func(id rados.OSDID, until time.Time) bool { return id == self || !m.Up(id) || now.After(until) })
 		var want []rados.OSDID

@@ -21,10 +21,9 @@ const (
 	// with everyone at once, while all its PGs peer.
 	firstAnswer = 3 * silentAfter
 
-	// A round trip is slow if it takes slowFloor, and slowFactor times what is
-	// usual for the other peers. A peer becomes slow when half of its last
+	// A round trip is slow if it takes the observer's floor, and slowFactor times
+	// what is usual for the other peers. A peer becomes slow when half of its last
 	// window round trips are, and stays so until at most an eighth are.
-	slowFloor  = 30 * time.Millisecond
 	slowFactor = 8
 	window     = 16
 )
@@ -35,6 +34,7 @@ type observer struct {
 	// the answers may be lying unread in its own sockets.
 	awake time.Duration
 	last  time.Time
+	floor time.Duration // The map's SlowPing.
 	peers map[rados.OSDID]*history
 }
 
@@ -102,7 +102,7 @@ func (o *observer) isSlow(h *history) bool {
 	if h.slow {
 		need = window/8 + 1
 	}
-	if h.tripsOver(slowFloor) < need {
+	if o.floor == 0 || h.tripsOver(o.floor) < need {
 		return false
 	}
 	var usual []time.Duration
@@ -111,7 +111,7 @@ func (o *observer) isSlow(h *history) bool {
 			usual = append(usual, median(other.trips))
 		}
 	}
-	return len(usual) > 0 && h.tripsOver(max(slowFloor, slowFactor*median(usual))) >= need
+	return len(usual) > 0 && h.tripsOver(max(o.floor, slowFactor*median(usual))) >= need
 }
 
 func (h *history) tripsOver(limit time.Duration) (n int) {

@@ -25,6 +25,7 @@ type watch struct {
 
 func newWatch(t *testing.T, peers int) *watch {
 	w := &watch{t: t, now: time.Unix(1e9, 0)}
+	w.floor = rados.DefaultSettings().SlowPing
 	w.advance(w.now)
 	for id := range rados.OSDID(peers) {
 		w.add(id, 1)
@@ -90,7 +91,7 @@ func TestTheObserversOwnPauseAccusesNobody(t *testing.T) {
 func TestSlowIsRelativeAndHasHysteresis(t *testing.T) {
 	const slow = 100 * time.Millisecond
 	w := newWatch(t, 2)
-	w.finds(w.rounds(window, slowFloor-1, quick), 0)
+	w.finds(w.rounds(window, w.floor-1, quick), 0)
 	w.finds(w.rounds(window, 4*slow, slow), 0) // All are starved.
 	w.rounds(window, quick, quick)
 	w.finds(w.rounds(window/2-1, slow, quick), 0)
@@ -132,5 +133,14 @@ func TestOnlyAPeerThatStaysBehindGetsTheMapAndOnlyOnce(t *testing.T) {
 		if got := l.due(step.theirs, step.ours, now); got != step.due {
 			t.Errorf("step %d: due is %v", i, got)
 		}
+	}
+}
+
+func TestTheSettingSaysHowSlowIsSlow(t *testing.T) {
+	const trip = 50 * time.Millisecond
+	for floor, want := range map[time.Duration]monproto.Symptom{trip: monproto.Slow, 2 * trip: 0, 0: 0} {
+		w := newWatch(t, 3)
+		w.floor = floor
+		w.finds(w.rounds(window, trip, quick, quick), want)
 	}
 }
