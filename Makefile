@@ -4,7 +4,7 @@ LINT := bin/golangci-lint-$(LINT_VERSION)
 
 export CGO_ENABLED := 0
 
-.PHONY: build demo test lint soak bench bench-stalls clean
+.PHONY: build demo test lint soak bench bench-shoal bench-stalls clean
 
 build:
 	$(GO) build -trimpath -o bin/shoal ./cmd/shoal
@@ -28,10 +28,19 @@ $(LINT):
 soak:
 	$(GO) test -tags soak -p 1 -v -timeout 12h ./...
 
-# ROWS="write-4k-64 read-4k-64" selects rows; scripts/compare-ceph has the other settings.
-bench: build
-	scripts/compare-ceph $(ROWS)
-	$(MAKE) bench-stalls
+# ONLY="write-4k-64 image idle" selects rows and checks. SHOAL=path measures that binary, and builds none.
+# docs/performance.md has the names and the other variables.
+COMPARE = $(strip $(GO) run ./internal/compare $(if $(SHOAL),-shoal "$(SHOAL)") $(if $(RUNS),-runs $(RUNS)) \
+	$(if $(DURATION),-seconds $(DURATION)) $(if $(MEDIAS),-media "$(MEDIAS)") $(if $(BENCH_DIR),-dir "$(BENCH_DIR)") \
+	$(if $(OSD_SIZE),-osd-size $(OSD_SIZE)) $(if $(SHRINK),-shrink $(SHRINK)))
+
+bench: $(if $(SHOAL),,build)
+	$(COMPARE) $(ONLY)
+	$(if $(ONLY),,$(MAKE) bench-stalls)
+
+# Shoal alone: one run of the table's rows, unless RUNS and ONLY say otherwise.
+bench-shoal: $(if $(SHOAL),,build)
+	$(COMPARE) -alone $(if $(RUNS),,-runs 1) $(or $(ONLY),table)
 
 # STALLS="kill|freeze" selects among healthy, sigterm, kill, freeze and limp.
 bench-stalls:

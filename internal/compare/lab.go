@@ -1,0 +1,139 @@
+//go:build linux
+
+package main
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"time"
+)
+
+// lab is a Shoal cluster with a pool.
+type lab struct {
+	shoal, dir string
+
+	serving context.Context // The NBD servers run until this ends.
+	servers sync.WaitGroup
+}
+
+// labShape is the settings of a lab.
+type labShape struct {
+	osdSize int64
+	wire    string // Empty leaves the lab and its pool at their defaults.
+}
+
+// defaultOSDSize is what "lab up" takes unless it is told otherwise.
+const defaultOSDSize = 4 * gib
+
+// withLab gives use a new lab, and leaves nothing of it behind.
+func (b *bench) withLab(ctx context.Context, shape labShape, use func(*lab) error) (err error) {
+	if err := errors.Join(context.Cause(ctx), b.needRoom(shape.osdSize)); err != nil {
+		return err
+	}
+	serving, stopServers := context.WithCancel(context.Background())
+	l := &lab{shoal: b.shoal, dir: filepath.Join(b.dir, "lab"), serving: serving}
+	defer func() {
+		stopServers()
+		l.servers.Wait()
+		if err != nil && ctx.Err() == nil {
+			err = fmt.Errorf("%w%s", err, l.lastWords())
+		}
+		err = errors.Join(err, l.down(), b.discard(l.dir))
+	}()
+	up, create := []string{"lab", "up", l.dir}, []string{"pool", "create", pool}
+	if shape.wire != "" {
+		up = append(up, "--mons=1", fmt.Sprint("--osds=", osds), fmt.Sprint("--osd-size=", shape.osdSize), "--wire="+shape.wire)
+		create = append(create, fmt.Sprint("--size=", osds), fmt.Sprint("--pgs=", pgs), "--ack=all")
+	}
+	say("starting Shoal in " + l.dir)
+	if err := finish(l.shoal, up...); err != nil {
+		return err
+	}
+	if _, err := l.run(ctx, create...); err != nil {
+		return err
+	}
+	if err := l.settle(ctx); err != nil {
+		return err
+	}
+	return use(l)
+}
+
+func (l *lab) down() error {
+	if _, err := os.Stat(filepath.Join(l.dir, "lab.conf")); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return finish(l.shoal, "lab", "down", l.dir)
+}
+
+// lastWords gives the ends of the OSDs' logs, which are about to be deleted.
+func (l *lab) lastWords() string {
+	var s strings.Builder
+	for id := range osds {
+		if text, err := os.ReadFile(filepath.Join(l.dir, "log", osdName(id)+".log")); err == nil {
+			fmt.Fprintf(&s, "\nThe log of %s ends:\n%s", osdName(id), tail(string(text)))
+		}
+	}
+	return s.String()
+}
+
+func (l *lab) folder() string { return l.dir }
+
+func (l *lab) environment() []string { return []string{"SHOAL_CONF=" + l.dir} }
+
+func (l *lab) arguments(args ...string) []string { return append(args, "--conf", l.dir) }
+
+func (l *lab) run(ctx context.Context, args ...string) (string, error) {
+	return output(ctx, l.shoal, l.arguments(args...)...)
+}
+
+// settle waits until every daemon is up and every PG is clean.
+func (l *lab) settle(ctx context.Context) error {
+	_, err := l.run(ctx, "wait", "--timeout", startLimit.String())
+	return err
+}
+
+func (l *lab) measureObjects(ctx context.Context, ld load, objects int64, d time.Duration) (work, error) {
+	out, err := l.run(ctx, "bench", ld.verb(), pool, "--size", fmt.Sprint(ld.size), "--concurrency", fmt.Sprint(ld.depth),
+		"--duration", d.String(), "--objects", fmt.Sprint(objects), "--keep", "--json")
+	if err != nil {
+		return work{}, err
+	}
+	return parseShoalBench(out)
+}
+
+// createImage also starts the image's server, which lasts as long as the lab.
+func (l *lab) createImage(ctx context.Context, name string, size int64) (image, error) {
+	if _, err := l.run(ctx, "rbd", "create", pool+"/"+name, "--size", fmt.Sprint(size)); err != nil {
+		return nil, err
+	}
+	url, ended := make(chan string, 1), make(chan error, 1)
+	l.servers.Go(func() {
+		err := stream(l.serving, func(r io.Reader) error {
+			if line, err := bufio.NewReader(r).ReadString('\n'); err == nil {
+				url <- strings.TrimSpace(line)
+			}
+			_, err := io.Copy(io.Discard, r)
+			return err
+		}, l.shoal, l.arguments("rbd", "serve", pool+"/"+name, "--socket", filepath.Join(l.dir, name+".sock"))...)
+		if err != nil && l.serving.Err() == nil {
+			say(err.Error())
+		}
+		ended <- fmt.Errorf("the server of %s has exited", name)
+	})
+	select {
+	case u := <-url:
+		return image{"--ioengine=nbd", "--uri=" + u}, nil
+	case err := <-ended:
+		return nil, err
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+}

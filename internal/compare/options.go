@@ -1,0 +1,135 @@
+//go:build linux
+
+package main
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/shoal-storage/shoal/internal/units"
+)
+
+const (
+	kib = 1 << 10
+	mib = 1 << 20
+	gib = 1 << 30
+)
+
+type options struct {
+	rows     []row
+	checks   []check
+	media    []string // BlueStore's settings to try. With none, Ceph is not run.
+	runs     int
+	duration time.Duration // Of one row.
+	shoal    string
+	parent   string // The folder in which the clusters are made.
+	osdSize  int64  // For the table.
+	shrink   int64  // Divides the data sets and the long waits.
+}
+
+func parseOptions(args []string, help io.Writer) (options, error) {
+	o := options{osdSize: 8 * gib}
+	flags := flag.NewFlagSet("compare", flag.ContinueOnError)
+	flags.SetOutput(io.Discard)
+	alone := flags.Bool("alone", false, "measure Shoal alone")
+	media := flags.String("media", "ssd hdd", "BlueStore's `settings` to try")
+	seconds := flags.Int("seconds", 8, "seconds for each row")
+	flags.IntVar(&o.runs, "runs", 3, "runs of each system")
+	flags.StringVar(&o.shoal, "shoal", "bin/shoal", "the `binary` to measure")
+	flags.StringVar(&o.parent, "dir", "/var/tmp", "a `folder` on the disk to measure")
+	flags.Int64Var(&o.shrink, "shrink", 1, "divide data sets and long waits by `N`, to try the benchmark itself out")
+	flags.Func("osd-size", "the `size` of each OSD in the table's clusters (default 8G)", func(text string) (err error) {
+		o.osdSize, err = units.Parse(text)
+		return err
+	})
+
+	// Flags and names may come in any order.
+	var names []string
+	for {
+		err := flags.Parse(args)
+		if errors.Is(err, flag.ErrHelp) {
+			fmt.Fprintf(help, "Usage: go run ./internal/compare [flags] [NAME...]\n\n%s\n\n", choices())
+			flags.SetOutput(help)
+			flags.PrintDefaults()
+		}
+		if err != nil {
+			return o, fmt.Errorf("%w; -h lists the flags", err)
+		}
+		if flags.NArg() == 0 {
+			break
+		}
+		names, args = append(names, flags.Arg(0)), flags.Args()[1:]
+	}
+
+	switch {
+	case o.runs < 1:
+		return o, errors.New("-runs must be at least 1")
+	case *seconds < 1 || *seconds > 600:
+		return o, errors.New("-seconds must be from 1 to 600")
+	case o.shrink < 1 || o.shrink > 100:
+		return o, errors.New("-shrink must be from 1 to 100")
+	case o.osdSize < gib || o.osdSize > 1024*gib:
+		return o, errors.New("-osd-size must be from 1G to 1T")
+	}
+	o.duration = time.Duration(*seconds) * time.Second
+	for m := range strings.FieldsSeq(*media) {
+		if m != "ssd" && m != "hdd" {
+			return o, fmt.Errorf("-media takes ssd and hdd, not %q", m)
+		}
+		if !slices.Contains(o.media, m) {
+			o.media = append(o.media, m)
+		}
+	}
+	err := o.choose(names)
+	if *alone || len(o.rows) == 0 {
+		o.media = nil
+	}
+	return o, err
+}
+
+// choose selects rows and checks, which keep their own order.
+func (o *options) choose(names []string) error {
+	unknown := slices.Clone(names)
+	chosen := func(aliases ...string) bool {
+		matches := func(name string) bool { return slices.Contains(aliases, name) }
+		unknown = slices.DeleteFunc(unknown, matches)
+		return len(names) == 0 || slices.ContainsFunc(names, matches)
+	}
+	for _, r := range allRows {
+		if chosen(r.name, r.group(), "table") {
+			o.rows = append(o.rows, r)
+		}
+	}
+	for _, c := range allChecks {
+		if chosen(c.name, "checks") {
+			o.checks = append(o.checks, c)
+		}
+	}
+	if len(unknown) > 0 {
+		return fmt.Errorf("no row or check is called %q\n%s", unknown[0], choices())
+	}
+	return nil
+}
+
+func choices() string {
+	var s strings.Builder
+	s.WriteString("A name is a row, a check, the group before a colon, or table for all rows:")
+	group := ""
+	for _, r := range allRows {
+		if r.group() != group {
+			group = r.group()
+			s.WriteString("\n  " + group + ":")
+		}
+		s.WriteString(" " + r.name)
+	}
+	s.WriteString("\n  checks:")
+	for _, c := range allChecks {
+		s.WriteString(" " + c.name)
+	}
+	return s.String()
+}

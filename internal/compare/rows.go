@@ -1,0 +1,122 @@
+//go:build linux
+
+package main
+
+import "fmt"
+
+// load is work that both systems are given alike.
+type load struct {
+	write  bool
+	size   int64 // Of one op.
+	depth  int   // Ops in flight, for each image if there are any.
+	images int   // Zero for plain objects.
+}
+
+type row struct {
+	name string
+	load
+	target float64 // The least ratio to Ceph.
+}
+
+var smallWrites = load{write: true, size: 4 * kib, depth: 64}
+
+var allRows = []row{
+	{"write-4k-64", smallWrites, 5},
+	{"write-4k-1", load{true, 4 * kib, 1, 0}, 2.5},
+	{"read-4k-64", load{false, 4 * kib, 64, 0}, 3},
+	{"read-4k-1", load{false, 4 * kib, 1, 0}, 2},
+	{"write-4m-16", load{true, 4 * mib, 16, 0}, 1},
+	{"read-4m-16", load{false, 4 * mib, 16, 0}, 1.1},
+	{"image-write-4k", load{true, 4 * kib, 128, 1}, 3},
+	{"image-read-4k", load{false, 4 * kib, 128, 1}, 2},
+	{"image-write-512k", load{true, 512 * kib, 128, 1}, 1},
+	{"image-read-512k", load{false, 512 * kib, 128, 1}, 1},
+	{"ten-write-4k", load{true, 4 * kib, 13, 10}, 3},
+	{"ten-read-4k", load{false, 4 * kib, 13, 10}, 2},
+	{"ten-write-512k", load{true, 512 * kib, 13, 10}, 1},
+	{"ten-read-512k", load{false, 512 * kib, 13, 10}, 1},
+}
+
+func (l load) group() string {
+	switch l.images {
+	case 0:
+		return "objects"
+	case 1:
+		return "image"
+	}
+	return "ten"
+}
+
+// small loads are counted in ops, and the others in MiB.
+func (l load) small() bool { return l.size <= 4*kib }
+
+func (l load) verb() string {
+	if l.write {
+		return "write"
+	}
+	return "read"
+}
+
+// figure turns ops a second into the load's own unit.
+func (l load) figure(rate float64) float64 {
+	if l.small() {
+		return rate
+	}
+	return rate * float64(l.size) / mib
+}
+
+func sizeText(size int64) string {
+	if size >= mib {
+		return fmt.Sprint(size/mib, " MiB")
+	}
+	return fmt.Sprint(size/kib, " KiB")
+}
+
+func (l load) String() string {
+	size := sizeText(l.size)
+	ops := l.verb() + "s, MiB/s"
+	if l.small() {
+		ops = l.verb() + "s/s"
+	}
+	if l.images == 0 {
+		return fmt.Sprintf("%s object %s, %d in flight", size, ops, l.depth)
+	}
+	order := "sequential"
+	if l.small() {
+		order = "random"
+	}
+	if l.images == 1 {
+		return fmt.Sprintf("One image, %s %s %s, depth %d", size, order, ops, l.depth)
+	}
+	return fmt.Sprintf("%d images, %s %s %s, depth %d each", l.images, size, order, ops, l.depth)
+}
+
+// pattern is fio's name for the load.
+func (l load) pattern() string {
+	if l.small() {
+		return "rand" + l.verb()
+	}
+	return l.verb()
+}
+
+// objects is how many objects a load reads among, or the most that it may
+// write. Nothing is removed between rows, so all of them have to fit together.
+func (o options) objects(l load) int64 {
+	var n int64
+	switch {
+	case l.write && l.small():
+		n = o.osdSize / 8 / l.size
+	case l.write:
+		n = o.osdSize * 3 / 8 / l.size
+	case l.small():
+		n = 12_000 / o.shrink
+	default:
+		n = gib / l.size / o.shrink
+	}
+	return max(n, int64(l.depth))
+}
+
+// imageSize shares 1 GiB among some images, in whole objects.
+func (o options) imageSize(images int) int64 {
+	return max(2, gib/int64(images)/o.shrink/fillBlock) * fillBlock
+}

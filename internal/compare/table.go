@@ -1,0 +1,94 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"fmt"
+	"time"
+)
+
+// The shape of both clusters. scripts/ceph-cluster has the same.
+const (
+	pool = "bench"
+	osds = 3
+	pgs  = 32
+)
+
+// cluster is either system.
+type cluster interface {
+	folder() string
+	// environment leads a tool to this cluster, and to no other.
+	environment() []string
+	// measureObjects writes up to so many new objects, or reads among so many.
+	measureObjects(ctx context.Context, l load, objects int64, d time.Duration) (work, error)
+	createImage(ctx context.Context, name string, size int64) (image, error)
+}
+
+// shoalName stands beside Ceph's media settings as the name of a system.
+const shoalName = "Shoal"
+
+type cell struct{ system, row string }
+
+// table is the figures of all runs.
+type table struct {
+	rows    []row
+	media   []string
+	figures map[cell]sample
+	memory  map[string]sample // Each OSD's peak in each run, by system.
+}
+
+// measureTable lets the systems take turns, each time in a new cluster, so that
+// no system's deferred work runs during another's rows. After an error it
+// returns what it has measured.
+func (b *bench) measureTable(ctx context.Context) (*table, error) {
+	t := &table{rows: b.rows, media: b.media, figures: map[cell]sample{}, memory: map[string]sample{}}
+	for run := 1; run <= b.runs; run++ {
+		for _, media := range b.media {
+			err := b.withCeph(ctx, media, func(c *ceph) error {
+				return b.measureRows(ctx, t, c, media, fmt.Sprintf("run %d, Ceph (%s)", run, media))
+			})
+			if err != nil {
+				return t, err
+			}
+		}
+		err := b.withLab(ctx, labShape{b.osdSize, "crc"}, func(l *lab) error {
+			return b.measureRows(ctx, t, l, shoalName, fmt.Sprintf("run %d, Shoal", run))
+		})
+		if err != nil {
+			return t, err
+		}
+	}
+	return t, nil
+}
+
+func (b *bench) measureRows(ctx context.Context, t *table, c cluster, system, label string) error {
+	var images []image
+	measure := func(l load) (_ work, err error) {
+		if l.images == 0 {
+			return c.measureObjects(ctx, l, b.objects(l), b.duration)
+		}
+		if len(images) != l.images {
+			if images, err = filledImages(ctx, c, l.images, b.imageSize(l.images)); err != nil {
+				return work{}, err
+			}
+		}
+		return measureImages(ctx, c, images, l, b.duration)
+	}
+	for _, r := range b.rows {
+		done, err := measure(r.load)
+		if err != nil {
+			return fmt.Errorf("%s, %s: %w", label, r.name, err)
+		}
+		figure, at := r.figure(done.rate()), cell{system, r.name}
+		t.figures[at] = append(t.figures[at], figure)
+		say(fmt.Sprintf("%s: %-16s %8s  %v", label, r.name, whole(figure), r.load))
+	}
+	peaks, err := peakMemory(c.folder())
+	if err != nil {
+		return err
+	}
+	t.memory[system] = append(t.memory[system], peaks...)
+	say(fmt.Sprintf("%s: the OSDs peaked at %s MiB", label, peaks.spread()))
+	return nil
+}
