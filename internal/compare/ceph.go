@@ -91,6 +91,11 @@ func (c *ceph) measureObjects(ctx context.Context, l load, objects int64, d time
 		if _, err := c.radosBench(ctx, toolLimit, "write", set, int(depth), writing...); err != nil {
 			return work{}, err
 		}
+		// BlueStore caches what is read and not what is written, so without this
+		// pass a good part of a short row would be spent cold.
+		if _, err := c.radosBench(ctx, toolLimit, "seq", set, int(depth)); err != nil {
+			return work{}, err
+		}
 		c.filled[l.size] = true
 	}
 	return c.radosBench(ctx, d, "rand", set, l.depth)

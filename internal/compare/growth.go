@@ -141,14 +141,15 @@ func (l *lab) killBusy(ctx context.Context, osd string) error {
 	}
 	writing, stop := context.WithCancel(ctx)
 	defer stop()
-	ended := make(chan error, 1)
+	var failure error
+	ended := make(chan struct{})
 	go func() {
-		_, err := l.measureObjects(writing, smallWrites, gib/smallWrites.size, toolLimit)
-		ended <- err
+		defer close(ended)
+		_, failure = l.measureObjects(writing, smallWrites, gib/smallWrites.size, toolLimit)
 	}()
 	select {
-	case err := <-ended:
-		return errors.Join(errors.New("the writes ended before the kill"), err)
+	case <-ended:
+		return errors.Join(errors.New("the writes ended before the kill"), failure)
 	case <-time.After(3 * time.Second):
 	}
 	err = syscall.Kill(pid, syscall.SIGKILL)
