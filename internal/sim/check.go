@@ -117,8 +117,11 @@ func (c *Cluster) Verify() error {
 		return err
 	}
 	// Without damage the copies must be equal as they are, and a scrub must agree.
-	if err := c.checkCopies(); err != nil && !c.tampered {
-		return err
+	// With damage, an earlier scrub may be in the middle of a repair.
+	if !c.tampered {
+		if err := c.checkCopies(); err != nil {
+			return err
+		}
 	}
 	found, err := c.Scrub()
 	switch {
