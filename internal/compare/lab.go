@@ -101,8 +101,22 @@ func (l *lab) settle(ctx context.Context) error {
 }
 
 func (l *lab) measureObjects(ctx context.Context, ld load, objects int64, d time.Duration) (work, error) {
-	out, err := l.run(ctx, "bench", ld.verb(), pool, "--size", fmt.Sprint(ld.size), "--concurrency", fmt.Sprint(ld.depth),
-		"--duration", d.String(), "--objects", fmt.Sprint(objects), "--keep", "--json")
+	args := []string{
+		"bench", ld.verb(), pool, "--size", fmt.Sprint(ld.size), "--concurrency", fmt.Sprint(ld.depth),
+		"--duration", d.String(), "--objects", fmt.Sprint(objects), "--keep", "--json",
+	}
+	if !ld.write {
+		// As with Ceph, the rows that read one size share a set. A build that cannot
+		// name one writes it anew, so that old builds can be measured too.
+		help, err := l.run(ctx, "bench", "read", "--help")
+		if err != nil {
+			return work{}, err
+		}
+		if strings.Contains(help, "--name ") {
+			args = append(args, "--name", fmt.Sprint("set-", ld.size))
+		}
+	}
+	out, err := l.run(ctx, args...)
 	if err != nil {
 		return work{}, err
 	}
