@@ -4,98 +4,238 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"io"
 	"io/fs"
-	"math/rand/v2"
+	"iter"
+	"maps"
+	"runtime"
 	"slices"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/shoal-storage/shoal/librados"
 )
 
+// memStore is a correct pool, until a test gives it a fault. It yields around
+// each call, so that calls overlap.
 type memStore struct {
-	mu       sync.Mutex
-	objects  map[string][]byte
-	afterPut func() error
-	read     func(buf, data []byte) int
+	mu      sync.Mutex
+	objects map[string][]byte
+	calls   atomic.Int64
+	onCall  func(n int64)
+
+	put    func(name string, data []byte) error
+	remove func(name string)
+	read   func(buf, data []byte) int
+	list   func(names []string) []string
 }
 
 func newMemStore() *memStore {
-	return &memStore{
-		objects:  map[string][]byte{},
-		afterPut: func() error { return nil },
-		read:     func(buf, data []byte) int { return copy(buf, data) },
+	s := &memStore{objects: map[string][]byte{}, onCall: func(int64) {}}
+	s.put = func(name string, data []byte) error { s.objects[name] = bytes.Clone(data); return nil }
+	s.remove = func(name string) { delete(s.objects, name) }
+	s.read = func(buf, data []byte) int { return copy(buf, data) }
+	s.list = func(names []string) []string { return names }
+	return s
+}
+
+func (s *memStore) enter() {
+	s.onCall(s.calls.Add(1))
+	runtime.Gosched()
+	s.mu.Lock()
+}
+
+func (s *memStore) leave() {
+	s.mu.Unlock()
+	runtime.Gosched()
+}
+
+func (s *memStore) Put(_ context.Context, name string, data []byte, _ ...librados.WriteOption) error {
+	s.enter()
+	defer s.leave()
+	return s.put(name, data)
+}
+
+func (s *memStore) ReadAt(_ context.Context, name string, buf []byte, _ int64, _ ...librados.ReadOption) (int, error) {
+	s.enter()
+	defer s.leave()
+	if s.objects[name] == nil {
+		return 0, fs.ErrNotExist
 	}
+	n := s.read(buf, s.objects[name])
+	if n < len(buf) {
+		return n, io.EOF
+	}
+	return n, nil
 }
 
-func (s *memStore) Put(_ context.Context, name string, data []byte) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.objects[name] = bytes.Clone(data)
-	return s.afterPut()
+func (s *memStore) Stat(_ context.Context, name string, _ ...librados.ReadOption) (librados.Info, error) {
+	s.enter()
+	defer s.leave()
+	if s.objects[name] == nil {
+		return librados.Info{}, fs.ErrNotExist
+	}
+	return librados.Info{Size: int64(len(s.objects[name]))}, nil
 }
 
-func (s *memStore) ReadAt(_ context.Context, name string, buf []byte, _ int64) (int, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.read(buf, s.objects[name]), nil
-}
-
-func (s *memStore) Remove(_ context.Context, name string) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+func (s *memStore) Remove(_ context.Context, name string, _ ...librados.WriteOption) error {
+	s.enter()
+	defer s.leave()
 	if s.objects[name] == nil {
 		return fs.ErrNotExist
 	}
-	delete(s.objects, name)
+	s.remove(name)
 	return nil
 }
 
-func TestWriteStopsAtTheObjectLimit(t *testing.T) {
-	store := newMemStore()
-	b := New(store, Config{Size: 100, Concurrency: 7, Duration: time.Hour, Objects: 500})
-	r, err := b.Write(t.Context())
-	if err != nil {
-		t.Fatal(err)
-	}
-	distinct := map[string]bool{}
-	for _, data := range store.objects {
-		distinct[string(data)] = true
-	}
-	if r.Ops != 500 || b.Done() != 500 || len(distinct) != 500 {
-		t.Errorf("%d ops, %d done and %d distinct contents; want 500 of each", r.Ops, b.Done(), len(distinct))
+func (s *memStore) List(context.Context, ...librados.ListOption) iter.Seq2[string, error] {
+	return func(yield func(string, error) bool) {
+		s.enter()
+		names := s.list(slices.Sorted(maps.Keys(s.objects)))
+		s.leave()
+		for _, name := range names {
+			if !yield(name, nil) {
+				return
+			}
+		}
 	}
 }
 
-func TestReadChecksEveryByte(t *testing.T) {
-	first := true
-	for name, c := range map[string]struct {
-		read func(buf, data []byte) int
-		want error
-	}{
-		"sound":   {func(buf, data []byte) int { return copy(buf, data) }, nil},
-		"flipped": {func(buf, data []byte) int { n := copy(buf, data); buf[57] ^= 1; return n }, ErrMismatch},
-		"short":   {func(buf, data []byte) int { return copy(buf, data) - 1 }, ErrMismatch},
-		"buffer left as it was": {func(buf, data []byte) int {
-			if first {
-				copy(buf, data)
+var everyOp = Mix{Get: 40, Stat: 20, Put: 20, Delete: 15, List: 5}
+
+// measureCalls runs a load for some calls, after spoil has had the prepared store.
+func measureCalls(t testing.TB, load Load, calls int64, spoil func(*memStore)) (*Report, *Bench, *memStore) {
+	t.Helper()
+	load.Duration = time.Hour
+	store := newMemStore()
+	b := New(store, NewRunID(), load)
+	if err := b.Prepare(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	spoil(store)
+	store.onCall = func(n int64) {
+		if n == load.Objects+calls {
+			b.finish(StopDuration)
+		}
+	}
+	result, err := b.Measure(t.Context(), nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return NewReport("run", "pool", load, result), b, store
+}
+
+func TestWriteStopsAtTheObjectLimit(t *testing.T) {
+	r, _, store := measureCalls(t, Load{Kind: Writes, Sizes: Sizes{100, 6400}, Concurrency: 7, Objects: 600}, 1, func(*memStore) {})
+	distinct, small := map[string]bool{}, 0
+	for _, data := range store.objects {
+		distinct[string(data)] = true
+		if len(data) < 100 || len(data) > 6400 {
+			t.Fatalf("an object has %d bytes", len(data))
+		} else if len(data) < 800 {
+			small++
+		}
+	}
+	if r.Ops != 600 || r.Stop != StopObjects || len(distinct) != 600 || small < 290 || small > 310 {
+		t.Errorf("%d ops until %s, %d distinct contents, %d in the lower three of six doublings", r.Ops, r.Stop, len(distinct), small)
+	}
+}
+
+func TestRacingOpsRaiseNoFalseAlarm(t *testing.T) {
+	for _, objects := range []int64{8, 200} {
+		r, b, store := measureCalls(t, Load{Kind: Mixed, Mix: everyOp, Sizes: Sizes{1, 300}, Concurrency: 8, Objects: objects}, 30_000, func(*memStore) {})
+		if r.Errors != 0 || len(r.ByOp) != 5 {
+			t.Fatalf("%d objects: %+v", objects, r.ByOp)
+		}
+		for op, o := range r.ByOp {
+			if share := 100 * float64(o.Ops) / float64(r.Ops); objects == 200 && (share < float64(everyOp[op])-2 || share > float64(everyOp[op])+2) {
+				t.Errorf("%.1f%% of the ops were %s, want %d%%", share, o.Op, everyOp[op])
 			}
-			first = false
-			return len(data)
-		}, ErrMismatch},
+		}
+		if err := b.Cleanup(t.Context()); err != nil || len(store.objects) != 0 {
+			t.Errorf("Cleanup: %v, leaving %d objects", err, len(store.objects))
+		}
+	}
+}
+
+func TestFailedWritesAreErrorsAndNoMismatch(t *testing.T) {
+	r, b, store := measureCalls(t, Load{Kind: Mixed, Mix: everyOp, Sizes: Sizes{1, 300}, Concurrency: 8, Objects: 20}, 5000, func(s *memStore) {
+		put, n := s.put, 0
+		s.put = func(name string, data []byte) (err error) {
+			if n++; n%6 != 0 {
+				err = put(name, data)
+			}
+			if n%3 == 0 { // Half of these have landed.
+				err = librados.ErrOutcomeUnknown
+			}
+			return err
+		}
+	})
+	if put := r.ByOp[Put]; r.Mismatches != 0 || put.Errors == 0 || put.Errors != r.Errors || len(put.Messages) != maxMessages || r.Err() == nil {
+		t.Errorf("%+v", r.ByOp)
+	}
+	if err := b.Cleanup(t.Context()); err != nil || len(store.objects) != 0 {
+		t.Errorf("Cleanup: %v, leaving %d objects", err, len(store.objects))
+	}
+}
+
+func TestFaultsAreFound(t *testing.T) {
+	lose := func(s *memStore) { clear(s.objects) }
+	for _, c := range []struct {
+		fault string
+		kind  Kind
+		spoil func(*memStore)
+		want  string
+	}{
+		{"flipped bit", Reads, func(s *memStore) {
+			s.read = func(buf, data []byte) int { n := copy(buf, data); buf[57] ^= 1; return n }
+		}, "are not the"},
+		{"short read", Reads, func(s *memStore) { s.read = func(buf, data []byte) int { return copy(buf, data) - 1 } }, "are not the"},
+		{"buffer left as it was", Reads, func(s *memStore) {
+			s.read = func(buf, data []byte) int {
+				s.read = func(_, data []byte) int { return len(data) }
+				return copy(buf, data)
+			}
+		}, "are not the"},
+		{"wrong size", Stats, func(s *memStore) {
+			for name, data := range s.objects {
+				s.objects[name] = append(data, 0)
+			}
+		}, "its size is 101"},
+		{"lost", Reads, lose, "is gone"},
+		{"lost", Stats, lose, "is gone"},
+		{"lost", Deletes, lose, "is gone"},
+		{"lost", Lists, lose, "is not listed"},
+		{"repeated", Lists, func(s *memStore) { s.list = func(n []string) []string { return append(n, n...) } }, "listed twice"},
+		{"invented", Lists, func(s *memStore) { s.list = func(n []string) []string { return append(n, n[0]+"0") } }, "never written"},
+		{"ignored delete", Mixed, func(s *memStore) { s.remove = func(string) {} }, "still listed"},
+		{"stale read", Mixed, func(s *memStore) {
+			put := s.put
+			s.put = func(name string, data []byte) error {
+				if s.objects[name] != nil {
+					return nil
+				}
+				return put(name, data)
+			}
+		}, "are not the"},
 	} {
-		store := newMemStore()
-		store.read = c.read
-		config := Config{Size: 100, Concurrency: 1, Duration: time.Minute, Objects: 1}
-		if c.want == nil {
-			config.Duration = time.Millisecond
+		r, _, _ := measureCalls(t, Load{Kind: c.kind, Mix: everyOp, Sizes: Sizes{100, 100}, Concurrency: 1, Objects: 1}, 5000, c.spoil)
+		found := slices.ContainsFunc(r.ByOp, func(o OpReport) bool { return strings.Contains(strings.Join(o.Messages, "\n"), c.want) })
+		if !found || r.Mismatches == 0 || r.Err() == nil {
+			t.Errorf("%s in a %s load: %+v", c.fault, c.kind, r.ByOp)
 		}
-		b := New(store, config)
-		if err := b.Fill(t.Context()); err != nil {
-			t.Fatal(err)
-		}
-		if r, err := b.Read(t.Context()); !errors.Is(err, c.want) || err == nil && r.Ops == 0 {
-			t.Errorf("%s: %d ops and error %v, want error %v", name, r.Ops, err, c.want)
-		}
+	}
+}
+
+func TestAFullClusterEndsTheRun(t *testing.T) {
+	r, _, _ := measureCalls(t, Load{Kind: Writes, Sizes: Sizes{1, 1}, Concurrency: 1, Objects: 100}, 1, func(s *memStore) {
+		s.put = func(string, []byte) error { return librados.ErrNoSpace }
+	})
+	if r.Errors != 1 || r.Stop != StopErrors {
+		t.Errorf("%d errors until %s", r.Errors, r.Stop)
 	}
 }
 
@@ -104,34 +244,46 @@ func TestCleanupRemovesInterruptedWritesAndNothingElse(t *testing.T) {
 	defer cancel()
 	store := newMemStore()
 	store.objects["mine"] = []byte("x")
-	store.afterPut = func() error {
-		if len(store.objects) > 100 {
+	store.put = func(name string, data []byte) error {
+		if store.objects[name] = data; len(store.objects) > 100 {
 			cancel()
 		}
 		return ctx.Err() // The write landed, and its caller cannot know.
 	}
-	b := New(store, Config{Size: 1, Concurrency: 8, Duration: time.Hour, Objects: 1 << 20})
-	if _, err := b.Write(ctx); !errors.Is(err, context.Canceled) {
-		t.Fatalf("Write: %v", err)
+	b := New(store, NewRunID(), Load{Kind: Writes, Sizes: Sizes{1, 1}, Concurrency: 8, Duration: time.Hour, Objects: 1 << 20})
+	if r, err := b.Measure(ctx, nil); !errors.Is(err, context.Canceled) || r.Stop != StopInterrupted || r.figures().Errors != 0 {
+		t.Fatalf("Measure: %+v, %v", r, err)
 	}
 	if err := b.Cleanup(t.Context()); err != nil || len(store.objects) != 1 || store.objects["mine"] == nil {
 		t.Errorf("Cleanup: %v, leaving %d objects", err, len(store.objects))
 	}
 }
 
-func TestPercentilesMatchASort(t *testing.T) {
-	rng := rand.New(rand.NewPCG(1, 2))
-	var h histogram
-	all := make([]time.Duration, 10_000)
-	for i := range all {
-		all[i] = time.Duration(rng.Int64N(1 << rng.IntN(40)))
-		h.add(all[i])
+func TestReadsDoNotAllocate(t *testing.T) {
+	b := New(newMemStore(), NewRunID(), Load{Kind: Reads, Sizes: Sizes{10, 4096}, Concurrency: 1, Objects: 100})
+	if err := b.Prepare(t.Context()); err != nil {
+		t.Fatal(err)
 	}
-	slices.Sort(all)
-	got := h.summary()
-	for rank, d := range map[int]time.Duration{5000: got.P50, 9000: got.P90, 9900: got.P99, 9990: got.P999, 10_000: got.Max} {
-		if want := all[rank-1]; d < want || d > want+want/50 {
-			t.Errorf("rank %d: %v, want %v or up to 2%% more", rank, d, want)
+	read, ctx := b.newStep(), t.Context()
+	if n := testing.AllocsPerRun(1000, func() { read(ctx) }); n != 0 {
+		t.Errorf("a read allocates %v times", n)
+	}
+}
+
+func TestDiskReadsAreChecked(t *testing.T) {
+	for spoil, want := range map[byte]int64{0: 0, 1: 1} {
+		image := make([]byte, 7*300_000)
+		d := &Disk{
+			Load: Load{Kind: Reads, Sizes: Sizes{300_000, 300_000}, Concurrency: 2, Duration: time.Hour, Objects: 7}, Blocks: 7, Fill: true,
+			Read:  func(_ context.Context, b []byte, off int64) error { copy(b, image[off:]); return nil },
+			Write: func(_ context.Context, b []byte, off int64) error { copy(image[off:], b); return nil },
+		}
+		if err := d.Prepare(t.Context()); err != nil {
+			t.Fatal(err)
+		}
+		image[len(image)-1] ^= spoil
+		if r, err := d.Measure(t.Context(), nil); err != nil || r.figures().Mismatches != want || r.figures().Ops != 7-want {
+			t.Errorf("%+v, %v; want %d mismatches", r.figures(), err, want)
 		}
 	}
 }

@@ -6,72 +6,68 @@ import (
 	"sync/atomic"
 )
 
-// DiskLoad describes a load on a disk. Its Objects bounds the number of ops.
-type DiskLoad struct {
-	Config
-	Blocks int64 // How many times Size fits on the disk.
-	Random bool  // Else the blocks are taken in order, over and over.
-}
-
 // DiskOp reads or writes b at an offset.
 type DiskOp func(ctx context.Context, b []byte, off int64) error
 
-// Disk is one run against a disk.
+// Disk is a load on a disk.
 type Disk struct {
-	load DiskLoad
-	b    *Bench
+	engine
+	Load        Load  // Reads or Writes, of one size. Its Objects bounds the number of ops.
+	Blocks      int64 // How many times the size fits on the disk.
+	Random      bool  // Else the blocks are taken in order, over and over.
+	Fill        bool  // Prepare writes every block, so that reads find data, and check it.
+	Read, Write DiskOp
+
+	data *objectSet
 }
 
-// NewDisk prepares a run.
-func NewDisk(load DiskLoad) *Disk { return &Disk{load, New(nil, load.Config)} }
+// Prepare writes the disk, if Fill is set.
+func (d *Disk) Prepare(ctx context.Context) error {
+	size := d.Load.Sizes.Max
+	if !d.Fill {
+		d.data = newObjectSet(string(NewRunID()), d.Load.Sizes)
+		return nil
+	}
+	piece, end := max(1, 1<<20/size)*size, d.Blocks*size
+	d.data = newObjectSet(string(NewRunID()), Sizes{piece, piece})
+	return d.each(ctx, Preparing, (end+piece-1)/piece, 16, func(ctx context.Context, i int64) error {
+		return d.Write(ctx, d.data.content(i, 0)[:min(piece, end-i*piece)], i*piece)
+	})
+}
 
-// Done counts the ops finished so far, in all phases. It is safe to call at any time.
-func (d *Disk) Done() int64 { return d.b.Done() }
-
-// Fill writes every block once, in large pieces, so that reads find data.
-func (d *Disk) Fill(ctx context.Context, write DiskOp) error {
-	const piece = 1 << 20
-	size, data := d.load.Blocks*int64(d.load.Size), newObjectSet(piece)
+// Measure runs the load. What it writes is incompressible.
+func (d *Disk) Measure(ctx context.Context, log *OpLog) (*Result, error) {
+	size := d.Load.Sizes.Max
 	var next atomic.Int64
-	_, err := d.b.run(ctx, 16, untimed, func() op {
-		return func(ctx context.Context) error {
-			i := next.Add(1) - 1
-			if i*piece >= size {
-				return errFinished
-			}
-			return write(ctx, data.content(i)[:min(piece, size-i*piece)], i*piece)
+	return d.measure(ctx, &measurement{load: d.Load, log: log, newStep: func() step {
+		var buf []byte
+		if d.Load.Kind == Reads {
+			buf = make([]byte, size)
 		}
-	})
-	return err
-}
-
-// Write measures writes of incompressible data.
-func (d *Disk) Write(ctx context.Context, write DiskOp) (Result, error) {
-	return d.measure(ctx, write, func() func(int64) []byte { return d.b.objects.content })
-}
-
-// Read measures reads.
-func (d *Disk) Read(ctx context.Context, read DiskOp) (Result, error) {
-	return d.measure(ctx, read, func() func(int64) []byte {
-		buf := make([]byte, d.load.Size)
-		return func(int64) []byte { return buf }
-	})
-}
-
-func (d *Disk) measure(ctx context.Context, do DiskOp, newSource func() func(int64) []byte) (Result, error) {
-	var next atomic.Int64
-	return d.b.run(ctx, d.load.Concurrency, d.load.Duration, func() op {
-		buffer := newSource()
-		return func(ctx context.Context) error {
+		return func(ctx context.Context) outcome {
 			i := next.Add(1) - 1
-			if i >= d.load.Objects {
-				return errFinished
+			if i >= d.Load.Objects {
+				return outcome{err: errFinished}
 			}
-			block := i % d.load.Blocks
-			if d.load.Random {
-				block = rand.Int64N(d.load.Blocks)
+			off := i % d.Blocks * size
+			if d.Random {
+				off = rand.Int64N(d.Blocks) * size
 			}
-			return do(ctx, buffer(i), block*int64(d.load.Size))
+			if buf == nil {
+				return outcome{DiskWrite, off, int(size), d.Write(ctx, d.data.content(i, 0)[:size], off)}
+			}
+			return outcome{DiskRead, off, int(size), d.read(ctx, buf, off)}
 		}
-	})
+	}})
+}
+
+func (d *Disk) read(ctx context.Context, buf []byte, off int64) error {
+	if err := d.Read(ctx, buf, off); err != nil || !d.Fill {
+		return err
+	}
+	piece := d.data.sizes.Max
+	if string(buf) != string(d.data.content(off/piece, 0)[off%piece:][:len(buf)]) {
+		return mismatch("the image", "the bytes read at offset %d are not the bytes written", off)
+	}
+	return nil
 }

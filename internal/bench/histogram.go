@@ -1,24 +1,20 @@
 package bench
 
 import (
+	"maps"
 	"math/bits"
+	"slices"
 	"sync/atomic"
 	"time"
 )
 
-// Latency summarizes the times that ops took. Percentiles are rounded up, by at most 2%.
-type Latency struct {
-	Mean, P50, P90, P99, P999, Max time.Duration
-}
-
-// subBits splits each power of two into 64 buckets.
-const subBits = 6
+const (
+	subBits    = 6 // Each power of two is split into 64 buckets.
+	numBuckets = (64 - subBits) << subBits
+)
 
 // histogram counts durations in fixed memory, from any number of goroutines.
-type histogram struct {
-	buckets  [(64 - subBits) << subBits]atomic.Int64
-	sum, max atomic.Int64
-}
+type histogram [numBuckets]atomic.Int64
 
 func bucketOf(d time.Duration) int {
 	shift := max(0, bits.Len64(uint64(d))-subBits-1)
@@ -31,40 +27,51 @@ func bucketTop(i int) time.Duration {
 	return time.Duration(i-shift<<subBits+1)<<shift - 1
 }
 
-func (h *histogram) add(d time.Duration) {
-	h.buckets[bucketOf(d)].Add(1)
-	h.sum.Add(int64(d))
-	for old := h.max.Load(); int64(d) > old && !h.max.CompareAndSwap(old, int64(d)); {
-		old = h.max.Load()
-	}
-}
+func (h *histogram) add(d time.Duration) { h[bucketOf(d)].Add(1) }
 
-func (h *histogram) count() (n int64) {
-	for i := range h.buckets {
-		n += h.buckets[i].Load()
-	}
-	return n
-}
-
-// summary must not run beside add.
-func (h *histogram) summary() Latency {
-	n, longest := h.count(), time.Duration(h.max.Load())
-	if n == 0 {
-		return Latency{}
-	}
-	permille := func(p int64) time.Duration {
-		i := 0
-		for left := (n*p + 999) / 1000; left > h.buckets[i].Load(); i++ {
-			left -= h.buckets[i].Load()
+func (h *histogram) counts() buckets {
+	counts := buckets{}
+	for i := range h {
+		if n := h[i].Load(); n > 0 {
+			counts[i] = n
 		}
-		return min(bucketTop(i), longest)
 	}
-	return Latency{
-		Mean: time.Duration(h.sum.Load() / n),
-		P50:  permille(500),
-		P90:  permille(900),
-		P99:  permille(990),
-		P999: permille(999),
-		Max:  longest,
+	return counts
+}
+
+// buckets are the counts of a histogram that are not zero. Unlike percentiles, they can be added up.
+type buckets map[int]int64
+
+func (b buckets) merge(other buckets) {
+	for i, n := range other {
+		b[i] += n
 	}
+}
+
+// Latency summarizes the milliseconds that ops took. Percentiles are rounded up, by at most 2%.
+type Latency struct {
+	Mean float64 `json:"mean"`
+	P50  float64 `json:"p50"`
+	P90  float64 `json:"p90"`
+	P95  float64 `json:"p95"`
+	P99  float64 `json:"p99"`
+	P999 float64 `json:"p999"`
+	Max  float64 `json:"max"`
+}
+
+func millis(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }
+
+// latency needs the sum of the very ops that b counts.
+func (b buckets) latency(all sum) Latency {
+	order := slices.Sorted(maps.Keys(b))
+	permille := func(p int64) float64 {
+		left := (all.Ops*p + 999) / 1000
+		for _, i := range order {
+			if left -= b[i]; left <= 0 {
+				return millis(min(bucketTop(i), all.Longest))
+			}
+		}
+		return 0
+	}
+	return Latency{all.mean(), permille(500), permille(900), permille(950), permille(990), permille(999), millis(all.Longest)}
 }

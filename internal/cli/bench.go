@@ -4,181 +4,255 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"os"
+	"os/signal"
+	"strconv"
+	"strings"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/shoal-storage/shoal/internal/bench"
-	"github.com/shoal-storage/shoal/internal/units"
 	"github.com/shoal-storage/shoal/librados"
-	"github.com/shoal-storage/shoal/rados"
 )
-
-const (
-	maxConcurrency = 4096
-	maxInFlight    = 4 << 30 // Bytes.
-	maxReadObjects = 10_000_000
-)
-
-// benchFlags describe a run of "bench write" or "bench read".
-type benchFlags struct {
-	read                 bool
-	size                 size
-	concurrency, objects number
-	duration             duration
-	keep                 bool
-}
 
 func (a *app) bench() *cobra.Command {
 	return group("bench", "Measure a pool's speed",
-		a.benchCommand(false, "write POOL", "Write new objects for a time",
-			"stop early after this many (default: as many as fit in half of the free space)"),
-		a.benchCommand(true, "read POOL", "Write a set of objects, then read them at random and check every byte",
-			"objects to read from (default 10000, or fewer to stay within 256 MiB)"))
+		a.benchSpeedtest(),
+		a.benchLoad(bench.Writes, "Write new objects", "stop early after this many (default: as many as fit in half of the free space)"),
+		a.benchLoad(bench.Reads, "Read objects at random, and check every byte", "objects to read from"+usualSet),
+		a.benchLoad(bench.Stats, "Stat objects at random, and check their sizes", "objects to stat"+usualSet),
+		a.benchLoad(bench.Lists, "List a set of objects over and over, and check each listing", "objects in a listing (default 1000, or fewer to stay within 256 MiB)"),
+		a.benchLoad(bench.Deletes, "Write a set of objects, then measure deleting them", "objects to delete (default 50000, or fewer to stay within 1 GiB)"),
+		a.benchLoad(bench.Mixed, "Get, stat, put and delete side by side, and check every answer", "objects to work on"+usualSet),
+		a.benchJoin(), a.benchReport(), a.benchCompare(), a.benchClean())
 }
 
-func (a *app) benchCommand(read bool, use, short, objectsUsage string) *cobra.Command {
-	f := &benchFlags{read: read, size: 4 << 10, concurrency: 64, duration: duration(10 * time.Second)}
-	cmd := a.jsonFlag(&cobra.Command{
-		Use: use, Short: short,
-		Args: cobra.MatchAll(argsOfUse, func(*cobra.Command, []string) error { return f.check() }),
-		RunE: a.connected(func(c call) error { return a.runBench(c, f) }),
-	})
+const (
+	usualSet      = " (default 10000, or fewer to stay within 256 MiB)"
+	stableWithin  = 5 * time.Minute
+	usualDuration = 10 * time.Second
+)
+
+// measureFlags are those of every measured run, on a pool or an image.
+type measureFlags struct {
+	concurrency number
+	duration    duration
+	tolerance   percent
+	benchFiles
+}
+
+func (f *measureFlags) register(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	flags.Var(&f.size, "size", "bytes in each object")
 	flags.Var(&f.concurrency, "concurrency", "ops in flight")
-	flags.Var(&f.duration, "duration", "how long to measure")
-	flags.Var(&f.objects, "objects", objectsUsage)
-	flags.BoolVar(&f.keep, "keep", false, "leave the objects in the pool")
-	return cmd
+	flags.Var(&f.duration, "duration", "how long to measure (default 10s, or at most 5m with --until-stable)")
+	flags.Lookup("duration").DefValue = "0"
+	flags.Var(&f.tolerance, "until-stable", "stop once each of the last 5 seconds is within this much of their mean rate")
+	flags.Lookup("until-stable").NoOptDefVal = "10%"
+	flags.StringVar(&f.save, "save", "", "write the JSON to `FILE`, for \"bench compare\" and \"bench report\"")
+	flags.StringVar(&f.html, "html", "", "write a report with plots to `FILE`")
+	flags.StringVar(&f.csv, "csv", "", "write every op to `FILE`, as CSV compressed with zstd")
 }
 
-func (f *benchFlags) check() error {
-	switch {
-	case f.size > rados.MaxObject:
-		return fmt.Errorf("--size is limited to %s, the size of a plain object", units.Format(rados.MaxObject))
-	case f.concurrency > maxConcurrency:
-		return fmt.Errorf("--concurrency is limited to %d", maxConcurrency)
-	case int64(f.size)*int64(f.concurrency) > maxInFlight:
-		return fmt.Errorf("--size times --concurrency is limited to %s; lower one of them", units.Format(maxInFlight))
-	case f.read && f.objects > maxReadObjects:
-		return fmt.Errorf("--objects is limited to %d", maxReadObjects)
+func (f *measureFlags) load(kind bench.Kind, sizes bench.Sizes) bench.Load {
+	load := bench.Load{Kind: kind, Sizes: sizes, Concurrency: int(f.concurrency), Duration: time.Duration(f.duration), Tolerance: float64(f.tolerance) / 100}
+	if load.Duration == 0 {
+		if load.Duration = usualDuration; f.tolerance > 0 {
+			load.Duration = stableWithin
+		}
 	}
+	return load
+}
+
+type percent float64
+
+func (p *percent) Type() string   { return "percent" }
+func (p *percent) String() string { return fmt.Sprint(float64(*p)) }
+
+func (p *percent) Set(text string) error {
+	parsed, err := strconv.ParseFloat(strings.TrimSuffix(text, "%"), 64)
+	if within := parsed > 0 && parsed <= 100; err != nil || !within {
+		return fmt.Errorf("%q is not a percentage above 0 and up to 100, such as 5%%", text)
+	}
+	*p = percent(parsed)
 	return nil
 }
 
-// config fills in the number of objects, so that a run without flags cannot fill the cluster.
-func (f *benchFlags) config(c call) (bench.Config, error) {
-	config := bench.Config{Size: int(f.size), Concurrency: int(f.concurrency), Duration: time.Duration(f.duration), Objects: int64(f.objects)}
-	if config.Objects != 0 {
-		return config, nil
+// poolBenchFlags describe a load on a pool.
+type poolBenchFlags struct {
+	measureFlags
+	teamFlags
+	kind                bench.Kind
+	sizes               bench.Sizes
+	mix                 bench.Mix
+	objects, generators number
+	name                string
+	keep                bool
+}
+
+func (f *poolBenchFlags) load() bench.Load {
+	load := f.measureFlags.load(f.kind, f.sizes)
+	load.Mix, load.Objects, load.Reuse = f.mix, int64(f.objects), f.name != ""
+	return load
+}
+
+func (a *app) benchLoad(kind bench.Kind, short, objectsUsage string) *cobra.Command {
+	f := &poolBenchFlags{kind: kind, sizes: bench.Sizes{Min: 4 << 10, Max: 4 << 10}, generators: 1}
+	if f.concurrency = 64; kind == bench.Lists {
+		f.concurrency = 4 // Each listing asks many PGs at once.
 	}
-	status, err := c.client.Status(c.ctx)
-	if err != nil {
-		return config, err
+	cmd := a.jsonFlag(&cobra.Command{
+		Use: string(kind) + " POOL", Short: short,
+		Args: cobra.MatchAll(argsOfUse, func(cmd *cobra.Command, _ []string) error {
+			if f.generators > bench.MaxGenerators {
+				return fmt.Errorf("--generators is limited to %d", bench.MaxGenerators)
+			}
+			if cmd.Flags().Changed("name") && f.name == "" {
+				return errors.New("--name is empty; give it a word, or leave it out")
+			}
+			return errors.Join(f.load().Check(), f.check(cmd))
+		}),
+		RunE: a.generating(func(c call) error { return a.runLoad(c, f) }),
+	})
+	flags := cmd.Flags()
+	flags.Var(&f.sizes, "size", "bytes in each object, or a range such as 4k-1M")
+	flags.Var(&f.objects, "objects", objectsUsage)
+	flags.BoolVar(&f.keep, "keep", false, "leave the objects in the pool, for \"bench clean\" to remove")
+	flags.Var(&f.generators, "generators", "run this load from so many processes: this one, and others that run \"bench join\"")
+	if kind == bench.Mixed {
+		f.mix = bench.DefaultMix
+		flags.Var(&f.mix, "mix", "the weights of get, stat, put, delete and list")
 	}
-	var free, copies int64 = 0, 1
-	for _, o := range status.OSDs {
-		free += o.Size - o.Used
+	if kind != bench.Mixed && kind != bench.Deletes {
+		flags.StringVar(&f.name, "name", "", "keep the objects, and share them with other runs of this `NAME` and size")
 	}
-	for _, p := range status.Pools {
-		if p.Name == c.args[0] {
-			copies = int64(p.Size)
+	f.measureFlags.register(cmd)
+	f.teamFlags.register(cmd, "the other generators")
+	return cmd
+}
+
+// generating is connected for a command that generates load.
+func (a *app) generating(body func(call) error) runFunc {
+	return a.connected(func(c call) error {
+		signal.Ignore(syscall.SIGPIPE) // A reader such as head must not end the process before it has cleaned up.
+		stop, err := serveProfiles("")
+		if err != nil {
+			return err
+		}
+		defer stop()
+		return body(c)
+	})
+}
+
+func benchPool(c call, name string) (*librados.Pool, error) {
+	return c.client.Pool(c.ctx, name, librados.InNamespace(bench.Namespace))
+}
+
+// poolRoom waits for the OSDs of a cluster that has only just started to report theirs.
+func poolRoom(c call, pool string) (int64, error) {
+	for {
+		status, err := c.client.Status(c.ctx)
+		if err != nil {
+			return 0, err
+		}
+		if room, known := bench.Room(status, pool); known {
+			return room, nil
+		}
+		select {
+		case <-time.After(100 * time.Millisecond):
+		case <-c.ctx.Done():
+			return 0, fmt.Errorf("%w while waiting for the OSDs to report their free space", context.Cause(c.ctx))
 		}
 	}
-	config.Objects = free / 2 / copies / max(int64(f.size), 4096)
-	if f.read {
-		config.Objects = min(config.Objects, 10_000, 256<<20/int64(f.size))
-	}
-	config.Objects = max(1, config.Objects)
-	return config, nil
 }
 
-// benchPool fits a Pool to what the benchmark needs.
-type benchPool struct{ pool *librados.Pool }
-
-func (p benchPool) Put(ctx context.Context, name string, data []byte) error {
-	return p.pool.Put(ctx, name, data)
-}
-
-func (p benchPool) ReadAt(ctx context.Context, name string, buf []byte, off int64) (int, error) {
-	return p.pool.ReadAt(ctx, name, buf, off)
-}
-
-func (p benchPool) Remove(ctx context.Context, name string) error { return p.pool.Remove(ctx, name) }
-
-func (a *app) runBench(c call, f *benchFlags) error {
-	stopProfiles, err := serveProfiles("")
+func (a *app) runLoad(c call, f *poolBenchFlags) error {
+	pool, err := benchPool(c, c.args[0])
 	if err != nil {
 		return err
 	}
-	defer stopProfiles()
-	pool, err := c.client.Pool(c.ctx, c.args[0])
+	load, run := f.load(), bench.NewRunID()
+	if load.Reuse {
+		run, f.keep = bench.NamedRunID(f.name, load.Sizes), true
+	}
+	if load.Objects == 0 {
+		room, err := poolRoom(c, pool.Name())
+		if err != nil {
+			return err
+		}
+		if err := load.Fit(room / int64(f.generators)); err != nil {
+			return err
+		}
+	}
+	files, err := f.create(c)
 	if err != nil {
 		return err
 	}
-	config, err := f.config(c)
+	defer files.close()
+	leave, err := bench.Announce(c.ctx, pool, run)
 	if err != nil {
 		return err
 	}
-	b := bench.New(benchPool{pool}, config)
-	result, err := measure(c, b, f.read)
-	if err == nil {
-		err = a.printBench(c.args[0], f, result)
+	defer leave()
+	describe := func(r *bench.Result) *bench.Report { return bench.NewReport(run, pool.Name(), load, r) }
+
+	if f.generators > 1 {
+		team := bench.NewTeam(pool, bench.TeamConfig{
+			Run: run, Load: load, Generators: int(f.generators), Keep: f.keep, Log: f.csv != "",
+			LostAfter: time.Duration(f.lostAfter), Note: noteAboveLine,
+		})
+		if err = gatherTeam(c, team, f); err == nil {
+			err = a.drive(c, team, files, describe)
+		}
+		err = errors.Join(err, a.tidy(c, team.Progress, team.Cleanup))
+	} else {
+		b := bench.New(pool, run, load)
+		if err = a.drive(c, b, files, describe); !f.keep {
+			err = errors.Join(err, a.tidy(c, b.Progress, b.Cleanup))
+		}
 	}
 	if f.keep {
-		notef("the objects' names start with %s", b.Prefix())
-		return err
-	}
-	// It gets time of its own, so that it also follows Ctrl-C.
-	ctx, dog, stop := watch(context.WithoutCancel(c.ctx), a.timeout)
-	defer stop()
-	go dog.follow(ctx, b.Done)
-	if failed := b.Cleanup(ctx); failed != nil {
-		err = errors.Join(err, fmt.Errorf("objects whose names start with %s are left in the pool: %w", b.Prefix(), failed))
+		noteKept(pool, run)
 	}
 	return err
 }
 
-func measure(c call, b *bench.Bench, read bool) (bench.Result, error) {
-	go c.dog.follow(c.ctx, b.Done)
-	if !read {
-		return b.Write(c.ctx)
-	}
-	if err := b.Fill(c.ctx); err != nil {
-		return bench.Result{}, err
-	}
-	return b.Read(c.ctx)
+func noteKept(pool *librados.Pool, run bench.RunID) {
+	notef(`the objects are in namespace %s, with names that start with %s; "shoal bench clean %s" removes them`, bench.Namespace, run, pool.Name())
 }
 
-func (a *app) printBench(pool string, f *benchFlags, r bench.Result) error {
-	kind := "write"
-	if f.read {
-		kind = "read"
+// drive measures a load and reports it. A run that is cut short prints what it
+// has, and writes no file.
+func (a *app) drive(c call, d bench.Driver, files *benchOutputs, describe func(*bench.Result) *bench.Report) error {
+	var result *bench.Result
+	err := attend(c, "", d.Progress, func() (err error) {
+		if err = d.Prepare(c.ctx); err == nil {
+			result, err = d.Measure(c.ctx, files.log)
+		}
+		return err
+	})
+	if result == nil {
+		return err
 	}
-	rate := float64(r.Ops) / r.Elapsed.Seconds()
-	ms := func(d time.Duration) float64 { return float64(d.Microseconds()) / 1000 }
-	l := r.Latency
-	if a.json {
-		return writeJSON(os.Stdout, struct {
-			Op             string             `json:"op"`
-			Pool           string             `json:"pool"`
-			Size           size               `json:"size"`
-			Concurrency    number             `json:"concurrency"`
-			Ops            int64              `json:"ops"`
-			Seconds        float64            `json:"seconds"`
-			OpsPerSecond   float64            `json:"ops_per_second"`
-			BytesPerSecond float64            `json:"bytes_per_second"`
-			Latency        map[string]float64 `json:"latency_ms"`
-		}{kind, pool, f.size, f.concurrency, r.Ops, r.Elapsed.Seconds(), rate, math.Round(rate * float64(f.size)), map[string]float64{
-			"mean": ms(l.Mean), "p50": ms(l.P50), "p90": ms(l.P90), "p99": ms(l.P99), "p999": ms(l.P999), "max": ms(l.Max),
-		}})
+	c.dog.pause() // The rest is the command's own output.
+	report := describe(result)
+	if err == nil {
+		err = files.commit(report)
 	}
-	t := newTable(os.Stdout)
-	fmt.Fprintf(t, "work\t%s of %s, %d in flight, in %.1f s\n", count(r.Ops, kind), units.Format(int64(f.size)), f.concurrency, r.Elapsed.Seconds())
-	fmt.Fprintf(t, "rate\t%.0f ops/s, %s/s\n", rate, units.Format(int64(rate*float64(f.size))))
-	fmt.Fprintf(t, "latency\tmean %.2f ms, p50 %.2f, p90 %.2f, p99 %.2f, p99.9 %.2f, max %.2f\n", ms(l.Mean), ms(l.P50), ms(l.P90), ms(l.P99), ms(l.P999), ms(l.Max))
-	return t.Flush()
+	table := os.Stdout
+	if files.takeStdout() {
+		table = os.Stderr
+	}
+	return errors.Join(a.printRun(table, report), err, report.Err())
+}
+
+// tidy gives a cleanup time of its own, so that it also follows Ctrl-C.
+func (a *app) tidy(c call, progress func() bench.Progress, cleanup func(context.Context) error) error {
+	ctx, dog, stop := watch(context.WithoutCancel(c.ctx), a.timeout)
+	defer stop()
+	if err := attend(call{ctx: ctx, dog: dog}, "", progress, func() error { return cleanup(ctx) }); err != nil {
+		return withStep(fmt.Errorf("cannot clean up: %w", err), `"shoal bench clean" removes what is left.`)
+	}
+	return nil
 }

@@ -2,12 +2,12 @@ package cli
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"math"
+	"os/signal"
 	"strings"
-	"time"
+	"syscall"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -19,14 +19,19 @@ import (
 )
 
 type imageBenchFlags struct {
-	benchFlags
-	ioType, pattern string
-	total           size
-	yes             bool
+	measureFlags
+	kind        bench.Kind
+	pattern     string
+	size, total size
+	yes         bool
+}
+
+func (f *imageBenchFlags) load() bench.Load {
+	return f.measureFlags.load(f.kind, bench.Sizes{Min: int64(f.size), Max: int64(f.size)})
 }
 
 func (a *app) rbdBench() *cobra.Command {
-	f := &imageBenchFlags{benchFlags: benchFlags{size: 4 << 10, concurrency: 64, duration: duration(10 * time.Second)}, ioType: "write", pattern: "rand"}
+	f := &imageBenchFlags{measureFlags: measureFlags{concurrency: 64}, size: 4 << 10, kind: bench.Writes, pattern: "rand"}
 	cmd := a.jsonFlag(a.onImage(&cobra.Command{
 		Use:   "bench POOL[/IMAGE]",
 		Short: "Measure the speed of an image",
@@ -38,7 +43,7 @@ data, so that asks first.`,
 		if spec.image == "" {
 			return a.benchScratchImage(c, pool, spec, f)
 		}
-		if _, err := agree(c, f.yes || f.read, func() (string, string, error) {
+		if _, err := agree(c, f.yes || f.kind == bench.Reads, func() (string, string, error) {
 			info, err := rbd.Stat(c.ctx, pool, spec.image)
 			return info.ID, fmt.Sprintf("the data of image %v (%s), by writing over it", spec, units.Format(info.Size)), err
 		}); err != nil {
@@ -46,20 +51,18 @@ data, so that asks first.`,
 		}
 		return a.benchImage(c, pool, spec, f, false)
 	}))
-	cmd.Args = cobra.MatchAll(argsOfUse, func(*cobra.Command, []string) error {
-		f.read = f.ioType == "read"
-		if err := f.check(); err != nil {
+	cmd.Args = cobra.MatchAll(argsOfUse, func(cmd *cobra.Command, _ []string) error {
+		if err := f.load().Check(); err != nil {
 			return errors.New(strings.ReplaceAll(err.Error(), "--size", "--io-size"))
 		}
-		return nil
+		return f.check(cmd)
 	})
-	choiceFlag(cmd, &f.ioType, "io-type", "what to measure", "write", "read")
+	choiceFlag(cmd, &f.kind, "io-type", "what to measure", bench.Writes, bench.Reads)
 	choiceFlag(cmd, &f.pattern, "io-pattern", "at random offsets, or in order", "rand", "seq")
 	flags := cmd.Flags()
 	flags.Var(&f.size, "io-size", "bytes in each op")
 	flags.Var(&f.total, "io-total", "stop early after this many bytes")
-	flags.Var(&f.concurrency, "concurrency", "ops in flight")
-	flags.Var(&f.duration, "duration", "how long to measure")
+	f.register(cmd)
 	flags.SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
 		if name == "io-threads" { // Ceph's name for it.
 			return "concurrency"
@@ -70,11 +73,16 @@ data, so that asks first.`,
 }
 
 func (a *app) benchScratchImage(c call, pool *librados.Pool, spec imageSpec, f *imageBenchFlags) error {
-	fits, err := (&benchFlags{read: true, size: rbd.ObjectSize}).config(c)
+	signal.Ignore(syscall.SIGPIPE) // A reader such as head must not end the process before the image is removed.
+	room, err := poolRoom(c, spec.pool)
 	if err != nil {
 		return err
 	}
-	spec.image = "bench-" + strings.ToLower(rand.Text()[:12])
+	fits := bench.Load{Kind: bench.Reads, Sizes: bench.Sizes{Min: rbd.ObjectSize, Max: rbd.ObjectSize}}
+	if fits.Fit(room) != nil {
+		return fmt.Errorf("pool %s has room for only %s; free some, or name an image to measure", spec.pool, units.Format(room))
+	}
+	spec.image = "bench-" + string(bench.NewRunID())
 	if err = rbd.Create(c.ctx, pool, spec.image, max(fits.Objects*rbd.ObjectSize, int64(f.size))); err == nil {
 		err = a.benchImage(c, pool, spec, f, true)
 	}
@@ -94,7 +102,7 @@ func (a *app) benchImage(c call, pool *librados.Pool, spec imageSpec, f *imageBe
 	}
 	defer stopProfiles()
 	mode := rbd.Owner("shoal rbd bench")
-	if f.read && !scratch {
+	if f.kind == bench.Reads && !scratch {
 		mode = rbd.ReadOnly()
 	}
 	img, err := rbd.Open(c.ctx, pool, spec.image, mode, noteWait(spec))
@@ -102,31 +110,25 @@ func (a *app) benchImage(c call, pool *librados.Pool, spec imageSpec, f *imageBe
 		return err
 	}
 	defer img.Close()
-	load := bench.DiskLoad{
-		Config: bench.Config{Size: int(f.size), Concurrency: int(f.concurrency), Duration: time.Duration(f.duration), Objects: math.MaxInt64},
-		Blocks: img.Size() / int64(f.size), Random: f.pattern == "rand",
+	disk := &bench.Disk{
+		Load: f.load(), Blocks: img.Size() / int64(f.size), Random: f.pattern == "rand", Fill: scratch && f.kind == bench.Reads,
+		Read:  func(ctx context.Context, b []byte, off int64) error { return img.Read(ctx, b, off) },
+		Write: func(ctx context.Context, b []byte, off int64) error { return img.Write(ctx, b, off) },
 	}
-	if load.Blocks == 0 {
+	if disk.Blocks == 0 {
 		return fmt.Errorf("%v has only %s; lower --io-size", spec, units.Format(img.Size()))
 	}
-	if f.total > 0 {
-		load.Objects = max(1, int64(f.total/f.size))
+	if disk.Load.Objects = math.MaxInt64; f.total > 0 {
+		disk.Load.Objects = max(1, int64(f.total/f.size))
 	}
-	disk := bench.NewDisk(load)
-	go c.dog.follow(c.ctx, disk.Done)
-	measure, write := disk.Write, func(ctx context.Context, b []byte, off int64) error { return img.Write(ctx, b, off) }
-	op := write
-	if f.read {
-		measure, op = disk.Read, func(ctx context.Context, b []byte, off int64) error { return img.Read(ctx, b, off) }
-		if scratch {
-			if err := disk.Fill(c.ctx, write); err != nil {
-				return err
-			}
-		}
-	}
-	result, err := measure(c.ctx, op)
+	files, err := f.create(c)
 	if err != nil {
 		return err
 	}
-	return a.printBench(spec.pool, &f.benchFlags, result)
+	defer files.close()
+	return a.drive(c, disk, files, func(r *bench.Result) *bench.Report {
+		report := bench.NewReport(bench.NewRunID(), spec.pool, f.load(), r)
+		report.Image = spec.image
+		return report
+	})
 }

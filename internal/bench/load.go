@@ -1,0 +1,234 @@
+// Package bench loads a pool or a disk through the client's ordinary blocking
+// calls, one goroutine for each op in flight, and reports rate and latency.
+package bench
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/shoal-storage/shoal/internal/units"
+	"github.com/shoal-storage/shoal/rados"
+)
+
+// Op is a kind of call.
+type Op uint8
+
+// The calls on a pool, and then those on a disk.
+const (
+	Get Op = iota
+	Stat
+	Put
+	Delete
+	List
+	DiskRead
+	DiskWrite
+	numOps
+)
+
+var opNames = [numOps]string{"get", "stat", "put", "delete", "list", "read", "write"}
+
+func (o Op) String() string { return opNames[o] }
+
+// Kind is a kind of load.
+type Kind string
+
+// All but Writes first write the objects that they work on.
+const (
+	Writes  Kind = "write"
+	Reads   Kind = "read"
+	Stats   Kind = "stat"
+	Lists   Kind = "list"
+	Deletes Kind = "delete"
+	Mixed   Kind = "mixed"
+)
+
+// The limits keep a generator's memory in bounds.
+const (
+	maxConcurrency = 4096
+	maxInFlight    = 4 << 30 // Bytes.
+	maxSet         = 10_000_000
+	maxWeight      = 1_000_000
+)
+
+// Load describes the work of one generator.
+type Load struct {
+	Kind        Kind
+	Mix         Mix // Of a Mixed load.
+	Sizes       Sizes
+	Concurrency int           // Ops in flight.
+	Duration    time.Duration // No op is started after this.
+	Tolerance   float64       // Unless zero, the run ends once its rate stays within this share of its mean.
+	Objects     int64         // The most objects that exist at once. Zero until Fit has chosen it.
+	Reuse       bool          // An earlier run with this id may have left some of the objects.
+}
+
+// Check refuses a load that cannot be run, in the words of the command line.
+func (l Load) Check() error {
+	switch {
+	case !slices.Contains([]Kind{Writes, Reads, Stats, Lists, Deletes, Mixed}, l.Kind):
+		return fmt.Errorf("%q is not a kind of load", l.Kind)
+	case l.Sizes.Min < 1 || l.Sizes.Max < l.Sizes.Min || l.Concurrency < 1 || l.Duration <= 0 || l.Objects < 0:
+		return errors.New("a load's size, concurrency and duration must be above zero")
+	case l.Sizes.Max > rados.MaxObject:
+		return fmt.Errorf("--size is limited to %s, the size of a plain object", units.Format(rados.MaxObject))
+	case l.Concurrency > maxConcurrency:
+		return fmt.Errorf("--concurrency is limited to %d", maxConcurrency)
+	case l.Sizes.Max*int64(l.Concurrency) > maxInFlight:
+		return fmt.Errorf("--size times --concurrency is limited to %s; lower one of them", units.Format(maxInFlight))
+	case l.Kind != Writes && l.Objects > maxSet:
+		return fmt.Errorf("--objects is limited to %d", maxSet)
+	case l.Kind != Mixed:
+		return nil
+	case l.Objects != 0 && l.Objects < int64(l.Concurrency):
+		return errors.New("a mixed load needs an object for each op in flight; raise --objects or lower --concurrency")
+	}
+	return l.Mix.check()
+}
+
+// Room gives the bytes that a pool can still take before its fullest OSD is full.
+// That is not known until the OSDs that are up have reported.
+func Room(status *rados.Status, pool string) (room int64, known bool) {
+	var rooms []int64
+	for _, o := range status.OSDs {
+		if o.In && o.Up {
+			if o.Size == 0 {
+				return 0, false
+			}
+			rooms = append(rooms, o.Room)
+		}
+	}
+	if len(rooms) == 0 {
+		return 0, false
+	}
+	copies := len(rooms)
+	if i := slices.IndexFunc(status.Pools, func(p rados.PoolStatus) bool { return p.Name == pool }); i >= 0 {
+		copies = min(copies, status.Pools[i].Size)
+	}
+	return slices.Min(rooms) * int64(len(rooms)) / int64(copies), true
+}
+
+// Fit chooses the number of objects, so that the load takes at most half of room.
+func (l *Load) Fit(room int64) error {
+	const block, indexEntry = 4096, 512
+	fit := room / 2 / ((l.Sizes.Max+block-1)/block*block + indexEntry)
+	least, wanted := int64(1), min(10_000, 256<<20/l.Sizes.Max)
+	switch l.Kind {
+	case Writes:
+		wanted = fit
+	case Lists:
+		wanted = min(wanted, 1000)
+	case Deletes:
+		wanted = min(50_000, 1<<30/l.Sizes.Max)
+	case Mixed:
+		least = int64(l.Concurrency)
+		fit /= 2 // An object that is being replaced takes its room twice.
+	}
+	if fit < least {
+		return fmt.Errorf("the pool has room for %s, and half of that is too little for this load; "+
+			"lower --size or --concurrency, or give --objects to use more of it", units.Format(room))
+	}
+	l.Objects = max(least, min(wanted, fit))
+	return nil
+}
+
+// Sizes is a range of object sizes, which can stand as a flag.
+type Sizes struct{ Min, Max int64 }
+
+// Type names the value in a command's help.
+func (*Sizes) Type() string { return "size[-size]" }
+
+func (s Sizes) String() string {
+	if s.Min == s.Max {
+		return units.Size(s.Min).String()
+	}
+	return units.Size(s.Min).String() + "-" + units.Size(s.Max).String()
+}
+
+// Set reads one size, or two with a dash between them.
+func (s *Sizes) Set(text string) error {
+	low, high, ranged := strings.Cut(text, "-")
+	if !ranged {
+		high = low
+	}
+	least, lowErr := units.Parse(strings.TrimSpace(low))
+	most, highErr := units.Parse(strings.TrimSpace(high))
+	if lowErr != nil && !ranged {
+		return lowErr
+	}
+	if lowErr != nil || highErr != nil || least < 1 || most < least {
+		return fmt.Errorf("%q is not a size above zero, such as 4k, or a rising range, such as 4k-1M", text)
+	}
+	*s = Sizes{least, most}
+	return nil
+}
+
+// Mix holds the weight of each call on a pool, and can stand as a flag.
+type Mix [List + 1]int
+
+// DefaultMix is mostly reads, with enough puts to make up for the deletes.
+var DefaultMix = Mix{Get: 45, Stat: 30, Put: 15, Delete: 10}
+
+// Type names the value in a command's help.
+func (*Mix) Type() string { return "op=N,..." }
+
+func (m Mix) String() string {
+	var parts []string
+	for op, weight := range m {
+		if weight > 0 {
+			parts = append(parts, fmt.Sprintf("%v=%d", Op(op), weight))
+		}
+	}
+	return strings.Join(parts, ",")
+}
+
+// Set reads weights such as "get=9,put=1". An op that is left out has none.
+func (m *Mix) Set(text string) error {
+	var mix Mix
+	var given [len(mix)]bool
+	for part := range strings.SplitSeq(text, ",") {
+		name, number, _ := strings.Cut(part, "=")
+		op := slices.Index(opNames[:len(mix)], strings.TrimSpace(name))
+		weight, err := strconv.Atoi(strings.TrimSuffix(strings.TrimSpace(number), "%"))
+		if op < 0 || err != nil {
+			return fmt.Errorf("%q is not a weight such as get=45; the ops are %s", part, strings.Join(opNames[:len(mix)], ", "))
+		}
+		if given[op] {
+			return fmt.Errorf("%v is given twice", Op(op))
+		}
+		mix[op], given[op] = weight, true
+	}
+	if err := mix.check(); err != nil {
+		return err
+	}
+	*m = mix
+	return nil
+}
+
+func (m Mix) check() error {
+	switch {
+	case slices.Min(m[:]) < 0 || slices.Max(m[:]) > maxWeight || m.total() == 0:
+		return fmt.Errorf("weights go from 0 to %d, and one must be above 0", maxWeight)
+	case m[Delete] > m[Put]:
+		return errors.New("with more deletes than puts the objects would run out; raise put or lower delete")
+	}
+	return nil
+}
+
+func (m Mix) total() (sum int) {
+	for _, weight := range m {
+		sum += weight
+	}
+	return sum
+}
+
+// at maps each number below the total to an op, as many to each as its weight.
+func (m *Mix) at(n int) (op Op) {
+	for ; n >= m[op]; op++ {
+		n -= m[op]
+	}
+	return op
+}

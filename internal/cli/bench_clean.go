@@ -1,0 +1,122 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/shoal-storage/shoal/internal/bench"
+	"github.com/shoal-storage/shoal/librados"
+)
+
+// cleaned is what "bench clean" did.
+type cleaned struct {
+	Objects int64         `json:"objects"`
+	Pools   []string      `json:"pools"`
+	Running []bench.RunID `json:"running"`
+}
+
+func (a *app) benchClean() *cobra.Command {
+	var yes bool
+	return yesFlag(a.jsonFlag(&cobra.Command{
+		Use:   "clean [POOL]",
+		Short: "Remove what runs have left, after --keep or a kill",
+		Long: `Remove the objects of benchmarks from POOL, or from every pool, and the pool of a
+speedtest that was killed. Only that asks first. Runs that are still going are spared.`,
+		ValidArgsFunction: a.completePool,
+		RunE: a.connected(func(c call) error {
+			names := c.args
+			if len(names) == 0 {
+				pools, err := c.client.Pools(c.ctx)
+				if err != nil {
+					return err
+				}
+				for _, p := range pools {
+					names = append(names, p.Name)
+				}
+			}
+			done := cleaned{Pools: []string{}, Running: []bench.RunID{}}
+			var failed error
+			for _, name := range names {
+				// A pool that nobody named may have gone since the listing.
+				if err := done.clean(c, name, yes); len(c.args) > 0 || !errors.Is(err, librados.ErrNoPool) {
+					failed = errors.Join(failed, err)
+				}
+				if c.ctx.Err() != nil {
+					break
+				}
+			}
+			if a.json && failed == nil {
+				return writeJSON(os.Stdout, done)
+			}
+			for _, run := range done.Running {
+				notef("run %s is still going, and keeps its objects", run)
+			}
+			if failed == nil || done.Objects > 0 || len(done.Pools) > 0 {
+				notef("removed %s and %s", count(done.Objects, "object"), count(len(done.Pools), "pool"))
+			}
+			return failed
+		}),
+	}), &yes)
+}
+
+// completePool completes an optional POOL.
+func (a *app) completePool(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+	asRequired := &cobra.Command{Use: cmd.Name() + " POOL"}
+	asRequired.SetContext(cmd.Context())
+	return a.completeArgs(asRequired, args, typed)
+}
+
+func (done *cleaned) clean(c call, name string, yes bool) error {
+	pool, err := benchPool(c, name)
+	if err != nil {
+		return err
+	}
+	if run, ok := bench.RunOfPool(name); ok {
+		if alive, err := bench.Alive(c.ctx, pool, run); err != nil {
+			return err
+		} else if alive {
+			done.Running = append(done.Running, run)
+			return nil
+		}
+		if used, err := hasObjects(c, name); err != nil {
+			return err
+		} else if !used {
+			return done.removePool(c, name, yes)
+		}
+		notef("pool %s stays, since it has objects that are not a benchmark's", name)
+	}
+	var sweeper bench.Sweeper
+	err = attend(c, "", sweeper.Progress, func() error { return sweeper.Clean(c.ctx, pool) })
+	done.Objects += sweeper.Removed.Load()
+	done.Running = append(done.Running, sweeper.Spared...)
+	return err
+}
+
+// hasObjects looks in a pool's default namespace.
+func hasObjects(c call, name string) (bool, error) {
+	pool, err := c.client.Pool(c.ctx, name)
+	if err != nil {
+		return false, err
+	}
+	for _, err := range pool.List(c.ctx, librados.OnPage(c.dog.progress)) {
+		return err == nil, err
+	}
+	return false, nil
+}
+
+func (done *cleaned) removePool(c call, name string, yes bool) error {
+	_, err := agree(c, yes, func() (string, string, error) {
+		id, loss, err := describePool(c, name)
+		return fmt.Sprint(id), loss, err
+	})
+	if err == nil {
+		err = c.client.RemovePool(c.ctx, name)
+	}
+	if err == nil {
+		done.Pools = append(done.Pools, name)
+	}
+	return err
+}
