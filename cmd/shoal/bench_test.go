@@ -375,7 +375,7 @@ func testSpeedtest(l *benchLab) {
 	t, before := l.t, l.scratchPools()
 	l.signalSpeedtest(os.Interrupt, 1, "interrupted")
 	var got struct{ Results []bench.Peak }
-	must(t, json.Unmarshal([]byte(l.run("bench", "speedtest", "--size", "4M", "--step", "20ms", "--json")), &got))
+	must(t, json.Unmarshal([]byte(l.run("bench", "speedtest", "--size", "256k", "--step", "10ms", "--json")), &got))
 	if left := l.scratchPools(); len(got.Results) != 2 || !slices.Equal(left, before) {
 		t.Fatalf("%+v, leaving %q", got, left)
 	}
@@ -389,5 +389,5 @@ func testSpeedtest(l *benchLab) {
 			t.Errorf("%+v", p)
 		}
 	}
-	wantMatches(t, l.run(l.args("speedtest --size 12M --step 1ms")...), `^put 12 MiB +\d+ +\d+ `, `^get 12 MiB +osd\.2 +[0-9.]+% `)
+	wantMatches(t, l.run(l.args("speedtest --size 512k --step 1ms")...), `^put 512 KiB +\d+ +\d+ `, `^get 512 KiB +osd\.2 +[0-9.]+% `)
 }

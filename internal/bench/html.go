@@ -34,12 +34,14 @@ func (c *Comparison) WriteHTML(w io.Writer, before, after *Report) error {
 	return page{Runs: []pageRun{{"before", before}, {"after", after}}, Comparison: c}.write(w)
 }
 
+const longestTitle = "Longest op, ms"
+
 func (p page) write(w io.Writer) error {
 	p.FigureHeads, p.ChangeHeads = FigureHeads, ChangeHeads
 	p.overTime("Ops a second", false, func(at Point, seconds float64) float64 { return float64(at.Ops) / seconds })
 	p.overTime("MiB a second", false, func(at Point, seconds float64) float64 { return float64(at.Bytes) / (1 << 20) / seconds })
 	p.overTime("Mean latency, ms", true, func(at Point, _ float64) float64 { return at.Mean })
-	p.overTime("Longest op, ms", true, func(at Point, _ float64) float64 { return at.Max })
+	p.overTime(longestTitle, true, func(at Point, _ float64) float64 { return at.Max })
 	p.add(&plot{Title: "Latency, ms", XLabel: "percentile", logarithmic: true, categories: []string{"50", "90", "95", "99", "99.9", "max"}},
 		func(_ *Report, o OpReport) (values []xy) {
 			l := o.Latency
@@ -57,9 +59,12 @@ func (p *page) overTime(title string, logarithmic bool, value func(at Point, sec
 		for i, at := range o.Timeline {
 			from := float64(i) * r.Interval
 			span := min(r.Interval, r.Seconds-from)
-			// The ops in flight at the end land in a sliver of an interval, whose rate means nothing.
-			if i == 0 || span >= r.Interval/2 || logarithmic && span > 0 {
+			if i == 0 || span >= r.Interval/2 {
 				values = append(values, xy{from + span/2, value(at, span)})
+			} else if title == longestTitle {
+				// The ops in flight at the end land in a sliver of an interval. Its rate and
+				// mean say nothing, but it may have the longest op.
+				values = append(values, xy{from, value(at, span)})
 			}
 		}
 		return values

@@ -56,6 +56,25 @@ func linearTicks(top float64) []float64 {
 	return ticks
 }
 
+// logTicks gives round numbers from low or just below to just beyond high.
+func logTicks(low, high float64) (ticks []float64) {
+	factors := []float64{1, 2, 5}
+	if high/low > 1000 {
+		factors = factors[:1]
+	}
+	for power := math.Floor(math.Log10(low)) - 1; ; power++ {
+		for _, factor := range factors {
+			y := factor * math.Pow(10, power)
+			if y <= low {
+				ticks = ticks[:0]
+			}
+			if ticks = append(ticks, y); y > high {
+				return ticks
+			}
+		}
+	}
+}
+
 func tickText(x float64) string {
 	rounded, _ := strconv.ParseFloat(strconv.FormatFloat(x, 'g', 6, 64), 64) // It is a float's own text.
 	return strconv.FormatFloat(rounded, 'f', -1, 64)
@@ -73,10 +92,7 @@ func (p *plot) layOut() {
 	}
 	xTicks, yTicks, scale := linearTicks(right), linearTicks(high), func(y float64) float64 { return y }
 	if p.logarithmic && high > 0 {
-		yTicks, scale = nil, math.Log10
-		for power := math.Floor(math.Log10(low)); power <= math.Floor(math.Log10(high))+1; power++ {
-			yTicks = append(yTicks, math.Pow(10, power))
-		}
+		yTicks, scale = logTicks(low, high), math.Log10
 	}
 	if right = xTicks[len(xTicks)-1]; p.categories != nil {
 		right = float64(len(p.categories) - 1)
