@@ -36,6 +36,11 @@ func (p *PG) shed(s *Step, m *Pulled) {
 			return
 		}
 		p.copied = t
+		// If the missed changes end with a removal, an absent head passes for level.
+		// So the walk goes on to the entry that made it again, and that was skipped.
+		if c.walked < c.missed {
+			c.missed = max(c.missed, theirs)
+		}
 		for i := range c.missing {
 			if c.missing[i].Key == key {
 				c.missing[i].Page = Page{} // The disk has discarded its pages.

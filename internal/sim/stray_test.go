@@ -195,6 +195,28 @@ func TestFullLearnerDropsWhatIsOutdatedToMakeRoom(t *testing.T) {
 	}
 }
 
+func TestFullLearnerFetchesWhatWasRemovedAndMadeAgain(t *testing.T) {
+	s := newStage(t, rados.AckQuorum, func(c *pg.Config) { c.PageItems = 1 })
+	s.do("x", Put("old"))
+	s.Run(2 * time.Second)
+	s.kill(s.c)
+	s.do("large", Put("more than fits"))
+	s.do("x", Remove())
+	pulls := listen(s, false, func(p *Packet, _ *pg.Pull) bool { return p.From == s.c.ID })
+	s.c.Restart()
+	s.until("c learns", func() bool { return s.Events[pg.Learning] > 0 })
+	s.do("x", Put("new"))
+	s.until("c has skipped the new x", func() bool { return s.c.Disk(0).State().Applied == s.a.Disk(0).State().Last })
+	s.c.Journal.Room = 0
+	pulls.release()
+	s.until("c has dropped the old x", func() bool { return s.c.Disk(0).Usage().Objects == 0 })
+	s.c.Journal.Room = 1000
+	s.serves(s.a, s.b, s.c)
+	if got := s.c.Disk(0).Usage().Objects; got != 2 {
+		t.Errorf("c is a member with %d objects of 2", got)
+	}
+}
+
 func TestInactivePGLetsItsSlowerLearnerFinish(t *testing.T) {
 	s := stageOf(t, Options{OSDs: 3, Pool: monproto.CreatePool{Size: 3, MinSize: 3, PGs: 1}})
 	s.do("x", Put("kept"))
