@@ -37,14 +37,18 @@ func (p *Pool) Get(ctx context.Context, name string, opts ...ReadOption) (data [
 }
 
 // ReadAt fills b from an offset, as io.ReaderAt does: it returns io.EOF, unwrapped,
-// if the object ends before b is full. The bytes are all of one version.
+// if the object ends before b is full. The bytes are all of one version. Past the
+// n that it returns, b may have been used as scratch space.
 func (p *Pool) ReadAt(ctx context.Context, name string, b []byte, off int64, opts ...ReadOption) (n int, err error) {
 	r := newRead(opts)
 	defer r.recycle()
 	r.queries = append(r.queries, dataQuery(off, min(int64(len(b)), rados.MaxObject)))
+	if len(r.asked) == 0 {
+		r.into = b
+	}
 	_, err = p.read(ctx, name, r, func(h head, plain []byte) error {
 		if !h.Striped {
-			n = copy(b, plain)
+			n = copy(b, plain) // At no cost, if it is there already.
 			return nil
 		}
 		n = int(h.within(off, int64(len(b))))
@@ -82,6 +86,7 @@ type read struct {
 	guards    []osdproto.Guard
 	asked     []Query
 	queries   []osdproto.Query // Those of asked, in order, and then the call's own GetData, if any.
+	into      []byte
 	versionTo *uint64
 	stream    context.Context
 }
@@ -148,7 +153,7 @@ func (h head) stripedChanges(r object.Range, a *osdproto.Answer) error {
 // object changes between them, everything starts again.
 func (p *Pool) read(ctx context.Context, name string, r *read, use func(h head, plain []byte) error) (Info, error) {
 	req := p.request(osdproto.Read, name)
-	req.Guards, req.Queries = r.guards, r.queries
+	req.Guards, req.Queries, req.Into = r.guards, r.queries, r.into
 	var lost uint64 // The version that seemed to have changed.
 	for {
 		reply, err := p.send(ctx, &req)

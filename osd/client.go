@@ -3,6 +3,7 @@ package osd
 import (
 	"errors"
 	"fmt"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -45,6 +46,18 @@ type request struct {
 	read     read
 	fetched  atomic.Bool // See fetch.
 	head     [48]byte
+
+	decoded  osdproto.Op
+	oneQuery [1]osdproto.Query
+}
+
+// requests holds those of small reads, whose ends are easy to see, and which cost
+// so little else that allocating shows.
+var requests = sync.Pool{New: func() any { return new(request) }}
+
+func (r *request) recycle() {
+	*r = request{}
+	requests.Put(r)
 }
 
 func (r *request) String() string { return r.client.conn.Peer().String() }
@@ -97,8 +110,10 @@ func (c *client) Closed(conn *wire.Conn, err error) {
 }
 
 func (c *client) Frame(_ *wire.Conn, f wire.Frame) error {
-	op, err := osdproto.DecodeOp(f.Head, f.Data)
-	if err != nil {
+	r := requests.Get().(*request)
+	op := &r.decoded
+	op.Queries = r.oneQuery[:0]
+	if err := op.Decode(f.Head, f.Data); err != nil {
 		f.Data.Release()
 		return fmt.Errorf("%w: %w", wire.ErrBadFrame, err)
 	}
@@ -106,8 +121,7 @@ func (c *client) Frame(_ *wire.Conn, f wire.Frame) error {
 	c.admitted = 0
 	g, refusal := c.route(op)
 	if g != nil && c.enter(g) {
-		r := &request{Op: pg.Op{Op: op, Reserve: op.UsesReserve()}, client: c, cost: cost}
-		r.From = r
+		r.Op, r.client, r.cost = pg.Op{Op: op, From: r, Reserve: op.UsesReserve()}, c, cost
 		g.pg.Submit(&c.step, &r.Op)
 		c.leave(g)
 		return nil

@@ -45,7 +45,7 @@ type daemon struct {
 	repaired  atomic.Int64
 	changed   chan struct{} // Asks for a report.
 
-	ops, replies, copies *budget
+	ops, replies, copies, entries *budget
 
 	ctx     context.Context
 	cancel  context.CancelFunc
@@ -62,11 +62,12 @@ func startDaemon(ctx context.Context, c *conf.OSD, log *slog.Logger, f faults) (
 		changed: make(chan struct{}, 1), done: make(chan struct{}),
 		// Half of the memory is the store's.
 		ops: newBudget(c.Memory / 4), replies: newBudget(c.Memory / 8), copies: newBudget(c.Memory / 32),
+		entries: newBudget(c.Memory / 16),
 	}
 	o.ctx, o.cancel = context.WithCancel(context.Background())
 	o.view.Store(&view{next: make(chan struct{})})
 	o.begins.ready, o.proposals.ready = make(chan struct{}, 1), make(chan struct{}, 1)
-	o.strays.ready = make(chan struct{}, 1)
+	o.strays.ready, o.groups.stirred = make(chan struct{}, 1), make(chan struct{}, 1)
 	o.wakeups.worker = worker{o: o}
 	if err := o.open(ctx); err != nil {
 		o.cancel()

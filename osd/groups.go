@@ -26,7 +26,8 @@ type group struct {
 type groups struct {
 	mu      sync.RWMutex
 	byID    map[rados.PGID]*group
-	changed atomic.Bool // Since the ticker last listed them.
+	changed atomic.Bool   // Since the ticker last listed them.
+	stirred chan struct{} // Wakes the ticker: some PG may no longer be quiet.
 }
 
 func (t *groups) get(id rados.PGID) *group {
@@ -64,6 +65,7 @@ func (o *daemon) group(id rados.PGID) *group {
 		disk := o.store.PG(id)
 		t.byID[id] = &group{pg: pg.New(id, disk, o.pgConf), disk: disk}
 		t.changed.Store(true)
+		signal(t.stirred)
 	}
 	return t.byID[id]
 }
@@ -124,26 +126,38 @@ const (
 )
 
 func (o *daemon) tick() {
-	ticker := time.NewTicker(tickEvery)
-	defer ticker.Stop()
-	w := worker{o: o}
+	timer := time.NewTimer(tickEvery)
+	defer timer.Stop()
+	w := worker{o: o, ticks: true}
 	var list []*group
+	var stirred chan struct{} // Set while all PGs are quiet, and take their turns together.
 	for n := 0; ; n++ {
 		select {
 		case <-o.ctx.Done():
 			return
-		case <-ticker.C:
+		case <-stirred:
+			stirred = nil
+			timer.Reset(tickEvery)
+			continue
+		case <-timer.C:
 		}
+		timer.Reset(tickEvery)
 		if o.groups.changed.Swap(false) {
 			list = o.groups.all(list)
 		}
+		quiet := true
 		for i, g := range list {
-			if (!g.quiet.Load() || (n+i)%quietTicks == 0) && w.enter(g) {
+			if (!g.quiet.Load() || stirred != nil || (n+i)%quietTicks == 0) && w.enter(g) {
 				g.pg.Tick(&w.step)
 				g.quiet.Store(g.pg.Quiet())
 				w.leave(g)
 			}
+			quiet = quiet && g.quiet.Load()
 		}
 		w.flush()
+		if stirred = nil; quiet {
+			stirred = o.groups.stirred
+			timer.Reset(quietTicks * tickEvery)
+		}
 	}
 }

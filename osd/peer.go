@@ -22,8 +22,9 @@ const longMessage = 1 << 20
 // peerConn reads one connection to or from another OSD.
 type peerConn struct {
 	worker
-	link    *link
-	dialled bool
+	link     *link
+	dialled  bool
+	admitted int64 // Taken from the budget for the frame being read.
 }
 
 func (o *daemon) acceptPeer(c *wire.Conn, id rados.OSDID) (wire.Handler, error) {
@@ -40,6 +41,9 @@ func (o *daemon) acceptPeer(c *wire.Conn, id rados.OSDID) (wire.Handler, error) 
 	}
 	l := o.peers.link(o, id, c.Lane())
 	l.inbound.Store(c)
+	if c.Lane() == dataLane {
+		c.DropIfStalled(o.entries.exhausted)
+	}
 	return &peerConn{worker: worker{o: o, back: c, backTo: id}, link: l}, nil
 }
 
@@ -54,11 +58,17 @@ func (p *peerConn) Admit(c *wire.Conn, typ uint8, size int) error {
 	}
 	if size > maxScratch {
 		p.flush()
+		// The store counts an entry only once it has all of it.
+		if err := p.o.entries.take(c.Context(), int64(size)); err != nil {
+			return err
+		}
+		p.admitted = int64(size)
 	}
 	return p.o.store.WaitRoom(c.Context())
 }
 
 func (p *peerConn) Frame(_ *wire.Conn, f wire.Frame) error {
+	defer p.giveBack()
 	defer f.Data.Release()
 	head, data := f.Head, f.Data
 	if f.Type == longFrame {
@@ -75,10 +85,16 @@ func (p *peerConn) Frame(_ *wire.Conn, f wire.Frame) error {
 	return nil
 }
 
+func (p *peerConn) giveBack() {
+	p.o.entries.give(p.admitted)
+	p.admitted = 0
+}
+
 func (p *peerConn) Idle(*wire.Conn) { p.flush() }
 
 func (p *peerConn) Closed(c *wire.Conn, err error) {
 	p.flush()
+	p.giveBack()
 	p.o.logClosed(c, err)
 	p.link.inbound.CompareAndSwap(c, nil)
 }

@@ -23,6 +23,7 @@ type read struct {
 	reply   osdproto.Reply
 	parts   pg.Parts
 	cost    int64
+	sent    bool // With its data, so no second try needs the op.
 }
 
 // fetch reads a reply's data and sends it.
@@ -43,12 +44,21 @@ func (w *worker) fetch(rd *read) {
 	rd.parts.Fill(data, func(err error) {
 		o.sendData(r, data, err)
 		c.fetching.Add(-size)
-		if r.fetched.Swap(true) {
+		if r.read.sent = err == nil; r.fetched.Swap(true) {
 			c.conn.FlushSoon()
+			r.finish()
 		}
 	})
 	if r.fetched.Swap(true) {
 		w.touch(c.conn)
+		r.finish()
+	}
+}
+
+// finish follows a small read's last use. Its PG released it with its answer.
+func (r *request) finish() {
+	if r.read.sent {
+		r.recycle()
 	}
 }
 

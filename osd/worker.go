@@ -21,6 +21,7 @@ type worker struct {
 	dirty []*wire.Conn
 	reads []read // Wait for the PG's lock to be dropped.
 	wrote bool
+	ticks bool // It is the ticker's.
 
 	// The connection that the worker reads, if small answers to its peer may go back on it.
 	back   *wire.Conn
@@ -36,7 +37,9 @@ func (w *worker) enter(g *group) bool {
 		return false
 	}
 	if g.quiet.Load() {
-		g.quiet.Store(false)
+		if g.quiet.Store(false); !w.ticks {
+			signal(w.o.groups.stirred)
+		}
 	}
 	s := &w.step
 	s.Now, s.Durable, s.Pressed = now(), object.Ticket(w.o.wakeups.durable.Load()), w.o.ops.exhausted()
@@ -97,7 +100,7 @@ func (w *worker) carryOut(g *group) {
 			continue
 		}
 		// The op's share of memory stays taken until its data is on its way.
-		w.reads = append(w.reads, read{r, g, a.Reply, a.Parts, r.cost})
+		w.reads = append(w.reads, read{request: r, group: g, reply: a.Reply, parts: a.Parts, cost: r.cost})
 		r.cost = 0
 	}
 	for _, op := range s.Released {

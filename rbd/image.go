@@ -33,6 +33,7 @@ type Image struct {
 	viewMu   sync.Mutex          // Of those who replace the view.
 	turn     *semaphore.Weighted // Of those who change the header or, in a reader, reload it.
 	throttle atomic.Pointer[throttle]
+	bound    atomic.Pointer[binding] // Of one context that callers use, until it ends.
 
 	// The rest is an owner's.
 	session *librados.Session
@@ -212,6 +213,27 @@ func (img *Image) bind(ctx context.Context) (context.Context, func()) {
 	}
 	stop := context.AfterFunc(img.life, cancel)
 	return ctx, func() { stop(); cancel() }
+}
+
+// bindIO is bind for reads and writes. A server passes one context to all of them,
+// so they can share one binding.
+func (img *Image) bindIO(ctx context.Context) (context.Context, func()) {
+	kept, done := img.bound.Load(), ctx.Done()
+	if kept != nil && kept.done == done && img.life.Err() == nil {
+		return kept.ctx, func() {}
+	}
+	both, release := img.bind(ctx)
+	if both != img.life && (kept == nil || kept.ctx.Err() != nil) && img.bound.CompareAndSwap(kept, &binding{done, both}) {
+		context.AfterFunc(both, release)
+		return both, func() {}
+	}
+	return both, release
+}
+
+// binding is a context that ends with a caller's, whose Done is done, or with the Image.
+type binding struct {
+	done <-chan struct{}
+	ctx  context.Context
 }
 
 // explain replaces an error that follows from the Image's end by the reason for that.

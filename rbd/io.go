@@ -65,7 +65,7 @@ func each(ctx context.Context, next finder, from, to int64, width int, f func(ob
 
 // Read fills b from an offset. What was never written reads as zeros.
 func (img *Image) Read(ctx context.Context, b []byte, off int64, _ ...Option) error {
-	ctx, cancel := img.bind(ctx)
+	ctx, cancel := img.bindIO(ctx)
 	defer cancel()
 	err := img.admit(ctx, int64(len(b)))
 	for current := false; err == nil && !current; {
@@ -104,7 +104,7 @@ func (img *Image) ReadAt(b []byte, off int64) (int, error) {
 
 // Write stores b at an offset, durably. After an error, any part of b may have been stored.
 func (img *Image) Write(ctx context.Context, b []byte, off int64, _ ...Option) error {
-	ctx, cancel := img.bind(ctx)
+	ctx, cancel := img.bindIO(ctx)
 	defer cancel()
 	return img.fail("write", img.change(ctx, int64(len(b)), func(top *layer) error {
 		return split(ctx, top, b, off, img.write)

@@ -13,7 +13,7 @@ import (
 // Align is the alignment of every buffer that Get returns.
 const Align = 4096
 
-// Larger buffers are rare and are left to the collector.
+// Larger buffers are rare, and too large to keep.
 const maxPooled = 8 << 20
 
 // Buf is a view of shared bytes. Copying a Buf does not add a holder. The zero
@@ -28,6 +28,7 @@ type block struct {
 	mem   []byte
 	class int
 	refs  atomic.Int32
+	sums  []uint32 // Of the blocks that are sealed, from the first on.
 }
 
 var pools [12]sync.Pool // Class c holds Align<<c bytes.
@@ -39,7 +40,9 @@ func Get(n int) Buf {
 		return Buf{}
 	}
 	if n > maxPooled {
-		return Buf{B: Aligned((n + Align - 1) &^ (Align - 1))[:n]}
+		b := &block{mem: Aligned((n + Align - 1) &^ (Align - 1))}
+		b.refs.Store(1)
+		return Buf{B: b.mem[:n], block: b}
 	}
 	class := bits.Len(uint(n-1) / Align)
 	b, ok := pools[class].Get().(*block)
@@ -47,6 +50,7 @@ func Get(n int) Buf {
 		b = &block{mem: Aligned(Align << class), class: class}
 	}
 	b.refs.Store(1)
+	b.sums = b.sums[:0]
 	return Buf{B: b.mem[:n], block: b}
 }
 
@@ -90,6 +94,8 @@ func (b Buf) Release() {
 		return
 	}
 	switch refs := b.block.refs.Add(-1); {
+	case refs == 0 && len(b.block.mem) > maxPooled:
+		discard(b.block.mem)
 	case refs == 0:
 		pools[b.block.class].Put(b.block)
 	case refs < 0:

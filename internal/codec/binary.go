@@ -68,6 +68,11 @@ func (r *Reader) End() error {
 
 // Uint reads a varint.
 func (r *Reader) Uint() uint64 {
+	if len(r.b) > 0 && r.b[0] < 0x80 {
+		v := r.b[0]
+		r.b = r.b[1:]
+		return uint64(v)
+	}
 	v, n := binary.Uvarint(r.b)
 	if n <= 0 {
 		r.Fail()
@@ -135,6 +140,15 @@ func (r *Reader) View(limit int) []byte {
 
 // String is View with a copy.
 func (r *Reader) String(limit int) string { return string(r.View(limit)) }
+
+// Items reads a Count, and yields that many times or until the input is malformed.
+// Unlike ReadList it keeps r off the heap.
+func (r *Reader) Items(limit, minSize int) func(yield func() bool) {
+	return func(yield func() bool) {
+		for n := r.Count(limit, minSize); n > 0 && !r.bad && yield(); n-- {
+		}
+	}
+}
 
 // ReadList reads a Count and then that many items. An empty list is nil.
 func ReadList[T any](r *Reader, limit, minSize int, item func(*Reader) T) []T {

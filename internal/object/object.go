@@ -126,7 +126,7 @@ type Data interface {
 	// Fill reads all the bytes into dst, which has their length, verifies them,
 	// and calls done, possibly before it returns. done must not block. If blocks
 	// fail their checksums or cannot be read, the error is a *BadBlocks, and
-	// all other bytes of dst are right.
+	// all other bytes of dst are right. It may seal dst, which must then not change.
 	Fill(dst buf.Buf, done func(error))
 	// Release gives the bytes up unread.
 	Release()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"runtime"
+	"slices"
 	"sync"
 	"time"
 
@@ -20,6 +21,9 @@ type Request struct {
 	// Borrowed stands for Op.Data: pieces that are copied, end to end, once there
 	// is room for the op, and are not looked at after Do returns.
 	Borrowed [][]byte
+	// Into is where a large reply's data may be put, if it fits, to save a copy.
+	// Reply.Data is then a part of it. Any of it may change, until Do returns.
+	Into []byte
 	// MapEpochOnly is that of resend.Op.
 	MapEpochOnly bool
 }
@@ -29,6 +33,8 @@ type call struct {
 	done     chan struct{}
 	finished bool // Guarded by Client.mu until done has been signalled.
 	closed   bool
+	into     []byte
+	landing  *landing // Guarded by Client.mu until the machine has let go of op.
 
 	// Room for the steps of common ops, so that op shares nothing with the caller.
 	guards  [2]osdproto.Guard
@@ -69,7 +75,7 @@ func (c *Client) run(ctx context.Context, req *Request, size int64) (*osdproto.R
 	k := calls.Get().(*call)
 	defer k.recycle()
 	t := time.Now()
-	k.op.Owner, k.op.MapEpochOnly = k, req.MapEpochOnly
+	k.op.Owner, k.op.MapEpochOnly, k.into = k, req.MapEpochOnly, req.Into
 	k.op.Op = osdproto.Op{
 		Kind: req.Kind, Session: req.Session, Pool: req.Pool, Key: req.Key, Prefix: req.Prefix,
 		Set: req.Set, Snap: req.Snap, Backdate: req.Backdate, Reserve: req.Reserve, Talk: req.Talk,
@@ -79,7 +85,7 @@ func (c *Client) run(ctx context.Context, req *Request, size int64) (*osdproto.R
 		Mtime:   t.UnixNano(), Data: req.Data,
 	}
 	if len(req.Borrowed) > 0 {
-		data := join(req.Borrowed, int(size))
+		data := join(req.Borrowed, int(size), c.routes.Load().Wire == rados.WireCRC)
 		defer data.Release()
 		k.op.Data = data
 	}
@@ -105,14 +111,21 @@ func (c *Client) run(ctx context.Context, req *Request, size int64) (*osdproto.R
 }
 
 func (k *call) recycle() {
+	k.landing.end()
 	*k = call{done: k.done}
 	calls.Put(k)
 }
 
-func join(pieces [][]byte, size int) buf.Buf {
+// join copies pieces. If frames carry checksums, it takes them as it goes: each
+// part is then still in the CPU's cache, and no lock is held.
+func join(pieces [][]byte, size int, seal bool) buf.Buf {
 	b, n := buf.Get(size), 0
 	for _, p := range pieces {
-		n += copy(b.B[n:], p)
+		for part := range slices.Chunk(p, 128<<10) {
+			if n += copy(b.B[n:], part); seal {
+				b.Slice(0, n).Seal()
+			}
+		}
 	}
 	return b
 }

@@ -33,8 +33,17 @@ func (o *Op) Append(b []byte) []byte {
 
 // DecodeOp decodes a frame. The op takes over data, and shares nothing with head.
 func DecodeOp(head []byte, data buf.Buf) (*Op, error) {
-	r := codec.NewReader(head)
-	o := &Op{
+	o := new(Op)
+	if err := o.Decode(head, data); err != nil {
+		return nil, err
+	}
+	return o, nil
+}
+
+// Decode is DecodeOp into o, and into the memory of its Queries.
+func (o *Op) Decode(head []byte, data buf.Buf) error {
+	r, room := codec.NewReader(head), o.Queries[:0]
+	*o = Op{
 		Tag: r.Uint(), Kind: OpKind(r.Byte()), Epoch: rados.Epoch(r.Uint()),
 		Session: rados.SessionID(r.Uint()), Pool: rados.PoolID(r.Uint32()), Key: object.ReadKey(&r),
 		Data: data,
@@ -47,7 +56,7 @@ func DecodeOp(head []byte, data buf.Buf) (*Op, error) {
 	case Cancel:
 		o.Request = object.ReadRequest(&r)
 	case Read:
-		o.Guards, o.Queries = readGuards(&r), readQueries(&r)
+		o.Guards, o.Queries = readGuards(&r), readQueries(&r, room)
 		o.Set, o.Snap = rados.SnapSet(r.Uint()), rados.SnapID(r.Uint())
 	case List:
 		o.Prefix, o.Set, o.Snap = r.String(rados.MaxName), rados.SnapSet(r.Uint()), rados.SnapID(r.Uint())
@@ -60,9 +69,9 @@ func DecodeOp(head []byte, data buf.Buf) (*Op, error) {
 		r.Fail()
 	}
 	if err := r.End(); err != nil {
-		return nil, fmt.Errorf("op: %w", err)
+		return fmt.Errorf("op: %w", err)
 	}
-	return o, nil
+	return nil
 }
 
 func appendGuards(b []byte, guards []Guard) []byte {
@@ -75,13 +84,14 @@ func appendGuards(b []byte, guards []Guard) []byte {
 	return b
 }
 
-func readGuards(r *codec.Reader) []Guard {
-	return codec.ReadList(r, rados.MaxSteps, 5, func(r *codec.Reader) Guard {
-		return Guard{
+func readGuards(r *codec.Reader) (guards []Guard) {
+	for range r.Items(rados.MaxSteps, 5) {
+		guards = append(guards, Guard{
 			Kind: GuardKind(r.Byte()), Space: readSpace(r), Version: object.Seq(r.Uint()),
 			Key: r.String(object.MaxBound), Value: r.String(rados.MaxOmapValue),
-		}
-	})
+		})
+	}
+	return guards
 }
 
 func appendQueries(b []byte, queries []Query) []byte {
@@ -95,14 +105,15 @@ func appendQueries(b []byte, queries []Query) []byte {
 	return b
 }
 
-func readQueries(r *codec.Reader) []Query {
-	return codec.ReadList(r, rados.MaxSteps, 7, func(r *codec.Reader) Query {
-		return Query{
+func readQueries(r *codec.Reader, queries []Query) []Query {
+	for range r.Items(rados.MaxSteps, 7) {
+		queries = append(queries, Query{
 			Kind: QueryKind(r.Byte()), Space: readSpace(r), Range: readRange(r),
 			Key: r.String(object.MaxBound), End: r.String(object.MaxBound), Limit: int(min(r.Int(), MaxReplyAttrs)),
 			Since: rados.SnapID(r.Uint()),
-		}
-	})
+		})
+	}
+	return queries
 }
 
 func readSpace(r *codec.Reader) object.Space { return object.Space(r.UpTo(uint64(object.Omap))) }
@@ -144,6 +155,12 @@ func (r *Reply) Append(b []byte) []byte {
 		b = r.Notes[i].append(b)
 	}
 	return b
+}
+
+// ReplyTag returns the Tag in a reply's head, or zero.
+func ReplyTag(head []byte) uint64 {
+	r := codec.NewReader(head)
+	return r.Uint()
 }
 
 // DecodeReply decodes a frame. The reply takes over data, and shares nothing with head.

@@ -177,8 +177,8 @@ func (m *Machine[T]) CloseSession(id rados.SessionID, now time.Duration) (unansw
 // which the driver then releases.
 func (m *Machine[T]) Reply(from rados.OSDID, r *osdproto.Reply, now time.Duration) (taken bool) {
 	m.now = now
-	o := m.byTag[r.Tag]
-	if o == nil || o.target != from {
+	o := m.Awaiting(from, r.Tag)
+	if o == nil {
 		return false
 	}
 	m.peers[from].failures = 0
@@ -205,6 +205,14 @@ func (m *Machine[T]) Reply(from rados.OSDID, r *osdproto.Reply, now time.Duratio
 		m.pumpObject(o.object())
 	}
 	return false
+}
+
+// Awaiting returns the op that a reply with this tag would answer, or nil.
+func (m *Machine[T]) Awaiting(from rados.OSDID, tag uint64) *Op[T] {
+	if o := m.byTag[tag]; o != nil && o.target == from {
+		return o
+	}
+	return nil
 }
 
 // answer ends a write with its logged result.

@@ -11,7 +11,6 @@ import (
 	"github.com/shoal-storage/shoal/internal/object"
 	"github.com/shoal-storage/shoal/internal/store/alloc"
 	"github.com/shoal-storage/shoal/internal/store/extmap"
-	"github.com/shoal-storage/shoal/internal/store/journal"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -129,10 +128,7 @@ func (p *payload) addBlocks(b buf.Buf) {
 	if p.sums == nil {
 		p.sums, p.extents, p.unwritten = p.oneSum[:0], p.oneExtent[:0], p.oneBuf[:0]
 	}
-	p.unwritten, p.sums = append(p.unwritten, b), slices.Grow(p.sums, len(b.B)/blockSize)
-	for block := range slices.Chunk(b.B, blockSize) {
-		p.sums = append(p.sums, journal.Checksum(block))
-	}
+	p.unwritten, p.sums = append(p.unwritten, b), b.AppendSums(slices.Grow(p.sums, len(b.B)/blockSize))
 }
 
 // forgetBuffers follows their release, or their passing to the committer.

@@ -260,6 +260,10 @@ func (d *reading) finish() {
 		f.CopyTo(d.dst.B[f.Off:])
 	}
 	if len(d.bad) == 0 {
+		// If the blocks of dst are those of the device, its frame needs no second pass.
+		if len(d.patches) == 0 && !slices.ContainsFunc(d.runs, func(r run) bool { return r.skip != 0 || r.off%blockSize != 0 }) {
+			d.dst.SealWith(d.sums)
+		}
 		d.done(nil)
 		return
 	}

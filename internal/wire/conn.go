@@ -7,6 +7,7 @@ import (
 	"net"
 
 	"github.com/shoal-storage/shoal/internal/auth"
+	"github.com/shoal-storage/shoal/internal/nowait"
 )
 
 // Why connections end.
@@ -33,6 +34,20 @@ type Handler interface {
 	Closed(c *Conn, err error)
 }
 
+// Placer is a Handler that may know where a large frame's data is wanted.
+type Placer interface {
+	// Place returns nil to have the data in a buffer as usual. Neither head nor
+	// what the Sink gets has been checked, unless Frame follows.
+	Place(head []byte, size int) Sink
+}
+
+// Sink takes a frame's data in pieces, each of which is still in the CPU's cache.
+type Sink interface {
+	Put(off int, b []byte)
+	// Bytes becomes the frame's Data.
+	Bytes() []byte
+}
+
 // Conn is an authenticated connection. It is safe for concurrent use.
 type Conn struct {
 	link   *link
@@ -51,7 +66,7 @@ func newConn(l *link, peer auth.Identity, lane uint8) *Conn {
 	c.ctx, c.cancel = context.WithCancelCause(context.Background())
 	c.queue.wake = make(chan struct{}, 1)
 	c.queue.busy = true // The handshake owns the socket until run.
-	c.writer.link = l
+	c.writer.link, c.writer.direct = l, nowait.NewWriter(l.sock)
 	return c
 }
 
@@ -131,6 +146,7 @@ func (c *Conn) readLoop(h Handler) error {
 		admit: func(typ uint8, size int) error { return h.Admit(c, typ, size) },
 		hurry: c.link.in.hurry,
 	}
+	r.placer, _ = h.(Placer)
 	for c.ctx.Err() == nil {
 		f, err := r.next()
 		if err != nil {

@@ -17,6 +17,8 @@ const (
 	dialAfresh = time.Second
 )
 
+var firstLook = time.Now()
+
 var errCut = fmt.Errorf("%w: the peer's host has acknowledged nothing for %v", ErrStalled, cutAfter)
 
 // keepAlive makes an end that only waits notice a cut too, or that the other end has
@@ -27,7 +29,8 @@ var keepAlive = net.KeepAliveConfig{Enable: true, Idle: time.Second, Interval: t
 // does not read, or is frozen, is left alone, since its kernel still answers.
 // TCP_USER_TIMEOUT would end those connections too.
 func (l *link) watch(tcp *net.TCPConn, looks int) {
-	time.AfterFunc(lookEvery, func() {
+	// All links look at the same moments, so that an idle process wakes once for them.
+	time.AfterFunc(lookEvery-time.Since(firstLook)%lookEvery, func() {
 		switch silence, err := unanswered(tcp); {
 		case err != nil: // The socket is closed, or this system does not tell.
 		case silence == 0:

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"sync"
 
 	"github.com/shoal-storage/shoal/internal/buf"
 	"github.com/shoal-storage/shoal/rados"
@@ -48,9 +49,31 @@ type header struct {
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
-func checksum(head, data []byte) uint32 {
-	return crc32.Update(crc32.Checksum(head, castagnoli), castagnoli, data)
+// checksum covers the head, and the sums of the data's blocks.
+func checksum(head []byte, data buf.Buf) uint32 {
+	return addData(crc32.Checksum(head, castagnoli), data)
 }
+
+// addData extends a checksum by data, which starts at a block of its frame.
+func addData(sum uint32, data buf.Buf) uint32 {
+	if len(data.B) == 0 {
+		return sum
+	}
+	s := scratches.Get().(*scratch)
+	defer scratches.Put(s)
+	s.sums, s.bytes = data.AppendSums(s.sums[:0]), s.bytes[:0]
+	for _, v := range s.sums {
+		s.bytes = binary.LittleEndian.AppendUint32(s.bytes, v)
+	}
+	return crc32.Update(sum, castagnoli, s.bytes)
+}
+
+type scratch struct {
+	sums  []uint32
+	bytes []byte
+}
+
+var scratches = sync.Pool{New: func() any { return new(scratch) }}
 
 func checkLengths(head, data int64) error {
 	if head > MaxHead || data > MaxData {

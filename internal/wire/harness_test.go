@@ -185,7 +185,7 @@ func writeRaw(c *Conn, b []byte) {
 func encode(crc bool, frames ...Frame) []byte {
 	var b batch
 	for _, f := range frames {
-		b.add(f, checksum(f.Head, f.Data.B), crc)
+		b.add(f, checksum(f.Head, f.Data), crc)
 	}
 	return bytes.Join(b.cut(nil, b.size), nil)
 }

@@ -6,11 +6,14 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"os"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/shoal-storage/shoal/internal/nowait"
 )
 
 const (
@@ -65,7 +68,7 @@ func newLink(sock net.Conn, stall time.Duration) *link {
 	l := &link{
 		sock:  sock,
 		stall: p,
-		in:    socketReader{sock: sock, stall: p},
+		in:    socketReader{sock: sock, src: nowait.NewReader(sock), stall: p},
 		under: underTLS{Conn: sock},
 	}
 	if tcp, ok := sock.(*net.TCPConn); ok {
@@ -95,6 +98,7 @@ func (l *link) frames() *bufio.Reader {
 // socketReader is the bottom of the reading side.
 type socketReader struct {
 	sock       net.Conn
+	src        io.Reader
 	stall      *stallLimit
 	beforeRead func()
 	hurried    bool
@@ -113,7 +117,7 @@ func (r *socketReader) Read(p []byte) (int, error) {
 			}
 			_ = r.sock.SetReadDeadline(deadline) // On a closed socket, Read says so.
 		}
-		n, err := r.sock.Read(p)
+		n, err := r.src.Read(p)
 		if !errors.Is(err, os.ErrDeadlineExceeded) {
 			return n, err
 		}

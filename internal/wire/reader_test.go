@@ -3,7 +3,9 @@ package wire
 import (
 	"bufio"
 	"bytes"
+	"encoding/binary"
 	"errors"
+	"hash/crc32"
 	"io"
 	"testing"
 	"testing/iotest"
@@ -44,8 +46,44 @@ func TestFrameFormatIsFixed(t *testing.T) {
 		t.Errorf("secure: %q", got)
 	}
 	// e3069283 is the published CRC-32C of these nine digits.
-	if got := encode(true, f); string(got[:13]) != lengths+"\x83\x92\x06\xe3" || string(got[17:]) != "123456789" {
+	const digits, sum = "123456789", "\x83\x92\x06\xe3"
+	if got := encode(true, Frame{Head: []byte(digits)}); string(got[9:13]) != sum || string(got[17:]) != digits {
 		t.Errorf("crc: %q", got)
+	}
+	block := random(1, buf.Align)
+	sums := binary.LittleEndian.AppendUint32([]byte("head"), crc32.Checksum(block, castagnoli))
+	got := encode(true, Frame{Head: []byte("head"), Data: buf.Buf{B: append(block, digits...)}})
+	if binary.LittleEndian.Uint32(got[9:]) != crc32.Checksum(append(sums, sum...), castagnoli) {
+		t.Errorf("crc with data: %q", got[:17])
+	}
+}
+
+// spot is a Placer with room for every frame.
+type spot []byte
+
+func (s *spot) Place(_ []byte, size int) Sink { *s = make([]byte, size); return s }
+func (s *spot) Put(off int, b []byte)         { copy((*s)[off:], b) }
+func (s *spot) Bytes() []byte                 { return *s }
+
+func TestLargeFrameIsCheckedWhereverItGoes(t *testing.T) {
+	want := Frame{Type: 16, Head: []byte("head"), Data: buf.Buf{B: random(2, 2*warmBytes+5000)}}
+	stream := encode(true, want)
+	for _, placer := range []Placer{nil, new(spot)} {
+		next := func(stream []byte) (Frame, error) {
+			src := bufio.NewReader(iotest.HalfReader(bytes.NewReader(stream)))
+			return (&frameReader{src: src, crc: true, placer: placer, hurry: func(bool) {}, admit: func(uint8, int) error { return nil }}).next()
+		}
+		f, err := next(stream)
+		if err != nil {
+			t.Fatal(err)
+		}
+		wantFrame(t, f, want)
+		for at := len(stream) - 1; at >= crcHeader; at -= 4093 {
+			stream[at] ^= 1
+			_, err := next(stream)
+			wantError(t, err, ErrBadFrame)
+			stream[at] ^= 1
+		}
 	}
 }
 

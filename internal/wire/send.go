@@ -39,7 +39,7 @@ func (c *Conn) Send(f Frame) {
 	}
 	var sum uint32
 	if c.link.crc {
-		sum = checksum(f.Head, f.Data.B)
+		sum = checksum(f.Head, f.Data)
 	}
 	q := &c.queue
 	q.mu.Lock()

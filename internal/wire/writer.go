@@ -6,6 +6,8 @@ import (
 	"net"
 	"os"
 	"time"
+
+	"github.com/shoal-storage/shoal/internal/nowait"
 )
 
 // A batch is written in chunks, so that its buffers and its share of the queue
@@ -25,7 +27,7 @@ type writer struct {
 	rest    net.Buffers // What the socket has yet to take of it.
 	parts   [][]byte    // The memory of rest.
 	records []byte
-	direct  directWriter
+	direct  *nowait.Writer
 }
 
 // writeChunk finishes one chunk and returns its size. Unless it may wait, it
@@ -36,8 +38,7 @@ func (w *writer) writeChunk(wait bool) (int, error) {
 			return 0, err
 		}
 	}
-	w.consume(w.direct.write(w.link.sock, w.rest))
-	if len(w.rest) > 0 {
+	if w.rest = w.direct.Try(w.rest); len(w.rest) > 0 {
 		if !wait {
 			return 0, nil
 		}
@@ -70,16 +71,6 @@ func (w *writer) startChunk() error {
 	}
 	w.rest = w.parts
 	return nil
-}
-
-func (w *writer) consume(n int) {
-	for len(w.rest) > 0 && n >= len(w.rest[0]) {
-		n -= len(w.rest[0])
-		w.rest = w.rest[1:]
-	}
-	if n > 0 {
-		w.rest[0] = w.rest[0][n:]
-	}
 }
 
 // writeRest waits for the socket for as long as the peer makes progress.

@@ -14,12 +14,16 @@ import (
 
 	"github.com/shoal-storage/shoal/internal/buf"
 	"github.com/shoal-storage/shoal/internal/nbdproto"
+	"github.com/shoal-storage/shoal/internal/nowait"
 )
 
 var (
 	errRequestMagic = errors.New("a request lacks the magic number, so the stream is out of step")
 	errPeerGone     = errors.New("the client has hung up")
 )
+
+// unixBuffer lets a large reply go in one write. Unlike TCP's, a Unix socket's buffer does not grow.
+const unixBuffer = 1 << 20
 
 // conn is one client's connection. One goroutine reads its requests; workers
 // run them, and write the replies.
@@ -53,6 +57,10 @@ func newConn(s *Server, socket net.Conn) *conn {
 		server: s, socket: socket, stream: socket, peerGone: hangUpProbe(socket),
 		accepted: time.Now(), memory: semaphore.NewWeighted(connMemory),
 	}
+	if unix, ok := socket.(*net.UnixConn); ok {
+		_ = unix.SetWriteBuffer(unixBuffer) // The system may allow less.
+	}
+	c.replies.direct = nowait.NewWriter(socket)
 	c.reading, c.stopReading = context.WithCancelCause(context.Background())
 	return c
 }
@@ -117,7 +125,7 @@ var requests = sync.Pool{New: func() any { return new(request) }}
 
 // readRequests returns nil when the client says goodbye.
 func (c *conn) readRequests() error {
-	in := bufio.NewReaderSize(c.stream, 64<<10)
+	in := bufio.NewReaderSize(nowait.NewReader(c.stream), 64<<10)
 	var raw [nbdproto.RequestSize]byte
 	for c.reading.Err() == nil {
 		if _, err := io.ReadFull(in, raw[:]); err != nil {

@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/shoal-storage/shoal/internal/nbdproto"
+	"github.com/shoal-storage/shoal/internal/nowait"
 )
 
 var be = binary.BigEndian
@@ -64,6 +65,7 @@ type replyQueue struct {
 	// These belong to whoever is writing.
 	spare  []*request
 	pieces [][]byte
+	direct *nowait.Writer
 	vector net.Buffers
 }
 
@@ -116,7 +118,9 @@ func (c *conn) write(batch []*request) error {
 	if c.secure != nil {
 		return c.secure.write(q.pieces)
 	}
-	q.vector = q.pieces
+	if q.vector = q.direct.Try(q.pieces); len(q.vector) == 0 {
+		return nil
+	}
 	_, err := q.vector.WriteTo(c.socket)
 	return err
 }
