@@ -57,9 +57,10 @@ type commits struct {
 	armed  bool
 
 	// The committer's own.
-	writer *journal.Writer
-	writes []device.Write
-	bufs   [][]byte
+	writer   *journal.Writer
+	frontier frontier
+	writes   []device.Write
+	bufs     [][]byte
 }
 
 func (s *Store) isDurable(t object.Ticket) bool { return uint64(t) <= s.durable.Load() }
@@ -254,7 +255,7 @@ func (s *Store) write(b *batch) error {
 		return err
 	}
 	slices.SortFunc(b.pieces, func(x, y piece) int { return cmp.Compare(x.addr, y.addr) })
-	s.writes, s.bufs = s.writes[:0], slices.Grow(s.bufs[:0], len(b.pieces))
+	s.writes, s.bufs = s.writes[:0], slices.Grow(s.bufs[:0], len(b.pieces)+1)
 	first, next := 0, uint64(0)
 	for i, p := range b.pieces {
 		if p.addr != next {
@@ -263,6 +264,7 @@ func (s *Store) write(b *batch) error {
 		s.bufs, next = append(s.bufs, p.b), p.addr+uint64(len(p.b)/blockSize)
 		s.writes[len(s.writes)-1].Bufs = s.bufs[first:]
 	}
+	s.frontier.pass(s.writes)
 	s.writes = slices.Grow(s.writes, 2) // For the journal's own.
 	defer clear(s.bufs)
 	if err := s.writer.Commit(&b.group, s.writes); err != nil {

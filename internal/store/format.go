@@ -157,8 +157,8 @@ func formatBehindLabels(db *index.DB, indexDir string, dev device.Device, l Labe
 	sb = superblock{Label: l, salt: binary.LittleEndian.Uint64(salt[:]), ringBlocks: ringBlocksFor(l.Size)}
 
 	// Zeroing spares a file system the work of allocating under every commit.
-	zeros := device.Write{Bufs: slices.Repeat([][]byte{buf.Aligned(blockSize)}, int(sb.area().Start))}
-	if err := dev.Write([]device.Write{zeros}); err != nil {
+	ring := device.Write{Bufs: slices.Repeat([][]byte{buf.Aligned(blockSize)}, int(sb.area().Start))}
+	if err := dev.Write([]device.Write{ring}); err != nil {
 		return sb, err
 	}
 	w := journal.NewWriter(sb.ring(dev), journal.Position{})

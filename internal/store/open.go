@@ -85,6 +85,9 @@ func (s *Store) start() error {
 	if err := s.replay(from); err != nil {
 		return err
 	}
+	if file, ok := s.dev.Device.(*device.File); !ok || file.Regular() {
+		s.frontier = frontier{at: int64(s.free.Untouched()) * blockSize, end: int64(s.sb.area().End()) * blockSize}
+	}
 	s.loops.Go(s.commitLoop)
 	s.loops.Go(s.checkpointLoop)
 	for _, p := range s.allPGs() {

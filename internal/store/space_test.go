@@ -294,3 +294,27 @@ func TestBrokenPreconditionsPanic(t *testing.T) {
 	})
 	must(t, r.Check())
 }
+
+func TestSmallCommitsZeroOnlyNewGround(t *testing.T) {
+	r := newRig(t, MinSize)
+	want := map[string][]byte{}
+	store := func(name string, blocks int) {
+		want[name] = noise(uint64(len(want)), blocks*blockSize)
+		put(t, r.Store, name, want[name])
+		settle(t, r.Store)
+	}
+	store("first", 1)
+	start := int64(r.sb.area().Start) * blockSize
+	if at := r.frontier.at; at != start+blockSize+zeroAhead {
+		t.Errorf("one block has moved the frontier by %d bytes", at-start)
+	}
+	store("large", 300)
+	store("small", 1)
+	change(t, r.Store, "first", nil, object.Effect{Kind: object.Remove})
+	delete(want, "first")
+	r.crash()
+	store("in the gap before the others", 1)
+	for name, data := range want {
+		expect(t, r.Store, name, data)
+	}
+}

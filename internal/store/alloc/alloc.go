@@ -93,6 +93,17 @@ func (m *Map) Used() int64 { return m.used.Load() }
 // Available is the number of blocks that are free, or wait for Reclaim.
 func (m *Map) Available() int64 { return m.free.Load() + m.waiting.Load() }
 
+// Untouched returns a block from which on all are free.
+func (m *Map) Untouched() uint64 {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	pages := len(m.taken)
+	for pages > 0 && m.taken[pages-1] == 0 {
+		pages--
+	}
+	return m.cfg.Area.Start + min(uint64(pages)*pageBlocks, m.cfg.Area.Len)
+}
+
 // DirtyBytes is the memory that the next Save and Settle give back.
 func (m *Map) DirtyBytes() int64 { return m.changed.Load() * 3 * pageBytes }
 

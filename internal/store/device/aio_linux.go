@@ -6,6 +6,7 @@ import (
 	"os"
 	"runtime"
 	"sync"
+	"syscall"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -60,7 +61,13 @@ func (c aioContext) submit(requests []*iocb) int {
 
 // events waits for atLeast completions, or for a signal.
 func (c aioContext) events(atLeast int, into []ioEvent) []ioEvent {
-	n, _, errno := unix.Syscall6(unix.SYS_IO_GETEVENTS, uintptr(c), uintptr(atLeast), uintptr(len(into)), uintptr(unsafe.Pointer(&into[0])), 0, 0)
+	var n uintptr
+	var errno unix.Errno
+	if atLeast == 0 { // It cannot block, so the scheduler need not hear of it.
+		n, _, errno = unix.RawSyscall6(unix.SYS_IO_GETEVENTS, uintptr(c), 0, uintptr(len(into)), uintptr(unsafe.Pointer(&into[0])), 0, 0)
+	} else {
+		n, _, errno = unix.Syscall6(unix.SYS_IO_GETEVENTS, uintptr(c), uintptr(atLeast), uintptr(len(into)), uintptr(unsafe.Pointer(&into[0])), 0, 0)
+	}
 	switch errno {
 	case 0:
 		return into[:n]
@@ -82,10 +89,11 @@ func address[T any](s []T) uint64 { return uint64(uintptr(unsafe.Pointer(unsafe.
 // aioReader submits queued reads in batches. Completions arrive on an eventfd
 // in Go's poller, so a read in flight ties up no thread.
 type aioReader struct {
-	file   *File
-	fd     uint32
-	ctx    aioContext
-	signal *os.File
+	file    *File
+	fd      uint32
+	ctx     aioContext
+	signal  *os.File
+	signals syscall.RawConn
 	// signalFD is kept apart because File.Fd would take signal out of the poller.
 	signalFD uint32
 	wake     chan struct{}
@@ -113,6 +121,7 @@ func newAIOReader(d *File) *aioReader {
 		file: d, fd: uint32(d.f.Fd()), ctx: ctx, wake: make(chan struct{}, 1),
 		signal: os.NewFile(uintptr(fd), "aio"), signalFD: uint32(fd),
 	}
+	a.signals, _ = a.signal.SyscallConn() // It fails only for a nil File.
 	for slot := range aioDepth {
 		a.idle = append(a.idle, slot)
 	}
@@ -178,16 +187,14 @@ func (a *aioReader) submitLoop() {
 }
 
 func (a *aioReader) reapLoop() {
-	var count [8]byte
 	into := make([]ioEvent, aioDepth)
-	for {
-		if _, err := a.signal.Read(count[:]); err != nil {
-			return
-		}
+	// The poller tells of every signal, so their count is never read. Only close ends this.
+	_ = a.signals.Read(func(uintptr) bool {
 		for _, e := range a.ctx.events(0, into) {
 			a.finish(int(e.data), e.result)
 		}
-	}
+		return false
+	})
 }
 
 // finish ends a slot's read. One that was refused or came up short is done
@@ -276,7 +283,7 @@ func (a *aioWriter) writeSome(writes []Write) (taken int, err error) {
 			case err != nil:
 			case e.result < 0:
 				err = a.file.failed("write", unix.Errno(-e.result))
-			case e.result < w.size():
+			case e.result < w.Size():
 				err = a.file.writeVector(w)
 			}
 		}

@@ -19,6 +19,14 @@ type Write struct {
 	Bufs [][]byte
 }
 
+// Size is the number of bytes in w.
+func (w Write) Size() (n int64) {
+	for _, b := range w.Bufs {
+		n += int64(len(b))
+	}
+	return n
+}
+
 // Read fills Buf from Off and then calls Done, which must not block.
 type Read struct {
 	Off  int64

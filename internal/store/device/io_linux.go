@@ -89,21 +89,14 @@ func (d *File) writeVector(w Write) error {
 		// Writing again is harmless, and names the error behind a short write.
 		if n, err := unix.Pwritev(int(d.f.Fd()), part.Bufs, part.Off); err != nil && !errors.Is(err, unix.EINTR) {
 			return d.failed("write", err)
-		} else if int64(n) != part.size() {
+		} else if int64(n) != part.Size() {
 			if err := d.writeEach(part); err != nil {
 				return err
 			}
 		}
-		w = Write{w.Off + part.size(), w.Bufs[len(part.Bufs):]}
+		w = Write{w.Off + part.Size(), w.Bufs[len(part.Bufs):]}
 	}
 	return nil
-}
-
-func (w Write) size() (n int64) {
-	for _, b := range w.Bufs {
-		n += int64(len(b))
-	}
-	return n
 }
 
 // Flush makes all earlier writes durable.
