@@ -136,6 +136,7 @@ func (a *app) benchLoad(kind bench.Kind, short, objectsUsage string) *cobra.Comm
 func (a *app) generating(body func(call) error) runFunc {
 	return a.connected(func(c call) error {
 		signal.Ignore(syscall.SIGPIPE) // A reader such as head must not end the process before it has cleaned up.
+		fitClient()
 		stop, err := serveProfiles("")
 		if err != nil {
 			return err

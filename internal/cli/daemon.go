@@ -63,11 +63,22 @@ func fitCollector(budget int64) {
 		// A small heap is collected seldom, and a large one when it nears the limit.
 		percent = 400
 	)
+	limit := max(floor, budget-budget/16-code)
+	// The runtime does not count what a huge page has beyond the part that it asked for.
+	useHugePages(min(limit*3/4, 1<<30))
 	if os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetMemoryLimit(max(floor, budget-budget/16-code))
+		debug.SetMemoryLimit(limit)
 	}
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(percent)
+	}
+}
+
+// fitClient prepares the heap of a command that moves data for long.
+func fitClient() {
+	useHugePages(256 << 20)
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(400) // The heap is small, and each collection empties the buffer pools.
 	}
 }
 

@@ -96,6 +96,7 @@ func (a *app) benchScratchImage(c call, pool *librados.Pool, spec imageSpec, f *
 }
 
 func (a *app) benchImage(c call, pool *librados.Pool, spec imageSpec, f *imageBenchFlags, scratch bool) error {
+	fitClient()
 	stopProfiles, err := serveProfiles("")
 	if err != nil {
 		return err

@@ -6,9 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"os"
 	"os/signal"
-	"runtime/debug"
 	"syscall"
 	"time"
 
@@ -180,9 +178,7 @@ func (e *nbdExport) run(c call, serve func(context.Context) error) error {
 	c.dog.pause() // --timeout is for starting. From here on, an outage is waited out.
 	// Whoever started the server may read the first line and go.
 	signal.Ignore(syscall.SIGPIPE)
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(400) // The heap is small, and each collection empties the buffer pools.
-	}
+	fitClient()
 	stopProfiles, err := serveProfiles("")
 	if err != nil {
 		return errors.Join(err, e.close())
