@@ -32,6 +32,8 @@ type disk struct {
 	db     *badger.DB
 	dir    string
 	synced string // The newest write-ahead file whose name is known to be durable.
+
+	compacting sync.Mutex
 }
 
 type keyValue struct {
@@ -61,7 +63,21 @@ func openDisk(dir string, log *slog.Logger) (*disk, error) {
 		}
 		return nil, err
 	}
+	if err := db.Flatten(1); err != nil { // Each run leaves a table behind.
+		return nil, errors.Join(err, db.Close())
+	}
 	return &disk{db: db, dir: dir}, nil
+}
+
+// compact merges the tables in the background. Badger's own compactors would poll
+// 40 times a second, which is most of what an idle monitor does.
+func (d *disk) compact() {
+	if d.compacting.TryLock() {
+		go func() {
+			defer d.compacting.Unlock()
+			_ = d.db.Flatten(1) // Badger logs the cause, and the next memtable brings another try.
+		}()
+	}
 }
 
 // badgerOptions keeps every value in the tree, so the value log needs no collecting.
@@ -76,7 +92,7 @@ func badgerOptions(dir string, log *slog.Logger) badger.Options {
 		WithValueLogFileSize(1 << 20).
 		WithCompression(options.None).
 		WithBlockCacheSize(0).
-		WithNumCompactors(2).
+		WithNumCompactors(0).
 		WithDetectConflicts(false).
 		WithMetricsEnabled(false).
 		WithVerifyValueChecksum(true).
@@ -125,6 +141,9 @@ func (d *disk) syncNewLog() error {
 	if newest == d.synced {
 		return nil
 	}
+	if d.synced != "" { // A memtable is becoming a table, or has become one.
+		d.compact()
+	}
 	d.synced = newest
 	return syncDir(d.dir)
 }
@@ -167,6 +186,8 @@ var unclosed sync.Map
 // flush would kill the process. Every write is durable without it. The end of
 // the process frees the folder's lock, or else the next openDisk does.
 func (d *disk) close() error {
+	d.compacting.Lock()
+	defer d.compacting.Unlock()
 	if free, err := freeBytes(d.dir); err == nil && free < minFree {
 		unclosed.Store(d.dir, d.db)
 		return nil

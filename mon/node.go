@@ -100,7 +100,7 @@ func newNode(s *store, room *space, log *slog.Logger, send func(*pb.Message) boo
 	n.raft, err = raft.NewRawNode(&raft.Config{
 		ID:                        raftID(n.id),
 		ElectionTick:              electionTicks,
-		HeartbeatTick:             1,
+		HeartbeatTick:             2,
 		Storage:                   s,
 		Applied:                   n.applied,
 		MaxSizePerMsg:             256 << 10,

@@ -84,3 +84,19 @@ func TestStoreSurvivesReopening(t *testing.T) {
 		t.Errorf("%d keys are left, want the head, one chunk and one entry", keys)
 	}
 }
+
+// Without compactions, writes would stop at the fifteenth table.
+func TestTablesAreMergedAsTheyCome(t *testing.T) {
+	d, err := openDisk(t.TempDir(), slog.New(slog.DiscardHandler))
+	check(t, err)
+	value := make([]byte, maxValue)
+	for i := range 8 * memtableBytes / maxValue {
+		check(t, d.write(keyValue{[]byte{byte(i % 4)}, value}))
+		d.compacting.Lock()
+		if n := d.db.Levels()[0].NumTables; n > 4 {
+			t.Errorf("%d tables wait to be merged", n)
+		}
+		d.compacting.Unlock()
+	}
+	check(t, d.close())
+}

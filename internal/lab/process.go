@@ -94,6 +94,10 @@ func (p process) spawn(ctx context.Context) error {
 	fmt.Fprintln(log, startMark) // A full disk must not keep the daemon from starting.
 	cmd := exec.Command(p.lab.program, string(p.Kind), "run", p.dir)
 	cmd.Dir, cmd.Stderr = p.lab.Dir, log
+	if p.Kind == Mon && os.Getenv("GOMAXPROCS") == "" {
+		// A lab's monitors do little but wake for timers, which a second thread makes dearer.
+		cmd.Env = append(cmd.Environ(), "GOMAXPROCS=1")
+	}
 	cmd.ExtraFiles = []*os.File{p.lab.inUse}
 	detach(cmd)
 	if err := cmd.Start(); err != nil {
