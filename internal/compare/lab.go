@@ -19,6 +19,7 @@ import (
 // lab is a Shoal cluster with a pool.
 type lab struct {
 	shoal, dir string
+	filled     map[int64]bool // By object size.
 
 	serving context.Context // The NBD servers run until this ends.
 	servers sync.WaitGroup
@@ -39,7 +40,7 @@ func (b *bench) withLab(ctx context.Context, shape labShape, use func(*lab) erro
 		return err
 	}
 	serving, stopServers := context.WithCancel(context.Background())
-	l := &lab{shoal: b.shoal, dir: filepath.Join(b.dir, "lab"), serving: serving}
+	l := &lab{shoal: b.shoal, dir: filepath.Join(b.dir, "lab"), serving: serving, filled: map[int64]bool{}}
 	defer func() {
 		stopServers()
 		l.servers.Wait()
@@ -103,20 +104,18 @@ func (l *lab) settle(ctx context.Context) error {
 func (l *lab) measureObjects(ctx context.Context, ld load, objects int64, d time.Duration) (work, error) {
 	args := []string{
 		"bench", ld.verb(), pool, "--size", fmt.Sprint(ld.size), "--concurrency", fmt.Sprint(ld.depth),
-		"--duration", d.String(), "--objects", fmt.Sprint(objects), "--keep", "--json",
+		"--objects", fmt.Sprint(objects), "--keep", "--json",
 	}
 	if !ld.write {
-		// As with Ceph, the rows that read one size share a set. A build that cannot
-		// name one writes it anew, so that old builds can be measured too.
-		help, err := l.run(ctx, "bench", "read", "--help")
-		if err != nil {
-			return work{}, err
-		}
-		if strings.Contains(help, "--name ") {
-			args = append(args, "--name", fmt.Sprint("set-", ld.size))
+		// As with Ceph, the rows that read one size share a set, which is first read untimed.
+		if args = append(args, "--name", fmt.Sprint("set-", ld.size)); !l.filled[ld.size] {
+			if _, err := l.run(ctx, append(args, "--duration", "1s")...); err != nil {
+				return work{}, err
+			}
+			l.filled[ld.size] = true
 		}
 	}
-	out, err := l.run(ctx, args...)
+	out, err := l.run(ctx, append(args, "--duration", d.String())...)
 	if err != nil {
 		return work{}, err
 	}
