@@ -260,14 +260,25 @@ func (d *reading) finish() {
 		f.CopyTo(d.dst.B[f.Off:])
 	}
 	if len(d.bad) == 0 {
-		// If the blocks of dst are those of the device, its frame needs no second pass.
-		if len(d.patches) == 0 && !slices.ContainsFunc(d.runs, func(r run) bool { return r.skip != 0 || r.off%blockSize != 0 }) {
+		if d.blockForBlock() { // Its frame then needs no second pass.
 			d.dst.SealWith(d.sums)
 		}
 		d.done(nil)
 		return
 	}
 	d.done(d.damage())
+}
+
+// blockForBlock reports whether the result is just the blocks that sums is of.
+func (d *reading) blockForBlock() bool {
+	at := 0
+	for _, r := range d.runs {
+		if r.off != at || at%blockSize != 0 || r.skip != 0 {
+			return false
+		}
+		at += r.length
+	}
+	return len(d.patches) == 0 && int64(at) == d.length
 }
 
 // damage zeroes the bad bytes, which may be another object's, and returns their error.

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/shoal-storage/shoal/internal/buf"
+	"github.com/shoal-storage/shoal/internal/nowait"
 )
 
 func TestFramesOfEverySizeComeBack(t *testing.T) {
@@ -120,7 +121,7 @@ func TestSmallFramesShareOneWrite(t *testing.T) {
 		h, frames := collect()
 		c := newRig(t, crc, patientLimits, h.accept).shake()
 		s := &spy{Conn: c.link.sock}
-		c.link.sock = s
+		c.link.sock, c.writer.direct = s, nowait.NewWriter(s)
 		go c.run(&hooks{})
 
 		f := Frame{Head: []byte("top secret"), Data: buf.Buf{B: random(4, 4096)}}
@@ -271,7 +272,7 @@ func TestStalledPeerIsDropped(t *testing.T) {
 func TestIdleConnectionHasNoDeadline(t *testing.T) {
 	near, far := net.Pipe()
 	defer near.Close()
-	r := socketReader{sock: near, stall: &stallLimit{limit: patience}, beforeRead: func() {}}
+	r := socketReader{sock: near, src: near, stall: &stallLimit{limit: patience}, beforeRead: func() {}}
 	send := func() { _, _ = far.Write([]byte{1}) }
 	r.hurry(true)
 	go send()
