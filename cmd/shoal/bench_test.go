@@ -63,6 +63,7 @@ func TestBench(t *testing.T) {
 		{"lost", false, testBenchLostGenerators},
 		{"speedtest", false, testSpeedtest},
 		{"room", false, testBenchLeavesRoom},
+		{"spares", false, testCleanSparesUsersPools},
 	} {
 		if test.short || !testing.Short() {
 			t.Run(test.name, func(t *testing.T) {
@@ -233,6 +234,7 @@ func testBenchFiles(l *benchLab) {
 	must(t, os.WriteFile(l.path("cut.json"), text[:len(text)/2], 0o644))
 	l.fails("cut short", "bench", "compare", l.path("a.json"), l.path("cut.json"))
 	l.fails("CSV of ops", "bench", "report", l.path("a.zst"))
+	l.exits(l.launch("read --until-stable 5%"), 2, "--until-stable=5%")
 	l.fails("cannot write", l.args("write --duration 1h --csv @absent/x")...)
 
 	// Neither a disk that fills up nor a reader that leaves keeps it from cleaning up.
@@ -285,11 +287,16 @@ func testBenchOnATerminal(l *benchLab) {
 	term.await(" ops/s, ")
 	term.press("\x03")
 	l.exits(cmd, 1, "")
-	term.await("shoal: ")
+	term.await("shoal: interrupted\r\n")
 	wantMatches(l.t, term.shown(), `\r\x1b\[K\d+ s: \d+ ops/s, .*, 0 errors`, `until it was interrupted`)
 	if files, _ := os.ReadDir(l.tmp); len(files) != 1 || l.read("old") != "precious" {
 		l.t.Errorf("it left %v", files)
 	}
+
+	cmd = l.command(l.args("stat --objects 1 --duration 1ms --csv -")...)
+	term = l.onTerminal(cmd)
+	l.exits(cmd, 2, "")
+	term.await("compressed data to the terminal")
 }
 
 func startKilledRun(l *benchLab) (finish func()) {
@@ -367,6 +374,21 @@ func startKilledSpeedtest(l *benchLab) (finish func()) {
 		l.run("bench", "clean", "--yes")
 		if left := l.scratchPools(); left != nil {
 			l.t.Errorf("clean left %q", left)
+		}
+	}
+}
+
+func testCleanSparesUsersPools(l *benchLab) {
+	const chosen = "speedtest-measurements"
+	taken := bench.NewRunID().ScratchPool()
+	for _, pool := range []string{chosen, taken} {
+		l.run("pool", "create", pool, "--pgs", "1")
+	}
+	l.run("rbd", "create", taken+"/vm", "--size", "4M")
+	for _, pool := range []string{chosen, taken} {
+		l.run("bench", "clean", pool, "--yes")
+		if err := l.client.RemovePool(l.ctx, pool); err != nil {
+			l.t.Errorf("clean did not spare %s: %v", pool, err)
 		}
 	}
 }

@@ -3,6 +3,7 @@ package bench
 import (
 	"context"
 	"fmt"
+	"hash/crc32"
 	"math"
 	"strings"
 	"sync/atomic"
@@ -15,13 +16,16 @@ import (
 
 const scratchPrefix = "speedtest-"
 
-// ScratchPool names the pool that a speedtest makes for itself.
-func (r RunID) ScratchPool() string { return scratchPrefix + string(r) }
+// ScratchPool names the pool that a speedtest makes for itself. Any twelve letters
+// pass for an id, so the name ends in a checksum, which one that a person chose lacks.
+func (r RunID) ScratchPool() string {
+	return fmt.Sprintf("%s%s-%08x", scratchPrefix, r, crc32.ChecksumIEEE([]byte(r)))
+}
 
 // RunOfPool is the inverse of ScratchPool.
 func RunOfPool(pool string) (RunID, bool) {
-	run, ok := strings.CutPrefix(pool, scratchPrefix)
-	return RunID(run), ok && runName.MatchString(run)
+	run, _, _ := strings.Cut(strings.TrimPrefix(pool, scratchPrefix), "-")
+	return RunID(run), runName.MatchString(run) && RunID(run).ScratchPool() == pool
 }
 
 // Peak is the best that one kind of op reached.

@@ -65,6 +65,16 @@ func (f *measureFlags) load(kind bench.Kind, sizes bench.Sizes) bench.Load {
 	return load
 }
 
+// joinedTolerance explains "--until-stable 5%": a flag whose value is optional takes it only after "=".
+func joinedTolerance(cmd *cobra.Command, args []string) error {
+	for _, arg := range args {
+		if len(args) > 1 && cmd.Flags().Changed("until-stable") && new(percent).Set(arg) == nil {
+			return fmt.Errorf("--until-stable takes its value after an equals sign: --until-stable=%s", arg)
+		}
+	}
+	return nil
+}
+
 type percent float64
 
 func (p *percent) Type() string   { return "percent" }
@@ -104,7 +114,7 @@ func (a *app) benchLoad(kind bench.Kind, short, objectsUsage string) *cobra.Comm
 	}
 	cmd := a.jsonFlag(&cobra.Command{
 		Use: string(kind) + " POOL", Short: short,
-		Args: cobra.MatchAll(argsOfUse, func(cmd *cobra.Command, _ []string) error {
+		Args: cobra.MatchAll(joinedTolerance, argsOfUse, func(cmd *cobra.Command, _ []string) error {
 			if f.generators > bench.MaxGenerators {
 				return fmt.Errorf("--generators is limited to %d", bench.MaxGenerators)
 			}

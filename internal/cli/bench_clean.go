@@ -9,6 +9,7 @@ import (
 
 	"github.com/shoal-storage/shoal/internal/bench"
 	"github.com/shoal-storage/shoal/librados"
+	"github.com/shoal-storage/shoal/rbd"
 )
 
 // cleaned is what "bench clean" did.
@@ -81,12 +82,12 @@ func (done *cleaned) clean(c call, name string, yes bool) error {
 			done.Running = append(done.Running, run)
 			return nil
 		}
-		if used, err := hasObjects(c, name); err != nil {
+		if used, err := hasUsersData(c, name); err != nil {
 			return err
 		} else if !used {
 			return done.removePool(c, name, yes)
 		}
-		notef("pool %s stays, since it has objects that are not a benchmark's", name)
+		notef("pool %s stays, since it has objects or images that are not a benchmark's", name)
 	}
 	var sweeper bench.Sweeper
 	err = attend(c, "", sweeper.Progress, func() error { return sweeper.Clean(c.ctx, pool) })
@@ -95,8 +96,8 @@ func (done *cleaned) clean(c call, name string, yes bool) error {
 	return err
 }
 
-// hasObjects looks in a pool's default namespace.
-func hasObjects(c call, name string) (bool, error) {
+// hasUsersData looks for objects and images in a pool's default namespace.
+func hasUsersData(c call, name string) (bool, error) {
 	pool, err := c.client.Pool(c.ctx, name)
 	if err != nil {
 		return false, err
@@ -104,7 +105,11 @@ func hasObjects(c call, name string) (bool, error) {
 	for _, err := range pool.List(c.ctx, librados.OnPage(c.dog.progress)) {
 		return err == nil, err
 	}
-	return false, nil
+	if images, err := rbd.List(c.ctx, pool); err != nil || len(images) > 0 {
+		return err == nil, err
+	}
+	trashed, err := rbd.ListTrash(c.ctx, pool)
+	return len(trashed) > 0, err
 }
 
 func (done *cleaned) removePool(c call, name string, yes bool) error {

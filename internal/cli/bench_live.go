@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"sync"
@@ -40,7 +41,12 @@ func attend(c call, label string, progress func() bench.Progress, work func() er
 	if showsLiveLine() {
 		helpers.Go(func() { showLive(ctx, label, progress) })
 	}
-	return work()
+	err := work()
+	// After Ctrl-C it does not matter which of the run's ops was cut short.
+	if cause, ok := errors.AsType[interruptError](err); ok {
+		return cause
+	}
+	return err
 }
 
 type liveSample struct {

@@ -34,6 +34,8 @@ func (f *benchFiles) check(cmd *cobra.Command) error {
 			return fmt.Errorf("--%s and --%s name the same file", other, file.flag)
 		case path == "-" && cmd.Flags().Changed("json"):
 			return fmt.Errorf("--%s - and --json cannot share stdout", file.flag)
+		case path == "-" && file.flag == "csv" && isTerminal(os.Stdout):
+			return errors.New("--csv - would write compressed data to the terminal; give it a file, or pipe it into zstd -d")
 		}
 		taken[path] = file.flag
 	}

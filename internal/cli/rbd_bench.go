@@ -51,7 +51,7 @@ data, so that asks first.`,
 		}
 		return a.benchImage(c, pool, spec, f, false)
 	}))
-	cmd.Args = cobra.MatchAll(argsOfUse, func(cmd *cobra.Command, _ []string) error {
+	cmd.Args = cobra.MatchAll(joinedTolerance, argsOfUse, func(cmd *cobra.Command, _ []string) error {
 		if err := f.load().Check(); err != nil {
 			return errors.New(strings.ReplaceAll(err.Error(), "--size", "--io-size"))
 		}
