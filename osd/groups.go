@@ -121,8 +121,8 @@ func (o *daemon) onDurable(t object.Ticket) {
 
 const (
 	tickEvery = 25 * time.Millisecond
-	// quietTicks is how many ticks a quiet PG gets one of. Their turns are spread out.
-	quietTicks = 40
+	// quietEvery is how often a quiet PG gets a tick.
+	quietEvery = time.Second
 )
 
 func (o *daemon) tick() {
@@ -130,8 +130,8 @@ func (o *daemon) tick() {
 	defer timer.Stop()
 	w := worker{o: o, ticks: true}
 	var list []*group
-	var stirred chan struct{} // Set while all PGs are quiet, and take their turns together.
-	for n := 0; ; n++ {
+	var stirred chan struct{} // Set while all PGs are quiet.
+	for sweepAt := time.Now(); ; {
 		select {
 		case <-o.ctx.Done():
 			return
@@ -145,9 +145,12 @@ func (o *daemon) tick() {
 		if o.groups.changed.Swap(false) {
 			list = o.groups.all(list)
 		}
-		quiet := true
-		for i, g := range list {
-			if (!g.quiet.Load() || stirred != nil || (n+i)%quietTicks == 0) && w.enter(g) {
+		quiet, sweep := true, time.Until(sweepAt) <= 0
+		if sweep {
+			sweepAt = time.Now().Add(quietEvery)
+		}
+		for _, g := range list {
+			if (sweep || !g.quiet.Load()) && w.enter(g) {
 				g.pg.Tick(&w.step)
 				g.quiet.Store(g.pg.Quiet())
 				w.leave(g)
@@ -157,7 +160,7 @@ func (o *daemon) tick() {
 		w.flush()
 		if stirred = nil; quiet {
 			stirred = o.groups.stirred
-			timer.Reset(quietTicks * tickEvery)
+			timer.Reset(time.Until(sweepAt))
 		}
 	}
 }
