@@ -63,6 +63,12 @@ func (b *bench) measureTable(ctx context.Context) (*table, error) {
 }
 
 func (b *bench) measureRows(ctx context.Context, t *table, c cluster, system, label string) error {
+	// New daemons, such as Ceph's manager, are busy for some seconds.
+	select {
+	case <-time.After(5 * time.Second / time.Duration(b.shrink)):
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 	var images []image
 	measure := func(l load) (_ work, err error) {
 		if l.images == 0 {
