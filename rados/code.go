@@ -29,6 +29,7 @@ const (
 	NoQuorum    Code = 16 // The monitor has no leader.
 	Unsupported Code = 17 // The peer does not know this request.
 	NoSnapshot  Code = 18 // The snapshot does not exist, or no longer does.
+	OverQuota   Code = 19 // The pool has reached a quota. Matches NoSpace.
 )
 
 var codeText = [...]string{
@@ -51,6 +52,7 @@ var codeText = [...]string{
 	NoQuorum:    "the monitors have no quorum",
 	Unsupported: "not supported by the peer",
 	NoSnapshot:  "no such snapshot",
+	OverQuota:   "the pool has reached its quota",
 }
 
 func (c Code) Error() string {
@@ -73,6 +75,8 @@ func (c Code) Is(target error) bool {
 		return c == Invalid
 	case fs.ErrPermission:
 		return c == Permission
+	case NoSpace:
+		return c == OverQuota
 	}
 	return false
 }

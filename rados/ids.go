@@ -91,5 +91,13 @@ func (p PGID) End() Hash { return p.Start | ^Hash(0)>>p.Bits }
 // Contains reports whether h lies in the PG's range.
 func (p PGID) Contains(h Hash) bool { return p.Start <= h && h <= p.End() }
 
+// Halves returns the two PGs into which p splits.
+func (p PGID) Halves() [2]PGID {
+	return [2]PGID{PGAt(p.Pool, p.Bits+1, 2*p.Index()), PGAt(p.Pool, p.Bits+1, 2*p.Index()+1)}
+}
+
+// Whole returns the PG of which p is a half. p is not its pool's only one.
+func (p PGID) Whole() PGID { return PGAt(p.Pool, p.Bits-1, p.Index()/2) }
+
 // String gives the pool and the index in hexadecimal, as in "1.2f".
 func (p PGID) String() string { return fmt.Sprintf("%d.%x", p.Pool, p.Index()) }

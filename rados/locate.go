@@ -15,6 +15,7 @@ func (m *Map) Placement(pg PGID) []OSDID {
 	if !ok {
 		return nil
 	}
+	pg = m.Pools[i].Anchor(pg)
 	table := m.poolCaches()[i].placements.get(func() *placements { return m.newPlacements(&m.Pools[i]) })
 	slot := &table.byPG[pg.Index()]
 	if osds := slot.Load(); osds != nil {
@@ -194,7 +195,7 @@ func (m *Map) inherit(prev *Map, inc *Increment) {
 		if !ok || moved[p.ID] {
 			continue
 		}
-		if was := &prev.Pools[j]; was.Rule != p.Rule || was.Size != p.Size || was.PGBits != p.PGBits {
+		if was := &prev.Pools[j]; was.Rule != p.Rule || was.Size != p.Size || was.PGBits != p.PGBits || was.PendingBits != p.PendingBits {
 			continue
 		}
 		caches[i].placements = old[j].placements

@@ -38,6 +38,32 @@ type Pool struct {
 	ScrubRound uint64
 	LastSnap   SnapID // The highest id given out: a lower one that the map does not list was removed.
 	SnapEpoch  Epoch  // When a snapshot was last made or removed.
+
+	// PendingBits is what PGBits has yet to change by. While it is negative, the PGs
+	// that will merge are all placed where the first of them is.
+	PendingBits int8 `msgpack:",omitempty"`
+	// MergeEpoch is set while the PGs are to stop, so that each pair can become one.
+	// It is when that attempt began.
+	MergeEpoch Epoch `msgpack:",omitempty"`
+	Autoscale  bool  `msgpack:",omitempty"` // The monitors choose the number of PGs.
+
+	// The quotas count one copy of the objects as they are now. Zero is no limit.
+	MaxBytes   int64 `msgpack:",omitempty"`
+	MaxObjects int64 `msgpack:",omitempty"`
+	// The monitors set these while a quota is reached. Then no object may grow, or be made.
+	BytesFull   bool `msgpack:",omitempty"`
+	ObjectsFull bool `msgpack:",omitempty"`
+}
+
+// TargetPGs is the number of placement groups once no split or merge is pending.
+func (p *Pool) TargetPGs() int { return 1 << (int(p.PGBits) + int(p.PendingBits)) }
+
+// Anchor returns the PG whose placement pg has: itself, unless it is to merge into an earlier one.
+func (p *Pool) Anchor(pg PGID) PGID {
+	if p.PendingBits < 0 {
+		return p.PG(pg.Index() >> -p.PendingBits << -p.PendingBits)
+	}
+	return pg
 }
 
 // PGs is the number of placement groups.
@@ -72,6 +98,10 @@ func (p *Pool) Validate() error {
 		return Errorf(Invalid, "pool %q: ack mode %.32q is neither %q nor %q", p.Name, p.Ack, AckQuorum, AckAll)
 	case p.PGBits > MaxPGBits:
 		return Errorf(Invalid, "pool %q: 2^%d PGs are more than the limit of %d", p.Name, p.PGBits, 1<<MaxPGBits)
+	case int(p.PGBits)+int(p.PendingBits) < 0 || int(p.PGBits)+int(p.PendingBits) > MaxPGBits || p.MergeEpoch != 0 && p.PendingBits >= 0:
+		return Errorf(Invalid, "pool %q: its pending change of the number of PGs is out of range", p.Name)
+	case p.MaxBytes < 0 || p.MaxObjects < 0:
+		return Errorf(Invalid, "pool %q: a quota is negative", p.Name)
 	}
 	return nil
 }
@@ -126,4 +156,15 @@ type Record struct {
 	// former member may have them, so none deletes its copy until a scrub of at
 	// least this round finds no damage.
 	Holed uint64 `msgpack:",omitempty"`
+	// Merged is set in the record that a merge makes, under which nobody serves.
+	Merged Halves `msgpack:",omitempty"`
 }
+
+// Halves says where the logs of two PGs ended when they became one.
+type Halves struct {
+	Set          bool
+	Lower, Upper uint64
+}
+
+// IsZero lets an encoder leave h out.
+func (h Halves) IsZero() bool { return !h.Set }

@@ -24,19 +24,23 @@ type Standing struct {
 	Cursor   Key
 
 	Holed uint64 // As in rados.Record, for damage that this copy has passed on or taken.
+
+	// Merged is set on an incomplete copy that was made of two complete ones, with their applied points.
+	Merged rados.Halves
 }
 
 // Append encodes s.
 func (s Standing) Append(b []byte) []byte {
 	b = codec.Bool(codec.Uint(codec.Uint(b, s.Promised), s.Joined), s.Complete)
-	return codec.Uint(s.Cursor.Append(codec.Bool(codec.Uint(b, s.Clean), s.Backfill)), s.Holed)
+	b = codec.Uint(s.Cursor.Append(codec.Bool(codec.Uint(b, s.Clean), s.Backfill)), s.Holed)
+	return AppendHalves(b, s.Merged)
 }
 
 // ReadStanding decodes a Standing.
 func ReadStanding(r *codec.Reader) Standing {
 	return Standing{
 		Promised: rados.Ballot(r.Uint()), Joined: rados.Ballot(r.Uint()), Complete: r.Bool(),
-		Clean: Seq(r.Uint()), Backfill: r.Bool(), Cursor: ReadKey(r), Holed: r.Uint(),
+		Clean: Seq(r.Uint()), Backfill: r.Bool(), Cursor: ReadKey(r), Holed: r.Uint(), Merged: ReadHalves(r),
 	}
 }
 
@@ -115,7 +119,8 @@ type Copy struct {
 	Keep Keep
 }
 
-// Usage counts a PG's heads, the sum of their sizes, and its clones.
+// Usage counts a PG's heads, the sum of their sizes, and its clones. For a while
+// after a Split these may be estimates, but a count that should not be zero never is.
 type Usage struct{ Objects, Bytes, Clones int64 }
 
 // Disk is one PG's part of an OSD's store. Its caller makes one call at a
@@ -196,4 +201,15 @@ type Disk interface {
 	// the given standing; the zero Standing leaves no trace of it. The space
 	// returns in the background.
 	Destroy(s Standing) Ticket
+
+	// Split and Merge are one transaction each, after which the disks that they
+	// consume are not used again. They work on a full disk, take a time that does
+	// not grow with the number of objects, and discard unfinished copies.
+
+	// Split gives each half of the PG its objects, its standing, the results, and
+	// the whole log as Entry.Within and Change.Within leave it.
+	Split(standings [2]Standing) ([2]Disk, Ticket)
+	// Merge is called on a lower half, and returns the whole. That has the objects
+	// of both, their United results, and an empty log with all its ends at a Pos.
+	Merge(upper Disk, at Pos, s Standing) (Disk, Ticket)
 }

@@ -26,7 +26,7 @@ func ReadPos(r *codec.Reader) Pos { return Pos{rados.Ballot(r.Uint()), Seq(r.Uin
 type Entry struct {
 	Pos
 	Lineage
-	Key     Key // Of a head.
+	Key     Key // Of a head. Without effects only its hash is kept, for a split.
 	Prev    Seq
 	Mtime   int64
 	Request Request // Zero if no client asked.
@@ -72,14 +72,16 @@ func (e *Entry) Append(b []byte) []byte {
 		b = codec.Fixed(codec.Uint(e.Key.Append(b), e.Prev), e.Mtime)
 		b = AppendEffects(b, e.Effects)
 	}
+	if parts&(hasRequest|hasEffects) == hasRequest {
+		b = codec.Fixed(b, e.Key.Hash)
+	}
 	if parts&hasLineage != 0 {
 		b = codec.Uint(codec.Uint(codec.Uint(codec.Uint(b, e.Born), e.Set), e.Pin), e.Follows)
 	}
 	return b
 }
 
-// ReadEntry decodes an Entry, without its data. An entry that has no effects
-// comes back without its key.
+// ReadEntry decodes an Entry, without its data.
 func ReadEntry(r *codec.Reader) *Entry {
 	parts := r.UpTo(knownParts)
 	e := &Entry{Pos: ReadPos(r)}
@@ -92,6 +94,9 @@ func ReadEntry(r *codec.Reader) *Entry {
 	if parts&hasEffects != 0 {
 		e.Key, e.Prev, e.Mtime = ReadKey(r), Seq(r.Uint()), int64(r.Fixed())
 		e.Effects = ReadEffects(r)
+	}
+	if parts&(hasRequest|hasEffects) == hasRequest {
+		e.Key.Hash = rados.Hash(r.Fixed())
 	}
 	if parts&hasLineage != 0 {
 		e.Lineage = Lineage{rados.SnapID(r.Uint()), rados.SnapSet(r.Uint()), rados.SnapID(r.Uint()), Seq(r.Uint())}

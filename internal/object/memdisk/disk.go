@@ -21,12 +21,10 @@ type Disk struct {
 
 // New returns an empty PG whose changes go through j.
 func New(id rados.PGID, j *Journal) *Disk {
-	d := &Disk{
+	return &Disk{
 		id: id, journal: j, live: newContent(), durable: newContent(),
 		logged: map[object.Seq]object.Ticket{}, copied: map[object.Key]object.Ticket{},
 	}
-	j.disks = append(j.disks, d)
-	return d
 }
 
 func (d *Disk) Err() error                    { return nil }

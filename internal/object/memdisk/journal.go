@@ -5,6 +5,7 @@ package memdisk
 
 import (
 	"math"
+	"slices"
 
 	"github.com/shoal-storage/shoal/internal/object"
 )
@@ -15,7 +16,8 @@ type Journal struct {
 	// is refused unless it may use the reserve.
 	Room int64
 
-	disks     []*Disk
+	disks     []*Disk // Those that have had a change.
+	kept      []*Disk // Those that a crash would leave.
 	durable   object.Ticket
 	urgent    object.Ticket
 	undurable []change
@@ -28,6 +30,9 @@ type change struct {
 
 // NewJournal returns an empty journal with unlimited room.
 func NewJournal() *Journal { return &Journal{Room: math.MaxInt64 / 2} }
+
+// Disks lists the PGs that exist. It must not be changed.
+func (j *Journal) Disks() []*Disk { return j.disks }
 
 // Last is the latest ticket given out.
 func (j *Journal) Last() object.Ticket { return j.durable + object.Ticket(len(j.undurable)) }
@@ -42,6 +47,7 @@ func (j *Journal) Urgent() object.Ticket { return j.urgent }
 func (j *Journal) Flush(through object.Ticket) {
 	for j.durable < through {
 		c := j.undurable[0]
+		j.kept = with(j.kept, c.disk)
 		c.run(c.disk.durable)
 		j.undurable = j.undurable[1:]
 		j.durable++
@@ -51,7 +57,9 @@ func (j *Journal) Flush(through object.Ticket) {
 // Crash loses every change that is not durable, and every unfinished copy.
 func (j *Journal) Crash() {
 	j.undurable, j.urgent = nil, j.durable
-	for _, d := range j.disks {
+	all := slices.Concat(j.disks, j.kept)
+	j.disks = slices.Clone(j.kept)
+	for _, d := range all {
 		clear(d.durable.staged)
 		d.live = d.durable.clone()
 		clear(d.logged)
@@ -62,6 +70,7 @@ func (j *Journal) Crash() {
 // lazily runs f on d's live content now, and on its durable content at a flush.
 func (j *Journal) lazily(d *Disk, f func(*content)) object.Ticket {
 	f(d.live)
+	j.disks = with(j.disks, d)
 	j.undurable = append(j.undurable, change{d, f})
 	return j.Last()
 }
@@ -69,4 +78,11 @@ func (j *Journal) lazily(d *Disk, f func(*content)) object.Ticket {
 func (j *Journal) change(d *Disk, f func(*content)) object.Ticket {
 	j.urgent = j.lazily(d, f)
 	return j.urgent
+}
+
+func with(disks []*Disk, d *Disk) []*Disk {
+	if slices.Contains(disks, d) {
+		return disks
+	}
+	return append(disks, d)
 }
