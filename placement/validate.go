@@ -134,6 +134,17 @@ func (t *Topology) checkHierarchy() error {
 	return nil
 }
 
+// ItemError is how New refuses a hierarchy on account of one item of a bucket:
+// it closes a cycle, is reached twice, or is past a limit.
+type ItemError struct {
+	Parent string
+	Bucket string // The item, unless it is an OSD.
+	OSD    OSD    // The item, or -1 if it is a bucket.
+	reason string
+}
+
+func (e *ItemError) Error() string { return e.reason }
+
 type treeWalk struct {
 	t                      *Topology
 	walk                   int   // Numbers the walks, from 1.
@@ -149,22 +160,30 @@ func (w *treeWalk) from(root int) error {
 
 func (w *treeWalk) visit(bucket int) error {
 	name := func(bucket int) string { return w.t.spec.Buckets[bucket].Name }
+	refuse := func(format string, args ...any) error {
+		parent := bucket // A root stands for itself.
+		if n := len(w.path); n > 0 {
+			parent = w.path[n-1]
+		}
+		return &ItemError{Parent: name(parent), Bucket: name(bucket), OSD: -1, reason: fmt.Sprintf(format, args...)}
+	}
 	switch {
 	case slices.Contains(w.path, bucket):
-		return fmt.Errorf("bucket %q contains itself, through %q", name(bucket), name(w.path[len(w.path)-1]))
+		return refuse("bucket %q contains itself, through %q", name(bucket), name(w.path[len(w.path)-1]))
 	case w.bucketSeen[bucket] == w.walk:
-		return fmt.Errorf("bucket %q is under %q twice", name(bucket), name(w.path[0]))
+		return refuse("bucket %q is under %q twice", name(bucket), name(w.path[0]))
 	case len(w.path) == maxLevels:
-		return fmt.Errorf("bucket %q is %d levels deep under %q; the limit is %d", name(bucket), maxLevels+1, name(w.path[0]), maxLevels)
+		return refuse("bucket %q is %d levels deep under %q; the limit is %d", name(bucket), maxLevels+1, name(w.path[0]), maxLevels)
 	}
 	if w.reach += 1 + len(w.t.devices[bucket]); w.reach > maxReach {
-		return fmt.Errorf("the roots together hold more than %d buckets and OSDs: use fewer roots", maxReach)
+		return refuse("the roots together hold more than %d buckets and OSDs: use fewer roots", maxReach)
 	}
 	w.bucketSeen[bucket] = w.walk
 	w.path = append(w.path, bucket)
 	for _, d := range w.t.devices[bucket] {
 		if w.deviceSeen[d] == w.walk {
-			return fmt.Errorf("osd.%d is under %q twice", w.t.spec.Devices[d].ID, name(w.path[0]))
+			id := w.t.spec.Devices[d].ID
+			return &ItemError{Parent: name(bucket), OSD: id, reason: fmt.Sprintf("osd.%d is under %q twice", id, name(w.path[0]))}
 		}
 		w.deviceSeen[d] = w.walk
 	}
