@@ -8,6 +8,7 @@ import (
 
 	"github.com/shoal-storage/shoal/internal/object"
 	"github.com/shoal-storage/shoal/internal/osdproto"
+	"github.com/shoal-storage/shoal/rados"
 )
 
 // A ListOption narrows what List or Omap yields.
@@ -60,8 +61,10 @@ func (p *Pool) List(ctx context.Context, opts ...ListOption) iter.Seq2[string, e
 // window starts at one, for callers that stop early.
 const listWindow = 32
 
-// namePage is a request for one page of a PG's names.
+// namePage is a request for one page of the names in a range of hashes. The ranges
+// are the PGs that the pool had when the listing began, and may since have split or merged.
 type namePage struct {
+	end   rados.Hash
 	done  chan struct{}
 	reply *osdproto.Reply
 	err   error
@@ -77,7 +80,7 @@ func (p *Pool) list(ctx context.Context, l *listing, yield func(string, error) b
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	ask := func(after object.Key) *namePage {
-		page := &namePage{done: make(chan struct{})}
+		page := &namePage{end: pool.PGOf(after.Hash).End(), done: make(chan struct{})}
 		asking.Go(func() {
 			defer close(page.done)
 			req := p.request(osdproto.List, "")
@@ -99,12 +102,16 @@ func (p *Pool) list(ctx context.Context, l *listing, yield func(string, error) b
 			return page.err
 		}
 		l.answered()
+		more := page.reply.More && page.reply.Next.Hash <= page.end
 		for _, name := range page.reply.Names {
+			if !more && rados.HashName(p.namespace, name) > page.end {
+				break
+			}
 			if !yield(name, nil) {
 				return nil
 			}
 		}
-		if page.reply.More {
+		if more {
 			ahead[0] = ask(page.reply.Next)
 			continue
 		}

@@ -28,6 +28,7 @@ const (
 // doChores has the leader do what depends on time.
 func (d *Monitor) doChores(ctx context.Context) {
 	var term uint64
+	shapes := reshaper{}
 	for turn := 0; wait(ctx, choreEvery); turn++ {
 		standing := d.node.view.Load().standing
 		if !standing.Leading {
@@ -38,6 +39,7 @@ func (d *Monitor) doChores(ctx context.Context) {
 			d.reports.newTerm()
 		}
 		d.commitScrubs(ctx)
+		d.reshapePools(ctx, shapes)
 		if turn%slowChores == 0 {
 			d.startDueScrubs(ctx)
 			d.markAbsentOut(ctx)

@@ -52,6 +52,7 @@ func (s *survey) judge() {
 	for _, c := range st.Checks {
 		pending = append(pending, c.Cause)
 	}
+	pending = append(pending, s.pendingReshapes()...)
 	st.Settled, st.Pending = len(pending) == 0, strings.Join(pending, "; ")
 
 	// Waiting does not help these.

@@ -36,6 +36,7 @@ func (d *Monitor) routes() {
 	route(d, monproto.UnreachableCall, osds, d.unreachable)
 	route(d, monproto.BeginCall, osds, d.begin)
 	route(d, monproto.ActivateCall, osds, d.activate)
+	route(d, monproto.SealCall, osds, d.seal)
 	route(d, monproto.ReportCall, osds, d.report)
 	route(d, monproto.RecordsCall, osds, d.records)
 	route(d, monproto.RebuildCall, osds, d.rebuild)

@@ -120,7 +120,10 @@ func (c *client) Frame(_ *wire.Conn, f wire.Frame) error {
 	cost := c.admitted
 	c.admitted = 0
 	g, refusal := c.route(op)
-	if g != nil && c.enter(g) {
+	for ; refusal.Code == rados.OK; g, refusal = c.route(op) {
+		if g == nil || !c.enter(g) {
+			continue
+		}
 		r.Op, r.client, r.cost = pg.Op{Op: op, From: r, Reserve: op.UsesReserve()}, c, cost
 		g.pg.Submit(&c.step, &r.Op)
 		c.leave(g)
@@ -136,7 +139,7 @@ func (c *client) Frame(_ *wire.Conn, f wire.Frame) error {
 	return nil
 }
 
-// route finds op's PG. The refusal stands if there is none, or if it is gone.
+// route finds op's PG. Without a refusal, one that is nil or gone means that the map has just changed.
 func (c *client) route(op *osdproto.Op) (*group, rados.Error) {
 	if err := op.Check(); err != nil {
 		refusal := &rados.Error{Code: rados.Invalid, Message: err.Error()}
@@ -155,7 +158,7 @@ func (c *client) route(op *osdproto.Op) (*group, rados.Error) {
 		if m.Primary(id) != c.o.conf.ID {
 			return nil, rados.Error{Code: rados.Misdirected}
 		}
-		return c.o.group(id), rados.Error{Code: rados.NoPool}
+		return c.o.group(id), rados.Error{}
 	}
 	return nil, rados.Error{Code: rados.NoPool}
 }

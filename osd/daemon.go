@@ -15,6 +15,7 @@ import (
 	"github.com/shoal-storage/shoal/internal/conf"
 	"github.com/shoal-storage/shoal/internal/heartbeat"
 	"github.com/shoal-storage/shoal/internal/monclient"
+	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/internal/pg"
 	"github.com/shoal-storage/shoal/internal/store"
 	"github.com/shoal-storage/shoal/internal/wire"
@@ -42,6 +43,8 @@ type daemon struct {
 	begins    batch[pg.Begin]
 	proposals batch[pg.Proposal]
 	strays    batch[rados.PGID]
+	seals     batch[monproto.Sealed]
+	early     early
 	repaired  atomic.Int64
 	changed   chan struct{} // Asks for a report.
 
@@ -68,6 +71,7 @@ func startDaemon(ctx context.Context, c *conf.OSD, log *slog.Logger, f faults) (
 	o.view.Store(&view{next: make(chan struct{})})
 	o.begins.ready, o.proposals.ready = make(chan struct{}, 1), make(chan struct{}, 1)
 	o.strays.ready, o.groups.stirred = make(chan struct{}, 1), make(chan struct{}, 1)
+	o.seals.ready = make(chan struct{}, 1)
 	o.wakeups.worker = worker{o: o}
 	if err := o.open(ctx); err != nil {
 		o.cancel()
@@ -99,12 +103,12 @@ func (o *daemon) open(ctx context.Context) (err error) {
 		return errors.Join(err, o.store.Close())
 	}
 	for _, id := range o.store.PGs() {
-		o.group(id)
+		o.openGroup(id)
 	}
 	o.mon = monclient.New(c.Monitors, c.Keys, o.log)
 	watches := o.prepareDetector()
 	o.server = wire.Serve(listener, wire.ServeOptions{Keys: c.Keys, AllowCRC: o.allowCRC, Logger: o.log}, o.accept)
-	for _, loop := range append(watches, o.followMaps, o.sendBegins, o.sendProposals, o.askRecords, o.sendReports, o.tick) {
+	for _, loop := range append(watches, o.followMaps, o.sendBegins, o.sendProposals, o.sendSeals, o.askRecords, o.sendReports, o.tick) {
 		o.tasks.start(loop)
 	}
 	o.log.Info("listening", "addr", o.Addr())

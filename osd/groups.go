@@ -16,18 +16,19 @@ import (
 type group struct {
 	mu      sync.Mutex
 	pg      *pg.PG
-	disk    object.Disk
-	gone    bool        // Its pool was removed.
+	gone    bool        // It has split or merged, or its pool was removed.
 	waiting bool        // It is in wakeups.
 	quiet   atomic.Bool // It has had no input since it last said so.
 	loads   atomic.Int32
 }
 
 type groups struct {
+	shaping sync.Mutex // Held while a group is added or removed, or the view changes. It comes before a group's lock.
 	mu      sync.RWMutex
 	byID    map[rados.PGID]*group
-	changed atomic.Bool   // Since the ticker last listed them.
-	stirred chan struct{} // Wakes the ticker: some PG may no longer be quiet.
+	byBits  map[rados.PoolID]*[rados.MaxPGBits + 1]int // Counts them.
+	changed atomic.Bool                                // Since the ticker last listed them.
+	stirred chan struct{}                              // Wakes the ticker: some PG may no longer be quiet.
 }
 
 func (t *groups) get(id rados.PGID) *group {
@@ -47,39 +48,80 @@ func removed(m *rados.Map, pool rados.PoolID) bool {
 	return m != nil && pool <= m.LastPool && m.Pool(pool) == nil
 }
 
-// group returns a PG, which it opens if need be, or nil if the map rules it out.
+func (t *groups) add(p *pg.PG) *group {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	id, g := p.ID(), &group{pg: p}
+	if t.byID == nil {
+		t.byID, t.byBits = map[rados.PGID]*group{}, map[rados.PoolID]*[rados.MaxPGBits + 1]int{}
+	}
+	if t.byBits[id.Pool] == nil {
+		t.byBits[id.Pool] = new([rados.MaxPGBits + 1]int)
+	}
+	t.byID[id] = g
+	t.byBits[id.Pool][id.Bits]++
+	t.changed.Store(true)
+	signal(t.stirred)
+	return g
+}
+
+func (t *groups) remove(id rados.PGID) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	delete(t.byID, id)
+	counts := t.byBits[id.Pool]
+	if counts[id.Bits]--; slices.Max(counts[:]) == 0 {
+		delete(t.byBits, id.Pool)
+	}
+	t.changed.Store(true)
+}
+
+// finest returns the most bits that a copy in a pool has. t.shaping is held.
+func (t *groups) finest(pool rados.PoolID) (bits uint8) {
+	if counts := t.byBits[pool]; counts != nil {
+		for bits = rados.MaxPGBits; counts[bits] == 0; {
+			bits--
+		}
+	}
+	return bits
+}
+
+// group returns a PG, which it opens or makes from others if need be, or nil if the map lacks it.
 func (o *daemon) group(id rados.PGID) *group {
 	t := &o.groups
 	if g := t.get(id); g != nil {
 		return g
 	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if m := o.view.Load().m; m != nil && id.Pool <= m.LastPool && !m.HasPG(id) {
+	t.shaping.Lock()
+	defer t.shaping.Unlock()
+	if m := o.view.Load().m; m == nil || !m.HasPG(id) {
 		return nil
 	}
-	if t.byID[id] == nil {
-		if t.byID == nil {
-			t.byID = map[rados.PGID]*group{}
+	if has := func(id rados.PGID) bool { return t.get(id) != nil }; !has(id) {
+		for _, move := range pg.Moves(id, t.finest(id.Pool), has) {
+			o.reshape(move)
 		}
-		disk := o.store.PG(id)
-		t.byID[id] = &group{pg: pg.New(id, disk, o.pgConf), disk: disk}
-		t.changed.Store(true)
-		signal(t.stirred)
 	}
-	return t.byID[id]
+	return o.openGroup(id)
+}
+
+// openGroup returns a PG that overlaps no other.
+func (o *daemon) openGroup(id rados.PGID) *group {
+	if g := o.groups.get(id); g != nil {
+		return g
+	}
+	return o.groups.add(pg.New(id, o.store.PG(id), o.pgConf))
 }
 
 // destroy deletes a PG of a removed pool. The PG has seen that map, so it holds no ops.
 func (o *daemon) destroy(g *group) {
+	o.groups.shaping.Lock()
+	defer o.groups.shaping.Unlock()
+	o.groups.remove(g.pg.ID())
 	g.mu.Lock()
+	defer g.mu.Unlock()
 	g.gone = true
-	g.disk.Destroy(object.Standing{})
-	g.mu.Unlock()
-	o.groups.mu.Lock()
-	delete(o.groups.byID, g.pg.ID())
-	o.groups.changed.Store(true)
-	o.groups.mu.Unlock()
+	g.pg.Disk().Destroy(object.Standing{})
 }
 
 // wakeups are the PGs that wait for the store's next flush.

@@ -47,9 +47,12 @@ func (o *daemon) insist(what string, request func() error) bool {
 
 // publish makes m the map that PGs act on.
 func (o *daemon) publish(w *worker, m *rados.Map) {
+	o.groups.shaping.Lock()
 	old := o.view.Swap(&view{m: m, next: make(chan struct{})})
+	o.groups.shaping.Unlock()
 	close(old.next)
 	o.peers.prune(m)
+	o.reshapeAll(m)
 	for i := range m.Pools {
 		pool := &m.Pools[i]
 		for n := range pool.PGs() {
@@ -66,13 +69,14 @@ func (o *daemon) publish(w *worker, m *rados.Map) {
 			o.destroy(g)
 		}
 	}
+	w.deliverEarly(m)
 	w.flush()
 	signal(o.changed)
 }
 
 // batch gathers the PGs' requests while the one before is on its way. A PG has
 // at most one of a kind for each ballot.
-type batch[T pg.Begin | pg.Proposal | rados.PGID] struct {
+type batch[T pg.Begin | pg.Proposal | monproto.Sealed | rados.PGID] struct {
 	mu    sync.Mutex
 	items []T
 	ready chan struct{}
@@ -141,6 +145,15 @@ func (o *daemon) sendProposals() {
 			}
 		}
 		w.flush()
+	}
+}
+
+func (o *daemon) sendSeals() {
+	for items := o.seals.take(o.ctx); items != nil; items = o.seals.take(o.ctx) {
+		// If they are lost, their PGs give the merge up in time.
+		ctx, cancel := context.WithTimeout(o.ctx, o.pgConf.Hold)
+		_ = o.mon.Seal(ctx, monproto.Seal{PGs: items})
+		cancel()
 	}
 }
 

@@ -81,6 +81,8 @@ func (p *peerConn) Frame(_ *wire.Conn, f wire.Frame) error {
 	if g := p.o.group(id); g != nil && p.enter(g) {
 		g.pg.Receive(&p.step, p.link.id, m)
 		p.leave(g)
+	} else if prepare, ok := m.(*pg.Prepare); ok {
+		p.keepEarly(earlyPrepare{id, p.link.id, prepare, time.Now()})
 	}
 	return nil
 }

@@ -71,7 +71,7 @@ func (w *worker) leave(g *group) {
 		g.pg.Wake(s)
 	}
 	// After a failed lookup the step may have acted on a wrong answer. The OSD is stopping.
-	if !s.Idle() && g.disk.Err() == nil {
+	if !s.Idle() && g.pg.Disk().Err() == nil {
 		w.carryOut(g)
 	}
 	s.Reset()
@@ -110,6 +110,7 @@ func (w *worker) carryOut(g *group) {
 	o.begins.add(s.Begins)
 	o.proposals.add(s.Proposals)
 	o.strays.add(s.Strays)
+	o.seals.add(s.Seals)
 	for _, l := range s.Loads {
 		o.load(g, l)
 	}
@@ -153,7 +154,7 @@ func (w *worker) flush() {
 func (o *daemon) note(id rados.PGID, e pg.Event) {
 	level := slog.LevelInfo
 	switch e.Kind {
-	case pg.Peering, pg.Active, pg.Stopped, pg.Scrubbed, pg.Trimmed:
+	case pg.Peering, pg.Active, pg.Stopped, pg.Sealed, pg.Scrubbed, pg.Trimmed:
 		level = slog.LevelDebug
 	case pg.LeftOut, pg.ShortOfSpace, pg.Voided:
 		level = slog.LevelWarn

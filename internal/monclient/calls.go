@@ -94,6 +94,16 @@ func (c *Client) Begin(ctx context.Context, req monproto.Begin) (all monproto.Be
 	return all, nil
 }
 
+// Seal reports any number of PGs that have stopped for a merge.
+func (c *Client) Seal(ctx context.Context, req monproto.Seal) error {
+	for batch := range slices.Chunk(req.PGs, monproto.MaxBatch) {
+		if _, err := call(ctx, c, monproto.SealCall, monproto.Seal{PGs: batch}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // Activate replaces the records of any number of PGs.
 func (c *Client) Activate(ctx context.Context, req monproto.Activate) (all monproto.ActivateReply, err error) {
 	for batch := range slices.Chunk(req.PGs, monproto.MaxBatch) {

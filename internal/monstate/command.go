@@ -25,6 +25,8 @@ type Command struct {
 	DueScrub   *DueScrub            `msgpack:",omitempty"`
 	Scrubbed   *Scrubbed            `msgpack:",omitempty"`
 	Verdict    *Verdict             `msgpack:",omitempty"`
+	Reshape    *Reshape             `msgpack:",omitempty"`
+	Seal       *monproto.Seal       `msgpack:",omitempty"`
 	GossipKey  *[GossipKeySize]byte `msgpack:",omitempty"`
 
 	CreateSnapshot  *monproto.CreateSnapshot  `msgpack:",omitempty"`
@@ -80,6 +82,10 @@ func (s *State) Apply(c Command) (r Result) {
 		s.Scrubbed(*c.Scrubbed)
 	case c.Verdict != nil:
 		r.Epoch, r.Err = s.Pass(*c.Verdict)
+	case c.Reshape != nil:
+		r.Epoch, r.Err = s.Reshape(*c.Reshape)
+	case c.Seal != nil:
+		s.Seal(c.From, *c.Seal)
 	case c.GossipKey != nil:
 		s.SetGossipKey(*c.GossipKey)
 	case c.CreateSnapshot != nil:

@@ -15,6 +15,7 @@ type pgState struct {
 	Record rados.Record
 	Begun  rados.Ballot // The only ballot that may still replace Record.
 	Owner  rados.OSDID  // Who began it.
+	Sealed *seal        `msgpack:",omitempty"`
 	Scrub  *Scrub       `msgpack:",omitempty"`
 }
 
@@ -50,7 +51,7 @@ func (s *State) Record(id rados.PGID) rados.Record {
 // Begin gives a fresh ballot for each PG that from leads, and bars that PG's
 // older ballots from Activate.
 func (s *State) Begin(from rados.OSDID, req monproto.Begin) monproto.BeginReply {
-	reply := monproto.BeginReply{Epoch: s.m.Epoch, PGs: make([]monproto.Begun, len(req.PGs))}
+	reply := monproto.BeginReply{PGs: make([]monproto.Begun, len(req.PGs))}
 	for i, id := range req.PGs {
 		_, pg, code := s.pg(id)
 		if code == rados.OK && (!s.m.Up(from) || s.m.Primary(id) != from) {
@@ -61,9 +62,11 @@ func (s *State) Begin(from rados.OSDID, req monproto.Begin) monproto.BeginReply 
 			continue
 		}
 		s.ballot++
-		pg.Begun, pg.Owner = s.ballot, from
+		pg.Begun, pg.Owner, pg.Sealed = s.ballot, from, nil
+		s.callOffMerge(id.Pool)
 		reply.PGs[i] = monproto.Begun{Ballot: s.ballot, Record: cloneRecord(pg.Record), Scrubbed: s.LastScrub(id).Result.Round}
 	}
+	reply.Epoch = s.m.Epoch
 	return reply
 }
 
@@ -91,7 +94,7 @@ func (s *State) activate(from rados.OSDID, p monproto.Proposal) rados.Code {
 	switch {
 	case code != rados.OK:
 		return code
-	case r.Ballot == 0 || r.Primary != from:
+	case r.Ballot == 0 || r.Primary != from || r.Merged.Set:
 		return rados.Invalid
 	case sameRecord(r, pg.Record): // A repeat, which gets the first answer.
 		return rados.OK

@@ -45,7 +45,7 @@ func (s *State) commit(inc *rados.Increment) error {
 // reports whether there was any.
 func (s *State) addStandIns(inc *rados.Increment, m *rados.Map, pgs iter.Seq[rados.PGID]) (changed bool) {
 	for pg := range pgs {
-		want := choosePrimary(m, pg, s.Record(pg))
+		want := choosePrimary(m, pg, s.pgs[pg.Pool][pg.Index()].Record)
 		i, listed := slices.BinarySearchFunc(m.StandIns, pg, func(si rados.StandIn, pg rados.PGID) int { return si.PG.Compare(pg) })
 		switch needed := want != m.ComputedPrimary(pg); {
 		case needed && (!listed || m.StandIns[i].Primary != want):

@@ -172,7 +172,7 @@ type Reply struct {
 	Data    buf.Buf  // Read: the bytes of the GetData queries, end to end.
 
 	Names []string // List.
-	More  bool     // List: the PG has more; go on from Next.
+	More  bool     // List: the pool may have more; go on from Next, which may lie in the next PG.
 	// List: the Key for the next page. It lies in the op's namespace, and its
 	// name may be empty, so that it tells nothing of other namespaces' names.
 	Next object.Key

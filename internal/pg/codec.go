@@ -47,7 +47,7 @@ func (d *decoder) message() Message {
 	d.require(ballot != 0)
 	switch k {
 	case kindPrepare:
-		return &Prepare{ballot, rados.Ballot(d.Uint())}
+		return &Prepare{ballot, rados.Ballot(d.Uint()), object.ReadHalves(&d.Reader), rados.Ballot(d.UpTo(uint64(ballot)))}
 	case kindResigned:
 		return &Resigned{ballot}
 	case kindPromise:
@@ -64,6 +64,8 @@ func (d *decoder) message() Message {
 		m := &Replicate{Ballot: ballot, SentAt: d.time(), Commit: d.seq(), Trim: d.seq(), Sent: d.seq(), Base: d.Int(), Need: d.Int()}
 		if d.Bool() {
 			m.Entry = d.entry()
+		} else {
+			m.Flush = d.Bool()
 		}
 		return m
 	case kindAck:
@@ -199,7 +201,10 @@ func (d *decoder) piece() Piece {
 	return Piece{Copy: c, Next: d.page()}
 }
 
-func (m *Prepare) append(b []byte) []byte  { return codec.Uint(codec.Uint(b, m.Ballot), m.Void) }
+func (m *Prepare) append(b []byte) []byte {
+	return codec.Uint(object.AppendHalves(codec.Uint(codec.Uint(b, m.Ballot), m.Void), m.Merged), m.MergedIn)
+}
+
 func (m *Resigned) append(b []byte) []byte { return codec.Uint(b, m.Ballot) }
 func (m *Refuse) append(b []byte) []byte   { return codec.Uint(b, m.Ballot) }
 func (m *Joined) append(b []byte) []byte   { return codec.Uint(b, m.Ballot) }
@@ -223,9 +228,9 @@ func (m *Replicate) append(b []byte) []byte {
 	b = codec.Uint(codec.Uint(codec.Uint(codec.Uint(b, m.Commit), m.Trim), m.Sent), m.Base)
 	b = codec.Uint(b, m.Need)
 	if b = codec.Bool(b, m.Entry != nil); m.Entry != nil {
-		b = m.Entry.Append(b)
+		return m.Entry.Append(b)
 	}
-	return b
+	return codec.Bool(b, m.Flush)
 }
 
 func (m *Ack) append(b []byte) []byte {

@@ -30,15 +30,15 @@ func samples() []sample {
 	page := Page{Base: 8, Stage: inOmap, Off: 12, Attr: "k"}
 	ranges := []object.Range{{Off: 1, Len: 2}, {Off: 8, Len: 1}}
 	return []sample{
-		{msg: &Prepare{4, 2}},
+		{msg: &Prepare{4, 2, rados.Halves{Set: true, Lower: 7, Upper: 9}, 3}},
 		{msg: &Resigned{4}},
 		{msg: &Promise{4, state, Lease, 1 << 40}},
 		{msg: &Refuse{4}},
 		{msg: &Ask{4, state}},
 		{msg: &Offer{4, 77, 2, 8, object.Pos{Ballot: 3, Seq: 8}, entry.Pos, entry.Pos, []object.Change{entry.Change()}, results}},
 		{msg: &Joined{4}},
-		{msg: &Replicate{4, 77, 8, 2, 9, 10, 4096, nil}},
-		{&Replicate{4, 77, 8, 2, 0, 10, 0, entry}, "data"},
+		{msg: &Replicate{4, 77, 8, 2, 9, 10, 4096, true, nil}},
+		{&Replicate{4, 77, 8, 2, 0, 10, 0, false, entry}, "data"},
 		{msg: &Ack{4, 1, 2, 3, 9, 8, 7, 100, 50, 200, Progress{true, true, 3, 4}}},
 		{msg: &Inspect{4, 77, 9, 8, Cursor{key, true, page}, true, ranges[0], 4096, 64}},
 		{msg: &Inspected{4, 77, []Digest{{key, object.Info{Version: 9}, 1 << 63, ranges}}, 12, Cursor{key, true, page}, true, 5}},

@@ -50,6 +50,10 @@ func (p *PG) onPrepare(s *Step, from rados.OSDID, m *Prepare) {
 		st.Promised = m.Ballot
 		p.setStanding(st)
 	}
+	if p.confirmMerge(m) != nil {
+		s.note(ShortOfSpace, m.Ballot, from)
+		return
+	}
 	// The applied point is reported only once it is durable: the primary copies
 	// nothing that lies before it.
 	state := p.disk.State()
@@ -86,6 +90,12 @@ func (p *PG) onReplicate(s *Step, from rados.OSDID, m *Replicate) {
 	switch e := m.Entry; {
 	case e == nil && m.Sent > p.last, e != nil && e.Seq > p.last+1:
 		p.ack(s, m.SentAt)
+	case m.Flush:
+		p.after(p.disk.Sync(), func(s *Step) {
+			if p.following() {
+				p.ack(s, 0)
+			}
+		})
 	case e == nil || e.Seq <= p.last:
 		p.ack(s, 0)
 	default:

@@ -25,6 +25,7 @@ type leader struct {
 	pipeline
 	lease
 
+	closing  closing
 	freeze   *freeze
 	inquiry  *inquiry
 	repair   *repair

@@ -38,6 +38,9 @@ const (
 type Prepare struct {
 	Ballot rados.Ballot
 	Void   rados.Ballot // The record's, for a copy that is not among its members.
+	// Of a record that a merge made, and its ballot.
+	Merged   rados.Halves
+	MergedIn rados.Ballot
 }
 
 // Resigned says that a primary has stopped serving for good under a ballot, so
@@ -92,6 +95,7 @@ type Replicate struct {
 	// has reached, or does with the entry. Without an entry, Need is the count up
 	// to which it is to earmark space.
 	Base, Need int64
+	Flush      bool // Without an entry: make all that is committed durable before the Ack.
 	Entry      *object.Entry
 }
 

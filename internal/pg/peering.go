@@ -29,6 +29,7 @@ func (p *PG) review(s *Step) {
 		p.tendCopies(s)
 		p.thaw(s)
 		p.runHeld(s)
+		p.tendSeal(s)
 	}
 	if (p.lead == nil || p.again) && !p.beginning && s.Now >= p.beginAt && p.m.Epoch >= p.beginFrom {
 		// The old ballot serves on until the answer comes, which without a quorum
@@ -79,6 +80,9 @@ func (p *PG) sendPrepare(s *Step, f *peer) {
 	m := &Prepare{Ballot: l.ballot}
 	if !l.inRecord(f) {
 		m.Void = l.void
+	}
+	if l.record.Merged.Set {
+		m.Merged, m.MergedIn = l.record.Merged, l.record.Ballot
 	}
 	f.sentAt = s.Now
 	p.send(s, f.id, m)

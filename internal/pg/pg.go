@@ -37,6 +37,7 @@ type PG struct {
 	beginning bool        // A Begin is on its way.
 	beginAt   Time        // The earliest time for the next one,
 	beginFrom rados.Epoch // and the least map.
+	sealedFor rados.Epoch // The merge that it has stopped for.
 	again     bool        // The leader is to be replaced by a new attempt.
 	shunned   map[rados.OSDID]Time
 	ready     []rados.OSDID // Learners that have caught up.
@@ -64,6 +65,9 @@ func New(id rados.PGID, disk object.Disk, cfg *Config) *PG {
 // ID names the PG.
 func (p *PG) ID() rados.PGID { return p.id }
 
+// Disk is where the copy is stored.
+func (p *PG) Disk() object.Disk { return p.disk }
+
 // Map is the latest map that SetMap was given.
 func (p *PG) Map() *rados.Map { return p.m }
 
@@ -71,7 +75,7 @@ func (p *PG) Map() *rados.Map { return p.m }
 func (p *PG) SetMap(s *Step, m *rados.Map) {
 	p.m, p.pool, p.strayAt = m, m.Pool(p.id.Pool), 0
 	p.primary = p.pool != nil && p.pool.PGBits == p.id.Bits && m.Up(p.cfg.Self) && m.Primary(p.id) == p.cfg.Self
-	if p.primary {
+	if p.unseal(); p.primary {
 		p.review(s)
 		return
 	}
@@ -96,6 +100,7 @@ func (p *PG) Receive(s *Step, from rados.OSDID, msg Message) {
 		p.onReplicate(s, from, m)
 	case *Ack:
 		p.onAck(s, from, m)
+		p.tendSeal(s)
 	case *Prepare:
 		p.onPrepare(s, from, m)
 	case *Promise:
@@ -137,6 +142,7 @@ func (p *PG) Wake(s *Step) {
 		p.applyCommitted(s)
 		p.ack(s, 0)
 	}
+	p.tendSeal(s)
 }
 
 // Tick drives the timeouts. The driver calls it a few dozen times a second, unless
@@ -174,7 +180,7 @@ func (p *PG) Quiet() bool {
 		return true
 	}
 	l := p.lead
-	if !p.serving() || p.again || p.scrubbed < p.pool.ScrubRound || len(p.held)+len(l.unleased)+len(l.repairs) > 0 || l.repair != nil || l.freeze != nil {
+	if !p.serving() || p.again || p.closed() || p.scrubbed < p.pool.ScrubRound || len(p.held)+len(l.unleased)+len(l.repairs) > 0 || l.repair != nil || l.freeze != nil {
 		return false
 	}
 	for _, f := range l.others() {

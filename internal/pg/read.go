@@ -153,18 +153,17 @@ func (p *PG) list(op *Op, r *osdproto.Reply) {
 			r.Names = append(r.Names, o.Key.Name)
 		}
 	}
+	last := family
 	if len(page) < osdproto.MaxListed {
+		last.Hash = p.id.End()
+	} else if last.Namespace <= op.Key.Namespace {
+		r.More, r.Next = true, object.Key{Hash: last.Hash, Namespace: op.Key.Namespace}
+		if last.Namespace == op.Key.Namespace {
+			r.Next = last
+		}
 		return
 	}
-	last := family
-	r.More, r.Next = true, object.Key{Hash: last.Hash, Namespace: op.Key.Namespace}
-	switch {
-	case last.Namespace == op.Key.Namespace:
-		r.Next = last
-	case last.Namespace < op.Key.Namespace:
-	case last.Hash == p.id.End():
-		r.More, r.Next = false, object.Key{}
-	default:
-		r.Next.Hash++
+	if last.Hash < math.MaxUint64 {
+		r.More, r.Next = true, object.Key{Hash: last.Hash + 1, Namespace: op.Key.Namespace}
 	}
 }

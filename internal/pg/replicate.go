@@ -65,7 +65,9 @@ func (p *PG) replicate(s *Step, sl *slot, size int64) {
 
 // probe asks f for an Ack. Behind the entries it also finds lost ones; ahead of
 // them its answer comes sooner.
-func (p *PG) probe(s *Step, f *peer, behind bool) {
+func (p *PG) probe(s *Step, f *peer, behind bool) { p.send(s, f.id, p.probeOf(s, f, behind)) }
+
+func (p *PG) probeOf(s *Step, f *peer, behind bool) *Replicate {
 	if !p.owes(f) {
 		f.waitingSince = s.Now
 	}
@@ -81,7 +83,7 @@ func (p *PG) probe(s *Step, f *peer, behind bool) {
 	if behind {
 		f.sentAt = s.Now
 	}
-	p.send(s, f.id, m)
+	return m
 }
 
 // resend sends f the entries after have.

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/shoal-storage/shoal/internal/buf"
+	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/internal/object"
 	"github.com/shoal-storage/shoal/internal/osdproto"
 	"github.com/shoal-storage/shoal/rados"
@@ -26,7 +27,8 @@ type Step struct {
 	Released  []*Op // The PG no longer needs these, and has answered them.
 	Begins    []Begin
 	Proposals []Proposal
-	Strays    []rados.PGID // Ask the monitors for the record, and pass it to Recorded.
+	Strays    []rados.PGID      // Ask the monitors for the record, and pass it to Recorded.
+	Seals     []monproto.Sealed // For the monitors, who do not answer.
 	Loads     []Load
 	Events    []Event
 }
@@ -35,12 +37,12 @@ type Step struct {
 func (s *Step) Reset() {
 	s.Sends, s.Answers, s.Released = emptied(s.Sends), emptied(s.Answers), emptied(s.Released)
 	s.Begins, s.Proposals, s.Events = emptied(s.Begins), emptied(s.Proposals), emptied(s.Events)
-	s.Strays, s.Loads = emptied(s.Strays), emptied(s.Loads)
+	s.Strays, s.Seals, s.Loads = emptied(s.Strays), emptied(s.Seals), emptied(s.Loads)
 }
 
 // Idle reports whether there are no effects.
 func (s *Step) Idle() bool {
-	return len(s.Sends)+len(s.Answers)+len(s.Released)+len(s.Begins)+len(s.Proposals)+len(s.Strays)+len(s.Loads)+len(s.Events) == 0
+	return len(s.Sends)+len(s.Answers)+len(s.Released)+len(s.Begins)+len(s.Proposals)+len(s.Strays)+len(s.Seals)+len(s.Loads)+len(s.Events) == 0
 }
 
 func emptied[T any](list []T) []T {
@@ -100,6 +102,7 @@ const (
 	Peering      EventKind = "peering"
 	Active       EventKind = "active"
 	Stopped      EventKind = "stopped leading"
+	Sealed       EventKind = "stopped for a merge"
 	LeftOut      EventKind = "left out an OSD that does not keep up"
 	Copying      EventKind = "copying changed objects to join"
 	Learning     EventKind = "catching up from the log"

@@ -9,7 +9,7 @@ import (
 
 // stray reports whether this OSD holds a copy that placement does not want.
 func (p *PG) stray() bool {
-	return p.pool != nil && !p.primary && (p.standing.Complete || p.last > 0) && !slices.Contains(p.m.Placement(p.id), p.cfg.Self)
+	return p.pool != nil && p.pool.PGBits == p.id.Bits && !p.primary && (p.standing.Complete || p.last > 0) && !slices.Contains(p.m.Placement(p.id), p.cfg.Self)
 }
 
 func (p *PG) tickStray(s *Step) {

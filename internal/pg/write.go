@@ -27,7 +27,7 @@ func (p *PG) write(s *Step, op *Op) bool {
 		sl.repeats = append(sl.repeats, op)
 		return true
 	}
-	if p.windowFull() || p.liveMembers() < l.record.W {
+	if p.windowFull() || p.closed() || p.liveMembers() < l.record.W {
 		return false
 	}
 	size := stored(op.Effects)
@@ -105,6 +105,9 @@ func (p *PG) resolve(sl *slot, before object.Info) object.Result {
 			effects[i].Kind, effects[i].Off = object.Write, info.Size
 		}
 		info = info.After(effects[i:i+1], e.Seq, e.Mtime)
+	}
+	if !op.Reserve && (p.pool.BytesFull && info.Size > before.Size || p.pool.ObjectsFull && info.Exists() && !before.Exists()) {
+		return object.Result{Code: rados.OverQuota}
 	}
 	if e.Prev, e.Effects, e.Data = before.Version, effects, op.Data; len(effects) > 0 {
 		e.Lineage = p.lineage(sl, before)

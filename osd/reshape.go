@@ -1,0 +1,100 @@
+package osd
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/shoal-storage/shoal/internal/pg"
+	"github.com/shoal-storage/shoal/rados"
+)
+
+// reshape splits or merges copies that the map no longer has. groups.shaping is held.
+func (o *daemon) reshape(move pg.Move) {
+	w := worker{o: o}
+	retire := func(id rados.PGID) *pg.PG {
+		g := o.openGroup(id)
+		o.groups.remove(id)
+		if w.enter(g) { // It sees the map, and sends its ops back.
+			w.leave(g)
+		}
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		g.gone = true
+		return g.pg
+	}
+	if move.Split {
+		for _, half := range retire(move.Whole).Split() {
+			o.groups.add(half)
+		}
+	} else {
+		halves := move.Whole.Halves()
+		o.groups.add(pg.Merge(retire(halves[0]), retire(halves[1])))
+	}
+	w.flush()
+}
+
+// reshapeAll brings every copy to its pool's number of PGs in m.
+func (o *daemon) reshapeAll(m *rados.Map) {
+	for _, g := range o.groups.all(nil) {
+		id := g.pg.ID()
+		pool := m.Pool(id.Pool)
+		if pool == nil || pool.PGBits == id.Bits {
+			continue
+		}
+		for i := pool.PGOf(id.Start).Index(); i <= pool.PGOf(id.End()).Index(); i++ {
+			o.group(pool.PG(i))
+		}
+	}
+}
+
+const (
+	maxEarly  = 8192
+	earlyLife = time.Second
+)
+
+// early keeps the Prepares that come before the map with their PG. Without
+// it, a new, split or merged PG would often wait for them to be sent again.
+type early struct {
+	mu   sync.Mutex
+	list []earlyPrepare
+}
+
+type earlyPrepare struct {
+	pg   rados.PGID
+	from rados.OSDID
+	msg  *pg.Prepare
+	at   time.Time
+}
+
+func (w *worker) keepEarly(p earlyPrepare) {
+	e := &w.o.early
+	e.mu.Lock()
+	if len(e.list) < maxEarly {
+		e.list = append(e.list, p)
+	}
+	e.mu.Unlock()
+	if m := w.o.view.Load().m; m != nil && m.HasPG(p.pg) { // It came meanwhile.
+		w.deliverEarly(m)
+	}
+}
+
+func (w *worker) deliverEarly(m *rados.Map) {
+	e := &w.o.early
+	var due []earlyPrepare
+	e.mu.Lock()
+	e.list = slices.DeleteFunc(e.list, func(p earlyPrepare) bool {
+		if m.HasPG(p.pg) {
+			due = append(due, p)
+			return true
+		}
+		return time.Since(p.at) > earlyLife
+	})
+	e.mu.Unlock()
+	for _, p := range due {
+		if g := w.o.group(p.pg); g != nil && w.enter(g) {
+			g.pg.Receive(&w.step, p.from, p.msg)
+			w.leave(g)
+		}
+	}
+}
