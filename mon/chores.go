@@ -39,6 +39,7 @@ func (d *Monitor) doChores(ctx context.Context) {
 			d.reports.newTerm()
 		}
 		d.commitScrubs(ctx)
+		d.tendPools(ctx)
 		d.reshapePools(ctx, shapes)
 		if turn%slowChores == 0 {
 			d.startDueScrubs(ctx)

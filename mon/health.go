@@ -60,6 +60,7 @@ func (s *survey) judge() {
 	s.checkDamage()
 	s.checkPlaces()
 	s.checkCapacity()
+	s.checkQuotas()
 	s.checkDisks()
 
 	st.Health = rados.HealthOK

@@ -46,6 +46,7 @@ func (d *Monitor) routes() {
 	route(d, monproto.CreatePoolCall, admins, d.createPool)
 	route(d, monproto.RemovePoolCall, admins, d.removePool)
 	route(d, monproto.SetInCall, admins, d.setIn)
+	route(d, monproto.SetPoolCall, admins, d.setPool)
 	route(d, monproto.SetSettingCall, admins, d.setSetting)
 	route(d, monproto.StartScrubCall, admins, d.startScrub)
 	route(d, monproto.ScrubProgressCall, admins, d.scrubProgress)

@@ -47,6 +47,9 @@ type Pool struct {
 	MergeEpoch Epoch `msgpack:",omitempty"`
 	Autoscale  bool  `msgpack:",omitempty"` // The monitors choose the number of PGs.
 
+	// NextMinSize is what MinSize becomes once every PG has that many copies, or zero.
+	NextMinSize int `msgpack:",omitempty"`
+
 	// The quotas count one copy of the objects as they are now. Zero is no limit.
 	MaxBytes   int64 `msgpack:",omitempty"`
 	MaxObjects int64 `msgpack:",omitempty"`
@@ -100,6 +103,8 @@ func (p *Pool) Validate() error {
 		return Errorf(Invalid, "pool %q: 2^%d PGs are more than the limit of %d", p.Name, p.PGBits, 1<<MaxPGBits)
 	case int(p.PGBits)+int(p.PendingBits) < 0 || int(p.PGBits)+int(p.PendingBits) > MaxPGBits || p.MergeEpoch != 0 && p.PendingBits >= 0:
 		return Errorf(Invalid, "pool %q: its pending change of the number of PGs is out of range", p.Name)
+	case p.NextMinSize != 0 && (p.NextMinSize <= p.MinSize || p.NextMinSize > p.Size):
+		return Errorf(Invalid, "pool %q: its pending min size is out of range", p.Name)
 	case p.MaxBytes < 0 || p.MaxObjects < 0:
 		return Errorf(Invalid, "pool %q: a quota is negative", p.Name)
 	}

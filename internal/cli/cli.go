@@ -31,6 +31,7 @@ type app struct {
 	conf       string
 	timeout    time.Duration
 	json       bool
+	dryRun     bool
 	namespace  string
 	noProgress bool
 

@@ -18,7 +18,8 @@ import (
 )
 
 func (a *app) pool() *cobra.Command {
-	return group("pool", "Create, list, remove and snapshot pools", a.poolCreate(), a.poolLs(), a.poolRm(), a.poolSnap())
+	return group("pool", "Create, list, change, remove and snapshot pools",
+		a.poolCreate(), a.poolLs(), a.poolGet(), a.poolSet(), a.poolRename(), a.poolRm(), a.poolSnap())
 }
 
 func (a *app) poolCreate() *cobra.Command {

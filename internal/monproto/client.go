@@ -42,9 +42,11 @@ type CreatePool struct {
 	Name    string
 	Size    int
 	MinSize int
-	PGs     int // A power of two.
+	PGs     int // A power of two. Without it the autoscaler is on.
 	Ack     rados.AckMode
 	Rule    string
+
+	MaxBytes, MaxObjects int64
 }
 
 // PoolReply answers CreatePool.

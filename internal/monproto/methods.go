@@ -32,6 +32,7 @@ const (
 	// For admins.
 	CreatePoolCall    wire.Method[CreatePool, PoolReply]            = "create-pool"
 	RemovePoolCall    wire.Method[RemovePool, EpochReply]           = "remove-pool"
+	SetPoolCall       wire.Method[SetPool, rados.Change]            = "set-pool"
 	SetInCall         wire.Method[SetIn, EpochReply]                = "set-in"
 	SetSettingCall    wire.Method[SetSetting, EpochReply]           = "set-setting"
 	StartScrubCall    wire.Method[StartScrub, PoolReply]            = "start-scrub"

@@ -29,6 +29,10 @@ type Command struct {
 	Seal       *monproto.Seal       `msgpack:",omitempty"`
 	GossipKey  *[GossipKeySize]byte `msgpack:",omitempty"`
 
+	SetPool      *SetPool      `msgpack:",omitempty"`
+	RaiseMinSize *RaiseMinSize `msgpack:",omitempty"`
+	Counted      *Counted      `msgpack:",omitempty"`
+
 	CreateSnapshot  *monproto.CreateSnapshot  `msgpack:",omitempty"`
 	RemoveSnapshots *monproto.RemoveSnapshots `msgpack:",omitempty"`
 }
@@ -40,6 +44,7 @@ func (c Command) Known() bool { return c != Command{From: c.From, Now: c.Now} }
 type Result struct {
 	Err      error
 	Epoch    rados.Epoch // Of the methods that return one.
+	Notes    []string    // For the admin who asked. A preview passes them on.
 	Pool     monproto.PoolReply
 	Snapshot monproto.SnapshotReply
 	Begin    monproto.BeginReply
@@ -62,6 +67,12 @@ func (s *State) Apply(c Command) (r Result) {
 		r.Pool, r.Err = s.CreatePool(*c.CreatePool)
 	case c.RemovePool != nil:
 		r.Epoch, r.Err = s.RemovePool(*c.RemovePool)
+	case c.SetPool != nil:
+		r.Epoch, r.Notes, r.Err = s.SetPool(*c.SetPool)
+	case c.RaiseMinSize != nil:
+		r.Epoch, r.Err = s.raiseMinSize(*c.RaiseMinSize)
+	case c.Counted != nil:
+		r.Epoch, r.Err = s.counted(*c.Counted)
 	case c.Fence != nil:
 		r.Epoch, r.Err = s.Fence(*c.Fence)
 	case c.SetIn != nil:

@@ -73,8 +73,9 @@ func (s *State) newPool(req monproto.CreatePool) (rados.Pool, error) {
 	p := rados.Pool{
 		ID: s.m.LastPool + 1, Name: req.Name, Size: cmp.Or(req.Size, defaultSize),
 		Ack: cmp.Or(req.Ack, rados.AckQuorum), Rule: cmp.Or(req.Rule, placement.DefaultRule),
+		Autoscale: req.PGs == 0, MaxBytes: req.MaxBytes, MaxObjects: req.MaxObjects,
 	}
-	p.MinSize = cmp.Or(req.MinSize, p.Size/2+1)
+	p.MinSize = cmp.Or(req.MinSize, defaultMinSize(p.Size))
 	if err := p.Validate(); err != nil {
 		return p, err
 	}
@@ -84,35 +85,50 @@ func (s *State) newPool(req monproto.CreatePool) (rados.Pool, error) {
 	case len(s.m.Pools) >= maxPools:
 		return p, rados.Errorf(rados.TooLarge, "the cluster has %d pools, which is the limit; remove one first", maxPools)
 	}
-	osds := 0
+	err := s.checkRule(p.Rule)
+	if err == nil {
+		err = s.m.CheckPlaceable(p.Rule, p.Size)
+	}
+	if err == nil {
+		p.PGBits, err = pgBits(cmp.Or(req.PGs, min(max(defaultPGs, floorPow2(s.countIn()*defaultPerOSD/p.Size)), maxPoolPGs)))
+	}
+	if err != nil {
+		return p, err
+	}
+	return p, s.checkPGCount(&p)
+}
+
+func (s *State) countIn() (osds int) {
 	for _, osd := range s.m.OSDs {
 		if osd.In {
 			osds++
 		}
 	}
-	pgs := cmp.Or(req.PGs, min(max(defaultPGs, floorPow2(osds*defaultPerOSD/p.Size)), maxPoolPGs))
+	return osds
+}
+
+func pgBits(pgs int) (uint8, error) {
 	switch {
 	case pgs < 1 || pgs > maxPoolPGs:
-		return p, rados.Errorf(rados.Invalid, "%d PGs is out of range: a pool has 1 to %d", pgs, maxPoolPGs)
+		return 0, rados.Errorf(rados.Invalid, "%d PGs is out of range: a pool has 1 to %d", pgs, maxPoolPGs)
 	case pgs != floorPow2(pgs):
-		return p, rados.Errorf(rados.Invalid, "%d PGs is not a power of two; use %d or %d", pgs, floorPow2(pgs), 2*floorPow2(pgs))
+		return 0, rados.Errorf(rados.Invalid, "%d PGs is not a power of two; use %d or %d", pgs, floorPow2(pgs), 2*floorPow2(pgs))
 	}
-	p.PGBits = uint8(bits.TrailingZeros(uint(pgs)))
-	if err := s.m.CheckPlaceable(p.Rule, p.Size); err != nil {
-		return p, err
-	}
-	return p, s.checkPGCount(&p, osds)
+	return uint8(bits.TrailingZeros(uint(pgs))), nil
 }
 
 func floorPow2(n int) int { return 1 << bits.Len(uint(n)) >> 1 }
 
-func (s *State) checkPGCount(p *rados.Pool, osds int) error {
-	pgs, copies := p.PGs(), p.PGs()*p.Size
+// checkPGCount holds the limits against a pool that is new or changed, and the others.
+func (s *State) checkPGCount(p *rados.Pool) error {
+	pgs, copies := p.TargetPGs(), p.TargetPGs()*p.Size
 	for _, other := range s.m.Pools {
-		pgs, copies = pgs+other.PGs(), copies+other.PGs()*other.Size
+		if n := max(other.PGs(), other.TargetPGs()); other.ID != p.ID {
+			pgs, copies = pgs+n, copies+n*other.Size
+		}
 	}
 	const next = "ask for fewer PGs, or remove a pool"
-	switch {
+	switch osds := s.countIn(); {
 	case pgs > maxClusterPGs:
 		return rados.Errorf(rados.TooLarge, "the cluster would have %d PGs, and the limit is %d; %s", pgs, maxClusterPGs, next)
 	case copies > osds*maxPerOSD:

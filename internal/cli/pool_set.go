@@ -1,0 +1,118 @@
+package cli
+
+import (
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/shoal-storage/shoal/internal/poolprop"
+	"github.com/shoal-storage/shoal/librados"
+	"github.com/shoal-storage/shoal/rados"
+)
+
+func (a *app) poolSet() *cobra.Command {
+	var help strings.Builder
+	for _, p := range poolprop.All {
+		fmt.Fprintf(&help, "\n  %-12s %s", p.Name, p.Help)
+	}
+	return a.changeFlags(&cobra.Command{
+		Use:   "set POOL PROPERTY VALUE",
+		Short: "Change a pool while it is in use",
+		Long: "Change a property of a pool while it is in use.\n" + help.String() + `
+
+A min_size that is the default follows the size. A number of PGs turns the
+autoscaler off. "unlimited" lifts a quota.`,
+		Example: "  shoal pool set photos size 4 --dry-run\n  shoal pool set photos max_bytes 10G\n  shoal pool set photos pgs auto",
+		Args: cobra.MatchAll(argsOfUse, func(_ *cobra.Command, args []string) error {
+			_, err := poolprop.Parse(args[1], args[2])
+			return err
+		}),
+		RunE: a.connected(func(c call) error {
+			change, err := c.client.SetPool(c.ctx, c.args[0], c.args[1], c.args[2], a.changeOptions()...)
+			if err != nil {
+				return err
+			}
+			return a.printChange(change, "set %s of pool %s to %s", c.args[1], display(c.args[0]), display(c.args[2]))
+		}),
+	})
+}
+
+// readPool fetches the pool that the first argument names.
+func readPool(c call) (*rados.Pool, error) {
+	if _, err := c.client.Pools(c.ctx); err != nil { // It brings the map up to date.
+		return nil, err
+	}
+	if _, err := c.client.Pool(c.ctx, c.args[0]); err != nil {
+		return nil, err
+	}
+	if pool := c.client.Map().PoolNamed(c.args[0]); pool != nil {
+		return pool, nil
+	}
+	return nil, fmt.Errorf("%s: %w", display(c.args[0]), librados.ErrNoPool)
+}
+
+func (a *app) poolGet() *cobra.Command {
+	shown := poolprop.All
+	return a.jsonFlag(&cobra.Command{
+		Use:     "get POOL [PROPERTY]",
+		Short:   "Print a pool's properties, or one of them",
+		Example: "  shoal pool get photos\n  shoal pool get photos size",
+		Args: cobra.MatchAll(argsOfUse, func(_ *cobra.Command, args []string) error {
+			if len(args) == 1 {
+				return nil
+			}
+			p, err := poolprop.Find(args[1])
+			shown = []poolprop.Property{p}
+			return err
+		}),
+		RunE: a.connected(func(c call) error {
+			pool, err := readPool(c)
+			switch {
+			case err != nil:
+				return err
+			case a.json:
+				return writeJSON(os.Stdout, propertiesOf(pool, c.args[1:]))
+			case len(shown) == 1:
+				_, err := fmt.Println(display(shown[0].Get(pool)))
+				return err
+			}
+			t := newTable(os.Stdout)
+			fmt.Fprintln(t, "PROPERTY\tVALUE\tMEANING")
+			for _, p := range shown {
+				fmt.Fprintf(t, "%s\t%s\t%s\n", p.Name, display(p.Get(pool)), p.Help)
+			}
+			return t.Flush()
+		}),
+	})
+}
+
+// propertiesOf gives all properties, or the one named, with the types that "pool ls" gives them.
+func propertiesOf(p *rados.Pool, only []string) map[string]any {
+	all := map[string]any{
+		"size": p.Size, "min_size": p.MinSize, "ack": p.Ack, "rule": p.Rule, "pgs": p.TargetPGs(),
+		"autoscale": p.Autoscale, "max_bytes": p.MaxBytes, "max_objects": p.MaxObjects,
+	}
+	if len(only) == 0 {
+		return all
+	}
+	name := strings.ReplaceAll(only[0], "-", "_")
+	return map[string]any{name: all[name]}
+}
+
+func (a *app) poolRename() *cobra.Command {
+	return &cobra.Command{
+		Use:   "rename POOL NEW-NAME",
+		Short: "Give a pool another name",
+		Long: `Give a pool another name. Programs that have it open go on working, and so do its
+images and their clones in other pools.`,
+		RunE: a.connected(func(c call) error {
+			if err := c.client.RenamePool(c.ctx, c.args[0], c.args[1]); err != nil {
+				return err
+			}
+			notef("renamed pool %s to %s", display(c.args[0]), display(c.args[1]))
+			return nil
+		}),
+	}
+}
