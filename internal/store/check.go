@@ -45,6 +45,7 @@ type audit struct {
 	lastID  objectID
 	pgs     map[rados.PGID]*contents
 	counted map[rados.PGID]object.Usage
+	passed  map[rados.PGID]object.Usage // The part that a recount has passed.
 	shard   extmap.Shard
 	other   extmap.Shard
 	family  family
@@ -53,7 +54,7 @@ type audit struct {
 func (s *Store) newAudit(ctx context.Context, rows index.Rows) *audit {
 	return &audit{
 		ctx: ctx, rows: rows, blocks: alloc.NewAudit(s.sb.area()), window: int(s.budget.dataCache / 64),
-		pgs: map[rados.PGID]*contents{}, counted: map[rados.PGID]object.Usage{},
+		pgs: map[rados.PGID]*contents{}, counted: map[rados.PGID]object.Usage{}, passed: map[rados.PGID]object.Usage{},
 	}
 }
 
@@ -63,11 +64,11 @@ func (a *audit) run() {
 		return
 	}
 	a.lastID = r.lastID
-	err = loadPGs(a.rows, func(id rados.PGID) *contents {
+	err = loadPGs(a.rows, func(id rados.PGID) (*contents, error) {
 		if a.pgs[id] == nil {
 			a.pgs[id] = new(newContents())
 		}
-		return a.pgs[id]
+		return a.pgs[id], nil
 	})
 	if a.add(nil, err); err != nil {
 		return
@@ -109,21 +110,22 @@ func (a *audit) object(key, value []byte) error {
 	}
 	name := objectName{pg: id, key: k}
 	n, err := decodeNode(value)
+	floor := c.dead.floor(k.Hash)
 	switch {
 	case err != nil:
 		a.add(name, err)
 		return nil
-	case n.id > c.floor && !n.info.Exists():
+	case n.id > floor && !n.info.Exists():
 		a.add(name, errors.New("it has no version"))
-	case n.id > c.floor:
+	case n.id > floor:
 		u := a.counted[id]
 		tally(&u, k, &n, 1)
-		a.counted[id] = u
-	case !c.purging:
-		a.add(name, errors.New("it was destroyed, and will never be purged"))
+		if a.counted[id] = u; c.recount != nil && c.recount.passed(k) {
+			a.passed[id] = u
+		}
 	}
-	a.kin(name, &n, c.floor)
-	a.node(name, n, n.id > c.floor)
+	a.kin(name, &n, floor)
+	a.node(name, n, n.id > floor)
 	return nil
 }
 
@@ -186,8 +188,11 @@ func (a *audit) extentMap(name objectName, n *node, row []byte, base int64, live
 }
 
 func (a *audit) pg(id rados.PGID, c *contents) {
-	if a.counted[id] != c.usage {
-		a.add(nil, fmt.Errorf("pg %s holds %+v, and counts %+v", id, a.counted[id], c.usage))
+	switch held := a.counted[id]; {
+	case c.recount == nil && held != c.usage, nonZero(c.usage, held) != c.usage:
+		a.add(nil, fmt.Errorf("pg %s holds %+v, and counts %+v", id, held, c.usage))
+	case c.recount != nil && a.passed[id] != c.recount.before:
+		a.add(nil, fmt.Errorf("pg %s holds %+v in the part that it has recounted, and counts %+v", id, a.passed[id], c.recount.before))
 	}
 	for k, n := range c.staged {
 		a.node(objectName{pg: id, key: k}, n, false)

@@ -44,9 +44,9 @@ func (p *pg) parsed(key []byte, err error) bool {
 }
 
 // listsLive reports whether a row in a list of clones has one that was not destroyed.
-func (p *pg) listsLive(key, value []byte) bool {
+func (p *pg) listsLive(k object.Key, key, value []byte) bool {
 	id, err := decodeListing(value)
-	return p.parsed(key, err) && id > p.floor
+	return p.parsed(key, err) && p.dead.spares(k, id)
 }
 
 // newest returns the key of the newest clone in k's family, or else of its head.
@@ -57,7 +57,7 @@ func (p *pg) newest(k object.Key) object.Key {
 	from, to := familyRange(rowClone, p.id.Pool, k)
 	p.rows.Scan(from, to, func(key, value []byte) bool {
 		_, clone, err := parseCloneKey(key)
-		if p.parsed(key, err) && p.listsLive(key, value) {
+		if p.parsed(key, err) && p.listsLive(k, key, value) {
 			k.Snap = clone.Snap
 		}
 		return k.Snap == 0
@@ -87,7 +87,7 @@ func (p *pg) NextClone(k object.Key) (next object.Clone, ok bool) {
 	}
 	_, end := familyRange(rowObject, p.id.Pool, k)
 	p.scanRange(append(appendObjectKey(nil, p.id.Pool, k), 0), end, func(k object.Key, n node) bool {
-		if ok = n.id > p.floor; ok {
+		if ok = p.dead.spares(k, n.id); ok {
 			next = n.clone(k)
 		}
 		return !ok
@@ -118,7 +118,7 @@ func (p *pg) pinnedAt(pin rados.SnapID, limit int) (keys []object.Key, next rado
 		case !p.parsed(key, err):
 			return false
 		case found == pin && p.id.Contains(k.Hash):
-			if p.listsLive(key, value) {
+			if p.listsLive(k, key, value) {
 				keys = append(keys, k)
 			}
 			return len(keys) < limit

@@ -17,7 +17,7 @@ func TestCrashesLeaveAPrefixOfClones(t *testing.T) {
 	for seed := range uint64(shorter(scale(4, 300), 1)) {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			m := newModelRun(t, seed)
-			m.cloning, m.pgs = true, m.pgs[:1+seed%2]
+			m.cloning, m.roots, m.pgs = true, m.roots[:1+seed%2], m.pgs[:1+seed%2]
 			for range shorter(8, 2) {
 				m.runUntilCrash()
 			}
@@ -220,7 +220,7 @@ func (r *rig) wantEmpty() {
 		return !slices.ContainsFunc(r.allPGs(), func(p *pg) bool {
 			p.mu.Lock()
 			defer p.mu.Unlock()
-			return p.purging || p.sweeping
+			return len(p.dead) > 0 || p.sweeping
 		})
 	})
 	must(r, r.Check())

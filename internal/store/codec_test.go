@@ -33,6 +33,8 @@ func sampleRecords() []*record {
 		{kind: kindCopy, copy: &object.Copy{Key: e.Key, Mode: object.CopyDelta, Effects: e.Effects}, data: &e.payload},
 		{kind: kindCopy, copy: &object.Copy{Mode: object.CopyDerived, Keep: object.Keep{Snap: 3, Pin: 2, Made: 4, Set: 5}}, data: &payload{id: 2}},
 		{kind: kindRepin, key: e.Key.At(3), pin: 2}, {kind: kindSweep},
+		{kind: kindSplit, standings: [2]object.Standing{{Promised: 1}, {Promised: 2}}}, {kind: kindUnite, at: e.Pos},
+		{kind: kindCount, key: e.Key, more: true, usage: object.Usage{Objects: 1, Bytes: 2, Clones: 3}},
 		{kind: kindRewrite, entries: []*entry{e}, rewrite: &object.Rewrite{
 			Restart: &e.Pos, History: []object.Change{e.Change()}, Results: object.Results{1: {Lowest: 2}},
 		}},
@@ -132,6 +134,7 @@ func FuzzRecords(f *testing.F) {
 
 func FuzzRows(f *testing.F) {
 	h := header{log: history{closed: []object.Seq{5}, ballots: []object.Pos{{Seq: 1}}}, staged: map[object.Key]node{key("a"): sampleNode}}
+	h.dead, h.recount = deadRanges{{1, 2, 3}}, &recount{key("a"), object.Usage{Objects: 1}}
 	for _, b := range [][]byte{
 		sampleLabel.encode()[:labelSize], root{salt: 1}.append(nil), sampleNode.append(nil), h.appendHeader(nil),
 		sampleEntry().appendRow(nil), appendObjectKey(nil, 1, key("a\x00")),

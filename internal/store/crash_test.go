@@ -40,8 +40,10 @@ func runSeeds(t *testing.T, from, to uint64) {
 type modelRun struct {
 	*rig
 	workload
-	journal *memdisk.Journal
-	pgs     []*modelPG
+	journal   *memdisk.Journal
+	pgs       []*modelPG // In order. They make up roots.
+	roots     []rados.PGID
+	reshaping bool // It often splits and merges.
 	// unflushed pairs the store's tickets with the model's. The store's chores take tickets too.
 	unflushed [][2]object.Ticket
 	held      []heldRead
@@ -64,10 +66,16 @@ func newModelRun(t *testing.T, seed uint64) *modelRun {
 	m.rig = formatRig(t, pick(m.rng, []int64{2 << 20, 2 << 20, 8 << 20, 48 << 20}))
 	m.memory = pick(m.rng, []int64{1 << 20, 64 << 20})
 	m.boot()
-	for _, id := range workloadPGs {
-		m.pgs = append(m.pgs, &modelPG{id, memdisk.New(id, m.journal), map[object.Key]bool{}})
-	}
+	m.roots = workloadPGs
+	m.findPGs()
 	return m
+}
+
+func (m *modelRun) findPGs() {
+	m.pgs = nil
+	for _, id := range m.roots {
+		m.pgs = append(m.pgs, m.cover(id)...)
+	}
 }
 
 func (m *modelRun) pair(ticket object.Ticket) {
@@ -157,6 +165,7 @@ func (m *modelRun) interrupt() {
 func (m *modelRun) rejoin(acked object.Ticket) {
 	report := m.fsck()
 	m.boot()
+	finishCounts(m.Store)
 	var objects int64
 	for _, id := range m.PGs() {
 		objects += m.PG(id).Usage().Objects
@@ -170,19 +179,22 @@ func (m *modelRun) rejoin(acked object.Ticket) {
 	m.journal.Crash()
 	m.unflushed, m.held = nil, nil
 	var want []rados.PGID
+	m.findPGs()
 	for _, p := range m.pgs {
-		clear(p.staged)
 		m.compare(p)
-		if p.model.State() != (object.State{}) || p.model.Usage() != (object.Usage{}) || len(p.model.Results()) > 0 {
+		if !vacant(p.model) {
 			want = append(want, p.id)
 		}
 	}
+	slices.SortFunc(want, rados.PGID.Compare)
 	m.same("PGs", m.PGs(), want)
 }
 
 func (m *modelRun) step(p *modelPG) {
 	d, s := m.PG(p.id), p.model.State()
 	switch n := m.rng.IntN(100); {
+	case m.oneIn(100) || m.reshaping && m.oneIn(8):
+		m.reshapeStep(p)
 	case m.oneIn(20) || m.cloning && m.oneIn(2):
 		m.cloneStep(p)
 	case n < 45:
@@ -334,6 +346,9 @@ func (m *modelRun) compare(p *modelPG) {
 	d, want := m.PG(p.id), p.model
 	s := want.State()
 	m.same("state", d.State(), s)
+	u := d.Usage()
+	m.same("no count is wrongly zero", u, nonZero(u, want.Usage()))
+	finishCounts(m.Store)
 	m.same("usage", d.Usage(), want.Usage())
 	m.same("results", d.Results().Append(nil), want.Results().Append(nil))
 	mid := m.between(s.Tail.Seq, s.Applied.Seq)
@@ -348,7 +363,13 @@ func (m *modelRun) compare(p *modelPG) {
 		m.sameBytes("pending data", d.PendingData(seq), data)
 	}
 	m.same("list", d.List(object.Key{}, 100), want.List(object.Key{}, 100))
-	for _, k := range keysOf(p.id) {
+	heads := keysOf(p.id)
+	for _, o := range want.List(object.Key{}, math.MaxInt) {
+		if !slices.Contains(heads, o.Key.Head()) {
+			heads = append(heads, o.Key.Head())
+		}
+	}
+	for _, k := range heads {
 		m.same("page", d.List(k, 2), want.List(k, 2))
 		m.compareObject(d, want, k)
 		m.compareFamily(d, want, k)

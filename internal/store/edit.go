@@ -218,7 +218,7 @@ func (ed *editor) writeShards() {
 	for _, number := range ed.touched {
 		s := ed.shards[number]
 		if excess := s.Excess(); excess > 0 && ed.key.Snap == 0 {
-			p.store.merges.add(mergeTask{p, ed.key, number}, excess)
+			p.store.merges.add(mergeTask{p.id.Pool, ed.key, number}, excess)
 		}
 		ed.buffer = s.Append(ed.buffer[:0])
 		switch p.key = appendShardKey(p.key[:0], ed.id, number); {

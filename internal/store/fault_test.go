@@ -23,7 +23,7 @@ func (r *rig) firstShard(name string) *extmap.Shard {
 	p := r.pg(wholePool)
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return mergeTask{pg: p, key: key(name)}.load()
+	return mergeTask{key: key(name)}.load(p)
 }
 
 func TestFailedFlushIsFinal(t *testing.T) {
@@ -170,7 +170,7 @@ func TestCheckFindsDamage(t *testing.T) {
 	for mention, spoil := range map[string]func(*rig, *pg){
 		"is leaked": func(r *rig, _ *pg) { r.free.Allocate(nil, 1, 0) },
 		"free in the free map": func(r *rig, p *pg) {
-			r.free.Cancel([]alloc.Extent{{Start: mergeTask{pg: p, key: key("a")}.load().Blocks[0].Addr, Len: 1}})
+			r.free.Cancel([]alloc.Extent{{Start: mergeTask{key: key("a")}.load(p).Blocks[0].Addr, Len: 1}})
 		},
 		"owned twice":     func(_ *rig, p *pg) { p.putRow(key("twin"), p.node(key("a"))) },
 		"nothing owns it": func(_ *rig, p *pg) { p.rows.Put(appendAttrKey(nil, 99, object.Omap, "k"), []byte("v")) },

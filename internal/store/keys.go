@@ -127,10 +127,10 @@ func appendVersion(b []byte, k object.Key) []byte {
 	return b
 }
 
-// objectsEnd sorts after every object of a PG, and before those of the next.
-func objectsEnd(id rados.PGID) []byte {
+// objectsEnd sorts after every object with a hash, and before those of the next.
+func objectsEnd(pool rados.PoolID, h rados.Hash) []byte {
 	// No namespace that fits its limit starts with this many 0xff bytes.
-	b := appendHashKey(nil, rowObject, id.Pool, id.End())
+	b := appendHashKey(nil, rowObject, pool, h)
 	for range rados.MaxNamespace + 1 {
 		b = append(b, 0xff)
 	}

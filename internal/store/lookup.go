@@ -37,7 +37,7 @@ func (p *pg) putRow(k object.Key, n node) {
 
 // node returns the object at k.
 func (p *pg) node(k object.Key) node {
-	if n := p.row(k); n.id > p.floor {
+	if n := p.row(k); p.dead.spares(k, n.id) {
 		return n
 	}
 	return node{}
@@ -46,10 +46,7 @@ func (p *pg) node(k object.Key) node {
 // scanRows yields the PG's rows from key from on, destroyed objects' too. A
 // node's inline map is valid only during the call.
 func (p *pg) scanRows(from object.Key, yield func(object.Key, node) bool) {
-	if from.Hash < p.id.Start {
-		from = object.Key{Hash: p.id.Start}
-	}
-	p.scanRange(appendObjectKey(nil, p.id.Pool, from), objectsEnd(p.id), yield)
+	p.scanRange(appendObjectKey(nil, p.id.Pool, notBefore(from, p.id.Start)), objectsEnd(p.id.Pool, p.id.End()), yield)
 }
 
 func (p *pg) scanRange(lo, hi []byte, yield func(object.Key, node) bool) {
@@ -70,7 +67,7 @@ func (p *pg) List(after object.Key, limit int) (page []object.Listed) {
 		return nil
 	}
 	p.scanRows(after, func(k object.Key, n node) bool {
-		if n.id > p.floor && k != after {
+		if p.dead.spares(k, n.id) && k != after {
 			page = append(page, object.Listed{Key: k, Version: n.info.Version})
 		}
 		return len(page) < limit

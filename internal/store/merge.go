@@ -11,6 +11,7 @@ import (
 	"github.com/shoal-storage/shoal/internal/object"
 	"github.com/shoal-storage/shoal/internal/store/alloc"
 	"github.com/shoal-storage/shoal/internal/store/extmap"
+	"github.com/shoal-storage/shoal/rados"
 )
 
 const (
@@ -20,11 +21,18 @@ const (
 	mergeBatch = 32
 )
 
-// mergeTask names a shard whose fragments are due to become blocks.
+// mergeTask names a shard whose fragments are due to become blocks. It names no
+// PG, since that may split or merge at any step.
 type mergeTask struct {
-	pg    *pg
+	pool  rados.PoolID
 	key   object.Key
 	shard int
+}
+
+// mergedBlock is the bytes of a block, and the hash of its object.
+type mergedBlock struct {
+	hash  rados.Hash
+	bytes []byte
 }
 
 // mergeQueue is not durable. A shard that a restart or a full disk drops from it
@@ -112,7 +120,7 @@ func (s *Store) merge(tasks []mergeTask) error {
 	var all []*merging
 	var wait object.Ticket
 	for _, t := range tasks {
-		if m := t.begin(); m != nil {
+		if m := t.begin(s); m != nil {
 			defer s.free.Unpin(&m.pin)
 			defer m.bytes.Release()
 			all, wait = append(all, m), max(wait, m.copied)
@@ -134,19 +142,20 @@ func (s *Store) merge(tasks []mergeTask) error {
 	}
 	reads.Wait()
 	for _, m := range all {
-		wait = max(wait, m.commit())
+		wait = max(wait, m.commit(s))
 	}
 	if err := s.awaitDurable(s.choresCtx, wait); err != nil {
 		return err
 	}
 	for _, m := range all {
-		m.pg.forgetMerged()
+		m.forget(s)
 	}
 	return nil
 }
 
-func (p *pg) forgetMerged() {
-	p.mu.Lock()
+// forget drops the PG's merged blocks, if they are all on the device.
+func (t mergeTask) forget(s *Store) {
+	p := s.lockHolder(t.pool, t.key.Hash)
 	defer p.mu.Unlock()
 	if p.store.isDurable(p.lastMerge) {
 		p.merged = nil
@@ -154,18 +163,17 @@ func (p *pg) forgetMerged() {
 }
 
 // load needs the PG's lock.
-func (t mergeTask) load() *extmap.Shard {
-	n, shard := t.pg.node(t.key), &extmap.Shard{}
-	t.pg.loadShard(&n, t.shard, shard)
+func (t mergeTask) load(p *pg) *extmap.Shard {
+	n, shard := p.node(t.key), &extmap.Shard{}
+	p.loadShard(&n, t.shard, shard)
 	return shard
 }
 
 // begin returns nil if the shard no longer needs merging.
-func (t mergeTask) begin() *merging {
-	p := t.pg
-	p.mu.Lock()
+func (t mergeTask) begin(s *Store) *merging {
+	p := s.lockHolder(t.pool, t.key.Hash)
 	defer p.mu.Unlock()
-	shard := t.load()
+	shard := t.load(p)
 	if shard.Excess() == 0 {
 		return nil
 	}
@@ -204,11 +212,10 @@ func (m *merging) sound(i int) bool {
 
 // commit lays today's fragments over the blocks that were read, so a stream of
 // small writes cannot starve it. It returns zero if it logged nothing.
-func (m *merging) commit() object.Ticket {
-	p := m.pg
-	p.mu.Lock()
+func (m *merging) commit(s *Store) object.Ticket {
+	p := s.lockHolder(m.pool, m.key.Hash)
 	defer p.mu.Unlock()
-	shard, r := m.load(), &record{kind: kindMerge, key: m.key, shard: m.shard, data: &payload{}}
+	shard, r := m.load(p), &record{kind: kindMerge, key: m.key, shard: m.shard, data: &payload{}}
 	var blocks [][]byte
 	for i, number := range m.blocks {
 		over := shard.Overlapping(number*blockSize, (number+1)*blockSize)
@@ -232,11 +239,11 @@ func (m *merging) commit() object.Ticket {
 		return 0
 	}
 	if p.lastMerge = t; p.merged == nil {
-		p.merged = map[uint64][]byte{}
+		p.merged = map[uint64]mergedBlock{}
 	}
 	c := cursor{payload: r.data}
 	for _, block := range blocks {
-		p.merged[c.nextBlock().Addr] = block
+		p.merged[c.nextBlock().Addr] = mergedBlock{m.key.Hash, block}
 	}
 	return t
 }

@@ -59,7 +59,7 @@ func newStore(opts Options, files vfs.FS, dev device.Device) *Store {
 		opts.OnFail = func(error) {}
 	}
 	s := &Store{
-		opts: opts, budget: divide(opts.Memory), dev: device.NewTimed(dev), pgs: map[rados.PGID]*pg{},
+		opts: opts, budget: divide(opts.Memory), dev: device.NewTimed(dev),
 		purges: make(chan struct{}, 1), halted: make(chan struct{}),
 	}
 	s.cache = blockcache.New(s.budget.dataCache)
@@ -167,7 +167,10 @@ func (s *Store) load() (err error) {
 	})
 	if err == nil {
 		err = s.index.Read(func(rows index.Rows) error {
-			return loadPGs(rows, func(id rados.PGID) *contents { return &s.pg(id).contents })
+			return loadPGs(rows, func(id rados.PGID) (*contents, error) {
+				p, err := s.restore(id)
+				return &p.contents, err
+			})
 		})
 	}
 	if s.Err() == nil && err != nil {
@@ -177,13 +180,15 @@ func (s *Store) load() (err error) {
 }
 
 // loadPGs decodes each PG's rows into the contents that find returns for it.
-func loadPGs(rows index.Rows, find func(rados.PGID) *contents) error {
+func loadPGs(rows index.Rows, find func(rados.PGID) (*contents, error)) error {
 	loaded := map[rados.PGID]*contents{}
 	each := func(kind byte, load func(c *contents, item uint64, value []byte) error) error {
 		return index.Each(rows, kind, func(key, value []byte) error {
 			id, item, err := parsePGKey(key)
 			if err == nil {
-				loaded[id] = find(id)
+				loaded[id], err = find(id)
+			}
+			if err == nil {
 				err = load(loaded[id], item, value)
 			}
 			if err != nil {

@@ -32,7 +32,8 @@ type pg struct {
 	// the gate as well, so that a checkpoint can read them under the gate alone.
 	mu sync.Mutex
 	contents
-	rows *index.View
+	rows     *index.View
+	consumed bool // By a split or a merge.
 
 	changed        bool // Since the last checkpoint, as are changedClients.
 	changedClients map[object.ClientID]struct{}
@@ -40,9 +41,9 @@ type pg struct {
 	copied    map[object.Key]object.Ticket // By head: copies that may not be durable.
 	sweepAt   int
 	lastCopy  object.Ticket
-	merged    map[uint64][]byte // By address: merged blocks that may not be on the device.
+	merged    map[uint64]mergedBlock // By address: merged blocks that may not be on the device.
 	lastMerge object.Ticket
-	purgeFrom object.Key
+	purgeFrom object.Key // No dead row precedes it in the first of the dead ranges.
 
 	// Reused between calls.
 	scratch, key []byte
@@ -75,22 +76,22 @@ func (p *pg) Usage() object.Usage {
 // Results needs no lock: only its caller's own calls change the table.
 func (p *pg) Results() object.Results { return p.results }
 
-func (p *pg) hasResults() bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return len(p.results) > 0
-}
-
 func (p *pg) damaged(err error) { p.store.damaged(fmt.Errorf("pg %s: %w", p.id, err)) }
 
 func (p *pg) History(after, through object.Seq) []object.Change {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	require(p.state.Tail.Seq <= after && after <= through && through <= p.state.Applied.Seq, "history must lie between Tail and Applied")
+	return p.history(after, through)
+}
+
+func (p *pg) history(after, through object.Seq) []object.Change {
 	list, err := p.log.changes(after, through, func(last object.Seq) []byte { return p.rows.Get(pgItemKey(rowHistory, p.id, last)) })
 	if err != nil {
 		p.damaged(err)
-		return make([]object.Change, through-after)
+		for seq := after + 1; seq <= through; seq++ {
+			list = append(list, object.Change{Pos: object.Pos{Seq: seq}})
+		}
 	}
 	return list
 }

@@ -120,7 +120,7 @@ func (p *pg) plan(k object.Key, r object.Range) *reading {
 		off, length, skip := int(part.Off-r.Off), int(part.Len), int(part.Off%blockSize)
 		if b.Addr == 0 {
 			d.addPatch(off, length, nil)
-		} else if block := p.merged[b.Addr]; block != nil {
+		} else if block := p.merged[b.Addr].bytes; block != nil {
 			d.addPatch(off, length, block[skip:skip+length])
 		} else if !extmap.Cover(over, int(part.Off-base), int(part.End()-base)) {
 			d.addBlock(off, length, skip, b)

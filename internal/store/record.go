@@ -11,7 +11,7 @@ import (
 )
 
 // recordKind says what a journal record does. Kinds are never renumbered, and a
-// decoder refuses one that it does not know; splits take new ones.
+// decoder refuses one that it does not know.
 type recordKind uint8
 
 const (
@@ -29,6 +29,9 @@ const (
 	kindSpilled  recordKind = 12 // Stands for a record that lies in extents.
 	kindRepin    recordKind = 13
 	kindSweep    recordKind = 14 // Go on with the PG's first sweep.
+	kindSplit    recordKind = 15
+	kindUnite    recordKind = 16 // Merge a lower half with the upper one.
+	kindCount    recordKind = 17 // A recount has come further.
 )
 
 // record is one change to a PG. It names the change, not the rows that follow
@@ -38,18 +41,27 @@ type record struct {
 	pg   rados.PGID
 
 	seq      object.Seq      // Apply, trim.
-	standing object.Standing // Standing, destroy.
+	standing object.Standing // Standing, destroy, unite.
 	floor    objectID        // Destroy.
 	rewrite  *object.Rewrite // Without its Pending, which is in entries.
 	copy     *object.Copy    // Without its Data.
 	entries  []*entry        // Append, rewrite.
 	data     *payload        // Copy, merge.
 
-	key   object.Key   // Merge, repin. Purge: the first key.
+	key   object.Key   // Merge, repin. Purge: the first key. Count: the next key.
 	pin   rados.SnapID // Repin.
 	count int          // Purge: how many rows to look at.
 	shard int          // Merge.
 	mask  uint64       // Merge: which blocks of the shard.
+
+	standings [2]object.Standing // Split.
+	at        object.Pos         // Unite.
+	usage     object.Usage       // Count: of all that has been counted.
+	more      bool               // Count: it has not reached the PG's end.
+
+	// These are not logged.
+	upper *pg   // Unite.
+	made  []*pg // Split, unite: the outcome.
 }
 
 // entry is a pending entry.
@@ -124,6 +136,12 @@ func (c *record) appendContent(b []byte) []byte {
 		b = codec.Uint(c.key.Append(b), c.pin)
 	case kindMerge:
 		b = c.data.appendContent(codec.Fixed(codec.Uint(c.key.Append(b), c.shard), c.mask))
+	case kindSplit:
+		b = c.standings[1].Append(c.standings[0].Append(b))
+	case kindUnite:
+		b = c.at.Append(c.standing.Append(b))
+	case kindCount:
+		b = c.key.Append(codec.Bool(appendUsage(b, c.usage), c.more))
 	}
 	return b
 }
@@ -210,6 +228,12 @@ func decodeRecord(b []byte) (*record, error) {
 		if c.data.readContent(r); len(c.data.sums) != len(blocksIn(c.mask)) {
 			r.Fail()
 		}
+	case kindSplit:
+		c.standings = [2]object.Standing{object.ReadStanding(r), object.ReadStanding(r)}
+	case kindUnite:
+		c.standing, c.at = object.ReadStanding(r), object.ReadPos(r)
+	case kindCount:
+		c.usage, c.more, c.key = readUsage(r), r.Bool(), object.ReadKey(r)
 	default:
 		r.Fail()
 	}

@@ -156,8 +156,17 @@ func (s *Store) eachBlock(extents []alloc.Extent, visit func([]byte)) error {
 }
 
 func (s *Store) redo(r *record, t object.Ticket) error {
-	p := s.pg(r.pg)
-	if broken := p.violates(r); broken != "" && s.Err() == nil {
+	p, err := s.restore(r.pg)
+	if err == nil && r.kind == kindUnite && isLowerHalf(r.pg) {
+		r.upper, err = s.restore(upperOf(r.pg))
+	}
+	if err != nil {
+		return rados.Errorf(rados.Corrupt, "journal record %d does not follow from the index: %v", t, err)
+	}
+	if broken := p.violates(r); broken != "" {
+		if err := s.Err(); err != nil {
+			return err
+		}
 		return rados.Errorf(rados.Corrupt, "journal record %d does not follow from the index: %s", t, broken)
 	}
 	for data := range r.payloads {

@@ -139,13 +139,11 @@ func decodeNode(b []byte) (node, error) {
 // header is a PG's row: all of its state but pending entries, results, and the
 // log's full chunks.
 type header struct {
-	state object.State
-	usage object.Usage
-	log   history
-	// Objects with ids up to floor were destroyed. Their rows count as absent,
-	// and while purging is set there may still be some.
-	floor   objectID
-	purging bool
+	state   object.State
+	usage   object.Usage
+	log     history
+	dead    deadRanges
+	recount *recount // Nil if usage is exact.
 	// sweeping is set while there may be a sweep row for one of the PG's hashes.
 	sweeping bool
 	// staged has the hidden objects of copies that arrive in pages.
@@ -154,27 +152,23 @@ type header struct {
 
 // blank reports whether h needs no row.
 func (h *header) blank() bool {
-	return h.state == object.State{} && h.usage == object.Usage{} && !h.purging && !h.sweeping && len(h.staged) == 0
+	return h.state == object.State{} && h.usage == object.Usage{} && len(h.dead) == 0 && !h.sweeping && len(h.staged) == 0
 }
 
-// The flags that open a header. Shard positions and splits take new ones.
+// The flags that open a header. Shard positions take a new one.
 const (
-	headerPurging    = 1
-	headerSweeping   = 2
-	knownHeaderFlags = 3
+	headerSweeping   = 1
+	knownHeaderFlags = 1
 )
 
 func (h *header) appendHeader(b []byte) []byte {
 	flags := 0
-	if h.purging {
-		flags |= headerPurging
-	}
 	if h.sweeping {
 		flags |= headerSweeping
 	}
 	b = h.state.Append(codec.Uint(b, flags))
-	b = codec.Uint(codec.Uint(codec.Uint(b, h.usage.Objects), h.usage.Bytes), h.usage.Clones)
-	b = codec.Uint(codec.Uint(h.log.append(b), h.floor), len(h.staged))
+	b = appendRecount(appendUsage(b, h.usage), h.recount)
+	b = codec.Uint(h.dead.append(h.log.append(b)), len(h.staged))
 	for k, n := range h.staged {
 		b = n.append(k.Append(b))
 	}
@@ -186,9 +180,9 @@ func decodeHeader(b []byte) (header, error) {
 	r := codec.NewReader(slices.Clone(b))
 	flags := r.UpTo(knownHeaderFlags)
 	h := header{
-		purging: flags&headerPurging != 0, sweeping: flags&headerSweeping != 0, state: object.ReadState(&r),
-		usage: object.Usage{Objects: r.Int(), Bytes: r.Int(), Clones: r.Int()}, log: readHistory(&r),
-		floor: objectID(r.Uint()), staged: map[object.Key]node{},
+		sweeping: flags&headerSweeping != 0, state: object.ReadState(&r),
+		usage: readUsage(&r), recount: readRecount(&r), log: readHistory(&r),
+		dead: readDeadRanges(&r), staged: map[object.Key]node{},
 	}
 	for range r.Count(math.MaxInt32, 11) {
 		k := object.ReadKey(&r)

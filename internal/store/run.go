@@ -31,6 +31,18 @@ func (p *pg) violates(r *record) string {
 		if r.key.Snap == 0 || p.node(r.key).id == 0 {
 			return "a pin needs its clone"
 		}
+	case kindPurge:
+		if len(p.dead) == 0 {
+			return "a purge needs destroyed objects"
+		}
+	case kindSplit:
+		if !canSplit(p.id) {
+			return cannotSplit
+		}
+	case kindUnite:
+		if !isLowerHalf(p.id) {
+			return cannotUnite
+		}
 	}
 	return ""
 }
@@ -132,15 +144,29 @@ func (p *pg) run(r *record, t object.Ticket) {
 		p.sweep()
 	case kindUnstage:
 		p.unstageAll()
+	case kindSplit:
+		r.made = p.split(r.standings, t)
+	case kindUnite:
+		r.made = p.unite(r.upper, r.at, r.standing, t)
+	case kindCount:
+		p.counted(r)
 	}
-	s := p.store
+	p.conclude(t)
+}
+
+// conclude ends the change that was logged under t.
+func (p *pg) conclude(t object.Ticket) {
 	if len(p.freed) > 0 {
-		s.free.Free(p.freed, uint64(t))
+		p.store.free.Free(p.freed, uint64(t))
 		if p.freed = p.freed[:0]; cap(p.freed) > 1024 {
 			p.freed = nil
 		}
 	}
-	if !p.changed {
+	p.markChanged()
+}
+
+func (p *pg) markChanged() {
+	if s := p.store; !p.changed {
 		p.changed = true
 		s.mu.Lock()
 		s.changed = append(s.changed, p)
@@ -212,7 +238,7 @@ func (p *pg) applyEffects(e *entry) {
 // So no link leads from a destroyed version to a live one.
 func (p *pg) claimKey(k object.Key) node {
 	n := p.row(k)
-	if n.id != 0 && n.id <= p.floor {
+	if n.id != 0 && !p.dead.spares(k, n.id) {
 		p.drop(k, n)
 		p.putRow(k, node{})
 		p.relist(k, &n, &node{})
@@ -223,22 +249,10 @@ func (p *pg) claimKey(k object.Key) node {
 
 // replace swaps the row at k. What old owned is n's, or has been dropped.
 func (p *pg) replace(k object.Key, old *node, n node) {
-	tally(&p.usage, k, old, -1)
-	tally(&p.usage, k, &n, 1)
+	p.account(k, old, &n)
 	if old.id != 0 || n.id != 0 {
 		p.putRow(k, n)
 		p.relist(k, old, &n)
-	}
-}
-
-// tally adds n, the object at k, to u that many times.
-func tally(u *object.Usage, k object.Key, n *node, times int64) {
-	switch {
-	case n.id == 0:
-	case k.Snap != 0:
-		u.Clones += times
-	default:
-		u.Objects, u.Bytes = u.Objects+times, u.Bytes+times*n.info.Size
 	}
 }
 
@@ -319,7 +333,8 @@ func (p *pg) copy(c *object.Copy, data *payload) {
 func (p *pg) destroy(s object.Standing, floor objectID) {
 	p.rewrite(&object.Rewrite{Keep: p.state.Applied.Seq, Restart: &object.Pos{}, Results: object.Results{}, Standing: s})
 	if p.usage != (object.Usage{}) {
-		p.usage, p.floor, p.purging, p.purgeFrom = object.Usage{}, floor, true, object.Key{}
+		p.usage, p.recount = object.Usage{}, nil
+		p.dead, p.purgeFrom = deadRanges{{p.id.Start, p.id.End(), floor}}, object.Key{}
 		signal(p.store.purges)
 	}
 }

@@ -160,7 +160,7 @@ func TestMergeYieldsToANewerBlock(t *testing.T) {
 	r.chores.Wait()
 	put(t, r.Store, "a", noise(1, 2*blockSize))
 	change(t, r.Store, "a", noise(2, 4000), writeAt(2000, noise(2, 4000)))
-	m := mergeTask{pg: r.pg(wholePool), key: key("a")}.begin()
+	m := mergeTask{pool: wholePool.Pool, key: key("a")}.begin(r.Store)
 	m.plan.Fill(m.bytes, func(err error) { must(t, err) })
 
 	want := append(noise(3, blockSize), noise(1, 2*blockSize)[blockSize:]...)
@@ -172,7 +172,7 @@ func TestMergeYieldsToANewerBlock(t *testing.T) {
 	// The merged block is read before it is on the device.
 	entered, verdict := r.stallFlushes()
 	r.inOneGroup(entered, verdict, func() {
-		if m.commit() == 0 {
+		if m.commit(r.Store) == 0 {
 			t.Fatal("the unchanged block was not merged")
 		}
 		expect(t, r.Store, "a", want)

@@ -7,8 +7,9 @@
 // flush for each. The index is a checkpoint of the journal: opening a store
 // replays the records that came after it.
 //
-// Locks are taken in this order: a PG's, the gate, the Store's mu. The gate is
-// shared by every change, and is exclusive only while a checkpoint is cut.
+// Locks are taken in this order: a PG's (a lower half's before the upper's), the
+// gate, the Store's mu. The gate is shared by every change, and is exclusive only
+// while a checkpoint is cut.
 package store
 
 import (
@@ -16,8 +17,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"maps"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -85,8 +84,7 @@ type Store struct {
 	inspecting bool
 	sharedRows *index.View
 
-	pgMu sync.Mutex
-	pgs  map[rados.PGID]*pg
+	directory
 
 	gate sync.RWMutex
 	mu   sync.Mutex
@@ -116,37 +114,6 @@ func (s *Store) Label() Label { return s.sb.Label }
 // Stalled is the age of the oldest write, flush or read that the device has not
 // finished, or zero if there is none. It is cheap, and never blocks.
 func (s *Store) Stalled() time.Duration { return s.dev.Stalled() }
-
-// PGs lists, in order, the PGs of which the store holds anything.
-func (s *Store) PGs() (ids []rados.PGID) {
-	for _, p := range s.allPGs() {
-		if p.State() != (object.State{}) || p.Usage() != (object.Usage{}) || p.hasResults() {
-			ids = append(ids, p.id)
-		}
-	}
-	slices.SortFunc(ids, rados.PGID.Compare)
-	return ids
-}
-
-// PG returns a PG's disk, which is empty if the store holds nothing of it.
-func (s *Store) PG(id rados.PGID) object.Disk { return s.pg(id) }
-
-func (s *Store) pg(id rados.PGID) *pg {
-	s.pgMu.Lock()
-	defer s.pgMu.Unlock()
-	p := s.pgs[id]
-	if p == nil {
-		p = newPG(s, id)
-		s.pgs[id] = p
-	}
-	return p
-}
-
-func (s *Store) allPGs() []*pg {
-	s.pgMu.Lock()
-	defer s.pgMu.Unlock()
-	return slices.Collect(maps.Values(s.pgs))
-}
 
 // Err is not nil once the store has failed or closed.
 func (s *Store) Err() error {

@@ -15,6 +15,7 @@ const maxScratch = 16 << 10
 // changes and its buffers are released.
 func (p *pg) submit(r *record, c claim) (object.Ticket, error) {
 	s := p.store
+	require(!p.consumed, usedAgain)
 	r.pg = p.id
 	if broken := p.violates(r); broken != "" {
 		// After a failed lookup the caller, or this PG, may have been misled.

@@ -2,6 +2,7 @@ package index
 
 import (
 	"bytes"
+	"cmp"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -87,13 +88,12 @@ func (g *Generation) apply(db *pebble.DB, known *presence) (err error) {
 		}
 		return err == nil
 	}
-	var all []*changes
-	for _, l := range g.layers {
-		all = append(all, l.changes.Load())
-	}
 	// Pebble sorts the batch, which is quick if it nearly is sorted.
-	slices.SortFunc(all, func(a, b *changes) int { return bytes.Compare(a.last(), b.last()) })
-	for _, c := range all {
+	all := slices.SortedFunc(slices.Values(g.layers), func(a, b *layer) int {
+		return cmp.Or(cmp.Compare(a.depth, b.depth), bytes.Compare(a.changes.Load().last(), b.changes.Load().last()))
+	})
+	for _, l := range all {
+		c := l.changes.Load()
 		for _, s := range c.cleared {
 			if err := b.DeleteRange(s.lo, s.hi, nil); err != nil {
 				return err

@@ -59,6 +59,7 @@ type DB struct {
 
 	open    atomic.Pointer[Generation]
 	steps   atomic.Int64
+	layers  atomic.Uint64 // How many have been made.
 	deleted atomic.Bool
 }
 

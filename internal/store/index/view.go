@@ -2,6 +2,7 @@ package index
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"slices"
 	"sync/atomic"
@@ -76,6 +77,8 @@ func (c *changes) clearedTo(key []byte) []byte {
 
 type layer struct {
 	generation *Generation
+	number     uint64                  // Later layers have higher ones.
+	depth      int                     // Above that of the layers in its Generation that it may override.
 	changes    atomic.Pointer[changes] // Nil once Pebble has them.
 }
 
@@ -85,12 +88,38 @@ type layer struct {
 type View struct {
 	db     *DB
 	layers []*layer // Newest first.
+	own    *layer   // The only one that it may change. Others may be inherited.
 	gaps   gaps
 	gets   int64
 }
 
 // View returns a new View.
 func (d *DB) View() *View { return &View{db: d} }
+
+// inheritCost is what a Generation is charged for an inherited layer. Each one
+// slows lookups, so many of them bring on the checkpoint that ends them.
+const inheritCost = 1 << 10
+
+// Heir returns a View that goes on from views, which are not used again. They may
+// have several heirs, which share out their rows. No Cut may be under way.
+func (d *DB) Heir(views ...*View) *View {
+	var layers []*layer
+	for _, v := range views {
+		layers = append(layers, v.layers...)
+	}
+	slices.SortFunc(layers, func(a, b *layer) int { return cmp.Compare(b.number, a.number) })
+	layers = uncommitted(slices.Compact(layers))
+	d.open.Load().bytes.Add(int64(len(layers)) * inheritCost)
+	return &View{db: d, layers: layers}
+}
+
+// uncommitted cuts layers, which are newest first, at the first that Pebble has.
+func uncommitted(layers []*layer) []*layer {
+	if i := slices.IndexFunc(layers, func(l *layer) bool { return l.changes.Load() == nil }); i >= 0 {
+		return slices.Delete(layers, i, len(layers))
+	}
+	return layers
+}
 
 // Gets counts the calls of Get.
 func (v *View) Gets() int64 { return v.gets }
@@ -128,21 +157,26 @@ func (v *View) lookup(key []byte) []byte {
 func (v *View) top(size int) *changes {
 	g := v.db.open.Load()
 	g.bytes.Add(int64(size + rowOverhead))
-	if len(v.layers) == 0 || v.layers[0].generation != g {
-		l := &layer{generation: g}
+	if v.own == nil || v.own.generation != g {
+		l := &layer{generation: g, number: v.db.layers.Add(1)}
+		for _, below := range v.layers {
+			if below.generation == g {
+				l.depth = max(l.depth, below.depth+1)
+			}
+		}
 		l.changes.Store(&changes{rows: btree.NewG(16, row.less)})
-		v.layers = slices.Insert(slices.DeleteFunc(v.layers, func(l *layer) bool { return l.changes.Load() == nil }), 0, l)
+		v.own, v.layers = l, slices.Insert(uncommitted(v.layers), 0, l)
 		g.mu.Lock()
 		g.layers = append(g.layers, l)
 		g.mu.Unlock()
 	}
-	return v.layers[0].changes.Load()
+	return v.own.changes.Load()
 }
 
 // Put sets a row to a copy of value, or deletes it if value is nil.
 func (v *View) Put(key, value []byte) {
 	if old, replaced := v.top(len(key) + len(value)).rows.ReplaceOrInsert(newRow(key, value)); replaced {
-		v.layers[0].generation.bytes.Add(-int64(len(old.b) + rowOverhead))
+		v.own.generation.bytes.Add(-int64(len(old.b) + rowOverhead))
 	}
 	if v.db.cached[key[0]] {
 		v.db.rows.put(key, value)
