@@ -16,6 +16,7 @@ type take struct {
 // A node is where a step chooses: the take's bucket, or a domain of the step
 // before. It has children unless that step is the last.
 type node struct {
+	bucket   domain
 	children []node
 	groups   []group // All that are under it. Those of one failure domain are adjacent.
 	room     int     // The most copies that it can give.
@@ -73,13 +74,10 @@ func (t *Topology) compile(rule Rule, copies int, in func(OSD) bool) []take {
 	if len(takes) > 1 {
 		c.findWithin(takes)
 	}
-	left := copies
 	for i := range takes {
 		tk := &takes[i]
 		root, _ := t.findBucket(tk.Root)
 		tk.root = c.node(tk, root, 0)
-		tk.want = min(tk.root.room, left)
-		left -= tk.want
 	}
 	return takes
 }
@@ -130,7 +128,7 @@ func (c *compiler) node(tk *take, bucket, step int) (n node) {
 			c.addGroups(domain(b), c.usable(b, tk.Class))
 		})
 	}
-	n.groups = c.groups[first:]
+	n.bucket, n.groups = domain(bucket), c.groups[first:]
 	n.room = n.countRoom(tk.limits[step:], &barred{})
 	return n
 }

@@ -8,7 +8,7 @@ import (
 // Check returns nil if every PG gets all its copies. Otherwise the error says
 // what the rule needs, what exists, and what would help.
 func (p *Placer) Check() error {
-	if p.want == p.copies && p.reservation != nil {
+	if p.want == p.copies {
 		return nil
 	}
 	return fmt.Errorf("rule %q cannot place %s: %s", p.rule, counted(p.copies, "copy", "copies"), p.shortfall())
@@ -16,7 +16,7 @@ func (p *Placer) Check() error {
 
 func (p *Placer) shortfall() string {
 	var short, all []string
-	left := p.copies
+	left, roomless := p.copies, p.copies // What the steps, and the takes' room, leave over.
 	for i := range p.takes {
 		tk := &p.takes[i]
 		share := min(tk.most(), left)
@@ -24,14 +24,15 @@ func (p *Placer) shortfall() string {
 		if tk.root.room < share {
 			short = append(short, tk.describe(share))
 		}
-		if tk.want > 0 {
-			all = append(all, tk.describe(tk.want))
+		if alone := min(tk.root.room, roomless); alone > 0 {
+			all = append(all, tk.describe(alone))
+			roomless -= alone
 		}
 	}
 	switch {
 	case left > 0:
 		return fmt.Sprintf("its steps choose at most %d; use another rule or fewer copies", p.copies-left)
-	case p.want < p.copies:
+	case roomless > 0:
 		return strings.Join(short, "; ") + "; add OSDs in more failure domains, or use fewer copies"
 	}
 	return "its takes compete for the same failure domains: " + strings.Join(all, "; ") +

@@ -3,6 +3,7 @@ package placement
 import (
 	"fmt"
 	"strings"
+	"sync"
 )
 
 // Placer maps PGs to OSDs under one rule, for one number of copies and one set
@@ -13,10 +14,13 @@ type Placer struct {
 	takes  []take
 	want   int // Of all takes together. Below copies if they lack the room.
 
-	// reservation is one way to meet all takes at once, in their order, or nil
-	// if none was found. Holding its later picks back from earlier takes lets
-	// every PG be completed, whatever it draws.
+	// reservation is one way to meet all takes at once, in their order. Holding
+	// its later picks back from earlier takes lets every PG be completed, whatever
+	// it draws.
 	reservation []pick
+
+	topology *Topology
+	seats    func() []seats // By take. Made on first use.
 }
 
 // Placer prepares a rule for PGs of so many copies. Only OSDs for which in
@@ -32,10 +36,8 @@ func (t *Topology) Placer(rule string, copies int, in func(OSD) bool) (*Placer, 
 		return nil, fmt.Errorf("cannot place %d copies: the range is 1 to %d", copies, MaxCopies)
 	}
 	p := &Placer{rule: rule, copies: copies, takes: t.compile(t.spec.Rules[i], copies, in)}
-	for i := range p.takes {
-		p.want += p.takes[i].want
-	}
-	p.reservation = p.reserve()
+	p.share()
+	p.topology, p.seats = t, sync.OnceValue(p.findSeats)
 	return p, nil
 }
 
@@ -58,17 +60,24 @@ func (t *Topology) listRules() string {
 // in order of preference. They are fewer than the copies asked for only if Check
 // fails.
 func (p *Placer) Place(dst []OSD, pool uint32, start uint64) []OSD {
+	dst, _ = p.Draw(dst, pool, start)
+	return dst
+}
+
+// Draw is Place, and also gives what a Difference needs to know of the PG.
+func (p *Placer) Draw(dst []OSD, pool uint32, start uint64) ([]OSD, Margin) {
 	seed := seedOf(pool, start)
 	var stack [MaxCopies]pick
 	picks := stack[:p.want]
 	got := p.fill(picks, seed, nil)
-	if got < p.want && p.reservation != nil {
+	margin := marginOf(picks, got)
+	if got < p.want {
 		got = p.fill(picks, seed, p.reservation)
 	}
 	for _, pick := range picks[:got] {
 		dst = append(dst, pick.osd(seed))
 	}
-	return dst
+	return dst, margin
 }
 
 // fill runs the takes in order, and returns how many picks they made.

@@ -14,13 +14,13 @@ type model struct {
 	out    uint64
 }
 
-// A seat is an OSD that a take may use, with its domain at each step.
-type seat struct {
+// A candidate is an OSD that a take may use, with its domain at each step.
+type candidate struct {
 	osd     OSD
 	domains []uint64
 }
 
-func (s seat) clashes(o seat) bool {
+func (s candidate) clashes(o candidate) bool {
 	return s.domains[len(s.domains)-1]>>o.osd&1 == 1 || o.domains[len(o.domains)-1]>>s.osd&1 == 1
 }
 
@@ -35,13 +35,13 @@ func (m *model) under(name string) (osds uint64) {
 	return osds
 }
 
-func (m *model) seats(take Take) (seats []seat) {
+func (m *model) candidates(take Take) (candidates []candidate) {
 	for _, d := range m.spec.Devices {
 		bit := uint64(1) << d.ID
 		if d.Weight == 0 || m.out&bit != 0 || m.under(take.Root)&bit == 0 || take.Class != "" && take.Class != d.Class {
 			continue
 		}
-		s := seat{osd: d.ID}
+		s := candidate{osd: d.ID}
 		for _, step := range take.Steps {
 			if step.Type == "osd" {
 				s.domains = append(s.domains, bit)
@@ -54,18 +54,18 @@ func (m *model) seats(take Take) (seats []seat) {
 			}
 		}
 		if len(s.domains) == len(take.Steps) {
-			seats = append(seats, s)
+			candidates = append(candidates, s)
 		}
 	}
-	return seats
+	return candidates
 }
 
-// fits reports whether the last seat may join those before it in one take.
-func (m *model) fits(take Take, chosen []seat) bool {
+// fits reports whether the last candidate may join those before it in one take.
+func (m *model) fits(take Take, chosen []candidate) bool {
 	last, peers := chosen[len(chosen)-1], chosen
 	for i, step := range take.Steps {
 		distinct := map[uint64]bool{}
-		var together []seat
+		var together []candidate
 		for _, s := range peers {
 			distinct[s.domains[i]] = true
 			if s.domains[i] == last.domains[i] {
@@ -85,12 +85,12 @@ func (m *model) fits(take Take, chosen []seat) bool {
 }
 
 // solvable reports whether each take can have its share at once.
-func (m *model) solvable(takes []Take, shares []int, earlier []seat) bool {
+func (m *model) solvable(takes []Take, shares []int, earlier []candidate) bool {
 	if len(takes) == 0 {
 		return true
 	}
-	var extend func(chosen, free []seat) bool
-	extend = func(chosen, free []seat) bool {
+	var extend func(chosen, free []candidate) bool
+	extend = func(chosen, free []candidate) bool {
 		if len(chosen) == shares[0] {
 			return m.solvable(takes[1:], shares[1:], slices.Concat(earlier, chosen))
 		}
@@ -102,37 +102,42 @@ func (m *model) solvable(takes []Take, shares []int, earlier []seat) bool {
 		}
 		return false
 	}
-	return extend(nil, m.seats(takes[0]))
+	return extend(nil, m.candidates(takes[0]))
 }
 
-// shares gives each take, in turn, as many copies as it could hold alone.
-func (m *model) shares(takes []Take) (shares []int, total int) {
-	for _, take := range takes {
+// shares gives each take, in turn, as many copies as fit beside those of the
+// takes before it. It also reports whether one of them would hold more alone.
+func (m *model) shares(takes []Take) (shares []int, total int, compete bool) {
+	for i, take := range takes {
 		n := 0
 		for total+n < m.copies && m.solvable([]Take{take}, []int{n + 1}, nil) {
+			if !m.solvable(takes[:i+1], append(slices.Clip(shares), n+1), nil) {
+				compete = true
+				break
+			}
 			n++
 		}
 		shares, total = append(shares, n), total+n
 	}
-	return shares, total
+	return shares, total, compete
 }
 
 // allows reports whether osds are the takes' choices in order, each within its share.
-func (m *model) allows(takes []Take, shares []int, earlier []seat, osds []OSD) bool {
+func (m *model) allows(takes []Take, shares []int, earlier []candidate, osds []OSD) bool {
 	if len(takes) == 0 {
 		return len(osds) == 0
 	}
-	seats := m.seats(takes[0])
-	var chosen []seat
+	candidates := m.candidates(takes[0])
+	var chosen []candidate
 	for !m.allows(takes[1:], shares[1:], slices.Concat(earlier, chosen), osds) {
 		if len(osds) == 0 || len(chosen) == shares[0] {
 			return false
 		}
-		i := slices.IndexFunc(seats, func(s seat) bool { return s.osd == osds[0] })
-		if i < 0 || slices.ContainsFunc(earlier, seats[i].clashes) {
+		i := slices.IndexFunc(candidates, func(s candidate) bool { return s.osd == osds[0] })
+		if i < 0 || slices.ContainsFunc(earlier, candidates[i].clashes) {
 			return false
 		}
-		if chosen, osds = append(chosen, seats[i]), osds[1:]; !m.fits(takes[0], chosen) {
+		if chosen, osds = append(chosen, candidates[i]), osds[1:]; !m.fits(takes[0], chosen) {
 			return false
 		}
 	}
@@ -149,13 +154,12 @@ func TestRulesAgainstBruteForce(t *testing.T) {
 			t.Fatal(err)
 		}
 		takes := m.spec.Rules[0].Takes
-		shares, total := m.shares(takes)
-		solvable := m.solvable(takes, shares, nil)
-		if err := p.Check(); (err == nil) != (solvable && total == m.copies) {
-			t.Fatalf("seed %d: Check gives %v, but shares %v of %d copies are solvable: %v\n%+v", seed, err, shares, m.copies, solvable, m)
+		shares, total, compete := m.shares(takes)
+		if err := p.Check(); (err == nil) != (total == m.copies) {
+			t.Fatalf("seed %d: Check gives %v, but the takes can give %v of %d copies\n%+v", seed, err, shares, m.copies, m)
 		}
 		switch {
-		case !solvable:
+		case compete:
 			competing++
 		case total < m.copies:
 			short++
@@ -165,7 +169,7 @@ func TestRulesAgainstBruteForce(t *testing.T) {
 		for range 8 {
 			start := r.Uint64()
 			osds := p.Place(nil, 1, start)
-			if solvable && len(osds) != total || !m.allows(takes, shares, nil, osds) {
+			if len(osds) != total || !m.allows(takes, shares, nil, osds) {
 				t.Fatalf("seed %d: %v does not meet shares %v\n%+v", seed, osds, shares, m)
 			}
 			if p.fill(make([]pick, p.want), seedOf(1, start), nil) < len(osds) {
@@ -185,23 +189,23 @@ func TestShortcutsChangeNothing(t *testing.T) {
 		m := model{spec: randomSpec(r, 0), copies: 1 + r.IntN(5)}
 		take := takeOf("default", oneOf(r, "", "hdd"), Step{0, oneOf(r, "osd", "host", "rack")})
 		m.spec.Rules[0].Takes = []Take{take}
-		p, seats := mustPlacer(t, mustNew(t, m.spec), "r", m.copies), m.seats(take)
+		p, candidates := mustPlacer(t, mustNew(t, m.spec), "r", m.copies), m.candidates(take)
 		for range 16 {
 			start := r.Uint64()
-			drawOf := func(s seat) draw {
+			drawOf := func(s candidate) draw {
 				d := m.spec.Devices[s.osd]
 				hash := hashOf(seedOf(1, start), mixKey(d.Key))
 				return draw{scoreOf(hash, reciprocal(d.Weight)), hash}
 			}
-			slices.SortFunc(seats, func(a, b seat) int {
+			slices.SortFunc(candidates, func(a, b candidate) int {
 				if drawOf(a).beats(drawOf(b)) {
 					return -1
 				}
 				return 1
 			})
-			var chosen []seat
+			var chosen []candidate
 			var want []OSD
-			for _, s := range seats {
+			for _, s := range candidates {
 				if len(want) < m.copies && !slices.ContainsFunc(chosen, s.clashes) {
 					chosen, want = append(chosen, s), append(want, s.osd)
 				}
