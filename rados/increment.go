@@ -18,8 +18,11 @@ type Increment struct {
 	OSDs     []OSD     // New or changed.
 	Topology *placement.Topology
 
-	// A pool's stand-ins and replacements go with it, and with its PGs when their
-	// number changes.
+	// The exceptions that name them go with them. The topology must no longer have them.
+	RemovedOSDs []OSDID `msgpack:",omitempty"`
+
+	// A pool's exceptions go with it. When the number of its PGs changes, the
+	// replacements and the lead of each pass to the new PG of the same Start, if any.
 	Pools        []Pool // New or changed.
 	RemovedPools []PoolID
 
@@ -32,6 +35,8 @@ type Increment struct {
 	RemovedStandIns     []PGID
 	Replacements        []Replacement // New, or changed in To.
 	RemovedReplacements []PGID        // These PGs lose all of theirs.
+	Leads               []Lead        `msgpack:",omitempty"` // New or changed.
+	RemovedLeads        []PGID        `msgpack:",omitempty"`
 
 	Fences     []Fence
 	FenceFloor Epoch // Fences up to here are dropped.
@@ -40,7 +45,11 @@ type Increment struct {
 // Apply returns the map of the next epoch, and changes neither m nor inc. It
 // refuses an increment for any other epoch, and one that leads to an invalid map.
 // Its errors match Invalid.
-func (m *Map) Apply(inc *Increment) (*Map, error) {
+func (m *Map) Apply(inc *Increment) (*Map, error) { return m.Reapply(inc, m) }
+
+// Reapply is Apply for an increment that has grown since it gave draft. The
+// result is the same, and takes over the placements that draft has computed.
+func (m *Map) Reapply(inc *Increment, draft *Map) (*Map, error) {
 	if inc == nil {
 		return nil, Errorf(Invalid, "the increment after epoch %d is missing", m.Epoch)
 	}
@@ -52,15 +61,16 @@ func (m *Map) Apply(inc *Increment) (*Map, error) {
 	}
 
 	next := &Map{
-		Cluster:    m.Cluster,
-		Epoch:      inc.Epoch,
-		Wire:       cmp.Or(inc.Wire, m.Wire),
-		Settings:   *cmp.Or(inc.Settings, &m.Settings),
-		Mons:       m.Mons,
-		OSDs:       merge(m.OSDs, inc.OSDs, compareOSDs),
-		LastPool:   m.LastPool,
-		Topology:   cmp.Or(inc.Topology, m.Topology),
-		FenceFloor: max(inc.FenceFloor, m.FenceFloor),
+		Cluster:     m.Cluster,
+		Epoch:       inc.Epoch,
+		Wire:        cmp.Or(inc.Wire, m.Wire),
+		Settings:    *cmp.Or(inc.Settings, &m.Settings),
+		Mons:        m.Mons,
+		OSDs:        merge(m.OSDs, inc.OSDs, compareOSDs),
+		RemovedOSDs: merge(m.RemovedOSDs, inc.RemovedOSDs, cmp.Compare),
+		LastPool:    m.LastPool,
+		Topology:    cmp.Or(inc.Topology, m.Topology),
+		FenceFloor:  max(inc.FenceFloor, m.FenceFloor),
 	}
 	if len(inc.Mons) > 0 {
 		next.Mons = merge(nil, inc.Mons, compareMons)
@@ -83,21 +93,79 @@ func (m *Map) Apply(inc *Increment) (*Map, error) {
 		return nil, Errorf(Invalid, "the increment for epoch %d %v", inc.Epoch, err)
 	}
 
-	removed := setOf(inc.RemovedStandIns)
-	standIns := without(m.StandIns, func(s StandIn) bool { return removed[s.PG] || !next.HasPG(s.PG) })
-	next.StandIns = merge(standIns, inc.StandIns, compareStandIns)
-
-	removed = setOf(inc.RemovedReplacements)
-	replacements := without(m.Replacements, func(r Replacement) bool { return removed[r.PG] || !next.HasPG(r.PG) })
-	next.Replacements = merge(replacements, inc.Replacements, compareReplacements)
+	if len(inc.RemovedOSDs) > 0 {
+		next.OSDs = without(next.OSDs, func(o OSD) bool { return slices.Contains(inc.RemovedOSDs, o.ID) })
+	}
+	next.takeExceptions(m, inc)
 
 	next.Fences = without(merge(m.Fences, inc.Fences, compareFences), func(f Fence) bool { return f.Epoch <= next.FenceFloor })
 
 	if err := next.Validate(); err != nil {
 		return nil, err
 	}
-	next.inherit(m, inc)
+	next.inherit(draft)
 	return next, nil
+}
+
+// takeExceptions gives m, which has its OSDs and pools, what inc makes of prev's exceptions.
+func (m *Map) takeExceptions(prev *Map, inc *Increment) {
+	m.StandIns, m.Replacements, m.Leads = prev.StandIns, prev.Replacements, prev.Leads
+	if len(inc.Pools)+len(inc.RemovedPools)+len(inc.RemovedOSDs) > 0 {
+		gone := setOf(inc.RemovedOSDs)
+		if slices.ContainsFunc(inc.Pools, func(p Pool) bool { was := prev.Pool(p.ID); return was != nil && was.PGBits != p.PGBits }) {
+			m.Replacements, m.Leads = slices.Clone(m.Replacements), slices.Clone(m.Leads)
+			for i := range m.Replacements {
+				m.resize(&m.Replacements[i].PG)
+			}
+			for i := range m.Leads {
+				m.resize(&m.Leads[i].PG)
+			}
+		}
+		m.StandIns = without(m.StandIns, func(s StandIn) bool { return !m.HasPG(s.PG) || gone[s.Primary] })
+		m.Replacements = without(m.Replacements, func(r Replacement) bool { return !m.HasPG(r.PG) || gone[r.From] || gone[r.To] })
+		m.Leads = without(m.Leads, func(l Lead) bool { return !m.HasPG(l.PG) || gone[l.OSD] })
+	}
+	m.StandIns = merge(withoutPGs(m.StandIns, inc.RemovedStandIns), inc.StandIns, compareStandIns)
+	m.Replacements = merge(withoutPGs(m.Replacements, inc.RemovedReplacements), inc.Replacements, compareReplacements)
+	m.Leads = merge(withoutPGs(m.Leads, inc.RemovedLeads), inc.Leads, compareLeads)
+}
+
+// resize gives pg the length that the PGs of its pool have.
+func (m *Map) resize(pg *PGID) {
+	if pool := m.Pool(pg.Pool); pool != nil {
+		pg.Bits = pool.PGBits
+	}
+}
+
+// SwapExceptions adds to inc, which has no replacements or leads yet, what makes
+// two OSDs trade roles in all of m's. If they also trade their keys, weights and
+// places in the topology, each gets exactly the other's PGs.
+func (m *Map) SwapExceptions(inc *Increment, a, b OSDID) {
+	swap := func(id OSDID) OSDID {
+		switch id {
+		case a:
+			return b
+		case b:
+			return a
+		}
+		return id
+	}
+	for rest := m.Replacements; len(rest) > 0; {
+		pg := rest[0].PG
+		own := ofPG(rest, pg)
+		rest = rest[len(own):]
+		if slices.ContainsFunc(own, func(r Replacement) bool { return swap(r.From) != r.From || swap(r.To) != r.To }) {
+			inc.RemovedReplacements = append(inc.RemovedReplacements, pg)
+			for _, r := range own {
+				inc.Replacements = append(inc.Replacements, Replacement{pg, swap(r.From), swap(r.To)})
+			}
+		}
+	}
+	for _, l := range m.Leads {
+		if to := swap(l.OSD); to != l.OSD {
+			inc.Leads = append(inc.Leads, Lead{l.PG, to})
+		}
+	}
 }
 
 // checkHistory finds the faults that the resulting map would not show.
@@ -113,6 +181,11 @@ func (m *Map) checkHistory(inc *Increment) error {
 	for _, p := range inc.Pools {
 		if p.ID <= m.LastPool && m.Pool(p.ID) == nil {
 			return fmt.Errorf("uses pool id %d again", p.ID)
+		}
+	}
+	for _, id := range inc.RemovedOSDs {
+		if m.OSD(id) == nil {
+			return fmt.Errorf("removes osd.%d, which does not exist", id)
 		}
 	}
 	for _, id := range inc.RemovedPools {

@@ -2,47 +2,89 @@ package rados
 
 import (
 	"slices"
-	"sync/atomic"
 
 	"github.com/shoal-storage/shoal/placement"
 )
 
 // Placement returns the OSDs that should hold pg, in order of preference, after
-// replacements. It has OSDs that are down, but none that is out, and is short if
-// the rule cannot be met. It is nil for a PG that the map does not have.
-func (m *Map) Placement(pg PGID) []OSDID {
-	i, ok := m.findPG(pg)
+// its replacements and its lead. It has OSDs that are down, but none that is out,
+// and is short if the rule cannot be met. It is nil for a PG that the map does not have.
+func (m *Map) Placement(pg PGID) []OSDID { return m.locate(pg).placed }
+
+// Drawn is Placement before any exception.
+func (m *Map) Drawn(pg PGID) []OSDID { return m.locate(pg).drawn }
+
+// Placer returns what draws the PGs of a pool, or nil if there is no such pool.
+// Pools of one rule and size share it.
+func (m *Map) Placer(pool PoolID) *placement.Placer {
+	i, ok := m.findPool(pool)
 	if !ok {
 		return nil
 	}
-	pg = m.Pools[i].Anchor(pg)
-	table := m.poolCaches()[i].placements.get(func() *placements { return m.newPlacements(&m.Pools[i]) })
-	slot := &table.byPG[pg.Index()]
-	if osds := slot.Load(); osds != nil {
-		return *osds
-	}
-	var osds []OSDID
-	if table.placer != nil {
-		osds = table.placer.Place(make([]OSDID, 0, m.Pools[i].Size), uint32(pg.Pool), uint64(pg.Start))
-		m.replace(pg, osds)
-	}
-	osds = slices.Clip(osds) // A caller's append must not write into the cache.
-	slot.Store(&osds)
-	return osds
+	return m.poolPlacer(i)
 }
 
-// replace applies the replacements of pg, apart from those that have lost their
-// meaning: From is not placed, or To is out or placed already.
-func (m *Map) replace(pg PGID, osds []OSDID) {
-	i, _ := slices.BinarySearchFunc(m.Replacements, pg, func(r Replacement, pg PGID) int { return r.PG.Compare(pg) })
-	for _, r := range m.Replacements[i:] {
-		if r.PG != pg {
-			break
+var nowhere location
+
+func (m *Map) locate(pg PGID) *location {
+	i, ok := m.findPG(pg)
+	if !ok {
+		return &nowhere
+	}
+	pool := &m.Pools[i]
+	pg = pool.Anchor(pg)
+	table := m.poolCaches()[i].locations.get(func() *locations {
+		table := make(locations, pool.PGs())
+		return &table
+	})
+	slot := &(*table)[pg.Index()]
+	if l := slot.Load(); l != nil {
+		return l
+	}
+	placer := m.poolPlacer(i)
+	if placer == nil {
+		return &nowhere
+	}
+	drawn, margin := placer.Draw(make([]OSDID, 0, pool.Size), uint32(pg.Pool), uint64(pg.Start))
+	l := m.newLocation(placer, pg, slices.Clip(drawn), margin) // A caller's append must not write into the cache.
+	slot.Store(l)
+	return l
+}
+
+func (m *Map) newLocation(placer *placement.Placer, pg PGID, drawn []OSDID, margin placement.Margin) *location {
+	placed := replace(placer, drawn, ofPG(m.Replacements, pg))
+	for _, lead := range ofPG(m.Leads, pg) {
+		if at := slices.Index(placed, lead.OSD); at > 0 && at < placer.Leaders(placed) {
+			placed = slices.Concat(placed[at:at+1], placed[:at], placed[at+1:])
 		}
-		if at := slices.Index(osds, r.From); at >= 0 && m.in(r.To) && !slices.Contains(osds, r.To) {
+	}
+	return &location{drawn: drawn, placed: slices.Clip(placed), margin: margin}
+}
+
+// replace applies all of a PG's replacements if the rule allows that, and
+// otherwise each that it allows on top of those before.
+func replace(placer *placement.Placer, drawn []OSDID, list []Replacement) []OSDID {
+	if len(list) == 0 {
+		return drawn
+	}
+	osds := slices.Clone(drawn)
+	for _, r := range list {
+		if at := slices.Index(drawn, r.From); at >= 0 {
 			osds[at] = r.To
 		}
 	}
+	if placer.Allows(drawn, osds) {
+		return osds
+	}
+	copy(osds, drawn)
+	for _, r := range list {
+		if at := slices.Index(drawn, r.From); at >= 0 {
+			if osds[at] = r.To; !placer.Allows(drawn, osds) {
+				osds[at] = r.From
+			}
+		}
+	}
+	return osds
 }
 
 // ComputedPrimary returns the first OSD of pg's placement that is up and not
@@ -105,102 +147,4 @@ func (m *Map) placer(rule string, size int) (*placement.Placer, error) {
 		return nil, errNoTopology
 	}
 	return m.Topology.Placer(rule, size, m.in)
-}
-
-// A poolCache holds what has been computed for one pool. Epochs that agree on
-// the inputs of a table share it, and whichever is asked first fills a slot.
-// Racing callers compute the same value, so it does not matter who wins.
-type poolCache struct {
-	placements *lazy[placements]
-	primaries  *lazy[primaries]
-}
-
-type placements struct {
-	placer *placement.Placer // Nil only in a map that fails Validate.
-	byPG   []atomic.Pointer[[]OSDID]
-}
-
-// primaries holds each PG's primary plus primaryBias, so that zero, which no
-// OSD and not NoOSD gives, means not computed.
-type primaries []atomic.Uint32
-
-const primaryBias = 2
-
-func (m *Map) newPlacements(p *Pool) *placements {
-	table := &placements{byPG: make([]atomic.Pointer[[]OSDID], p.PGs())}
-	if placer, err := m.placer(p.Rule, p.Size); err == nil {
-		table.placer = placer
-	}
-	return table
-}
-
-// lazy is a value that is built on first use, without a lock.
-type lazy[T any] struct{ value atomic.Pointer[T] }
-
-func (l *lazy[T]) get(build func() *T) *T {
-	if v := l.value.Load(); v != nil {
-		return v
-	}
-	l.value.CompareAndSwap(nil, build())
-	return l.value.Load()
-}
-
-func (m *Map) poolCaches() []poolCache {
-	if caches := m.caches.Load(); caches != nil {
-		return *caches
-	}
-	caches := make([]poolCache, len(m.Pools))
-	for i := range caches {
-		caches[i] = poolCache{new(lazy[placements]), new(lazy[primaries])}
-	}
-	m.caches.CompareAndSwap(nil, &caches)
-	return *m.caches.Load()
-}
-
-// inherit shares with prev the tables whose inputs inc leaves alone. It must run
-// before m is in use.
-func (m *Map) inherit(prev *Map, inc *Increment) {
-	if m.Topology != prev.Topology {
-		return
-	}
-	sameLeaders := true
-	for _, o := range inc.OSDs {
-		var was OSD
-		if old := prev.OSD(o.ID); old != nil {
-			was = *old
-		}
-		if o.In != was.In {
-			return
-		}
-		sameLeaders = sameLeaders && o.Up == was.Up && o.Slow == was.Slow
-	}
-
-	moved, led := map[PoolID]bool{}, map[PoolID]bool{}
-	for _, r := range inc.Replacements {
-		moved[r.PG.Pool] = true
-	}
-	for _, pg := range inc.RemovedReplacements {
-		moved[pg.Pool] = true
-	}
-	for _, s := range inc.StandIns {
-		led[s.PG.Pool] = true
-	}
-	for _, pg := range inc.RemovedStandIns {
-		led[pg.Pool] = true
-	}
-
-	caches, old := m.poolCaches(), prev.poolCaches()
-	for i, p := range m.Pools {
-		j, ok := prev.findPool(p.ID)
-		if !ok || moved[p.ID] {
-			continue
-		}
-		if was := &prev.Pools[j]; was.Rule != p.Rule || was.Size != p.Size || was.PGBits != p.PGBits || was.PendingBits != p.PendingBits {
-			continue
-		}
-		caches[i].placements = old[j].placements
-		if sameLeaders && !led[p.ID] {
-			caches[i].primaries = old[j].primaries
-		}
-	}
 }

@@ -50,6 +50,12 @@ type Replacement struct {
 	From, To OSDID
 }
 
+// Lead puts one of a PG's OSDs first, so that it is the primary.
+type Lead struct {
+	PG  PGID
+	OSD OSDID
+}
+
 // Fence bars a session from Epoch on.
 type Fence struct {
 	Session SessionID
@@ -66,12 +72,14 @@ type Map struct {
 	Settings     Settings
 	Mons         []Mon      // By ID.
 	OSDs         []OSD      // By ID.
+	RemovedOSDs  []OSDID    // Ascending. These ids are never used again.
 	Pools        []Pool     // By ID.
 	LastPool     PoolID     // The highest id given out: a lower one that is not listed was removed.
 	Snapshots    []Snapshot // By Pool, then Set, then ID.
 	Topology     *placement.Topology
 	StandIns     []StandIn     // By PG.
 	Replacements []Replacement // By PG, then From.
+	Leads        []Lead        // By PG.
 	Fences       []Fence       // By Session.
 	FenceFloor   Epoch         // Fences up to here are forgotten, so ops from older epochs are refused.
 
@@ -95,6 +103,12 @@ func (m *Map) OSD(id OSDID) *OSD {
 func (m *Map) Up(id OSDID) bool {
 	o := m.OSD(id)
 	return o != nil && o.Up
+}
+
+// Removed reports whether an OSD was removed for good.
+func (m *Map) Removed(id OSDID) bool {
+	_, ok := slices.BinarySearch(m.RemovedOSDs, id)
+	return ok
 }
 
 func (m *Map) in(id OSDID) bool {
@@ -160,6 +174,7 @@ func compareMons(a, b Mon) int         { return cmp.Compare(a.ID, b.ID) }
 func compareOSDs(a, b OSD) int         { return cmp.Compare(a.ID, b.ID) }
 func comparePools(a, b Pool) int       { return cmp.Compare(a.ID, b.ID) }
 func compareStandIns(a, b StandIn) int { return a.PG.Compare(b.PG) }
+func compareLeads(a, b Lead) int       { return a.PG.Compare(b.PG) }
 func compareFences(a, b Fence) int     { return cmp.Compare(a.Session, b.Session) }
 func compareReplacements(a, b Replacement) int {
 	return cmp.Or(a.PG.Compare(b.PG), cmp.Compare(a.From, b.From))

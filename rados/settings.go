@@ -28,21 +28,23 @@ type Settings struct {
 	ScrubInterval time.Duration // Between scrubs of a pool. Zero is never.
 	OutAfter      time.Duration // How long an OSD is down before it is marked out. Zero is never.
 	SlowPing      time.Duration // How long an OSD's pings must take before it may be marked slow. Zero is never.
+	Balancer      bool          // The monitors even out the OSDs.
 }
 
 // DefaultSettings returns the settings of a new cluster.
 func DefaultSettings() Settings {
 	return Settings{
 		RecoveryLimit: 100 << 20, ScrubLimit: 64 << 20, TrimLimit: 4 << 30,
-		ScrubInterval: 7 * day, OutAfter: 10 * time.Minute, SlowPing: 30 * time.Millisecond,
+		ScrubInterval: 7 * day, OutAfter: 10 * time.Minute, SlowPing: 30 * time.Millisecond, Balancer: true,
 	}
 }
 
 // Setting is one of the Settings as text.
 type Setting struct {
-	Name  string `json:"name"`
-	Value string `json:"value"` // Set takes it back.
-	Help  string `json:"help"`
+	Name    string `json:"name"`
+	Value   string `json:"value"` // Set takes it back.
+	Default string `json:"default"`
+	Help    string `json:"help"`
 }
 
 type settingField struct {
@@ -61,13 +63,15 @@ func (s *Settings) fields() []settingField {
 		{"scrub_interval", "time from one scrub of a pool to the next", (*period)(&s.ScrubInterval)},
 		{"out_after", "how long an OSD is down before its copies are made elsewhere", (*period)(&s.OutAfter)},
 		{"slow_ping", "how long an OSD's pings must take before it may be marked slow", (*period)(&s.SlowPing)},
+		{"balancer", "whether copies and primaries are moved to even out the OSDs", (*toggle)(&s.Balancer)},
 	}
 }
 
 // List returns every setting by name.
 func (s *Settings) List() (list []Setting) {
-	for _, f := range s.fields() {
-		list = append(list, Setting{Name: f.name, Value: f.value.String(), Help: f.help})
+	defaults := new(DefaultSettings()).fields()
+	for i, f := range s.fields() {
+		list = append(list, Setting{Name: f.name, Value: f.value.String(), Default: defaults[i].value.String(), Help: f.help})
 	}
 	return list
 }
@@ -100,6 +104,28 @@ func (s *Settings) Set(name, value string) error {
 func (s *Settings) check() error {
 	if min(s.RecoveryLimit, s.ScrubLimit, s.TrimLimit) < 0 || min(s.ScrubInterval, s.OutAfter, s.SlowPing) < 0 {
 		return errors.New("a setting is negative")
+	}
+	return nil
+}
+
+// toggle is on or off.
+type toggle bool
+
+func (t *toggle) String() string {
+	if *t {
+		return "on"
+	}
+	return "off"
+}
+
+func (t *toggle) set(text string) error {
+	switch strings.ToLower(text) {
+	case "on", "true", "yes":
+		*t = true
+	case "off", "false", "no":
+		*t = false
+	default:
+		return fmt.Errorf(`%q is neither "on" nor "off"`, text)
 	}
 	return nil
 }

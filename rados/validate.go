@@ -1,6 +1,7 @@
 package rados
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 )
@@ -34,10 +35,12 @@ func (m *Map) checkOrder() error {
 	return errors.Join(
 		ascending("monitors", m.Mons, compareMons),
 		ascending("OSDs", m.OSDs, compareOSDs),
+		ascending("removed OSDs", m.RemovedOSDs, cmp.Compare),
 		ascending("pools", m.Pools, comparePools),
 		ascending("snapshots", m.Snapshots, compareSnapshots),
 		ascending("stand-ins", m.StandIns, compareStandIns),
 		ascending("replacements", m.Replacements, compareReplacements),
+		ascending("leads", m.Leads, compareLeads),
 		ascending("fences", m.Fences, compareFences),
 	)
 }
@@ -54,6 +57,11 @@ func ascending[T any](what string, list []T, compare func(a, b T) int) error {
 func (m *Map) checkOSDs() error {
 	if len(m.OSDs) > 0 && m.OSDs[0].ID < 0 {
 		return fmt.Errorf("OSD id %d is negative", m.OSDs[0].ID)
+	}
+	for _, id := range m.RemovedOSDs {
+		if _, placed := m.Topology.Device(id); placed || m.OSD(id) != nil {
+			return fmt.Errorf("it still has osd.%d, which was removed", id)
+		}
 	}
 	return nil
 }
@@ -93,6 +101,14 @@ func (m *Map) checkExceptions() error {
 		}
 		if r.From == r.To || m.OSD(r.From) == nil || m.OSD(r.To) == nil {
 			return fmt.Errorf("PG %v replaces osd.%d by osd.%d, which are not two OSDs that exist", r.PG, r.From, r.To)
+		}
+	}
+	for _, l := range m.Leads {
+		if !m.HasPG(l.PG) {
+			return fmt.Errorf("PG %v has a lead but does not exist", l.PG)
+		}
+		if m.OSD(l.OSD) == nil {
+			return fmt.Errorf("the lead of PG %v is osd.%d, which does not exist", l.PG, l.OSD)
 		}
 	}
 	return nil

@@ -1,0 +1,16 @@
+package balance
+
+import "github.com/shoal-storage/shoal/rados"
+
+// Settled returns a map of a later epoch that is m with all the moves that a
+// cluster would make. before is nil, or the settled map from which a change led to m.
+func Settled(m, before *rados.Map) (*rados.Map, error) {
+	for in := (Input{Before: before}); ; in = (Input{Resume: true}) {
+		plan, inc := Plan(m, in), &rados.Increment{Epoch: m.Epoch + 1}
+		plan.AddTo(inc)
+		var err error
+		if m, err = m.Apply(inc); err != nil || !plan.Unfinished {
+			return m, err
+		}
+	}
+}
