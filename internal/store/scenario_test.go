@@ -20,7 +20,7 @@ func mustCopy(t testing.TB, d object.Disk, c *object.Copy) object.Ticket {
 
 // inOneGroup makes its changes while the committer is held in an earlier flush.
 func (r *rig) inOneGroup(entered chan struct{}, verdict chan error, changes func()) {
-	r.PG(wholePool).Sync()
+	r.allPGs()[0].Sync()
 	receive(r, entered)
 	changes()
 	verdict <- nil
