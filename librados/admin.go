@@ -1,6 +1,7 @@
 package librados
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,7 +26,8 @@ func PoolSize(n int) CreateOption { return func(s *poolSpec) { s.Size = n } }
 // default is a majority of the size.
 func PoolMinSize(n int) CreateOption { return func(s *poolSpec) { s.MinSize = n } }
 
-// PoolPGs sets the number of placement groups, which is a power of two.
+// PoolPGs sets the number of placement groups, which is a power of two. Without
+// it the monitors choose the number, and change it as the pool and the cluster grow.
 func PoolPGs(n int) CreateOption { return func(s *poolSpec) { s.PGs = n } }
 
 // PoolAck sets how many copies a write waits for. The default is rados.AckQuorum.
@@ -33,6 +35,12 @@ func PoolAck(mode rados.AckMode) CreateOption { return func(s *poolSpec) { s.Ack
 
 // PoolRule names the placement rule.
 func PoolRule(name string) CreateOption { return func(s *poolSpec) { s.Rule = name } }
+
+// PoolMaxBytes sets a quota on the sizes of the objects, counting one copy.
+func PoolMaxBytes(n int64) CreateOption { return func(s *poolSpec) { s.MaxBytes = n } }
+
+// PoolMaxObjects sets a quota on the number of objects.
+func PoolMaxObjects(n int64) CreateOption { return func(s *poolSpec) { s.MaxObjects = n } }
 
 // CreatePool makes a pool and returns it, ready for use. A name that is taken
 // gives fs.ErrExist.
@@ -99,17 +107,18 @@ func (c *Client) WaitSettled(ctx context.Context, opts ...WaitOption) error {
 	for _, opt := range opts {
 		opt(&s)
 	}
-	pending := ""
+	pending, start := "", time.Now()
 	for pause := 10 * time.Millisecond; ; pause = min(2*pause, 200*time.Millisecond) {
+		waited := time.Since(start)
 		status, err := c.Status(ctx)
 		if err == nil {
 			if s.onStatus != nil {
 				s.onStatus(status)
 			}
-			if status.Settled {
+			if status.Settled && status.CountAge <= waited {
 				return nil
 			}
-			pending, err = status.Pending, sleep(ctx, pause)
+			pending, err = cmp.Or(status.Pending, "the latest writes have yet to be counted"), sleep(ctx, pause)
 		}
 		switch {
 		case err != nil && ctx.Err() != nil && pending != "":

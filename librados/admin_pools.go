@@ -61,3 +61,13 @@ func (c *Client) setPool(ctx context.Context, op, name string, req monproto.SetP
 	}
 	return change, nil
 }
+
+// Usage says how full the pools and OSDs are, and what each pool can still take.
+// It waits for the OSDs' next reports, which come every second.
+func (c *Client) Usage(ctx context.Context) (*rados.Usage, error) {
+	usage, err := c.mons.Usage(ctx)
+	if err != nil {
+		return nil, adminError(err, "read the usage")
+	}
+	return &usage, nil
+}

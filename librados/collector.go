@@ -114,7 +114,7 @@ func (g *collector) watch(p *Pool, delay time.Duration) {
 				return
 			}
 			if err != nil && g.life.Err() == nil {
-				g.client.logger.Warn("cannot collect garbage", "pool", p.name, "error", err)
+				g.client.logger.Warn("cannot collect garbage", "pool", p.Name(), "error", err)
 			}
 		}
 	})

@@ -28,7 +28,7 @@ func (t *transfer) nameHead() object.Effect {
 
 // adviseOnDamage keeps a reader from giving up an object that may yet be saved.
 func (p *Pool) adviseOnDamage(reply *osdproto.Reply) {
-	if advice := damage.Elsewhere(p.client.Map(), p.name); advice != "" && reply.Detail != "" {
+	if advice := damage.Elsewhere(p.client.Map(), p.Name()); advice != "" && reply.Detail != "" {
 		reply.Detail += "; " + advice
 	}
 }

@@ -28,6 +28,9 @@ var (
 	// ErrNoSpace means that a disk that would hold the data is full. Reading and
 	// removing still work.
 	ErrNoSpace error = rados.NoSpace
+	// ErrOverQuota refuses a write that would grow or make an object in a pool that
+	// has reached a quota. Such an error matches ErrNoSpace too.
+	ErrOverQuota error = rados.OverQuota
 	// ErrFenced means that the session has been fenced or closed.
 	ErrFenced error = rados.Fenced
 	// ErrTooLarge means that a stated limit was passed. The message names it.

@@ -9,6 +9,7 @@ import (
 	"github.com/shoal-storage/shoal/internal/object"
 	"github.com/shoal-storage/shoal/internal/osdclient"
 	"github.com/shoal-storage/shoal/internal/osdproto"
+	"github.com/shoal-storage/shoal/internal/quota"
 	"github.com/shoal-storage/shoal/internal/suggest"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -111,7 +112,7 @@ func (p *Pool) With(opts ...PoolOption) (*Pool, error) {
 	q := *p
 	for _, opt := range opts {
 		if err := opt(&q); err != nil {
-			return nil, &OpError{Op: "open pool", Pool: p.name, Err: err}
+			return nil, &OpError{Op: "open pool", Pool: p.Name(), Err: err}
 		}
 	}
 	q.set = setID(q.namespace, q.setName)
@@ -121,8 +122,13 @@ func (p *Pool) With(opts ...PoolOption) (*Pool, error) {
 // Client returns the client that p belongs to.
 func (p *Pool) Client() *Client { return p.client }
 
-// Name returns the pool's name.
-func (p *Pool) Name() string { return p.name }
+// Name returns the pool's present name, or once it is removed, the one that it was opened by.
+func (p *Pool) Name() string {
+	if pool := p.client.Map().Pool(p.id); pool != nil {
+		return pool.Name
+	}
+	return p.name
+}
 
 // Namespace returns the namespace that p reaches.
 func (p *Pool) Namespace() string { return p.namespace }
@@ -195,6 +201,11 @@ func (p *Pool) send(ctx context.Context, req *osdclient.Request) (*osdproto.Repl
 	if err == nil && reply.Code == rados.Corrupt {
 		p.adviseOnDamage(reply)
 	}
+	if err == nil && reply.Code == rados.OverQuota {
+		if pool := p.client.Map().Pool(p.id); pool != nil {
+			reply.Detail = quota.Cause(pool) + "; " + quota.Next(pool)
+		}
+	}
 	if err == nil && reply.Code == rados.OK && !slices.EqualFunc(req.Queries, reply.Answers, fits) {
 		reply.Data.Release()
 		return nil, rados.Errorf(rados.Unsupported, "the OSD's %d answers do not fit the %d queries", len(reply.Answers), len(req.Queries))
@@ -228,5 +239,5 @@ func (p *Pool) fail(op, name string, err error) error {
 	if err == nil {
 		return nil
 	}
-	return &OpError{Op: op, Pool: p.name, Namespace: p.namespace, Object: name, Err: err}
+	return &OpError{Op: op, Pool: p.Name(), Namespace: p.namespace, Object: name, Err: err}
 }

@@ -2,6 +2,7 @@ package mon
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/shoal-storage/shoal/rados"
@@ -147,4 +148,12 @@ func (d *Monitor) awaitReports(ctx context.Context, enough func(*survey) bool) {
 			return
 		}
 	}
+}
+
+// awaitRound gives each OSD that is up a moment to report anew.
+func (d *Monitor) awaitRound(ctx context.Context) {
+	asked := time.Now()
+	d.awaitReports(ctx, func(s *survey) bool {
+		return s.allCounted() && !slices.ContainsFunc(s.m.OSDs, func(o rados.OSD) bool { return o.Up && !s.reports.osds[o.ID].at.After(asked) })
+	})
 }

@@ -44,6 +44,7 @@ func (d *Monitor) doChores(ctx context.Context) {
 		if turn%slowChores == 0 {
 			d.startDueScrubs(ctx)
 			d.markAbsentOut(ctx)
+			d.autoscale(ctx)
 			d.survey(func(s *survey) { s.recovery() })
 		}
 	}

@@ -53,6 +53,7 @@ func (s *survey) judge() {
 		pending = append(pending, c.Cause)
 	}
 	pending = append(pending, s.pendingReshapes()...)
+	pending = append(pending, s.pendingPools()...)
 	st.Settled, st.Pending = len(pending) == 0, strings.Join(pending, "; ")
 
 	// Waiting does not help these.

@@ -49,6 +49,7 @@ type reports struct {
 	free    map[rados.MonID]int64 // Bytes on each monitor's file system.
 	absent  map[rados.OSDID]*absence
 	episode episode
+	scaler  scaler
 }
 
 func newReports() *reports {
@@ -63,7 +64,7 @@ func (rs *reports) newTerm() {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
 	clear(rs.absent)
-	rs.episode = episode{}
+	rs.episode, rs.scaler = episode{}, scaler{}
 }
 
 // setDamaged notes that an OSD waits for a rebuild, or with nil that it does not.

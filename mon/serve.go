@@ -30,6 +30,7 @@ func (d *Monitor) routes() {
 	route(d, monproto.SubscribeCall, anyone, d.subscribe)
 	route(d, monproto.LatestCall, anyone, d.latest)
 	route(d, monproto.StatusCall, anyone, d.status)
+	route(d, monproto.UsageCall, anyone, d.usage)
 	route(d, monproto.ListPGsCall, anyone, d.listPGs)
 	route(d, monproto.BootCall, osds, d.boot)
 	route(d, monproto.DownCall, osdsAndAdmins, d.down)

@@ -91,6 +91,7 @@ func (s *survey) addOSD(osd *rados.OSD) {
 func (s *survey) addPool(pool *rados.Pool) {
 	ps := rados.PoolStatus{
 		ID: pool.ID, Name: pool.Name, Size: pool.Size, MinSize: pool.MinSize, Ack: pool.Ack, Rule: pool.Rule, PGs: pool.PGs(),
+		TargetPGs: pool.TargetPGs(), Autoscale: pool.Autoscale, MaxBytes: pool.MaxBytes, MaxObjects: pool.MaxObjects,
 	}
 	for i := range pool.PGs() {
 		pg := pool.PG(i)

@@ -1,5 +1,7 @@
 package rados
 
+import "time"
+
 // Health sums up a cluster, or grades one of its problems.
 type Health string
 
@@ -40,6 +42,9 @@ type Status struct {
 	// can move. Otherwise Pending says what is not so.
 	Settled bool   `json:"settled"`
 	Pending string `json:"pending,omitempty"`
+	// CountAge is set while more data could make the autoscaler split a pool. Settled
+	// then holds only for the writes that are older than this.
+	CountAge time.Duration `json:"-"`
 }
 
 // Check is one problem of a cluster.
@@ -85,21 +90,27 @@ type OSDStatus struct {
 	Recovered int64  `json:"recovered"`        // Bytes that it has taken in to catch up, since it started.
 	Repaired  int64  `json:"repaired"`         // Times that it was given good data for bad, since it started.
 	Reason    string `json:"reason,omitempty"` // Why it is down or slow.
+
+	Maintenance bool `json:"maintenance"` // Its host is in maintenance.
 }
 
 // PoolStatus is the state of one pool. Objects and Bytes count one copy, as the
 // primaries last reported them.
 type PoolStatus struct {
-	ID        PoolID  `json:"id"`
-	Name      string  `json:"name"`
-	Size      int     `json:"size"`
-	MinSize   int     `json:"min_size"`
-	Ack       AckMode `json:"ack"`
-	Rule      string  `json:"rule"`
-	PGs       int     `json:"pgs"`
-	Clean     int     `json:"clean_pgs"`
-	Objects   int64   `json:"objects"`
-	Bytes     int64   `json:"bytes"`
-	Damaged   int64   `json:"damaged"`       // Objects that no copy holds intact.
-	Scrubbing int     `json:"scrubbing_pgs"` // PGs that have yet to finish the latest round of scrub.
+	ID         PoolID  `json:"id"`
+	Name       string  `json:"name"`
+	Size       int     `json:"size"`
+	MinSize    int     `json:"min_size"`
+	Ack        AckMode `json:"ack"`
+	Rule       string  `json:"rule"`
+	PGs        int     `json:"pgs"`
+	TargetPGs  int     `json:"target_pgs"` // Differs from PGs during a split or merge.
+	Autoscale  bool    `json:"autoscale"`
+	Clean      int     `json:"clean_pgs"`
+	Objects    int64   `json:"objects"`
+	Bytes      int64   `json:"bytes"`
+	MaxBytes   int64   `json:"max_bytes"` // Zero is no quota.
+	MaxObjects int64   `json:"max_objects"`
+	Damaged    int64   `json:"damaged"`       // Objects that no copy holds intact.
+	Scrubbing  int     `json:"scrubbing_pgs"` // PGs that have yet to finish the latest round of scrub.
 }

@@ -188,7 +188,7 @@ func (s store) children(ctx context.Context, id string, h *header, prefix string
 			return list, nil, err
 		}
 		snap, _ := h.numbered(down.Snap)
-		list = append(list, Child{Pool: down.Pool, Namespace: down.Namespace, Image: e.Name, Snapshot: snap.Name, Trashed: e.Phase == trashed})
+		list = append(list, Child{Pool: s.poolOf(down), Namespace: down.Namespace, Image: e.Name, Snapshot: snap.Name, Trashed: e.Phase == trashed})
 	}
 	slices.SortFunc(list, func(a, b Child) int { return cmp.Or(cmp.Compare(a.Pool, b.Pool), cmp.Compare(a.Image, b.Image)) })
 	return list, stale, nil

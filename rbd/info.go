@@ -50,12 +50,13 @@ func (s store) describe(ctx context.Context, e entry, h *header) (Info, error) {
 		info.Owner = new(h.owner.holder())
 	}
 	if h.Overlap > 0 {
-		info.Parent = &Parent{Pool: h.Parent.Pool, Namespace: h.Parent.Namespace, Overlap: h.Overlap}
+		info.Parent = &Parent{Namespace: h.Parent.Namespace, Overlap: h.Overlap}
 		// A clone whose parent went with its pool can still be described.
 		err := s.nameParent(ctx, *h.Parent, info.Parent)
 		if err != nil && !vanished(err) {
 			return Info{}, err
 		}
+		info.Parent.Pool = s.poolOf(*h.Parent)
 		info.Parent.Gone = errors.Is(err, librados.ErrNoPool)
 	}
 	return info, nil

@@ -46,10 +46,10 @@ type response struct {
 	Done, Total int64
 }
 
-// kinds are the errors that keep their identity in a response. New ones go last.
+// kinds are the errors that keep their identity in a response. The first that matches counts.
 var kinds = []error{
 	ErrNoImage, ErrNoSnapshot, ErrHasChildren, fs.ErrExist, fs.ErrInvalid, fs.ErrPermission, errors.ErrUnsupported,
-	librados.ErrNoSpace, librados.ErrTooLarge, librados.ErrCorrupt, librados.ErrNoPool,
+	librados.ErrOverQuota, librados.ErrNoSpace, librados.ErrTooLarge, librados.ErrCorrupt, librados.ErrNoPool,
 }
 
 func finished(err error) response {

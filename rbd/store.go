@@ -57,8 +57,11 @@ func (s store) read(ctx context.Context, name string, steps ...librados.ReadOpti
 func (s store) do(ctx context.Context, name string, steps ...librados.WriteOption) error {
 	s.trace.step(true)
 	_, err := s.pool.Do(ctx, name, steps...)
+	// The object's name, and advice about objects, mean nothing to a user of images.
+	if failed, ok := errors.AsType[*librados.OpError](err); ok && errors.Is(err, librados.ErrOverQuota) {
+		return failed.Err
+	}
 	if errors.Is(err, librados.ErrNoSpace) {
-		// The object's name, and advice about objects, mean nothing to a user of images.
 		return errorf(err, "no space left in the cluster")
 	}
 	return err
@@ -118,7 +121,7 @@ func past(prefix string) string { return prefix[:len(prefix)-1] + "0" }
 // link names an image from anywhere in the cluster, and one of the snapshots of
 // whichever end is the parent.
 type link struct {
-	Pool      string
+	Pool      string // Its name when the link was made. See poolOf.
 	PoolID    rados.PoolID
 	Namespace string
 	Image     string // Its id.
@@ -128,6 +131,14 @@ type link struct {
 func (s store) linkTo(id string, snap rados.SnapID) (link, error) {
 	at, err := s.pool.Locate(directory)
 	return link{Pool: s.user.Name(), PoolID: at.PG.Pool, Namespace: s.user.Namespace(), Image: id, Snap: snap}, err
+}
+
+// poolOf returns the present name of l's pool, if that still exists.
+func (s store) poolOf(l link) string {
+	if pool := s.client().Map().Pool(l.PoolID); pool != nil {
+		return pool.Name
+	}
+	return l.Pool
 }
 
 // follow returns the store at the far end of l. ErrNoPool is the monitors' word.
@@ -142,6 +153,9 @@ func (s store) follow(ctx context.Context, l link) (store, error) {
 		}
 	}
 	p, err := s.client().Pool(ctx, pool.Name, librados.InNamespace(l.Namespace))
+	if s.poolOf(l) != pool.Name { // Renamed meanwhile, so p may be another pool.
+		return s.follow(ctx, l)
+	}
 	if err != nil {
 		return store{}, err
 	}

@@ -102,7 +102,7 @@ func (a *app) root() *cobra.Command {
 	section(root, "Objects", a.put(), a.get(), a.ls(), a.stat(), a.rm(), a.locate(), a.xattr(), a.omap(),
 		a.rollback(), a.watchNotices(), a.notify(), a.lock())
 	section(root, "Block images", a.rbd())
-	section(root, "The cluster", a.status(), a.wait(), a.pool(), a.osd(), a.pg(), a.scrub(), a.config(), a.bench())
+	section(root, "The cluster", a.status(), a.wait(), a.df(), a.pool(), a.osd(), a.pg(), a.scrub(), a.config(), a.bench())
 	section(root, "Running a cluster", a.dev(), a.lab(), a.monRun())
 	root.AddCommand(a.version())
 	root.InitDefaultCompletionCmd()
@@ -146,6 +146,8 @@ func advise(err error) error {
 	switch {
 	case errors.Is(err, librados.ErrNoPool) && !advised:
 		next = `"shoal pool ls" lists the pools, and "shoal pool create" makes one.`
+	case errors.Is(err, librados.ErrOverQuota):
+		next = `"shoal df" shows what the pool holds.`
 	case errors.Is(err, librados.ErrNoSpace):
 		next = `"shoal status" shows how full each OSD is.`
 	case errors.Is(err, librados.ErrCorrupt):

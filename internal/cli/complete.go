@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/shoal-storage/shoal/internal/lab"
+	"github.com/shoal-storage/shoal/internal/poolprop"
 	"github.com/shoal-storage/shoal/internal/provision"
 	"github.com/shoal-storage/shoal/librados"
 )
@@ -41,6 +42,8 @@ func (a *app) completeArgs(cmd *cobra.Command, args []string, typed string) ([]s
 		}
 	case "SETTING":
 		words = settingNames()
+	case "PROPERTY", "[PROPERTY]":
+		words = poolprop.Names()
 	case "OSD":
 		words = a.fromCluster(cmd.Context(), func(_ context.Context, client *librados.Client) (names []string) {
 			for _, o := range client.Map().OSDs {

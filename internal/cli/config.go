@@ -13,7 +13,7 @@ import (
 )
 
 func (a *app) config() *cobra.Command {
-	return group("config", "Show and change the cluster's settings", a.configLs(), a.configGet(), a.configSet())
+	return group("config", "Show and change the cluster's settings", a.configLs(), a.configGet(), a.configSet(), a.configReset())
 }
 
 func settingNames() (names []string) {
@@ -34,6 +34,11 @@ func findSetting(settings rados.Settings, name string) (rados.Setting, error) {
 		hint = "; the settings are " + strings.Join(settingNames(), ", ")
 	}
 	return rados.Setting{}, fmt.Errorf("there is no setting %.64q%s", name, hint)
+}
+
+func namesSetting(_ *cobra.Command, args []string) error {
+	_, err := findSetting(rados.Settings{}, args[0])
+	return err
 }
 
 // readSetting fetches the setting that the first argument names.
@@ -57,11 +62,10 @@ func (a *app) configLs() *cobra.Command {
 			if a.json {
 				return writeJSON(os.Stdout, settings.List())
 			}
-			defaults := new(rados.DefaultSettings()).List()
 			t := newTable(os.Stdout)
 			fmt.Fprintln(t, "SETTING\tVALUE\tDEFAULT\tMEANING")
-			for i, s := range settings.List() {
-				fmt.Fprintf(t, "%s\t%s\t%s\t%s\n", s.Name, s.Value, defaults[i].Value, s.Help)
+			for _, s := range settings.List() {
+				fmt.Fprintf(t, "%s\t%s\t%s\t%s\n", s.Name, s.Value, s.Default, s.Help)
 			}
 			return t.Flush()
 		}),
@@ -72,10 +76,7 @@ func (a *app) configGet() *cobra.Command {
 	return a.jsonFlag(&cobra.Command{
 		Use:   "get SETTING",
 		Short: "Print one setting",
-		Args: cobra.MatchAll(argsOfUse, func(_ *cobra.Command, args []string) error {
-			_, err := findSetting(rados.Settings{}, args[0])
-			return err
-		}),
+		Args:  cobra.MatchAll(argsOfUse, namesSetting),
 		RunE: a.connected(func(c call) error {
 			s, err := readSetting(c)
 			if err != nil {
@@ -84,6 +85,7 @@ func (a *app) configGet() *cobra.Command {
 			if a.json {
 				return writeJSON(os.Stdout, s)
 			}
+			notef("%s: %s (default %s)", s.Name, s.Help, s.Default)
 			_, err = fmt.Println(s.Value)
 			return err
 		}),
@@ -99,15 +101,33 @@ monitors keep it. A limit is a size per second, or "unlimited". A time has a uni
 (90s, 10m, 12h, 7d), or is "never".`,
 		Example: "  shoal config set recovery_limit 50M\n  shoal config set out_after never",
 		Args:    cobra.MatchAll(argsOfUse, func(_ *cobra.Command, args []string) error { return new(rados.Settings).Set(args[0], args[1]) }),
+		RunE:    a.connected(func(c call) error { return setSetting(c, c.args[1]) }),
+	}
+}
+
+func (a *app) configReset() *cobra.Command {
+	return &cobra.Command{
+		Use:   "reset SETTING",
+		Short: "Give a setting its default again",
+		Args:  cobra.MatchAll(argsOfUse, namesSetting),
 		RunE: a.connected(func(c call) error {
-			if err := c.client.SetSetting(c.ctx, c.args[0], c.args[1]); err != nil {
+			s, err := readSetting(c)
+			if err != nil {
 				return err
 			}
-			s, err := readSetting(c)
-			if err == nil {
-				notef("%s is now %s", s.Name, s.Value)
-			}
-			return err
+			return setSetting(c, s.Default)
 		}),
 	}
+}
+
+// setSetting changes the setting that the first argument names.
+func setSetting(c call, value string) error {
+	if err := c.client.SetSetting(c.ctx, c.args[0], value); err != nil {
+		return err
+	}
+	s, err := readSetting(c)
+	if err == nil {
+		notef("%s is now %s", s.Name, s.Value)
+	}
+	return err
 }

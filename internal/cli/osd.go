@@ -19,7 +19,7 @@ import (
 
 func (a *app) osd() *cobra.Command {
 	return group("osd", "Take storage daemons out or in, give one up, check one, or run one",
-		a.osdOut(), a.osdIn(), a.osdLost(), a.osdFsck(), a.osdRun())
+		a.osdDF(), a.osdOut(), a.osdIn(), a.osdLost(), a.osdFsck(), a.osdRun())
 }
 
 // onOSD completes a command whose argument is an OSD of the cluster.

@@ -25,6 +25,8 @@ func (a *app) pool() *cobra.Command {
 func (a *app) poolCreate() *cobra.Command {
 	var (
 		copies, minSize, pgs number
+		maxObjects           number
+		maxBytes             size
 		ack                  = rados.AckQuorum
 		rule                 string
 	)
@@ -34,7 +36,8 @@ func (a *app) poolCreate() *cobra.Command {
 		Example: "  shoal pool create photos\n  shoal pool create ledger --size 3 --ack all",
 		RunE: a.connected(func(c call) error {
 			_, err := c.client.CreatePool(c.ctx, c.args[0], librados.PoolSize(int(copies)), librados.PoolMinSize(int(minSize)),
-				librados.PoolPGs(int(pgs)), librados.PoolAck(ack), librados.PoolRule(rule))
+				librados.PoolPGs(int(pgs)), librados.PoolAck(ack), librados.PoolRule(rule),
+				librados.PoolMaxBytes(int64(maxBytes)), librados.PoolMaxObjects(int64(maxObjects)))
 			if err != nil {
 				return err
 			}
@@ -47,9 +50,11 @@ func (a *app) poolCreate() *cobra.Command {
 	flags := cmd.Flags()
 	flags.Var(&copies, "size", "copies of each object (default 3)")
 	flags.Var(&minSize, "min-size", "copies below which data is not served (default size/2+1)")
-	flags.Var(&pgs, "pgs", "placement groups, a power of two (default: chosen for the number of OSDs)")
+	flags.Var(&pgs, "pgs", "placement groups, a power of two (default: the autoscaler chooses, and keeps choosing)")
 	choiceFlag(cmd, &ack, "ack", "copies that a write waits for", rados.AckQuorum, rados.AckAll)
 	flags.StringVar(&rule, "rule", "", "the placement `RULE` (default: each copy on another host)")
+	flags.Var(&maxBytes, "max-bytes", "a quota on the bytes, counting one copy")
+	flags.Var(&maxObjects, "max-objects", "a quota on the number of objects")
 	return cmd
 }
 
@@ -76,10 +81,14 @@ func (a *app) poolLs() *cobra.Command {
 
 func printPools(w io.Writer, pools []rados.PoolStatus) error {
 	t := newTable(w)
-	fmt.Fprintln(t, "POOL\tSIZE\tMIN\tACK\tRULE\tCLEAN PGS\tOBJECTS\tSTORED")
+	fmt.Fprintln(t, "POOL\tSIZE\tMIN\tACK\tRULE\tCLEAN PGS\tTARGET\tOBJECTS\tSTORED")
 	for _, p := range pools {
-		fmt.Fprintf(t, "%s\t%d\t%d\t%s\t%s\t%d/%d\t%d\t%s\n",
-			display(p.Name), p.Size, p.MinSize, p.Ack, display(p.Rule), p.Clean, p.PGs, p.Objects, units.Format(p.Bytes))
+		target := fmt.Sprint(p.TargetPGs)
+		if p.Autoscale {
+			target += " (auto)"
+		}
+		fmt.Fprintf(t, "%s\t%d\t%d\t%s\t%s\t%d/%d\t%s\t%d\t%s\n",
+			display(p.Name), p.Size, p.MinSize, p.Ack, display(p.Rule), p.Clean, p.PGs, target, p.Objects, units.Format(p.Bytes))
 	}
 	return t.Flush()
 }

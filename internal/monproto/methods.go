@@ -12,6 +12,7 @@ const (
 	SubscribeCall wire.Method[Subscribe, Update]  = "subscribe"
 	LatestCall    wire.Method[Latest, Update]     = "latest"
 	StatusCall    wire.Method[None, rados.Status] = "status"
+	UsageCall     wire.Method[None, rados.Usage]  = "usage"
 	ListPGsCall   wire.Method[ListPGs, PGList]    = "list-pgs"
 
 	// For OSDs, which speak for the id in their key. An admin may also call DownCall.

@@ -31,6 +31,7 @@ type Command struct {
 
 	SetPool      *SetPool      `msgpack:",omitempty"`
 	RaiseMinSize *RaiseMinSize `msgpack:",omitempty"`
+	Autoscale    *Autoscale    `msgpack:",omitempty"`
 	Counted      *Counted      `msgpack:",omitempty"`
 
 	CreateSnapshot  *monproto.CreateSnapshot  `msgpack:",omitempty"`
@@ -71,6 +72,8 @@ func (s *State) Apply(c Command) (r Result) {
 		r.Epoch, r.Notes, r.Err = s.SetPool(*c.SetPool)
 	case c.RaiseMinSize != nil:
 		r.Epoch, r.Err = s.raiseMinSize(*c.RaiseMinSize)
+	case c.Autoscale != nil:
+		r.Epoch, r.Err = s.autoscale(*c.Autoscale)
 	case c.Counted != nil:
 		r.Epoch, r.Err = s.counted(*c.Counted)
 	case c.Fence != nil:

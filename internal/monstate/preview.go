@@ -39,12 +39,6 @@ func (s *State) Outlook() (*rados.Map, error) {
 		}
 		pool.PGBits, pool.PendingBits = pool.PGBits+uint8(pool.PendingBits), 0
 		inc.Pools, c.pgs[pool.ID] = append(inc.Pools, pool), make([]pgState, pool.PGs())
-		for _, r := range c.m.Replacements {
-			if r.PG.Pool == pool.ID {
-				r.PG.Bits = pool.PGBits
-				inc.Replacements = append(inc.Replacements, r)
-			}
-		}
 	}
 	err = c.commit(inc)
 	return c.m, err

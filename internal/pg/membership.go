@@ -22,7 +22,7 @@ func (p *PG) reviewMembers(s *Step) {
 	}
 	enough := max(p.pool.MinSize, peeringQuorum(l.record))
 	n := len(l.record.Members)
-	if live < n && live >= enough || extra && placed >= p.pool.Size || l.record.W != p.pool.WriteQuorum(n) {
+	if live < n && live >= enough || extra && placed >= p.pool.Size || n < p.pool.MinSize || l.record.W != p.pool.WriteQuorum(n) {
 		p.again = true
 	}
 	for _, f := range l.others() {
