@@ -102,7 +102,7 @@ func (a *app) root() *cobra.Command {
 	section(root, "Objects", a.put(), a.get(), a.ls(), a.stat(), a.rm(), a.locate(), a.xattr(), a.omap(),
 		a.rollback(), a.watchNotices(), a.notify(), a.lock())
 	section(root, "Block images", a.rbd())
-	section(root, "The cluster", a.status(), a.wait(), a.df(), a.pool(), a.osd(), a.pg(), a.scrub(), a.config(), a.bench())
+	section(root, "The cluster", a.status(), a.wait(), a.df(), a.pool(), a.osd(), a.pg(), a.placement(), a.scrub(), a.config(), a.bench())
 	section(root, "Running a cluster", a.dev(), a.lab(), a.monRun())
 	root.AddCommand(a.version())
 	root.InitDefaultCompletionCmd()
