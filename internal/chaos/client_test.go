@@ -75,10 +75,16 @@ func serveClient(confPath string) error {
 // outAfter is shorter than some faults, so that copies are also moved and deleted.
 const outAfter = 3 * time.Second
 
-func (c *Client) Prepare(ack rados.AckMode, _ *struct{}) error {
+// PoolSpec is a new pool, and the number of OSDs to wait for.
+type PoolSpec struct {
+	Ack       rados.AckMode
+	PGs, OSDs int
+}
+
+func (c *Client) Prepare(spec PoolSpec, _ *struct{}) error {
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
-	if _, err := createPool(ctx, c.cluster, trialOSDs, librados.PoolAck(ack), librados.PoolPGs(16)); err != nil {
+	if _, err := createPool(ctx, c.cluster, spec.OSDs, librados.PoolAck(spec.Ack), librados.PoolPGs(spec.PGs)); err != nil {
 		return err
 	}
 	return c.cluster.SetSetting(ctx, "out_after", outAfter.String())
@@ -95,6 +101,20 @@ func (c *Client) Settle(osds int, status *rados.Status) (err error) {
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
 	*status, err = settle(ctx, c.cluster, osds)
+	return err
+}
+
+func (c *Client) SetPGs(pgs int, _ *struct{}) error {
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	_, err := c.cluster.SetPool(ctx, poolName, "pgs", strconv.Itoa(pgs))
+	return err
+}
+
+func (c *Client) List(_ struct{}, names *[]string) (err error) {
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	*names, err = listAll(ctx, c.pool)
 	return err
 }
 

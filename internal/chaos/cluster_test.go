@@ -12,6 +12,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"strings"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -38,12 +39,14 @@ type cluster struct {
 	layout     *provision.Layout
 	network    *network // Nil on loopback.
 	mons, osds []*daemon
+	spare      int
 	evidence   string      // A folder that outlives a failed test.
 	events     *log.Logger // What the test did, with times to hold against the daemons' logs.
 }
 
 type clusterSpec struct {
 	osds    int
+	spare   int   // How many of them, at the end, start leaves alone.
 	memory  int64 // Of each OSD. Zero is the default.
 	network *network
 }
@@ -52,7 +55,7 @@ type clusterSpec struct {
 func newCluster(t testing.TB, spec clusterSpec) *cluster {
 	program, err := os.Executable()
 	must(t, err)
-	c := &cluster{t: t, program: program, network: spec.network}
+	c := &cluster{t: t, program: program, network: spec.network, spare: spec.spare}
 	dir := t.TempDir()
 	c.openEvidence()
 	if c.network != nil {
@@ -130,12 +133,13 @@ func (c *cluster) openLog(name string) (*os.File, error) {
 
 func (c *cluster) daemons() []*daemon { return append(c.mons[:monCount:monCount], c.osds...) }
 
-// start returns once every daemon listens.
+// start returns once every daemon but the spare OSDs listens.
 func (c *cluster) start() {
-	for _, d := range c.daemons() {
+	daemons := c.daemons()[:monCount+len(c.osds)-c.spare]
+	for _, d := range daemons {
 		d.start()
 	}
-	for _, d := range c.daemons() {
+	for _, d := range daemons {
 		d.awaitListening()
 	}
 	if c.t.Failed() {
@@ -193,10 +197,11 @@ type daemon struct {
 
 // run is one process of a daemon.
 type run struct {
-	cmd       *exec.Cmd
-	doomed    atomic.Bool   // The test has told it to end.
-	listening chan struct{} // Closed once it listens, or has exited.
-	exited    chan struct{}
+	cmd        *exec.Cmd
+	doomed     atomic.Bool   // The test has told it to end.
+	listening  chan struct{} // Closed once it listens, or has exited.
+	exited     chan struct{}
+	startReads int64 // The bytes that it had read when it listened.
 }
 
 // start does not wait for the daemon, so the next fault may find it starting.
@@ -229,7 +234,8 @@ func (d *daemon) spawn() error {
 	d.run = r
 	go func() {
 		defer close(r.exited)
-		_, _ = bufio.NewReader(stdout).ReadString('\n') // Its URL.
+		_, _ = bufio.NewReader(stdout).ReadString('\n')                // Its URL.
+		r.startReads, _ = procField(r.cmd.Process.Pid, "io", "rchar:") // It may have been killed.
 		close(r.listening)
 		_ = r.cmd.Wait() // ProcessState tells how it ended.
 		if !r.doomed.Load() {
@@ -238,6 +244,16 @@ func (d *daemon) spawn() error {
 		}
 	}()
 	return nil
+}
+
+// procField reads the number that follows a label in one of a process's files.
+func procField(pid int, file, label string) (n int64, err error) {
+	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/%s", pid, file))
+	if err == nil {
+		_, field, _ := strings.Cut(string(text), label)
+		_, err = fmt.Sscan(field, &n)
+	}
+	return n, err
 }
 
 func (d *daemon) awaitListening() {

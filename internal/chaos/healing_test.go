@@ -17,7 +17,7 @@ import (
 func TestSystemWritesResumeAfterACut(t *testing.T) {
 	const cutFor, writes = 15 * time.Second, 16
 	tr := &trial{cluster: newCluster(t, clusterSpec{osds: trialOSDs, network: newNetwork(t)}), rng: rand.New(rand.NewPCG(1, 0))}
-	tr.prepare(rados.AckAll)
+	tr.prepare(PoolSpec{Ack: rados.AckAll, PGs: trialPGs, OSDs: trialOSDs})
 	client, lastID := tr.clients[0], uint64(0)
 	startWrites := func() (wait func() error) {
 		var group errgroup.Group

@@ -7,11 +7,9 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
-	"os"
 	"runtime"
 	"runtime/debug"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -112,12 +110,8 @@ func onOneCPU(t *testing.T, start func()) {
 	start()
 }
 
-func peakMemory(t *testing.T, pid int) int64 {
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	must(t, err)
-	_, field, _ := strings.Cut(string(status), "VmHWM:")
-	var kib int64
-	_, err = fmt.Sscan(field, &kib)
+func peakMemory(t testing.TB, pid int) int64 {
+	kib, err := procField(pid, "status", "VmHWM:")
 	must(t, err)
 	return kib << 10
 }

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"syscall"
 	"testing"
 	"time"
@@ -16,6 +17,7 @@ import (
 
 const (
 	trialOSDs    = 5
+	trialPGs     = 16
 	trialClients = 3
 )
 
@@ -24,6 +26,8 @@ type trial struct {
 	*cluster
 	clients []*client
 	rng     *rand.Rand // Only the test's goroutine draws from it, so a seed fixes the faults.
+	in      int        // How many OSDs are to be up and in at the end.
+	still   []string   // Objects that the load leaves alone.
 }
 
 // An episode brings about faults, and has ended them all when it returns.
@@ -44,7 +48,7 @@ func inBothModes(t *testing.T, duration time.Duration, episodes []episode, newNe
 			seed := cmp.Or(*seedFlag, rand.Uint64())
 			t.Logf("-seed %d", seed)
 			tr := &trial{cluster: newCluster(t, spec), rng: rand.New(rand.NewPCG(seed, 0))}
-			tr.prepare(ack)
+			tr.prepare(PoolSpec{Ack: ack, PGs: trialPGs, OSDs: trialOSDs})
 			l := newLoad(tr.cluster, tr.clients)
 			played := tr.play(l, seed, episodes, cmp.Or(*durationFlag, duration))
 			t.Logf("%d episodes; %v", played, l)
@@ -53,12 +57,13 @@ func inBothModes(t *testing.T, duration time.Duration, episodes []episode, newNe
 	}
 }
 
-func (tr *trial) prepare(ack rados.AckMode) {
+func (tr *trial) prepare(spec PoolSpec) {
+	tr.in = spec.OSDs
 	tr.start()
 	for i := range trialClients {
 		tr.clients = append(tr.clients, tr.startClient(fmt.Sprintf("client.%d", i)))
 	}
-	must(tr.t, tr.clients[0].rpc.Call("Client.Prepare", ack, nil))
+	must(tr.t, tr.clients[0].rpc.Call("Client.Prepare", spec, nil))
 	for _, c := range tr.clients {
 		must(tr.t, c.rpc.Call("Client.Open", poolName, nil))
 	}
@@ -83,14 +88,18 @@ func (tr *trial) play(l *load, seed uint64, deck []episode, duration time.Durati
 		e.play(tr)
 		// Often too short for the cluster to heal.
 		time.Sleep(tr.upTo(3 * time.Second))
-		for ended := time.Now(); l.acknowledged() < enough && !tr.t.Failed(); time.Sleep(10 * time.Millisecond) {
-			if time.Since(ended) > patience {
-				tr.t.Errorf("writes have not resumed %v after episode %d, %q", patience, played, e.name)
-			}
-		}
+		tr.awaitWrites(l, enough, fmt.Sprintf("episode %d, %q", played, e.name))
 	}
 	tr.events.Print("the faults are over")
 	return played
+}
+
+func (tr *trial) awaitWrites(l *load, enough int, after string) {
+	for ended := time.Now(); l.acknowledged() < enough && !tr.t.Failed(); time.Sleep(10 * time.Millisecond) {
+		if time.Since(ended) > patience {
+			tr.t.Errorf("writes have not resumed %v after %s", patience, after)
+		}
+	}
 }
 
 func (tr *trial) upTo(most time.Duration) time.Duration {
@@ -117,25 +126,31 @@ func (tr *trial) pick(n int, from []*daemon) (picked []*daemon) {
 	return picked
 }
 
-func (tr *trial) judge(l *load, played int) {
+// judge returns what fsck found, unless the trial had failed by then.
+func (tr *trial) judge(l *load, played int) map[*daemon]*osd.CheckReport {
 	t, admin := tr.t, tr.clients[0].rpc
 	defer l.checkHistories() // Also if the cluster never recovers.
 	var status rados.Status
-	must(t, admin.Call("Client.Settle", trialOSDs, &status))
+	must(t, admin.Call("Client.Settle", tr.in, &status))
 	l.readAll()
 	l.checkBreadth(played)
 
-	var stored int64
+	stored := slices.Clone(tr.still)
 	for _, o := range l.objects {
 		if o.seen.Data != "" {
-			stored++
+			stored = append(stored, o.name)
 		}
+	}
+	var listed []string
+	must(t, admin.Call("Client.List", struct{}{}, &listed))
+	if err := checkListing(listed, stored); err != nil || len(listed) != len(stored) {
+		t.Errorf("%d objects are listed, and %d stored (error: %v)", len(listed), len(stored), err)
 	}
 	var scrub rados.ScrubReport
 	must(t, admin.Call("Client.Scrub", poolName, &scrub))
 	t.Logf("the map is at epoch %d; the scrub saw %d objects and %d bytes", status.Epoch, scrub.Objects, scrub.Bytes)
-	if scrub.Repaired != 0 || scrub.Damaged != 0 || scrub.Done != scrub.PGs || scrub.Objects != stored {
-		t.Errorf("the scrub should have found identical copies of %d objects: %+v", stored, scrub)
+	if scrub.Repaired != 0 || scrub.Damaged != 0 || scrub.Done != scrub.PGs || scrub.Objects != int64(len(stored)) {
+		t.Errorf("the scrub should have found identical copies of %d objects: %+v", len(stored), scrub)
 	}
 	// A rebuild would mend what it found, and so hide it from the scrub.
 	var rebuilt []rados.OSDID
@@ -143,19 +158,22 @@ func (tr *trial) judge(l *load, played int) {
 	if len(rebuilt) > 0 {
 		t.Errorf("no disk was harmed, and yet OSDs %v were rebuilt", rebuilt)
 	}
-	if !t.Failed() {
-		tr.checkStores()
+	if t.Failed() {
+		return nil
 	}
+	return tr.checkStores()
 }
 
 // checkStores stops the OSDs and examines what they leave.
-func (tr *trial) checkStores() {
+func (tr *trial) checkStores() map[*daemon]*osd.CheckReport {
+	reports := map[*daemon]*osd.CheckReport{}
 	for _, d := range tr.osds {
 		d.end(syscall.SIGTERM)
 		report, err := osd.Check(tr.t.Context(), d.Dir(tr.layout))
 		must(tr.t, err)
-		if len(report.Problems) > 0 {
+		if reports[d] = report; len(report.Problems) > 0 {
 			tr.t.Errorf("%v has problems: %q", d, report.Problems)
 		}
 	}
+	return reports
 }
