@@ -2,9 +2,9 @@
 // signals, with partitions and with overload. It also measures how long writes
 // stall when an OSD fails. The package has nothing but tests, which need Linux.
 //
-//	go test ./internal/chaos                                   overload, briefly
-//	go test -tags system -run TestSystem ./internal/chaos      a minute of signals, and one of partitions (root)
-//	go test -tags soak -timeout 2h ./internal/chaos            30 minutes of signals, and 5 of overload
+//	go test ./internal/chaos                                   overload, splits and merges, briefly
+//	go test -tags system -run TestSystem ./internal/chaos      signals, partitions (root), and splits and merges among signals
+//	go test -tags soak -timeout 2h ./internal/chaos            30 minutes of signals, 15 with splits and merges, and 5 of overload
 //	make bench-stalls
 //
 // After the package's name, -duration changes the length of a run and -seed

@@ -80,7 +80,7 @@ func brief(hit blow) blow {
 const (
 	stillObjects    = 1000
 	reshapingBudget = 256 << 20 // Each OSD's memory.
-	// A start reads the journal and the PGs' rows. It reads no object.
+	// A start reads the journal's ring, of 8 MiB, and the PGs' rows.
 	startReads = 16 << 20
 )
 
@@ -240,10 +240,12 @@ func (r *reshaping) drain(d *daemon) {
 }
 
 func (r *reshaping) halt(victims ...*daemon) {
+	var all sync.WaitGroup
 	for _, d := range victims {
 		r.checkMemory(d)
-		d.end(syscall.SIGKILL)
+		all.Go(func() { d.end(syscall.SIGKILL) })
 	}
+	all.Wait()
 }
 
 func (r *reshaping) revive(victims ...*daemon) {
