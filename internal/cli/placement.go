@@ -78,7 +78,7 @@ func (a *app) runTrial(ctx context.Context, pool trial.Pool, path, oldPath strin
 		}
 		old = was.Topology
 		// The two files are mostly alike, and so are their notes.
-		if strings.TrimPrefix(was.Note, inputName(oldPath)) != strings.TrimPrefix(m.Note, inputName(path)) {
+		if !strings.Contains(m.Note, strings.TrimPrefix(was.Note, inputName(oldPath))) {
 			notes = append(notes, was.Note)
 		}
 	}

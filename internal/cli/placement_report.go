@@ -101,10 +101,11 @@ func printTrial(w io.Writer, pool trial.Pool, r *trial.Result) error {
 		return fmt.Sprintf("osd.%d has %s, %.0f%% of its share by weight", o.ID, count(o.PGs, "PG"), ofShare(o))
 	}
 	fmt.Fprintf(t, "fullest\t%s\nemptiest\t%s\n", describe(fullest), describe(emptiest))
-	fmt.Fprintf(t, "usable\t%.0f%% of the raw space, by when osd.%d is full\n", 1e4/ofShare(fullest), fullest.ID)
+	usable, first := usableSpace(used)
+	fmt.Fprintf(t, "usable\t%.0f%% of these OSDs' space; then osd.%d is full\n", 100*usable, first)
 	total := len(r.Mappings) * pool.Size
 	if pool.Balance {
-		fmt.Fprintf(t, "balancer\tplaces %d of %d copies\n", r.Replaced, total)
+		fmt.Fprintf(t, "balancer\toverrides the draw for %d of %d copies\n", r.Replaced, total)
 	} else {
 		fmt.Fprintln(t, "balancer\tnot run; --balance shows what a cluster would do")
 	}
@@ -113,6 +114,19 @@ func printTrial(w io.Writer, pool trial.Pool, r *trial.Result) error {
 		fmt.Fprintf(t, "least possible\t%d, to end with as many PGs on each OSD\n", m.Least)
 	}
 	return t.Flush()
+}
+
+// usableSpace returns the part of the OSDs' space that is in use when the first
+// of them is full, if their weights are their sizes.
+func usableSpace(osds []trial.Load) (part float64, first placement.OSD) {
+	var copies, space, densest float64
+	for _, o := range osds {
+		copies, space = copies+float64(o.PGs), space+float64(o.Weight)
+		if density := float64(o.PGs) / float64(o.Weight); density > densest {
+			densest, first = density, o.ID
+		}
+	}
+	return copies / densest / space, first
 }
 
 func printTrialOSDs(t io.Writer, r *trial.Result) {

@@ -86,8 +86,12 @@ func decode(data []byte) (string, *fault) {
 		return "", faultf(0, `it is a compiled CRUSH map; turn it into text with "crushtool -d FILE -o map.txt"`)
 	}
 	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	if err != nil || bytes.IndexByte(data, 0) >= 0 {
-		return "", faultf(0, "it is not text in UTF-8, or in UTF-16 with a byte order mark; save it as UTF-8")
+	if err != nil {
+		return "", faultf(0, "it cannot be decoded: %v; save it as UTF-8", err)
+	}
+	if before, _, found := bytes.Cut(data, []byte{0}); found {
+		return "", faultf(1+bytes.Count(before, []byte("\n")),
+			"there is a NUL byte, so the file is damaged, binary, or UTF-16 without a byte order mark; save it as UTF-8 text")
 	}
 	return string(data), nil
 }

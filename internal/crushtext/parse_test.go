@@ -140,7 +140,7 @@ func TestHonoured(t *testing.T) {
 		{"a tiny weight", []string{"4.000", "1e-9", "4.000", "0.000"}, func(s spec) { s.Devices[2].Weight = 1 }},
 		{"a huge weight", []string{"4.000", "4095", "4.000", "4095"}, func(s spec) { s.Devices[2].Weight = 4095 << 20 }},
 		{"a rounded sum", []string{"2.500", "2.501"}, same},
-		{"a key", []string{"osd.7 class hdd", "osd.7 class hdd # new disk, shoal-key 3"}, func(s spec) { s.Devices[2].Key = 3 }},
+		{"a key", []string{"osd.7 class hdd", "osd.7 class hdd # new disk # shoal-key 3"}, func(s spec) { s.Devices[2].Key = 3 }},
 		{"a key that is commented out", []string{"type 0", "# device 8 osd.8 # shoal-key 3\ntype 0"}, same},
 	} {
 		t.Run(c.name, func(t *testing.T) {
@@ -257,6 +257,7 @@ func TestOtherFiles(t *testing.T) {
 		{"\x00\x00\x01\x00\x08\x00", "it is a compiled CRUSH map"},
 		{"\n{\n  \"devices\": []\n}", "looks like JSON"},
 		{encode(t, unicode.LittleEndian, unicode.IgnoreBOM, small), "save it as UTF-8"},
+		{"\x1b[32m" + small, "line 1: there are a terminal's colour codes"},
 		{"ID  CLASS  WEIGHT  TYPE NAME\n-1  6.5  root default\n", `line 1: expected tunable, device`},
 	} {
 		if _, err := Parse("map", []byte(c[0])); err == nil || !strings.Contains(err.Error(), c[1]) {

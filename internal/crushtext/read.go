@@ -150,7 +150,7 @@ func (p *parser) device() {
 	if p.accept("class") {
 		d.Class = p.class().text
 	}
-	marks := reader{scanner: newScanner(p.comment)}
+	marks := reader{scanner: newScanner(strings.ReplaceAll(p.comment, "#", " "))}
 	for marks.next.text != "" {
 		switch marks.take().text {
 		case keyMark:

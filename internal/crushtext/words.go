@@ -55,6 +55,9 @@ func (r *reader) keyword(options ...string) string {
 }
 
 func (r *reader) unexpected(t token, where string, options []string) {
+	if strings.Contains(t.text, "\x1b") {
+		r.failf(t.line, "there are a terminal's colour codes; save the map as plain text")
+	}
 	r.failf(t.line, "expected %s%s, and found %s%s", oneOf(options), where, t, hint(t.text, options))
 }
 
