@@ -79,7 +79,7 @@ func (s store) layer(id string, h *header, version snapshot, depth int) (*layer,
 			parent, err := s.ancestor(ctx, to, depth+1)
 			if err != nil {
 				// Whatever the parent lacks, the image itself is there.
-				return nil, &parentError{to, err}
+				return nil, &parentError{s.poolOf(to), err}
 			}
 			return parent, nil
 		})
@@ -90,12 +90,12 @@ func (s store) layer(id string, h *header, version snapshot, depth int) (*layer,
 }
 
 type parentError struct {
-	to  link
-	err error
+	pool string
+	err  error
 }
 
 func (e *parentError) Error() string {
-	return fmt.Sprintf("its parent in pool %s: %v", printable(e.to.Pool), e.err)
+	return fmt.Sprintf("its parent in pool %s: %v", printable(e.pool), e.err)
 }
 
 func (e *parentError) Unwrap() error { return e.err }
