@@ -45,6 +45,7 @@ func (d *Monitor) doChores(ctx context.Context) {
 			d.startDueScrubs(ctx)
 			d.markAbsentOut(ctx)
 			d.autoscale(ctx)
+			d.balance(ctx)
 			d.survey(func(s *survey) { s.recovery() })
 		}
 	}
@@ -124,8 +125,9 @@ func (d *Monitor) markAbsentOut(ctx context.Context) {
 // nextOut brings the absences up to date, and returns an OSD that should go out.
 func (s *survey) nextOut() *monstate.AutoOut {
 	absent, after := s.reports.absent, s.m.Settings.OutAfter
+	maps.DeleteFunc(absent, func(id rados.OSDID, _ *absence) bool { return s.m.OSD(id) == nil })
 	for _, osd := range s.m.OSDs {
-		if a := absent[osd.ID]; osd.Up || !osd.In {
+		if a := absent[osd.ID]; osd.Up || !osd.In || osd.Maintenance {
 			delete(absent, osd.ID)
 		} else if a == nil || a.upFrom != osd.UpFrom {
 			absent[osd.ID] = &absence{upFrom: osd.UpFrom, since: s.now}

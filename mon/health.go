@@ -54,6 +54,7 @@ func (s *survey) judge() {
 	}
 	pending = append(pending, s.pendingReshapes()...)
 	pending = append(pending, s.pendingPools()...)
+	pending = append(pending, s.pendingBalance()...)
 	st.Settled, st.Pending = len(pending) == 0, strings.Join(pending, "; ")
 
 	// Waiting does not help these.
@@ -63,6 +64,7 @@ func (s *survey) judge() {
 	s.checkCapacity()
 	s.checkQuotas()
 	s.checkDisks()
+	s.checkMaintained()
 
 	st.Health = rados.HealthOK
 	slices.SortStableFunc(st.Checks, func(a, b rados.Check) int { return rank(b.Severity) - rank(a.Severity) })
@@ -145,13 +147,16 @@ func (s *survey) checkOSDs() {
 
 // outlook says what will become of an OSD that stays down.
 func (s *survey) outlook(id rados.OSDID) string {
+	if s.m.OSD(id).Maintenance {
+		return fmt.Sprintf("osd.%d is in maintenance, so it is not marked out", id)
+	}
 	left := s.m.Settings.OutAfter
 	if left == 0 {
 		return fmt.Sprintf("out_after is never, so only `shoal osd out %d` has the copies of osd.%[1]d made elsewhere", id)
 	}
 	if a := s.reports.absent[id]; a != nil && a.upFrom == s.m.OSD(id).UpFrom {
 		if a.heldBy != nil {
-			return fmt.Sprintf("osd.%d is not marked out because %v: add an OSD", id, a.heldBy)
+			return fmt.Sprintf("osd.%d is not marked out because %v: add an OSD, or give a new disk its place with `shoal osd replace %[1]d NEW`", id, a.heldBy)
 		}
 		left -= s.now.Sub(a.since)
 	}
@@ -195,7 +200,7 @@ func (s *survey) checkPGs() {
 func (s *survey) checkDamagedOSDs() {
 	for _, id := range slices.Sorted(maps.Keys(s.reports.damaged)) {
 		d, osd := s.reports.damaged[id], s.m.OSD(id)
-		if osd.UpFrom != d.upFrom {
+		if osd == nil || osd.UpFrom != d.upFrom {
 			continue
 		}
 		next := "keep it running: it is about to be rebuilt from the other copies"
@@ -322,6 +327,6 @@ func (s *survey) checkDisks() {
 		return o.In && o.Up && o.Repaired >= manyRepairs
 	}); ids != nil {
 		s.add("osd_repairs", rados.HealthWarn, cause+details(ids, repairs),
-			fmt.Sprintf("run `shoal scrub POOL` on each pool; if the count grows, retire the disk with `shoal osd out %d`; a restart resets it", ids[0]))
+			fmt.Sprintf("run `shoal scrub POOL` on each pool; if the count grows, retire the disk with `shoal osd drain %d`; a restart resets it", ids[0]))
 	}
 }

@@ -42,8 +42,8 @@ type Status struct {
 	// can move. Otherwise Pending says what is not so.
 	Settled bool   `json:"settled"`
 	Pending string `json:"pending,omitempty"`
-	// CountAge is set while more data could make the autoscaler split a pool. Settled
-	// then holds only for the writes that are older than this.
+	// CountAge is set while more data could make the autoscaler split a pool, or the
+	// balancer move copies. Settled then holds only for the writes that are older than this.
 	CountAge time.Duration `json:"-"`
 }
 

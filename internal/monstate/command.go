@@ -16,7 +16,7 @@ type Command struct {
 	CreatePool *monproto.CreatePool `msgpack:",omitempty"`
 	RemovePool *monproto.RemovePool `msgpack:",omitempty"`
 	Fence      *monproto.Fence      `msgpack:",omitempty"`
-	SetIn      *monproto.SetIn      `msgpack:",omitempty"`
+	Edit       *monproto.Edit       `msgpack:",omitempty"`
 	AutoOut    *AutoOut             `msgpack:",omitempty"`
 	SetSetting *monproto.SetSetting `msgpack:",omitempty"`
 	Rebuild    *monproto.Rebuild    `msgpack:",omitempty"`
@@ -27,6 +27,7 @@ type Command struct {
 	Verdict    *Verdict             `msgpack:",omitempty"`
 	Reshape    *Reshape             `msgpack:",omitempty"`
 	Seal       *monproto.Seal       `msgpack:",omitempty"`
+	Balance    *Balance             `msgpack:",omitempty"`
 	GossipKey  *[GossipKeySize]byte `msgpack:",omitempty"`
 
 	SetPool      *SetPool      `msgpack:",omitempty"`
@@ -78,8 +79,8 @@ func (s *State) Apply(c Command) (r Result) {
 		r.Epoch, r.Err = s.counted(*c.Counted)
 	case c.Fence != nil:
 		r.Epoch, r.Err = s.Fence(*c.Fence)
-	case c.SetIn != nil:
-		r.Epoch, r.Err = s.SetIn(c.SetIn.OSD, c.SetIn.In)
+	case c.Edit != nil:
+		r.Epoch, r.Err = s.Edit(*c.Edit)
 	case c.AutoOut != nil:
 		r.Epoch, r.Err = s.AutoOut(*c.AutoOut)
 	case c.SetSetting != nil:
@@ -100,6 +101,8 @@ func (s *State) Apply(c Command) (r Result) {
 		r.Epoch, r.Err = s.Reshape(*c.Reshape)
 	case c.Seal != nil:
 		s.Seal(c.From, *c.Seal)
+	case c.Balance != nil:
+		r.Epoch = s.Balance(*c.Balance)
 	case c.GossipKey != nil:
 		s.SetGossipKey(*c.GossipKey)
 	case c.CreateSnapshot != nil:

@@ -25,12 +25,13 @@ type snapshot struct {
 	RoundAt  []int64 // In the order of Map.Pools.
 
 	SnapAnswers []snapAnswer
+	Balance     balancing
 }
 
 // Snapshot encodes the state.
 func (s *State) Snapshot() ([]byte, error) {
 	snap := snapshot{Version: snapshotVersion, Map: s.m, Ballot: s.ballot, Answers: s.answers, Barred: s.barred, AutoOut: s.autoOut}
-	snap.Liveness, snap.SnapAnswers = s.liveness, s.snapAnswers
+	snap.Liveness, snap.SnapAnswers, snap.Balance = s.liveness, s.snapAnswers, s.balance
 	for _, pool := range s.m.Pools {
 		snap.PGs, snap.RoundAt = append(snap.PGs, s.pgs[pool.ID]), append(snap.RoundAt, s.roundAt[pool.ID])
 	}
@@ -65,6 +66,7 @@ func Restore(data []byte) (*State, error) {
 		return nil, err
 	}
 	s := newState(snap.Map)
+	s.balance = snap.Balance
 	s.ballot, s.answers, s.liveness = snap.Ballot, snap.Answers, snap.Liveness
 	s.barred, s.autoOut, s.snapAnswers = snap.Barred, snap.AutoOut, snap.SnapAnswers
 	for i, pool := range s.m.Pools {

@@ -8,7 +8,6 @@ import (
 	"unicode"
 
 	"github.com/shoal-storage/shoal/internal/monproto"
-	"github.com/shoal-storage/shoal/placement"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -29,15 +28,14 @@ func (s *State) Boot(id rados.OSDID, req monproto.Boot) (rados.Epoch, error) {
 	if err := checkBoot(id, req); err != nil {
 		return 0, err
 	}
+	if s.m.Removed(id) {
+		return 0, rados.Errorf(rados.Removed, "osd.%d was removed from the cluster; to use its disk again, format it as a new OSD", id)
+	}
 	inc := s.increment()
 	osd := rados.OSD{ID: id, Disk: req.Disk, In: true}
-	if old := s.m.OSD(id); old != nil {
+	old := s.m.OSD(id)
+	if old != nil {
 		osd = *old
-	} else {
-		var err error
-		if inc.Topology, err = s.m.Topology.WithOSD(id, req.Host, req.Class, placement.WeightOf(req.Size)); err != nil {
-			return 0, rados.Errorf(rados.Invalid, "osd.%d cannot join: %v", id, err)
-		}
 	}
 	if osd.Disk != req.Disk {
 		return 0, rados.Errorf(rados.Permission, "osd.%d belongs to disk %s, but this is disk %s: "+
@@ -50,7 +48,13 @@ func (s *State) Boot(id rados.OSDID, req monproto.Boot) (rados.Epoch, error) {
 	osd.Addr, osd.Up, osd.UpFrom, osd.Slow, osd.Reason = req.Addr, true, inc.Epoch, false, ""
 	osd.In = osd.In || slices.Contains(s.autoOut, id)
 	inc.OSDs = []rados.OSD{osd}
-	if err := s.commit(inc); err != nil {
+	var err error
+	if old == nil {
+		err = s.join(osd, req)
+	} else {
+		err = s.commit(inc)
+	}
+	if err != nil {
 		return 0, err
 	}
 	s.forgetAutoOut(id)

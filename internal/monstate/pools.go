@@ -18,8 +18,8 @@ const (
 
 	// These keep the monitors' snapshot, and each OSD's state per PG, small.
 	maxPools      = 1024
-	maxPoolPGs    = 1 << 16
-	maxClusterPGs = 1 << 17
+	maxPoolPGs    = 1 << 18
+	maxClusterPGs = 1 << 18
 	maxPerOSD     = 8192
 
 	keptAnswers = 256

@@ -18,7 +18,7 @@ func choosePrimary(m *rados.Map, pg rados.PGID, record rados.Record) rados.OSDID
 	for _, slow := range [...]bool{false, true} {
 		for _, candidates := range [...][]rados.OSDID{placed, members} {
 			for _, id := range candidates {
-				if osd := m.OSD(id); osd != nil && osd.Up && osd.Slow == slow && slices.Contains(members, id) {
+				if osd := m.OSD(id); osd != nil && osd.Up && osd.Yields() == slow && slices.Contains(members, id) {
 					return id
 				}
 			}
@@ -27,18 +27,74 @@ func choosePrimary(m *rados.Map, pg rados.PGID, record rados.Record) rados.OSDID
 	return rados.NoOSD
 }
 
-// commit makes inc the next epoch, along with the stand-ins that it calls for:
-// no map ever names a primary that cannot lead.
+// commit makes inc the next epoch. A change that moves data is balanced in that
+// same epoch, so that the data moves once.
 func (s *State) commit(inc *rados.Increment) error {
+	if !s.m.Settings.Balancer || !movesData(s.m, inc) {
+		return s.commitAsIs(inc)
+	}
 	next, err := s.m.Apply(inc)
 	if err != nil {
 		return err
 	}
-	if s.addStandIns(inc, next, allPGs(next)) {
-		next = mustApply(s.m, inc)
+	if s.plan(inc, next) {
+		next = mustReapply(s.m, inc, next)
+	}
+	s.finish(inc, next)
+	return nil
+}
+
+// commitAsIs is commit that leaves any balancing for later.
+func (s *State) commitAsIs(inc *rados.Increment) error {
+	next, err := s.m.Apply(inc)
+	if err != nil {
+		return err
+	}
+	s.balance.Behind = s.balance.Behind || movesData(s.m, inc)
+	s.finish(inc, next)
+	return nil
+}
+
+// finish installs next, which inc gave, along with the stand-ins that it calls
+// for: no map ever names a primary that cannot lead.
+func (s *State) finish(inc *rados.Increment, next *rados.Map) {
+	pgs := allPGs(next)
+	exceptions := len(inc.Replacements) + len(inc.RemovedReplacements) + len(inc.Leads) + len(inc.RemovedLeads)
+	if exceptions+len(inc.Pools) == 0 && !movesData(s.m, inc) {
+		pgs = s.pgsOn(next, inc.OSDs)
+	}
+	if s.addStandIns(inc, next, pgs) {
+		next = mustReapply(s.m, inc, next)
 	}
 	s.install(inc, next)
-	return nil
+}
+
+// pgsOn yields the PGs whose primary may depend on some OSDs: those that are
+// placed on one, have one as a member, or have a stand-in.
+func (s *State) pgsOn(m *rados.Map, osds []rados.OSD) iter.Seq[rados.PGID] {
+	named := func(id rados.OSDID) bool {
+		for i := range osds {
+			if osds[i].ID == id {
+				return true
+			}
+		}
+		return false
+	}
+	return func(yield func(rados.PGID) bool) {
+		standIns := m.StandIns
+		for _, pool := range m.Pools {
+			for i, states := 0, s.pgs[pool.ID]; i < len(states); i++ {
+				pg := pool.PG(i)
+				listed := len(standIns) > 0 && standIns[0].PG == pg
+				if listed {
+					standIns = standIns[1:]
+				}
+				if (listed || slices.ContainsFunc(states[i].Record.Members, named) || slices.ContainsFunc(m.Placement(pg), named)) && !yield(pg) {
+					return
+				}
+			}
+		}
+	}
 }
 
 // addStandIns adds to inc what m lacks to name the right primaries for pgs, and

@@ -30,6 +30,7 @@ type State struct {
 	answers     []answer
 	snapAnswers []snapAnswer
 	liveness    liveness
+	balance     balancing
 	barred      rados.Ballot           // Ballots up to here may no longer Activate.
 	autoOut     []rados.OSDID          // Those that come back in when they boot.
 	roundAt     map[rados.PoolID]int64 // When its latest round of scrub began, or it was created.
@@ -83,7 +84,7 @@ func (s *State) install(inc *rados.Increment, next *rados.Map) {
 // items measures an increment. A topology counts as a large share of the bound.
 func items(inc *rados.Increment) int {
 	n := len(inc.OSDs) + len(inc.StandIns) + len(inc.RemovedStandIns) + len(inc.Replacements) + len(inc.RemovedReplacements)
-	n += len(inc.Snapshots) + len(inc.RemovedSnapshots)
+	n += len(inc.Leads) + len(inc.RemovedLeads) + len(inc.Snapshots) + len(inc.RemovedSnapshots)
 	if inc.Topology != nil {
 		n += keptItems / 16
 	}
@@ -91,8 +92,10 @@ func items(inc *rados.Increment) int {
 }
 
 // mustApply applies an increment that was built from m and checked.
-func mustApply(m *rados.Map, inc *rados.Increment) *rados.Map {
-	next, err := m.Apply(inc)
+func mustApply(m *rados.Map, inc *rados.Increment) *rados.Map { return mustReapply(m, inc, m) }
+
+func mustReapply(m *rados.Map, inc *rados.Increment, draft *rados.Map) *rados.Map {
+	next, err := m.Reapply(inc, draft)
 	if err != nil {
 		panic(fmt.Sprintf("monstate: epoch %d does not follow from its own map: %v", inc.Epoch, err))
 	}
