@@ -90,6 +90,10 @@ func TestEveryRuleOfTheSamplesIsMet(t *testing.T) {
 		{"squid.txt", "replicated_rule", 3, "default", "", nil},
 		{"squid.txt", "ec_msr", 5, "default", "hdd", shapes{"host": "2 2 1"}},
 	}
+	pgs := uint64(4096)
+	if testing.Short() {
+		pgs = 128
+	}
 	texts, untested := samples(t), map[string]bool{}
 	for file, text := range texts {
 		for _, rule := range regexp.MustCompile(`(?m)^rule (\S+)`).FindAllStringSubmatch(text, -1) {
@@ -108,7 +112,7 @@ func TestEveryRuleOfTheSamplesIsMet(t *testing.T) {
 				want[typ] = regexp.MustCompile("^" + shape + "$")
 			}
 			o, classes := outlineOf(texts[c.file]), strings.Fields(c.classes)
-			for pg := range uint64(4096) {
+			for pg := range pgs {
 				osds := p.Place(nil, 1, pg<<52)
 				ok := len(osds) == c.size
 				for i, id := range osds {
