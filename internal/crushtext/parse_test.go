@@ -218,7 +218,7 @@ func TestRefused(t *testing.T) {
 		{21, `rule "main" is defined twice`, []string{"rule main", "rule main { step take beta step choose firstn 0 type osd step emit }\nrule main"}},
 		{20, `rule "none" cannot be honoured: it has no "step take"`, []string{"rule main", "rule none { }\nrule main"}},
 		{21, `choose_args "1", from line 20, has no closing "}"`, []string{"rule main", "choose_args 1 { { bucket_id -1 }\nrule main"}},
-		{23, `bucket "defualt" is not defined; did you mean "default"?`, []string{"take default", "take defualt"}},
+		{23, `bucket "dafault" is not defined; did you mean "default"?`, []string{"take default", "take dafault"}},
 		{23, `class "sssd" is not defined; did you mean "ssd"?`, []string{"default class hdd", "default class sssd"}},
 		{23, `rule "main" cannot be honoured: it takes the device "osd.7"`, []string{"take default", "take osd.7"}},
 		{23, "this take is never emitted", []string{"step emit", ""}},
