@@ -33,17 +33,18 @@ func TestF5SplitAndMergeSurviveFaults(t *testing.T) {
 
 func growAndShrink(t *testing.T, ack rados.AckMode) {
 	r := newReshaping(t, ack, 4, 2)
-	old := r.pick(4, r.osds[:4])
+	old := r.pick(3, r.osds[:4])
 	r.run(func() {
 		r.reshape(64, func() {
 			r.add(r.osds[4])
-			r.strike(old[:1], time.Second, brief(kill))
+			r.strike(old[:1], 200*time.Millisecond, brief(kill))
 		})
 		r.reshape(16, func() {
 			r.drain(old[1])
 			r.add(r.osds[5])
 			r.strike(old[2:3], time.Second, brief(kill))
 		})
+		r.retire(old[1])
 	})
 }
 
@@ -135,12 +136,13 @@ func (r *reshaping) run(steps func()) {
 	r.t.Logf("%v", r.load)
 	r.settle()
 	r.checkStill()
-	for _, d := range r.osds {
+	running := slices.DeleteFunc(slices.Clone(r.osds), func(d *daemon) bool { return d.run == nil })
+	for _, d := range running {
 		r.checkMemory(d)
 	}
 	pgs := int64(r.shape().PGs())
 	for d, report := range r.judge(r.load, r.steps) {
-		if report.PGs > pgs {
+		if report.PGs > pgs && slices.Contains(running, d) {
 			r.t.Errorf("%v keeps %d PGs of a pool that has %d", d, report.PGs, pgs)
 		}
 	}
@@ -235,8 +237,20 @@ func (r *reshaping) add(d *daemon) {
 
 func (r *reshaping) drain(d *daemon) {
 	r.events.Printf("%v: drain", d)
-	must(r.t, r.admin.MarkOut(r.ctx, rados.OSDID(d.ID)))
+	_, err := r.admin.Drain(r.ctx, []rados.OSDID{rados.OSDID(d.ID)})
+	must(r.t, err)
 	r.in--
+}
+
+// retire kills a drained OSD for good, as soon as the monitors call that safe.
+func (r *reshaping) retire(d *daemon) {
+	for ; ; time.Sleep(50 * time.Millisecond) {
+		safety, err := r.admin.SafeToDestroy(r.ctx, []rados.OSDID{rados.OSDID(d.ID)})
+		if must(r.t, err); safety.Safe {
+			r.halt(d)
+			return
+		}
+	}
 }
 
 func (r *reshaping) halt(victims ...*daemon) {
