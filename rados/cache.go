@@ -148,7 +148,7 @@ func sameOSDs(a, b []OSD) (in, up bool) {
 		if a[i].ID != b[i].ID || a[i].In != b[i].In {
 			return false, false
 		}
-		up = up && a[i].Up == b[i].Up && a[i].Slow == b[i].Slow
+		up = up && a[i].Up == b[i].Up && a[i].Yields() == b[i].Yields()
 	}
 	return true, up
 }

@@ -87,14 +87,14 @@ func replace(placer *placement.Placer, drawn []OSDID, list []Replacement) []OSDI
 	return osds
 }
 
-// ComputedPrimary returns the first OSD of pg's placement that is up and not
-// slow, or else the first that is up, or else NoOSD.
+// ComputedPrimary returns the first OSD of pg's placement that is up and does
+// not yield, or else the first that is up, or else NoOSD.
 func (m *Map) ComputedPrimary(pg PGID) OSDID {
 	primary := NoOSD
 	for _, id := range m.Placement(pg) {
 		switch o := m.OSD(id); {
 		case !o.Up:
-		case !o.Slow:
+		case !o.Yields():
 			return id
 		case primary == NoOSD:
 			primary = id

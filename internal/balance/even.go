@@ -168,9 +168,9 @@ func (r *round) sendTo(c held, b *place, homes []rados.OSDID, paid bool) {
 		if slices.Contains(homes, id) || !a.up && c.has(id) || !r.wants(a, b, r.size(c.part)) {
 			continue
 		}
-		// To take from an OSD that has no more than its share would call for another move.
-		free := c.has(b.id) || !c.has(id)
-		if (free || paid && compareRatios(a.load, a.weight, r.total, r.weight) > 0) && r.allowed(c, a, b) {
+		// To take an OSD further from its share would call for another move.
+		spare := compareRatios(2*a.load-r.size(c.part), 2*a.weight, r.total, r.weight) > 0
+		if (c.has(b.id) || !c.has(id) || paid && spare) && r.allowed(c, a, b) {
 			r.move(c, a, b)
 			return
 		}
