@@ -12,24 +12,6 @@ import (
 	"github.com/shoal-storage/shoal/rados"
 )
 
-// MarkOut has an OSD's copies moved to other OSDs. It keeps serving them until
-// they are, and stays out until MarkIn. WaitSettled waits for the move.
-func (c *Client) MarkOut(ctx context.Context, id rados.OSDID) error {
-	return adminError(c.mons.SetIn(ctx, monproto.SetIn{OSD: id}), "mark osd.%d out", id)
-}
-
-// CheckOut returns nil if the other OSDs have places and room for an OSD's copies,
-// without becoming nearly full. If they have not, or that is not known yet, the
-// error matches rados.Guard. MarkOut does not check this.
-func (c *Client) CheckOut(ctx context.Context, id rados.OSDID) error {
-	return adminError(c.mons.CheckOut(ctx, id), "move the copies of osd.%d", id)
-}
-
-// MarkIn lets placement use an OSD again.
-func (c *Client) MarkIn(ctx context.Context, id rados.OSDID) error {
-	return adminError(c.mons.SetIn(ctx, monproto.SetIn{OSD: id, In: true}), "mark osd.%d in", id)
-}
-
 // Settings returns the cluster's settings.
 func (c *Client) Settings(ctx context.Context) (rados.Settings, error) {
 	m, err := c.mons.Refresh(ctx)

@@ -14,7 +14,7 @@ import (
 // data to move: WaitSettled does.
 type ChangeOption func(*changeSettings)
 
-type changeSettings struct{ dryRun bool }
+type changeSettings struct{ dryRun, newName bool }
 
 // DryRun has a call say what it would move, or why it would be refused, and change nothing.
 func DryRun() ChangeOption { return func(s *changeSettings) { s.dryRun = true } }

@@ -41,14 +41,14 @@ func TestScrubAndPGs(t *testing.T) {
 func TestOutAndLost(t *testing.T) {
 	e := envOn(t, ownCluster(t, embedded.OSDs(4)))
 	e.put("kept", "data")
-	e.ok(e.client.MarkOut(e.ctx, 3))
+	e.ok(errOf(e.client.MarkOut(e.ctx, []rados.OSDID{3})))
 	e.ok(e.client.WaitSettled(e.ctx))
 	pgs, err := e.client.PGs(e.ctx, e.pool.Name())
 	e.ok(err)
 	if slices.ContainsFunc(pgs, func(pg rados.PGStatus) bool { return slices.Contains(pg.OSDs, 3) }) {
 		t.Fatalf("osd.3 is out, and the PGs are %+v", pgs)
 	}
-	e.ok(e.client.MarkIn(e.ctx, 3))
+	e.ok(errOf(e.client.MarkIn(e.ctx, []rados.OSDID{3})))
 
 	single := *e
 	single.pool, err = e.client.CreatePool(e.ctx, "single", librados.PoolSize(1), librados.PoolPGs(1))
@@ -73,7 +73,7 @@ func TestOutAndLost(t *testing.T) {
 	// Its old copy must not come back with it.
 	e.ok(e.cluster.StartOSD(e.ctx, loss.OSD))
 	single.put("new", "data")
-	e.ok(e.client.MarkIn(e.ctx, loss.OSD))
+	e.ok(errOf(e.client.MarkIn(e.ctx, []rados.OSDID{loss.OSD})))
 	e.ok(e.client.WaitSettled(e.ctx))
 	single.holds("new", []byte("data"))
 	e.fails(errOf(single.pool.Stat(e.ctx, "gone")), fs.ErrNotExist)

@@ -79,14 +79,6 @@ func (d *Monitor) decree(ctx context.Context, c *wire.Conn, cmd monstate.Command
 	return monproto.EpochReply{Epoch: r.Epoch}, r.Err
 }
 
-func (d *Monitor) setIn(ctx context.Context, c *wire.Conn, req monproto.SetIn) (monproto.EpochReply, error) {
-	what := "OSD is out"
-	if req.In {
-		what = "OSD is in"
-	}
-	return d.decree(ctx, c, monstate.Command{SetIn: &req}, what, "osd", req.OSD)
-}
-
 func (d *Monitor) setSetting(ctx context.Context, c *wire.Conn, req monproto.SetSetting) (monproto.EpochReply, error) {
 	return d.decree(ctx, c, monstate.Command{SetSetting: &req}, "changed a setting", "name", req.Name, "value", req.Value)
 }
@@ -99,18 +91,6 @@ func (d *Monitor) markLost(ctx context.Context, c *wire.Conn, req monproto.MarkL
 		d.reports.forget(req.Objects)
 	}
 	return rep, err
-}
-
-func (d *Monitor) checkOut(ctx context.Context, _ *wire.Conn, req monproto.CheckOut) (monproto.None, error) {
-	return inspect(ctx, d, func(s *survey) (none monproto.None, err error) {
-		if s.m.OSD(req.OSD) == nil {
-			return none, rados.Errorf(rados.Invalid, "there is no osd.%d; `shoal status` lists the OSDs", req.OSD)
-		}
-		if err := s.checkOut(req.OSD); err != nil {
-			return none, rados.Errorf(rados.Guard, "%v", err)
-		}
-		return none, nil
-	})
 }
 
 func (d *Monitor) previewLost(ctx context.Context, _ *wire.Conn, req monproto.PreviewLost) (rados.Loss, error) {

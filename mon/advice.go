@@ -14,7 +14,7 @@ import (
 // isDamaged reports whether an OSD has said, since it last booted, that its store is damaged.
 func (s *survey) isDamaged(id rados.OSDID) bool {
 	d := s.reports.damaged[id]
-	return d != nil && d.upFrom == s.m.OSD(id).UpFrom
+	return d != nil && !s.m.Removed(id) && d.upFrom == s.m.OSD(id).UpFrom
 }
 
 func (s *survey) undamaged(ids []rados.OSDID) []rados.OSDID {
@@ -88,7 +88,7 @@ func (s *survey) reviveAdvice(t *trouble) string {
 		steps = append(steps, "start "+monstate.NameOSDs(stopped))
 	}
 	if short && len(t.osds) > 0 {
-		steps = append(steps, "mark any that will not return with `shoal osd out ID`, and if too few are then in, "+s.placesAdvice())
+		steps = append(steps, "mark any that will not return with `shoal osd out ID`, and if too few would then be in, first "+s.placesAdvice())
 	} else if short {
 		steps = append(steps, "too few OSDs are in: "+s.placesAdvice())
 	}
@@ -107,7 +107,7 @@ func (s *survey) placesAdvice() string {
 	var stopped string
 	for _, osd := range s.m.OSDs {
 		switch {
-		case osd.In || osd.Reason == monproto.LostReason:
+		case osd.In || osd.Replaced || osd.Reason == monproto.LostReason:
 		case osd.Up:
 			return fmt.Sprintf("take one back with `shoal osd in %d`, or add an OSD", osd.ID)
 		case stopped == "":

@@ -45,7 +45,7 @@ func TestChecksNameTheDataAndTheCommand(t *testing.T) {
 		{"osd_not_drained", true, func(s *scene) { ok(s.state.SetIn(s.c, false))(s.t) }, []string{"stay on osd.{C}"}},
 		{"osd_full", true, func(s *scene) { s.tell(s.c, monproto.Report{Size: 1 << 40, Used: 1 << 30, Room: 4096}) },
 			[]string{`osd.{C} is full (4 KiB left), so writes to "p"`}},
-		{"osd_repairs", true, func(s *scene) { s.tell(s.c, monproto.Report{Repaired: 12}) }, []string{"12 repairs", "shoal osd out {C}"}},
+		{"osd_repairs", true, func(s *scene) { s.tell(s.c, monproto.Report{Repaired: 12}) }, []string{"12 repairs", "shoal osd drain {C}"}},
 		{"osd_slow", true, func(s *scene) {
 			v := monstate.Verdict{OSD: s.c, UpFrom: s.state.Map().OSD(s.c).UpFrom, Finding: monstate.FoundSlow, Reason: "it limps"}
 			check(s.t, s.state.Apply(monstate.Command{Verdict: &v}).Err)

@@ -46,13 +46,14 @@ func (d *Monitor) routes() {
 	route(d, monproto.RemoveSnapshotsCall, clients, d.removeSnapshots)
 	route(d, monproto.CreatePoolCall, admins, d.createPool)
 	route(d, monproto.RemovePoolCall, admins, d.removePool)
-	route(d, monproto.SetInCall, admins, d.setIn)
+	route(d, monproto.EditCall, admins, d.edit)
 	route(d, monproto.SetPoolCall, admins, d.setPool)
 	route(d, monproto.SetSettingCall, admins, d.setSetting)
 	route(d, monproto.StartScrubCall, admins, d.startScrub)
 	route(d, monproto.ScrubProgressCall, admins, d.scrubProgress)
 	route(d, monproto.PreviewLostCall, admins, d.previewLost)
-	route(d, monproto.CheckOutCall, admins, d.checkOut)
+	route(d, monproto.OKToStopCall, admins, d.okToStop)
+	route(d, monproto.SafeToDestroyCall, admins, d.safeToDestroy)
 	route(d, monproto.MarkLostCall, admins, d.markLost)
 }
 

@@ -85,6 +85,7 @@ func (s *survey) addOSD(osd *rados.OSD) {
 	s.status.OSDs = append(s.status.OSDs, rados.OSDStatus{
 		ID: osd.ID, Addr: osd.Addr, Up: osd.Up, In: osd.In, Slow: osd.Slow, Reporting: s.reporting[osd.ID], Reason: s.reason(osd.ID),
 		Size: r.size, Used: r.used, Room: r.room, Repaired: r.repaired, Recovered: r.recovered, Lost: osd.Reason == monproto.LostReason,
+		Maintenance: osd.Maintenance,
 	})
 }
 

@@ -43,6 +43,9 @@ func (o *daemon) reshapeAll(m *rados.Map) {
 			continue
 		}
 		for i := pool.PGOf(id.Start).Index(); i <= pool.PGOf(id.End()).Index(); i++ {
+			if o.store.WaitRoom(o.ctx) != nil { // Each one rewrites a log.
+				return
+			}
 			o.group(pool.PG(i))
 		}
 	}

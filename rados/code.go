@@ -30,6 +30,7 @@ const (
 	Unsupported Code = 17 // The peer does not know this request.
 	NoSnapshot  Code = 18 // The snapshot does not exist, or no longer does.
 	OverQuota   Code = 19 // The pool has reached a quota. Matches NoSpace.
+	Removed     Code = 20 // The daemon was removed from the cluster.
 )
 
 var codeText = [...]string{
@@ -53,6 +54,7 @@ var codeText = [...]string{
 	Unsupported: "not supported by the peer",
 	NoSnapshot:  "no such snapshot",
 	OverQuota:   "the pool has reached its quota",
+	Removed:     "removed from the cluster",
 }
 
 func (c Code) Error() string {

@@ -36,7 +36,14 @@ type OSD struct {
 	// Floor is the highest ballot given out before the OSD was last rebuilt or
 	// declared lost. It may have forgotten promises up to there, so it makes none.
 	Floor Ballot
+
+	Maintenance bool  `msgpack:",omitempty"` // Its host may be stopped at any time, and it is not marked out for that.
+	Replaced    bool  `msgpack:",omitempty"` // It has given its place to Successor, and been out since.
+	Successor   OSDID `msgpack:",omitempty"`
 }
+
+// Yields reports whether o leads only where nobody else can.
+func (o *OSD) Yields() bool { return o.Slow || o.Maintenance }
 
 // StandIn names a PG's primary where that is not the computed one.
 type StandIn struct {

@@ -103,6 +103,7 @@ func (a *app) root() *cobra.Command {
 		a.rollback(), a.watchNotices(), a.notify(), a.lock())
 	section(root, "Block images", a.rbd())
 	section(root, "The cluster", a.status(), a.wait(), a.df(), a.pool(), a.osd(), a.pg(), a.placement(), a.scrub(), a.config(), a.bench())
+	section(root, "Topology", a.bucket(), a.rule(), a.topology(), a.host())
 	section(root, "Running a cluster", a.dev(), a.lab(), a.monRun())
 	root.AddCommand(a.version())
 	root.InitDefaultCompletionCmd()

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -26,11 +25,13 @@ func (a *app) completeArgs(cmd *cobra.Command, args []string, typed string) ([]s
 	var kind string
 	if want := operands(cmd); len(args) < len(want) {
 		kind = want[len(args)]
+	} else if n := len(want); n > 0 && strings.HasSuffix(want[n-1], "...") {
+		kind = want[n-1]
 	}
 	var words []string
 	directive := cobra.ShellCompDirectiveNoFileComp
 	switch kind {
-	case "FILE|-":
+	case "FILE|-", "[FILE]":
 		return nil, cobra.ShellCompDirectiveDefault
 	case "DIR":
 		return nil, cobra.ShellCompDirectiveFilterDirs
@@ -44,13 +45,6 @@ func (a *app) completeArgs(cmd *cobra.Command, args []string, typed string) ([]s
 		words = settingNames()
 	case "PROPERTY", "[PROPERTY]":
 		words = poolprop.Names()
-	case "OSD":
-		words = a.fromCluster(cmd.Context(), func(_ context.Context, client *librados.Client) (names []string) {
-			for _, o := range client.Map().OSDs {
-				names = append(names, fmt.Sprintf("osd.%d", o.ID))
-			}
-			return names
-		})
 	case "POOL", "POOL[/PREFIX]":
 		words = a.clusterNames(cmd.Context(), typed, "")
 	case "POOL/NAME":
@@ -61,6 +55,8 @@ func (a *app) completeArgs(cmd *cobra.Command, args []string, typed string) ([]s
 	default:
 		if isImageOperand(kind) {
 			words, directive = a.completeImage(cmd.Context(), kind, typed)
+		} else {
+			words = a.completeTopology(cmd.Context(), kind)
 		}
 	}
 	return slices.DeleteFunc(words, func(w string) bool { return !strings.HasPrefix(w, typed) }), directive

@@ -117,15 +117,15 @@ started. Process ids are in DIR/run, and logs in DIR/log.`,
 				return err
 			}
 			defer l.Close()
-			lost, err := l.Up(ctx, dog.progress)
+			absent, err := l.Up(ctx, dog.progress)
 			if err != nil {
 				return err
 			}
-			for _, d := range lost {
+			for _, d := range absent.Lost {
 				notef(`%v was declared lost, and does not start; "shoal lab add" makes a new OSD`, d)
 			}
 			noteDamaged(l, lab.Daemons(l.Layout)...)
-			notef("the lab is serving, with %s and %s", count(l.Mons, "monitor"), count(l.OSDs-len(lost), "OSD"))
+			notef("the lab is serving, with %s and %s", count(l.Mons, "monitor"), count(l.OSDs-len(absent.Lost)-len(absent.Removed), "OSD"))
 			return a.printConf(l.ConfPath())
 		},
 	})
@@ -159,6 +159,9 @@ func (a *app) labStart() *cobra.Command {
 		RunE: inLab(func(ctx context.Context, l *lab.Lab, d lab.Daemon) error {
 			ctx, _, stop := watch(ctx, a.timeout)
 			defer stop()
+			if err := l.CheckNotRemoved(ctx, d); err != nil {
+				return err
+			}
 			started, err := l.Start(ctx, d)
 			if err == nil && !started {
 				notef("%v is already running", d)
@@ -202,13 +205,14 @@ func (a *app) noteKilled(d lab.Daemon) {
 }
 
 func (a *app) labAdd() *cobra.Command {
-	return a.jsonFlag(&cobra.Command{
+	replaces := rados.NoOSD
+	cmd := a.jsonFlag(&cobra.Command{
 		Use:   "add DIR",
-		Short: "Add an OSD on a new host, and print its name once it is up",
+		Short: "Add an OSD on a new host or in an old one's place, and print its name once it is up",
 		RunE: inLab(func(ctx context.Context, l *lab.Lab, _ lab.Daemon) error {
 			ctx, dog, stop := watch(ctx, a.timeout)
 			defer stop()
-			d, err := l.Add(ctx, dog.progress)
+			d, err := l.Add(ctx, replaces, dog.progress)
 			if err != nil {
 				return err
 			}
@@ -219,6 +223,11 @@ func (a *app) labAdd() *cobra.Command {
 			return err
 		}),
 	})
+	cmd.Flags().Func("replace", "take the place and the PGs of this `OSD`, which goes out", func(text string) (err error) {
+		replaces, err = parseOSD(text)
+		return err
+	})
+	return cmd
 }
 
 func (a *app) labDown() *cobra.Command {

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -18,73 +17,20 @@ import (
 )
 
 func (a *app) osd() *cobra.Command {
-	return group("osd", "Take storage daemons out or in, give one up, check one, or run one",
-		a.osdDF(), a.osdOut(), a.osdIn(), a.osdLost(), a.osdFsck(), a.osdRun())
+	return group("osd", "Show, weigh, drain, replace, remove, check or run storage daemons",
+		a.osdTree(), a.osdDF(), a.osdWeight(), a.osdClass(), a.osdMove(), a.osdOut(), a.osdIn(),
+		a.osdDrain(), a.osdReplace(), a.osdRm(), a.osdOKToStop(), a.osdSafeToDestroy(), a.osdLost(), a.osdFsck(), a.osdRun())
 }
 
 // onOSD completes a command whose argument is an OSD of the cluster.
 func (a *app) onOSD(cmd *cobra.Command, body func(c call, id rados.OSDID) error) *cobra.Command {
 	var id rados.OSDID
-	cmd.Args = cobra.MatchAll(argsOfUse, func(_ *cobra.Command, args []string) error {
-		d, err := lab.ParseDaemon(args[0])
-		if err != nil || d.Kind != lab.OSD {
-			return fmt.Errorf("%q is not an OSD; write it like osd.1 or 1", args[0])
-		}
-		id = rados.OSDID(d.ID)
-		return nil
+	cmd.Args = cobra.MatchAll(argsOfUse, func(_ *cobra.Command, args []string) (err error) {
+		id, err = parseOSD(args[0])
+		return err
 	})
 	cmd.RunE = a.connected(func(c call) error { return body(c, id) })
 	return cmd
-}
-
-func (a *app) osdOut() *cobra.Command {
-	return a.onOSD(&cobra.Command{
-		Use:   "out OSD",
-		Short: "Move an OSD's data to the others",
-		Long: `Take an OSD out of placement. If it is running, it keeps each copy and goes on
-serving it until another OSD has a complete one. "shoal wait" returns once all
-that can move has moved.`,
-		Example: "  shoal osd out 1 && shoal wait --timeout 12h",
-	}, func(c call, id rados.OSDID) error {
-		tight := c.client.CheckOut(c.ctx, id)
-		if tight != nil && !errors.Is(tight, rados.Guard) {
-			return tight
-		}
-		if err := c.client.MarkOut(c.ctx, id); err != nil {
-			return err
-		}
-		notef(`osd.%d is out; "shoal wait" returns once its data has moved`, id)
-		m := c.client.Map()
-		for _, p := range m.Pools {
-			if m.CheckPlaceable(p.Rule, p.Size) != nil {
-				notef(`but too few OSDs are in for the %d copies of pool %s, so some cannot move; add an OSD, or undo this with "shoal osd in %d"`,
-					p.Size, display(p.Name), id)
-				tight = nil
-			}
-		}
-		if tight != nil {
-			notef(`but the other OSDs may run out of room, and then refuse writes: %v; add an OSD, remove data, or undo this with "shoal osd in %d"`,
-				errors.Unwrap(tight), id)
-		}
-		return nil
-	})
-}
-
-func (a *app) osdIn() *cobra.Command {
-	return a.onOSD(&cobra.Command{
-		Use:   "in OSD",
-		Short: "Give an OSD that is out its share of the data again",
-	}, func(c call, id rados.OSDID) error {
-		if err := c.client.MarkIn(c.ctx, id); err != nil {
-			return err
-		}
-		if c.client.Map().Up(id) {
-			notef(`osd.%d is in; "shoal wait" returns once it has its data`, id)
-		} else {
-			notef("osd.%d is in, but it is down; it gets its data once it is started", id)
-		}
-		return nil
-	})
 }
 
 func (a *app) osdLost() *cobra.Command {

@@ -123,6 +123,9 @@ func osdState(o rados.OSDStatus) string {
 	if !o.In {
 		state += ", out"
 	}
+	if o.Maintenance {
+		state += ", in maintenance"
+	}
 	if o.Repaired > 0 {
 		state += ", " + count(o.Repaired, "repair")
 	}

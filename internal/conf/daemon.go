@@ -49,6 +49,8 @@ type OSD struct {
 	Class    string // Empty for none.
 	Memory   int64  // Zero is left out of the file, and read as DefaultMemory.
 	Keys     *auth.Keys
+
+	Replaces *rados.OSDID // Whose place it takes when it first joins.
 }
 
 // LoadMon reads the conf file in a monitor's folder.
@@ -111,10 +113,13 @@ func LoadOSD(dir string) (*OSD, error) {
 }
 
 func readOSD(d *document) (*OSD, error) {
-	d.expect([]string{"cluster", "id", "listen", "monitors", "device", "host", "key"}, "size", "class", "memory")
+	d.expect([]string{"cluster", "id", "listen", "monitors", "device", "host", "key"}, "size", "class", "memory", "replaces")
 	o := &OSD{
 		Listen: d.listen(), Monitors: d.monitors(), Device: d.text("device", ""), Size: d.size("size"),
 		Host: d.text("host", ""), Class: d.text("class", ""), Memory: cmp.Or(d.size("memory"), DefaultMemory),
+	}
+	if d.values["replaces"] != nil {
+		o.Replaces = new(rados.OSDID(d.number("replaces", math.MaxInt32)))
 	}
 	if o.Memory < MinMemory {
 		d.failf("memory", `memory is %s, and an OSD needs at least %s; write it with a unit, as in "512MiB"`,
@@ -142,6 +147,9 @@ func (o *OSD) Write(dir string) error {
 	set(&r, "host", o.Host)
 	if o.Class != "" {
 		set(&r, "class", o.Class)
+	}
+	if o.Replaces != nil {
+		set(&r, "replaces", int64(*o.Replaces))
 	}
 	if o.Memory != 0 {
 		set(&r, "memory", units.Size(o.Memory).String())

@@ -16,6 +16,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/shoal-storage/shoal/internal/provision"
+	"github.com/shoal-storage/shoal/rados"
 )
 
 // Lab is one command's handle on a lab's folder.
@@ -124,44 +125,53 @@ func (l *Lab) Stop(ctx context.Context, d Daemon, grace time.Duration) (Stopped,
 // Up starts every daemon that is not running, waits until the cluster serves,
 // and writes its conf file. It calls progress whenever it has come closer.
 // If a daemon fails, the others are left running: they may well be enough.
-// An OSD that was declared lost may fail, and is then listed.
-func (l *Lab) Up(ctx context.Context, progress func()) (lost []Daemon, _ error) {
+// An OSD that was declared lost or removed may fail, and is then listed.
+func (l *Lab) Up(ctx context.Context, progress func()) (absent Absent, _ error) {
 	all := Daemons(l.Layout)
-	var mu sync.Mutex
+	var (
+		mu     sync.Mutex
+		failed []Daemon
+	)
 	err := each(all, func(d Daemon) error {
 		defer progress()
 		_, err := l.Start(ctx, d)
 		if err != nil {
 			mu.Lock()
 			defer mu.Unlock()
-			lost = append(lost, d)
+			failed = append(failed, d)
 		}
 		return err
 	})
-	if err != nil && l.allLost(ctx, lost) {
-		all, err = slices.DeleteFunc(all, func(d Daemon) bool { return slices.Contains(lost, d) }), nil
+	if err != nil && l.excuse(ctx, &absent, failed...) {
+		all, err = slices.DeleteFunc(all, func(d Daemon) bool { return slices.Contains(failed, d) }), nil
 	}
 	if err == nil {
-		err = l.awaitServing(ctx, all, true, progress)
+		err = l.awaitServing(ctx, all, &absent, true, progress)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%w\nDaemons that did start are still running; \"shoal lab down\" stops them", err)
+		return Absent{}, fmt.Errorf("%w\nDaemons that did start are still running; \"shoal lab down\" stops them", err)
 	}
-	return lost, l.WriteConf()
+	return absent, l.WriteConf()
 }
 
-// Add makes one more OSD, on a host of its own, and waits until it is up.
-func (l *Lab) Add(ctx context.Context, progress func()) (Daemon, error) {
-	if err := l.checkQuorum(); err != nil {
+// Add makes one more OSD, and waits until it is up. It takes the place of the
+// one that it replaces, or with rados.NoOSD has a host of its own.
+func (l *Lab) Add(ctx context.Context, replaces rados.OSDID, progress func()) (Daemon, error) {
+	var old *provision.Predecessor
+	err := l.checkQuorum()
+	if err == nil && replaces != rados.NoOSD {
+		old, err = l.predecessor(ctx, replaces)
+	}
+	if err != nil {
 		return Daemon{}, err
 	}
-	d, err := l.formatOSD(ctx)
+	d, err := l.formatOSD(ctx, old)
 	if err != nil {
 		return Daemon{}, err
 	}
 	progress()
 	if _, err = l.Start(ctx, d); err == nil {
-		err = l.awaitServing(ctx, []Daemon{d}, false, progress)
+		err = l.awaitServing(ctx, []Daemon{d}, nil, false, progress)
 	}
 	if err != nil {
 		return d, fmt.Errorf("%v was added, but is not up: %w", d, err)
@@ -184,7 +194,7 @@ func (l *Lab) checkQuorum() error {
 	return nil
 }
 
-func (l *Lab) formatOSD(ctx context.Context) (Daemon, error) {
+func (l *Lab) formatOSD(ctx context.Context, old *provision.Predecessor) (Daemon, error) {
 	turn, err := layoutTurn(ctx, l.Dir)
 	if err != nil {
 		return Daemon{}, err
@@ -198,7 +208,12 @@ func (l *Lab) formatOSD(ctx context.Context) (Daemon, error) {
 	if err := checkRoom(l.Dir, 1, layout.OSDSize); err != nil {
 		return Daemon{}, err
 	}
-	id, err := layout.AddOSD()
+	var id rados.OSDID
+	if old == nil {
+		id, err = layout.AddOSD()
+	} else {
+		id, err = layout.AddReplacement(*old)
+	}
 	if err != nil {
 		return Daemon{}, err
 	}

@@ -14,7 +14,8 @@ import (
 
 // awaitServing waits until the monitors count on the given running daemons and,
 // if asked, every PG has peered. It calls progress whenever less is left than ever before.
-func (l *Lab) awaitServing(ctx context.Context, daemons []Daemon, pgs bool, progress func()) error {
+// If absent is not nil, it takes the OSDs that stop and may.
+func (l *Lab) awaitServing(ctx context.Context, daemons []Daemon, absent *Absent, pgs bool, progress func()) error {
 	admin, err := l.Admin()
 	if err != nil {
 		return err
@@ -24,10 +25,14 @@ func (l *Lab) awaitServing(ctx context.Context, daemons []Daemon, pgs bool, prog
 	least := math.MaxInt
 	for pending := "the monitors to form a quorum"; ; {
 		addrs := make(map[Daemon]string)
-		for _, d := range daemons {
-			if addrs[d], err = l.process(d).addr(); err != nil {
+		for _, d := range slices.Clone(daemons) {
+			if addrs[d], err = l.process(d).addr(); err == nil {
+				continue
+			}
+			if absent == nil || !l.excuse(ctx, absent, d) { // One that was removed stops when the monitors tell it.
 				return err
 			}
+			daemons = slices.DeleteFunc(daemons, func(other Daemon) bool { return other == d })
 		}
 		// A short wait, so that a daemon's death is noticed even without a quorum.
 		try, cancel := context.WithTimeout(ctx, 2*time.Second)
@@ -52,20 +57,6 @@ func (l *Lab) awaitServing(ctx context.Context, daemons []Daemon, pgs bool, prog
 		case <-time.After(20 * time.Millisecond):
 		}
 	}
-}
-
-// allLost reports whether the monitors confirm that each daemon is an OSD that was declared lost.
-func (l *Lab) allLost(ctx context.Context, daemons []Daemon) bool {
-	admin, err := l.Admin()
-	if err != nil || slices.ContainsFunc(daemons, func(d Daemon) bool { return d.Kind != OSD }) {
-		return false
-	}
-	mons := monclient.New(admin.Monitors, admin.Keys, nil)
-	defer mons.Close()
-	status, err := mons.Status(ctx)
-	return err == nil && !slices.ContainsFunc(daemons, func(d Daemon) bool {
-		return !slices.ContainsFunc(status.OSDs, func(o rados.OSDStatus) bool { return int(o.ID) == d.ID && o.Lost })
-	})
 }
 
 // missing counts what keeps the cluster from serving, and names one such thing.

@@ -31,12 +31,6 @@ func (c *Client) Rebuild(ctx context.Context, req monproto.Rebuild) error {
 	return err
 }
 
-// SetIn marks an OSD in or out, and returns once Map shows that.
-func (c *Client) SetIn(ctx context.Context, req monproto.SetIn) error {
-	_, err := change(ctx, c, monproto.SetInCall, req)
-	return err
-}
-
 // SetSetting changes a setting, and returns once Map shows that.
 func (c *Client) SetSetting(ctx context.Context, req monproto.SetSetting) error {
 	_, err := change(ctx, c, monproto.SetSettingCall, req)
@@ -68,12 +62,6 @@ func (c *Client) PGs(ctx context.Context, pool rados.PoolID, from, count int) (a
 		all = append(all, rep.PGs...)
 	}
 	return all, nil
-}
-
-// CheckOut returns nil if the other OSDs could take an OSD's copies.
-func (c *Client) CheckOut(ctx context.Context, id rados.OSDID) error {
-	_, err := call(ctx, c, monproto.CheckOutCall, monproto.CheckOut{OSD: id})
-	return err
 }
 
 // PreviewLost says what MarkLost would cost.

@@ -2,12 +2,6 @@ package monproto
 
 import "github.com/shoal-storage/shoal/rados"
 
-// SetIn marks an OSD in or out.
-type SetIn struct {
-	OSD rados.OSDID
-	In  bool
-}
-
 // SetSetting changes one of the map's Settings, as rados.Settings.Set does.
 type SetSetting struct{ Name, Value string }
 
@@ -31,9 +25,6 @@ type ListPGs struct {
 
 // PGList answers ListPGs. It may be short, and is empty only past the end of the pool.
 type PGList struct{ PGs []rados.PGStatus }
-
-// CheckOut asks whether the other OSDs could take an OSD's copies. If not, the error matches rados.Guard.
-type CheckOut struct{ OSD rados.OSDID }
 
 // LostReason is the Reason of an OSD from MarkLost until it boots or is rebuilt.
 const LostReason = "an admin declared it lost"

@@ -12,6 +12,8 @@ type Boot struct {
 	Host  string
 	Class string
 	Size  int64 // Bytes, for the initial weight.
+	// Replaces has the first boot take an old OSD's place, as Replace does.
+	Replaces *rados.OSDID `msgpack:",omitempty"`
 }
 
 // Down marks an OSD down, if it has not booted again since UpFrom. An OSD may

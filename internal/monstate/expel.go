@@ -167,6 +167,7 @@ func (s *State) expel(osd rados.OSD) {
 		}
 		pg.Record, changed = r, true
 	}
+	s.forgetFormer([]rados.OSDID{osd.ID})
 	osd.Floor, s.barred = s.ballot, s.ballot
 	if changed || osd != *s.m.OSD(osd.ID) {
 		s.commitOSD(osd)

@@ -66,7 +66,7 @@ func TestOnlyAnAutomaticOutEndsWithABoot(t *testing.T) {
 	wantIn(false, "after an admin's out and a boot")
 	ok(s.SetIn(0, true))(t)
 	wantIn(true, "after an admin's in")
-	refuses(t, s, rados.Invalid, "there is no osd.9", Command{SetIn: &monproto.SetIn{OSD: 9}})
+	refuses(t, s, rados.Invalid, "there is no osd.9", Command{Edit: &monproto.Edit{Mark: &monproto.Mark{OSDs: []rados.OSDID{9}}}})
 }
 
 func TestRebuildNeedsAPeeringQuorumOfOthers(t *testing.T) {

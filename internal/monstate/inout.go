@@ -22,7 +22,7 @@ func (s *State) osd(id rados.OSDID) (rados.OSD, error) {
 	return rados.OSD{}, rados.Errorf(rados.Invalid, "there is no osd.%d; `shoal status` lists the OSDs", id)
 }
 
-// SetIn marks an OSD in or out for an admin, whose word outlasts its boots.
+// SetIn marks an OSD in or out as an admin's Edit does, even if a pool then lacks places.
 func (s *State) SetIn(id rados.OSDID, in bool) (rados.Epoch, error) {
 	osd, err := s.osd(id)
 	if err != nil {
@@ -39,7 +39,7 @@ func (s *State) SetIn(id rados.OSDID, in bool) (rados.Epoch, error) {
 // AutoOut marks an OSD out until it boots. It refuses where MapWithout does.
 func (s *State) AutoOut(req AutoOut) (rados.Epoch, error) {
 	osd, err := s.osd(req.OSD)
-	if err != nil || osd.Up || !osd.In || osd.UpFrom != req.UpFrom {
+	if err != nil || osd.Up || !osd.In || osd.Maintenance || osd.UpFrom != req.UpFrom {
 		return s.m.Epoch, err
 	}
 	if _, err := MapWithout(s.m, req.OSD); err != nil {

@@ -131,7 +131,7 @@ func (x *machine) Activate(t *rapid.T) {
 }
 
 func (x *machine) SetIn(t *rapid.T) {
-	x.run(t, Command{SetIn: &monproto.SetIn{OSD: anyOSD.Draw(t, "id"), In: rapid.Bool().Draw(t, "in")}})
+	x.run(t, Command{Edit: &monproto.Edit{Mark: &monproto.Mark{OSDs: []rados.OSDID{anyOSD.Draw(t, "id")}, In: rapid.Bool().Draw(t, "in")}}})
 }
 
 func (x *machine) AutoOut(t *rapid.T) {

@@ -17,6 +17,8 @@ type pgState struct {
 	Owner  rados.OSDID  // Who began it.
 	Sealed *seal        `msgpack:",omitempty"`
 	Scrub  *Scrub       `msgpack:",omitempty"`
+	// Former lists who has ceased to be a member since the PG last had all its copies.
+	Former []rados.OSDID `msgpack:",omitempty"`
 }
 
 // pg finds a PG. The code is NoPool or Misdirected if there is none.
@@ -104,7 +106,10 @@ func (s *State) activate(from rados.OSDID, p monproto.Proposal) rados.Code {
 		return rados.Invalid
 	case !s.validMembers(pool, r):
 		return rados.Invalid
+	case slices.ContainsFunc(r.Members, func(id rados.OSDID) bool { return !s.m.OSD(id).In && !slices.Contains(pg.Record.Members, id) }):
+		return rados.Stale // An admin may have been told that this OSD is safe to destroy.
 	}
+	pg.noteFormer(r, pool.Size)
 	r.Void = pg.Record.Void // A copy from before it may turn up at any time.
 	pg.Record = cloneRecord(r)
 	return rados.OK

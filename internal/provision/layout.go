@@ -1,6 +1,7 @@
 package provision
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -80,7 +81,18 @@ func (l *Layout) WriteConf() error {
 }
 
 // AddOSD lays out one more OSD, on a host of its own.
-func (l *Layout) AddOSD() (rados.OSDID, error) {
+func (l *Layout) AddOSD() (rados.OSDID, error) { return l.addOSD(nil) }
+
+// Predecessor is an OSD whose place a new one takes.
+type Predecessor struct {
+	ID   rados.OSDID
+	Host string
+}
+
+// AddReplacement lays out one more OSD, which joins in the place of an old one.
+func (l *Layout) AddReplacement(old Predecessor) (rados.OSDID, error) { return l.addOSD(&old) }
+
+func (l *Layout) addOSD(old *Predecessor) (rados.OSDID, error) {
 	if err := (Spec{OSDs: l.OSDs + 1}).Check(); err != nil {
 		return rados.NoOSD, err
 	}
@@ -93,7 +105,7 @@ func (l *Layout) AddOSD() (rados.OSDID, error) {
 		return rados.NoOSD, err
 	}
 	l.OSDs++
-	return id, l.writeOSD(id)
+	return id, l.writeOSD(id, old)
 }
 
 func (l *Layout) agrees(s Spec) error {
@@ -125,7 +137,7 @@ func (l *Layout) complete() error {
 		}
 	}
 	for id := range rados.OSDID(l.OSDs) {
-		if err := l.writeOSD(id); err != nil {
+		if err := l.writeOSD(id, nil); err != nil {
 			return err
 		}
 	}
@@ -144,7 +156,7 @@ func (l *Layout) writeMon(id rados.MonID) error {
 	return m.Write(l.MonDir(id))
 }
 
-func (l *Layout) writeOSD(id rados.OSDID) error {
+func (l *Layout) writeOSD(id rados.OSDID, old *Predecessor) error {
 	keys, err := l.prepare(l.OSDDir(id), conf.OSDFile, auth.OSDIdentity(id))
 	if keys == nil {
 		return err
@@ -152,6 +164,9 @@ func (l *Layout) writeOSD(id rados.OSDID) error {
 	o := conf.OSD{
 		Cluster: l.Cluster, ID: id, Listen: loopback + ":0", Monitors: l.Monitors,
 		Device: deviceFile, Size: l.OSDSize, Host: fmt.Sprintf("host%d", id), Keys: keys,
+	}
+	if old != nil {
+		o.Replaces, o.Host = &old.ID, cmp.Or(old.Host, o.Host)
 	}
 	return o.Write(l.OSDDir(id))
 }

@@ -77,10 +77,18 @@ func (c *Cluster) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := c.each(lab.OSD, func(s *slot) error { return c.awaitUp(ctx, s) }); err != nil {
+	if err := c.each(lab.OSD, func(s *slot) error { return unlessRemoved(c.awaitUp(ctx, s)) }); err != nil {
 		return err
 	}
 	return c.layout.WriteConf()
+}
+
+// unlessRemoved passes over an OSD that has stopped because an admin removed it.
+func unlessRemoved(err error) error {
+	if errors.Is(err, rados.Removed) {
+		return nil
+	}
+	return err
 }
 
 func (c *Cluster) each(kind lab.Kind, do func(*slot) error) error {
@@ -110,6 +118,9 @@ func (c *Cluster) awaitUp(ctx context.Context, s *slot) error {
 		select {
 		case <-tick.C:
 		case <-d.Done():
+			if errors.Is(d.Err(), rados.Removed) {
+				return d.Err()
+			}
 			return fmt.Errorf("%v stopped while it was starting: %w", s.name, cmp.Or(d.Err(), errClosed))
 		case <-ctx.Done():
 			return fmt.Errorf("waiting for the monitors to mark %v up: %w", s.name, context.Cause(ctx))

@@ -72,7 +72,7 @@ func (s *slot) close() error {
 		return nil
 	}
 	s.running = nil
-	if err := cmp.Or(server.Err(), server.Close()); err != nil {
+	if err := unlessRemoved(cmp.Or(server.Err(), server.Close())); err != nil {
 		return fmt.Errorf("%v: %w", s.name, err)
 	}
 	return nil

@@ -1,0 +1,158 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/shoal-storage/shoal/internal/crushtext"
+	"github.com/shoal-storage/shoal/internal/hierarchy"
+	"github.com/shoal-storage/shoal/placement"
+	"github.com/shoal-storage/shoal/rados"
+)
+
+func (a *app) rule() *cobra.Command {
+	return group("rule", "Say where the copies of a pool go", a.ruleCreate(), a.ruleLs(), a.ruleShow(), a.ruleRm())
+}
+
+func (a *app) ruleCreate() *cobra.Command {
+	take := placement.Take{Steps: make([]placement.Step, 1)}
+	cmd := a.changeFlags(&cobra.Command{
+		Use:   "create NAME",
+		Short: "Make a rule that puts each copy in another host, rack or such",
+		Long: `Make a rule that puts each copy in another host, rack or such. For nested steps or
+several takes, write the rule into the text of "shoal topology export", and apply that.`,
+		Example: "  shoal rule create fast --across host --class ssd\n  shoal pool create db --rule fast",
+		RunE: a.connected(func(c call) error {
+			change, err := c.client.CreateRule(c.ctx, placement.Rule{Name: c.args[0], Takes: []placement.Take{take}}, a.changeOptions()...)
+			if err != nil {
+				return err
+			}
+			const usualSize = 3
+			if !change.DryRun {
+				if err := c.client.Map().CheckPlaceable(c.args[0], usualSize); err != nil {
+					change.Notes = append(change.Notes, "warning: "+err.Error())
+				}
+			}
+			return a.printChange(change, "created rule %s", c.args[0])
+		}),
+	})
+	flags := cmd.Flags()
+	flags.StringVar(&take.Steps[0].Type, "across", hierarchy.TypeHost, "the `TYPE` of the failure domains, or osd")
+	flags.StringVar(&take.Class, "class", "", "use only OSDs of this `CLASS`")
+	flags.StringVar(&take.Root, "root", placement.DefaultRoot, "use only OSDs under this `BUCKET`")
+	return cmd
+}
+
+type ruleJSON struct {
+	Name  string     `json:"name"`
+	Takes []takeJSON `json:"takes"`
+	Pools []string   `json:"pools"`
+}
+
+type takeJSON struct {
+	Root  string     `json:"root"`
+	Class string     `json:"class"`
+	Steps []stepJSON `json:"steps"`
+}
+
+type stepJSON struct {
+	Count int    `json:"count"`
+	Type  string `json:"type"`
+}
+
+func viewRule(m *rados.Map, r placement.Rule) ruleJSON {
+	view := ruleJSON{Name: r.Name, Pools: []string{}}
+	for _, take := range r.Takes {
+		t := takeJSON{Root: take.Root, Class: take.Class}
+		for _, step := range take.Steps {
+			t.Steps = append(t.Steps, stepJSON(step))
+		}
+		view.Takes = append(view.Takes, t)
+	}
+	for _, pool := range m.Pools {
+		if pool.Rule == r.Name {
+			view.Pools = append(view.Pools, pool.Name)
+		}
+	}
+	return view
+}
+
+func (r ruleJSON) describe() string {
+	var takes []string
+	for _, take := range r.Takes {
+		var steps []string
+		for _, s := range take.Steps {
+			switch {
+			case s.Count == 0:
+				steps = append(steps, "across "+s.Type)
+			case s.Count < 0:
+				steps = append(steps, fmt.Sprintf("all but %d across %s", -s.Count, s.Type))
+			default:
+				steps = append(steps, count(s.Count, s.Type))
+			}
+		}
+		takes = append(takes, strings.TrimSpace(take.Root+" "+take.Class)+": "+strings.Join(steps, ", then "))
+	}
+	return strings.Join(takes, "; ")
+}
+
+func (a *app) ruleLs() *cobra.Command {
+	return a.jsonFlag(&cobra.Command{
+		Use:   "ls",
+		Short: "List the rules, and the pools that use them",
+		RunE: a.withMap(func(_ call, m *rados.Map) error {
+			rules := []ruleJSON{}
+			for _, r := range m.Topology.Spec().Rules {
+				rules = append(rules, viewRule(m, r))
+			}
+			if a.json {
+				return writeJSON(os.Stdout, rules)
+			}
+			t := newTable(os.Stdout)
+			fmt.Fprintln(t, "RULE\tPLACES\tPOOLS")
+			for _, r := range rules {
+				fmt.Fprintf(t, "%s\t%s\t%s\n", r.Name, r.describe(), cmp.Or(strings.Join(r.Pools, ", "), "-"))
+			}
+			return t.Flush()
+		}),
+	})
+}
+
+func (a *app) ruleShow() *cobra.Command {
+	return a.jsonFlag(&cobra.Command{
+		Use:   "show RULE",
+		Short: "Print a rule in the text form",
+		RunE: a.withMap(func(c call, m *rados.Map) error {
+			rule, err := hierarchy.Of(m.Topology).Rule(c.args[0])
+			if err != nil {
+				return err
+			}
+			if a.json {
+				return writeJSON(os.Stdout, viewRule(m, rule))
+			}
+			head := "rule " + rule.Name + " {\n"
+			_, rest, _ := strings.Cut(string(crushtext.Format(m.Topology)), "\n"+head)
+			body, _, _ := strings.Cut(rest, "}\n")
+			_, err = fmt.Printf("%s%s}\n", head, body)
+			return err
+		}),
+	})
+}
+
+func (a *app) ruleRm() *cobra.Command {
+	return a.changeFlags(&cobra.Command{
+		Use:   "rm RULE",
+		Short: "Remove a rule that no pool uses",
+		RunE: a.connected(func(c call) error {
+			change, err := c.client.RemoveRule(c.ctx, c.args[0], a.changeOptions()...)
+			if err != nil {
+				return err
+			}
+			return a.printChange(change, "removed rule %s", c.args[0])
+		}),
+	})
+}

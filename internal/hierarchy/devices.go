@@ -1,0 +1,72 @@
+package hierarchy
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/shoal-storage/shoal/internal/monproto"
+	"github.com/shoal-storage/shoal/placement"
+)
+
+// SetWeight sets the weight of an OSD.
+func (t *Tree) SetWeight(req monproto.SetWeight) error {
+	d, err := t.device(req.OSD)
+	if err == nil {
+		d.Weight = req.Weight
+	}
+	return err
+}
+
+// SetClass sets the class of some OSDs.
+func (t *Tree) SetClass(req monproto.SetClass) error {
+	classes := slices.Clone(usualClasses)
+	for _, d := range t.spec.Devices {
+		classes = append(classes, d.Class)
+	}
+	if classes = distinct(classes); req.Class != "" && !req.NewClass && !slices.Contains(classes, req.Class) {
+		return unknown("class", req.Class, classes, "use hdd, ssd or nvme, or add --new")
+	}
+	for _, id := range req.OSDs {
+		d, err := t.device(id)
+		if err != nil {
+			return err
+		}
+		d.Class = req.Class
+	}
+	return nil
+}
+
+// RemoveOSDs removes OSDs. Their hosts stay, for the next disks.
+func (t *Tree) RemoveOSDs(ids []placement.OSD) {
+	for _, id := range ids {
+		for _, parent := range t.Parents(id) {
+			item{typ: TypeOSD, osd: id}.leave(t.buckets[parent])
+		}
+	}
+	t.spec.Devices = slices.DeleteFunc(t.spec.Devices, func(d placement.Device) bool { return slices.Contains(ids, d.ID) })
+}
+
+// Replace gives an OSD the key, weight, class and buckets of an old one, which
+// gets its key in return. So it draws exactly what the old one drew.
+func (t *Tree) Replace(req monproto.Replace) error {
+	old, noOld := t.device(req.Old)
+	heir, noHeir := t.device(req.New)
+	if err := cmp.Or(noOld, noHeir); err != nil {
+		return err
+	}
+	// Listed apart from its neighbours, it could get a second copy of their PGs.
+	if host := t.Host(req.New); host != "" && !slices.Contains(t.Parents(req.Old), host) && len(t.buckets[host].OSDs) > 1 {
+		return invalid("osd.%d shares host %q with other OSDs, and osd.%d is in host %q, so two copies could land on one machine; "+
+			"put the new disk into the old one's host, or use `shoal osd drain %[3]d`", req.New, host, req.Old, t.Host(req.Old))
+	}
+	old.Key, heir.Key, heir.Class = heir.Key, old.Key, old.Class
+	heir.Weight = cmp.Or(old.Weight, heir.Weight)
+	it := item{typ: TypeOSD, osd: req.New}
+	for _, parent := range t.Parents(req.New) {
+		it.leave(t.buckets[parent])
+	}
+	for _, parent := range t.Parents(req.Old) {
+		t.buckets[parent].OSDs = append(t.buckets[parent].OSDs, req.New)
+	}
+	return nil
+}
