@@ -21,18 +21,17 @@ import (
 
 // checkApplied holds after every step: all copies apply the same entry at a
 // position, for ever.
-func (o *OSD) checkApplied(index int) {
-	d := o.Disk(index)
-	st := d.State()
-	if st.Promised < o.c.Mon.Record(index).Void {
+func (o *OSD) checkApplied(g *held) {
+	st := g.disk.State()
+	if st.Promised < o.c.Mon.State.Record(g.ID()).Void {
 		return // It may hold what an admin has given up.
 	}
-	from := max(st.Tail.Seq, min(o.checked[index], st.Applied.Seq))
-	if o.checked[index] = st.Applied.Seq; from == st.Applied.Seq {
+	from := max(st.Tail.Seq, min(g.checked, st.Applied.Seq))
+	if g.checked = st.Applied.Seq; from == st.Applied.Seq {
 		return
 	}
-	for _, change := range d.History(from, st.Applied.Seq) {
-		key := appliedKey{o.c.Pool.PG(index), change.Seq}
+	for _, change := range g.disk.History(from, st.Applied.Seq) {
+		key := appliedKey{g.ID(), change.Seq}
 		if ballot, ok := o.c.applied[key]; ok && ballot != change.Ballot {
 			panic(fmt.Sprintf("sim: osd.%d applied %v in PG %v, where another copy applied an entry of ballot %d", o.ID, change.Pos, key.pg, ballot))
 		}
@@ -172,6 +171,8 @@ func (c *Cluster) settle() error {
 
 func (c *Cluster) unsettled() string {
 	switch {
+	case c.Pool.PendingBits != 0:
+		return fmt.Sprintf("the pool has %d of %d PGs", c.Pool.PGs(), c.Pool.TargetPGs())
 	case !c.Clean():
 		return "not every PG is clean"
 	case slices.ContainsFunc(c.Clients, func(cl *Client) bool { return !cl.machine.Idle() }):
@@ -202,11 +203,20 @@ func (c *Cluster) unsettled() string {
 }
 
 func (c *Cluster) checkCopies() error {
+	show := func(d *memdisk.Disk) string {
+		if c.Events[split] == 0 {
+			return dump(d)
+		}
+		// A copy that split after applying an entry has its result in both halves, and
+		// one that split before in only one. Exactly-once writes show in the history.
+		text := dump(d)
+		return text[:strings.LastIndex(text, "results")]
+	}
 	for i := range c.Pool.PGs() {
 		r := c.Mon.Record(i)
-		want := dump(c.OSDs[r.Primary].Disk(i))
+		want := show(c.OSDs[r.Primary].Disk(i))
 		for _, id := range r.Members {
-			if got := dump(c.OSDs[id].Disk(i)); got != want {
+			if got := show(c.OSDs[id].Disk(i)); got != want {
 				return fmt.Errorf("PG %d: the primary osd.%d has\n%sbut osd.%d has\n%s", i, r.Primary, want, id, got)
 			}
 		}
@@ -259,7 +269,7 @@ func (call *Call) deadline(calls []*Call) int64 {
 func as[T any](v any) T {
 	t, ok := v.(T)
 	if !ok {
-		panic("sim: the checker returned a foreign value")
+		panic("sim: a value of a foreign type")
 	}
 	return t
 }

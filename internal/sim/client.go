@@ -224,7 +224,7 @@ func (k *conn) drain() {
 		op := &pg.Op{Op: k.inbox[0], From: v}
 		k.inbox = k.inbox[1:]
 		k.open++
-		o.step(o.c.Pool.PGOf(op.Key.Hash).Index(), func(g *pg.PG, s *pg.Step) { g.Submit(s, op) })
+		o.step(o.cmap.Pool(op.Pool).PGOf(op.Key.Hash), func(g *pg.PG, s *pg.Step) { g.Submit(s, op) })
 	}
 }
 
@@ -233,7 +233,7 @@ func (k *conn) reread(op *osdproto.Op) {
 	k.open++
 	o.later(o.c.upTo(ms), func() {
 		again := &pg.Op{Op: op, From: &visit{conn: k, repeated: true}}
-		o.step(o.c.Pool.PGOf(op.Key.Hash).Index(), func(g *pg.PG, s *pg.Step) { g.Reread(s, again) })
+		o.step(o.cmap.Pool(op.Pool).PGOf(op.Key.Hash), func(g *pg.PG, s *pg.Step) { g.Reread(s, again) })
 	})
 }
 

@@ -9,6 +9,12 @@ import (
 	"github.com/shoal-storage/shoal/rados"
 )
 
+// What the monitors add to a Cluster's Events.
+const (
+	split  pg.EventKind = "split"
+	merged pg.EventKind = "merged"
+)
+
 // Monitors stands for the Raft group: one state, behind slow and repeated requests.
 type Monitors struct {
 	State *monstate.State
@@ -22,6 +28,7 @@ type Monitors struct {
 	c         *Cluster
 	awayUntil time.Duration
 	published rados.Epoch
+	reshaping bool
 }
 
 // Away takes the quorum away for a time. Requests wait.
@@ -61,7 +68,12 @@ func (m *Monitors) publish() {
 	if cmap.Epoch == m.published {
 		return
 	}
-	m.published = cmap.Epoch
+	pool := *cmap.Pool(m.c.Pool.ID)
+	if was := m.c.Pool.PGBits; pool.PGBits != was {
+		m.c.tracef("mon: the pool has %d PGs", pool.PGs())
+		m.c.Events[map[bool]pg.EventKind{true: split, false: merged}[pool.PGBits > was]]++
+	}
+	m.published, m.c.Pool = cmap.Epoch, pool
 	for _, o := range m.c.OSDs {
 		m.c.After(m.delay(), func() { o.input(func() { o.setMap(cmap) }) })
 	}
@@ -111,7 +123,7 @@ func (m *Monitors) begin(o *OSD, id rados.PGID) {
 		reply := m.State.Begin(o.ID, monproto.Begin{PGs: []rados.PGID{id}})
 		m.c.tracef("%v mon: begin by osd.%d: %+v", id, o.ID, reply)
 		return func() {
-			o.step(id.Index(), func(g *pg.PG, s *pg.Step) { g.Begun(s, reply.Epoch, reply.PGs[0]) })
+			o.step(id, func(g *pg.PG, s *pg.Step) { g.Begun(s, reply.Epoch, reply.PGs[0]) })
 		}
 	})
 }
@@ -121,9 +133,11 @@ func (m *Monitors) propose(o *OSD, p pg.Proposal) {
 		m.ask(o, func() func() {
 			reply := m.State.Activate(o.ID, monproto.Activate{PGs: []monproto.Proposal{monproto.Proposal(p)}})
 			m.c.tracef("%v mon: activate %+v: %v", p.PG, p.Record, reply.Codes[0])
-			m.c.checkRecord(p.PG)
+			if reply.Codes[0] == rados.OK {
+				m.c.checkRecord(p.PG)
+			}
 			return func() {
-				o.step(p.PG.Index(), func(g *pg.PG, s *pg.Step) { g.Activated(s, p.Record.Ballot, reply.Codes[0]) })
+				o.step(p.PG, func(g *pg.PG, s *pg.Step) { g.Activated(s, p.Record.Ballot, reply.Codes[0]) })
 			}
 		})
 	}
@@ -132,10 +146,58 @@ func (m *Monitors) propose(o *OSD, p pg.Proposal) {
 	}
 }
 
+func (m *Monitors) seal(o *OSD, sealed monproto.Sealed) {
+	m.ask(o, func() func() {
+		m.c.tracef("%v mon: %+v", sealed.PG, sealed)
+		m.State.Seal(o.ID, monproto.Seal{PGs: []monproto.Sealed{sealed}})
+		return func() {}
+	})
+}
+
+// reshape is the leader's chore, without its regard for how the PGs are doing.
+func (m *Monitors) reshape() {
+	pool := &m.c.Pool
+	if m.reshaping = pool.PendingBits != 0; !m.reshaping {
+		return
+	}
+	if m.c.now >= m.awayUntil {
+		_, _ = m.State.Reshape(monstate.Reshape{Pool: pool.ID, PGBits: pool.PGBits}) // It is tried again.
+		m.publish()
+	}
+	m.c.After(m.c.upTo(time.Second), m.reshape)
+}
+
+// SetPool changes the pool, if the monitors agree.
+func (m *Monitors) SetPool(req monproto.SetPool) error {
+	req.Pool = m.c.Pool.ID
+	_, _, err := m.State.SetPool(monstate.SetPool{SetPool: req})
+	m.publish()
+	m.c.tracef("mon: the pool is %+v: %v", m.c.Pool, err)
+	if !m.reshaping {
+		m.reshape()
+	}
+	return err
+}
+
+// SetPGs starts to split or merge.
+func (m *Monitors) SetPGs(n int) {
+	if err := m.SetPool(monproto.SetPool{PGs: &n}); err != nil {
+		panic(err)
+	}
+}
+
+// Edit changes the topology, if the monitors agree.
+func (m *Monitors) Edit(req monproto.Edit) error {
+	_, err := m.State.Edit(req)
+	m.c.tracef("mon: %v: %v", req, err)
+	m.publish()
+	return err
+}
+
 func (m *Monitors) record(o *OSD, id rados.PGID) {
 	m.ask(o, func() func() {
 		r := m.State.Record(id)
-		return func() { o.step(id.Index(), func(g *pg.PG, s *pg.Step) { g.Recorded(s, r) }) }
+		return func() { o.step(id, func(g *pg.PG, s *pg.Step) { g.Recorded(s, r) }) }
 	})
 }
 

@@ -22,6 +22,18 @@ var mutants = []mutant{
 	{"no clone for a snapshot of the pool", "snapshot.go", "len(list) == 0 && set != 0", "false"},
 	{"a head that comes before its clones", "snapshot.go", "newest, l.Follows = c.Key.Snap, c.Info.Made", "newest = c.Key.Snap"},
 	{"a missed notice that is not reported", "watch.go", "w.seen < n.note.Seq", "false"},
+	{"halves that forget the lease of their whole", "reshape.go", "halves[i].granted = p.granted", ""},
+}
+
+// rareMutants take thousands of seeds, so each has a script.
+var rareMutants = []struct {
+	mutant
+	script string
+}{
+	{mutant{"a merge of copies that were behind", "reshape.go", "m.Merged != p.standing.Merged", "!p.standing.Merged.Set"},
+		"TestCopyThatMissedWritesBeforeAMergeIsBackfilled"},
+	{mutant{"a result in the wrong half", "../object/halves.go", "Forget: e.Forget}", "Forget: e.Forget, Request: e.Request, Result: e.Result}"},
+		"TestEntryThatItsOwnHalfDropsLeavesNoResultInTheOther"},
 }
 
 func TestSimulatorCatchesFaults(t *testing.T) {
@@ -39,6 +51,14 @@ func TestSimulatorCatchesFaults(t *testing.T) {
 			t.Logf("%.150s\n%s", strings.TrimSpace(lines[1]), strings.SplitN(replay, "\n", 2)[0])
 		})
 	}
+	for _, m := range rareMutants {
+		t.Run(m.name, func(t *testing.T) {
+			out, err := exec.CommandContext(t.Context(), "go", "test", "-vet=off", "-overlay", m.overlay(t), "-run", m.script, ".").CombinedOutput()
+			if !strings.Contains(string(out), "--- FAIL: "+m.script) {
+				t.Fatalf("not caught (%v):\n%s", err, out)
+			}
+		})
+	}
 }
 
 func (m mutant) overlay(t *testing.T) string {
@@ -49,7 +69,7 @@ func (m mutant) overlay(t *testing.T) string {
 		t.Fatalf("%s holds %q %d times; update the mutant", m.file, m.right, n)
 	}
 	dir := t.TempDir()
-	changed, overlay := filepath.Join(dir, m.file), filepath.Join(dir, "overlay.json")
+	changed, overlay := filepath.Join(dir, filepath.Base(m.file)), filepath.Join(dir, "overlay.json")
 	for path, content := range map[string][]byte{
 		changed: []byte(strings.Replace(source, m.right, m.wrong, 1)),
 		overlay: must(json.Marshal(map[string]map[string]string{"Replace": {original: changed}})),

@@ -89,7 +89,7 @@ func (n *Network) Deliver(p *Packet) {
 		if n.c.options.Trace != nil {
 			n.c.tracef("%v osd.%d <- osd.%d %T %s", id, p.To, p.From, m, show(m))
 		}
-		o.step(id.Index(), func(g *pg.PG, s *pg.Step) { g.Receive(s, p.From, m) })
+		o.step(id, func(g *pg.PG, s *pg.Step) { g.Receive(s, p.From, m) })
 	})
 }
 

@@ -27,7 +27,6 @@ type OSD struct {
 	Pressed bool
 
 	c       *Cluster
-	disks   []*memdisk.Disk
 	rate    int64 // Of its clock, in thousandths.
 	offset  time.Duration
 	scratch pg.Step
@@ -38,8 +37,7 @@ type OSD struct {
 	paused   bool
 	backlog  []func()
 	config   *pg.Config
-	pgs      []*pg.PG
-	checked  []object.Seq // Applied entries that were compared with the other copies'.
+	pgs      []*held
 	cmap     *rados.Map
 	upFrom   rados.Epoch
 	booting  bool
@@ -65,23 +63,16 @@ func (c *Cluster) AddOSD() *OSD {
 	return o
 }
 
-// Disk is the OSD's copy of a PG.
-func (o *OSD) Disk(index int) *memdisk.Disk {
-	for len(o.disks) <= index {
-		o.disks = append(o.disks, memdisk.New(o.c.Pool.PG(len(o.disks)), o.Journal))
-	}
-	return o.disks[index]
-}
-
 // Running reports whether the process exists, paused or not.
 func (o *OSD) Running() bool { return o.running }
 
 // Report is what the OSD would tell the monitors of a PG.
 func (o *OSD) Report(index int) monproto.PGReport {
-	if index >= len(o.pgs) {
+	g := o.find(o.c.Pool.PG(index))
+	if g == nil {
 		return monproto.PGReport{}
 	}
-	r, _ := o.pgs[index].Report()
+	r, _ := g.Report()
 	return r
 }
 
@@ -99,6 +90,9 @@ func (o *OSD) start() {
 	o.config = pg.NewConfig(o.ID, o.now())
 	if tune := o.c.options.Tune; tune != nil {
 		tune(o.config)
+	}
+	for _, d := range o.Journal.Disks() {
+		o.open(d)
 	}
 	o.later(o.c.upTo(tickEvery), o.tick)
 }
@@ -122,7 +116,7 @@ func (o *OSD) Crash() {
 	}
 	o.run++
 	o.running, o.paused, o.flushing, o.Stuck = false, false, false, false
-	o.backlog, o.pgs, o.checked, o.cmap, o.upFrom, o.conns = nil, nil, nil, nil, 0, nil
+	o.backlog, o.pgs, o.cmap, o.upFrom, o.conns = nil, nil, nil, 0, nil
 }
 
 // Rebuild crashes the OSD and, if the monitors allow it, empties its disk.
@@ -132,7 +126,7 @@ func (o *OSD) Rebuild() bool {
 		return false
 	}
 	o.c.tracef("osd.%d is wiped", o.ID)
-	o.Journal, o.disks = memdisk.NewJournal(), nil
+	o.Journal = memdisk.NewJournal()
 	return true
 }
 
@@ -197,9 +191,9 @@ func (o *OSD) later(d time.Duration, f func()) {
 func (o *OSD) tick() {
 	o.later(tickEvery, o.tick)
 	o.ticks++
-	for i := range o.c.Pool.PGs() {
-		if o.ticks%20 == 0 || i >= len(o.pgs) || !o.pgs[i].Quiet() {
-			o.step(i, func(g *pg.PG, s *pg.Step) { g.Tick(s) })
+	for _, g := range o.pgs {
+		if o.ticks%20 == 0 || !g.Quiet() {
+			o.stepOn(g, func(g *pg.PG, s *pg.Step) { g.Tick(s) })
 		}
 	}
 	if o.ticks%20 == 0 {
@@ -213,7 +207,9 @@ func (o *OSD) setMap(m *rados.Map) {
 	}
 	if o.cmap == nil || m.Epoch > o.cmap.Epoch {
 		o.cmap = m
-		o.each(func(g *pg.PG, s *pg.Step) { g.SetMap(s, m) })
+		o.showMap()
+		o.reshape()
+		o.showMap()
 		for _, k := range o.conns {
 			k.drain()
 		}
@@ -227,28 +223,34 @@ func (o *OSD) setMap(m *rados.Map) {
 // CatchUp gives the OSD the newest map.
 func (o *OSD) CatchUp() { o.input(func() { o.setMap(o.c.Mon.State.Map()) }) }
 
-func (o *OSD) each(f func(*pg.PG, *pg.Step)) {
-	for i := range o.c.Pool.PGs() {
-		o.step(i, f)
+func (o *OSD) showMap() {
+	for _, g := range o.pgs {
+		if g.Map() != o.cmap {
+			o.stepOn(g, func(g *pg.PG, s *pg.Step) { g.SetMap(s, o.cmap) })
+		}
 	}
 }
 
-// step calls one PG, and carries out the effects.
-func (o *OSD) step(index int, f func(*pg.PG, *pg.Step)) {
-	c := o.c
-	for len(o.pgs) < c.Pool.PGs() { // All at once, while all of the disk is durable.
-		o.pgs = append(o.pgs, pg.New(c.Pool.PG(len(o.pgs)), rottingDisk{o.Disk(len(o.pgs)), c.rotten}, o.config))
-		o.checked = append(o.checked, 0)
+// step calls a PG if the OSD has it, and reports whether it has.
+func (o *OSD) step(id rados.PGID, f func(*pg.PG, *pg.Step)) bool {
+	g := o.find(id)
+	if g != nil {
+		o.stepOn(g, f)
 	}
-	g := o.pgs[index]
+	return g != nil
+}
+
+// stepOn calls one PG, and carries out the effects.
+func (o *OSD) stepOn(g *held, f func(*pg.PG, *pg.Step)) {
+	c := o.c
 	s := &o.scratch
 	s.Reset()
 	s.Now, s.Durable, s.Pressed = o.now(), o.Journal.Durable(), o.Pressed
-	f(g, s)
+	f(g.PG, s)
 	for t, ok := g.Awaited(); ok && t <= s.Durable; t, ok = g.Awaited() {
 		g.Wake(s)
 	}
-	o.checkApplied(index)
+	o.checkApplied(g)
 	for i := range s.Sends {
 		c.Net.send(o.ID, g.ID(), &s.Sends[i])
 	}
@@ -267,10 +269,14 @@ func (o *OSD) step(index int, f func(*pg.PG, *pg.Step)) {
 	for _, id := range s.Strays {
 		c.Mon.record(o, id)
 	}
+	for _, sealed := range s.Seals {
+		c.Mon.seal(o, sealed)
+	}
 	for _, l := range s.Loads {
 		o.later(c.upTo(2*ms), func() {
-			data, err := read(l.Parts)
-			o.step(index, func(g *pg.PG, s *pg.Step) { g.Loaded(s, l, data, err) })
+			if data, err := read(l.Parts); o.find(g.ID()) == g {
+				o.stepOn(g, func(g *pg.PG, s *pg.Step) { g.Loaded(s, l, data, err) })
+			}
 		})
 	}
 	for _, e := range s.Events {
@@ -294,9 +300,9 @@ func (o *OSD) flushSoon(through object.Ticket) {
 		o.flushing = false
 		if !o.Stuck {
 			j.Flush(through)
-			for i, g := range o.pgs {
+			for _, g := range o.pgs {
 				if _, waits := g.Awaited(); waits {
-					o.step(i, func(g *pg.PG, s *pg.Step) { g.Wake(s) })
+					o.stepOn(g, func(g *pg.PG, s *pg.Step) { g.Wake(s) })
 				}
 			}
 		}

@@ -35,6 +35,7 @@ type storm struct {
 	names    []string
 	calm     bool
 	rots     bool
+	admin    float64 // The chance that a fault comes with an admin's change.
 	snaps    float64 // The chance that an op comes with a snapshot, or with the removal of one.
 	writes   int
 	deposing int
@@ -57,6 +58,7 @@ func Random(seed uint64, trace io.Writer) (stats Stats, err error) {
 	s.Net.Loss, s.Net.Repeat, s.Net.Straggle = pick(r, 0, 0, 0.01, 0.1), pick(r, 0, 0.02, 0.2), pick(r, 0, 0.005, 0.05)
 	s.Mon.Repeat, s.Mon.Straggle = pick(r, 0, 0.1), pick(r, 0, 0.05, 0.2)
 	s.snaps = pick(r, 0, 0, 0.05, 0.2)
+	s.admin = pick(r, 0, 0.15, 0.5)
 	for range 2 + r.IntN(2) {
 		cl := s.NewClient()
 		for range 1 + r.IntN(2) {
@@ -79,7 +81,9 @@ func Random(seed uint64, trace io.Writer) (stats Stats, err error) {
 			// Without lulls that grow, some clusters would never finish a backfill and serve.
 			s.Run(time.Duration(1+s.Faults/100) * 5 * time.Second)
 		}
-		s.fault()
+		if s.fault(); s.chance(s.admin) {
+			s.After(s.upTo(pace), s.change)
+		}
 	}
 	s.Run(s.upTo(pace))
 	s.calm, s.Stats.Events = true, s.Cluster.Events
@@ -338,6 +342,9 @@ func (s *storm) depose() {
 		s.Net.Isolate(id)
 		o.Deaf, stale.Deaf = true, true
 		s.Mon.MarkDown(id)
+		if s.chance(s.admin) {
+			s.Mon.SetPGs(min(8, 2*s.Pool.PGs()))
+		}
 		writer.CatchUp()
 		op := Append("+")
 		if s.snaps > 0 {
