@@ -160,6 +160,7 @@ func (c *Cluster) settle() error {
 		}
 		c.Run(100 * ms)
 	}
+	why += fmt.Sprintf("\npool %+v", c.Pool)
 	for i := range c.Pool.PGs() {
 		why += fmt.Sprintf("\nPG %d: record %+v, placement %v", i, c.Mon.Record(i), c.Mon.State.Map().Placement(c.Pool.PG(i)))
 		for _, o := range c.OSDs {

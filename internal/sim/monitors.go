@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"fmt"
 	"time"
 
 	"github.com/shoal-storage/shoal/internal/monproto"
@@ -109,7 +110,10 @@ func (m *Monitors) ask(o *OSD, commit func() (answer func())) {
 func (m *Monitors) boot(o *OSD) {
 	req := o.bootRequest()
 	m.ask(o, func() func() {
-		upFrom := must(m.State.Boot(o.ID, req))
+		upFrom, err := m.State.Boot(o.ID, req)
+		if (err != nil) != o.destroyed {
+			panic(fmt.Sprintf("sim: the boot of osd.%d gave %v", o.ID, err))
+		}
 		m.c.tracef("mon: osd.%d is up from %d", o.ID, upFrom)
 		return func() {
 			o.upFrom, o.booting = upFrom, false
@@ -154,14 +158,17 @@ func (m *Monitors) seal(o *OSD, sealed monproto.Sealed) {
 	})
 }
 
-// reshape is the leader's chore, without its regard for how the PGs are doing.
+// reshape does the leader's chores for a pool that changes, without its regard for how the PGs are doing.
 func (m *Monitors) reshape() {
 	pool := &m.c.Pool
-	if m.reshaping = pool.PendingBits != 0; !m.reshaping {
+	if m.reshaping = pool.PendingBits != 0 || pool.NextMinSize != 0; !m.reshaping {
 		return
 	}
 	if m.c.now >= m.awayUntil {
 		_, _ = m.State.Reshape(monstate.Reshape{Pool: pool.ID, PGBits: pool.PGBits}) // It is tried again.
+		for _, due := range m.State.DueMinSizes() {
+			m.State.Apply(monstate.Command{RaiseMinSize: &due})
+		}
 		m.publish()
 	}
 	m.c.After(m.c.upTo(time.Second), m.reshape)

@@ -30,6 +30,8 @@ type OSD struct {
 	rate    int64 // Of its clock, in thousandths.
 	offset  time.Duration
 	scratch pg.Step
+	// destroyed is set once the disk is gone for good.
+	destroyed bool
 
 	// One run of the process.
 	run      uint64
@@ -80,9 +82,10 @@ func (o *OSD) now() pg.Time { return o.offset + time.Duration(int64(o.c.now)/100
 
 func (o *OSD) bootRequest() monproto.Boot {
 	o.nonce++
-	name := fmt.Sprint("host", o.ID)
-	return monproto.Boot{Disk: rados.UUID{byte(o.ID) + 1}, Nonce: o.nonce, Addr: name + ":1", Host: name, Size: 1 << 40}
+	return monproto.Boot{Disk: rados.UUID{byte(o.ID) + 1}, Nonce: o.nonce, Addr: o.host() + ":1", Host: o.host(), Size: 1 << 40}
 }
+
+func (o *OSD) host() string { return fmt.Sprint("host", o.ID) }
 
 func (o *OSD) start() {
 	o.run++
@@ -99,7 +102,7 @@ func (o *OSD) start() {
 
 // Restart starts a crashed OSD.
 func (o *OSD) Restart() {
-	if !o.running {
+	if !o.running && !o.destroyed {
 		o.c.tracef("osd.%d starts", o.ID)
 		o.start()
 		o.booting = true
@@ -117,6 +120,12 @@ func (o *OSD) Crash() {
 	o.run++
 	o.running, o.paused, o.flushing, o.Stuck = false, false, false, false
 	o.backlog, o.pgs, o.cmap, o.upFrom, o.conns = nil, nil, nil, 0, nil
+}
+
+// Destroy ends an OSD that the map no longer has, and all that it held.
+func (o *OSD) Destroy() {
+	o.Crash()
+	o.destroyed, o.Journal = true, memdisk.NewJournal()
 }
 
 // Rebuild crashes the OSD and, if the monitors allow it, empties its disk.

@@ -362,14 +362,8 @@ func (s *storm) depose() {
 
 // moveOne marks an OSD in, or out if the pool still fits.
 func (s *storm) moveOne(o *OSD) {
-	m, in := s.Mon.State.Map(), 0
-	for _, osd := range m.OSDs {
-		if osd.In {
-			in++
-		}
-	}
-	if osd := m.OSD(o.ID); osd != nil {
-		s.Mon.SetIn(o.ID, !osd.In || in <= s.Pool.Size)
+	if osd := s.Mon.State.Map().OSD(o.ID); osd != nil {
+		_ = s.Mon.Edit(monproto.Edit{Mark: &monproto.Mark{OSDs: []rados.OSDID{o.ID}, In: !osd.In}})
 	}
 }
 

@@ -107,7 +107,9 @@ func TestEntryThatItsOwnHalfDropsLeavesNoResultInTheOther(t *testing.T) {
 	s.Run(20 * ms)
 	writer.Mute = true
 	s.Net.Mend()
-	s.Net.Filter = func(p *Packet) bool { return p.PG.Bits == 1 && (p.PG.Index() == 0 || p.From != s.a.ID && p.To != s.a.ID) }
+	s.Net.Filter = func(p *Packet) bool {
+		return p.PG.Bits == 1 && (p.PG.Index() == 0 || p.From != s.a.ID && p.To != s.a.ID)
+	}
 	s.Mon.SetPGs(2)
 	s.until("the lower half has applied it", func() bool { return s.b.Disk(0).State().Applied.Seq == 1 })
 	s.kill(s.a)
