@@ -38,6 +38,9 @@ type Increment struct {
 	Leads               []Lead        `msgpack:",omitempty"` // New or changed.
 	RemovedLeads        []PGID        `msgpack:",omitempty"`
 
+	Keys        []Key       `msgpack:",omitempty"` // New or changed.
+	RevokedKeys []KeySerial `msgpack:",omitempty"`
+
 	Fences     []Fence
 	FenceFloor Epoch // Fences up to here are dropped.
 }
@@ -66,6 +69,8 @@ func (m *Map) Reapply(inc *Increment, draft *Map) (*Map, error) {
 		Wire:        cmp.Or(inc.Wire, m.Wire),
 		Settings:    *cmp.Or(inc.Settings, &m.Settings),
 		Mons:        m.Mons,
+		LastMon:     m.LastMon,
+		LastKey:     m.LastKey,
 		OSDs:        merge(m.OSDs, inc.OSDs, compareOSDs),
 		RemovedOSDs: merge(m.RemovedOSDs, inc.RemovedOSDs, cmp.Compare),
 		LastPool:    m.LastPool,
@@ -74,6 +79,11 @@ func (m *Map) Reapply(inc *Increment, draft *Map) (*Map, error) {
 	}
 	if len(inc.Mons) > 0 {
 		next.Mons = merge(nil, inc.Mons, compareMons)
+		next.LastMon = max(m.LastMon, next.Mons[len(next.Mons)-1].ID)
+	}
+	next.Keys = without(merge(m.Keys, inc.Keys, compareKeys), func(k Key) bool { return slices.Contains(inc.RevokedKeys, k.Serial) })
+	for _, k := range inc.Keys {
+		next.LastKey = max(next.LastKey, k.Serial)
 	}
 	for _, p := range inc.Pools {
 		next.LastPool = max(next.LastPool, p.ID)
@@ -181,6 +191,11 @@ func (m *Map) checkHistory(inc *Increment) error {
 	for _, p := range inc.Pools {
 		if p.ID <= m.LastPool && m.Pool(p.ID) == nil {
 			return fmt.Errorf("uses pool id %d again", p.ID)
+		}
+	}
+	for _, k := range inc.Keys {
+		if m.KeyRevoked(k.Serial) {
+			return fmt.Errorf("uses key serial %d again", k.Serial)
 		}
 	}
 	for _, id := range inc.RemovedOSDs {

@@ -19,8 +19,10 @@ const (
 
 // Mon is a monitor as the map lists it.
 type Mon struct {
-	ID   MonID
-	Addr string
+	ID      MonID
+	Addr    string
+	Host    string `msgpack:",omitempty"` // Empty in a lab.
+	Learner bool   `msgpack:",omitempty"` // It is new, and has no vote until it has caught up.
 }
 
 // OSD is a storage daemon as the map lists it.
@@ -78,6 +80,9 @@ type Map struct {
 	Wire         WireMode
 	Settings     Settings
 	Mons         []Mon      // By ID.
+	LastMon      MonID      // The highest id given out: a lower one that is not listed was removed.
+	Keys         []Key      // By Serial.
+	LastKey      KeySerial  // Likewise: a lower one that is not listed was revoked.
 	OSDs         []OSD      // By ID.
 	RemovedOSDs  []OSDID    // Ascending. These ids are never used again.
 	Pools        []Pool     // By ID.
@@ -91,6 +96,26 @@ type Map struct {
 	FenceFloor   Epoch         // Fences up to here are forgotten, so ops from older epochs are refused.
 
 	caches atomic.Pointer[[]poolCache] // Parallel to Pools.
+}
+
+// Mon returns the monitor of that id, or nil.
+func (m *Map) Mon(id MonID) *Mon {
+	if i, ok := slices.BinarySearchFunc(m.Mons, Mon{ID: id}, compareMons); ok {
+		return &m.Mons[i]
+	}
+	return nil
+}
+
+// MonRemoved reports whether a monitor was removed for good.
+func (m *Map) MonRemoved(id MonID) bool { return id <= m.LastMon && m.Mon(id) == nil }
+
+// MonAddrs lists where the monitors listen.
+func (m *Map) MonAddrs() []string {
+	addrs := make([]string, len(m.Mons))
+	for i, mon := range m.Mons {
+		addrs[i] = mon.Addr
+	}
+	return addrs
 }
 
 // OSD returns the OSD of that id, or nil.

@@ -34,6 +34,7 @@ func (m *Map) checkHeader() error {
 func (m *Map) checkOrder() error {
 	return errors.Join(
 		ascending("monitors", m.Mons, compareMons),
+		ascending("keys", m.Keys, compareKeys),
 		ascending("OSDs", m.OSDs, compareOSDs),
 		ascending("removed OSDs", m.RemovedOSDs, cmp.Compare),
 		ascending("pools", m.Pools, comparePools),

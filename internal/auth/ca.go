@@ -65,24 +65,32 @@ func (ca *CA) String() string { return "CA of cluster " + ca.cluster.String() }
 
 // Issue makes a key for id.
 func (ca *CA) Issue(id Identity) (*Keys, error) {
-	if err := id.check(); err != nil {
-		return nil, err
-	}
-	public, private, err := ed25519.GenerateKey(nil)
+	secret := NewSecret()
+	chain, err := ca.Sign(id, secret.Public())
 	if err != nil {
 		return nil, err
+	}
+	return secret.With(chain)
+}
+
+// Sign vouches that the holder of a public key is id.
+func (ca *CA) Sign(id Identity, public rados.PublicKey) (Chain, error) {
+	if err := id.check(); err != nil {
+		return Chain{}, err
 	}
 	t := template(ca.cluster, id.Role.String(), id.holder())
-	der, err := x509.CreateCertificate(rand.Reader, t, ca.cert, public, ca.key)
-	if err != nil {
-		return nil, fmt.Errorf("sign the key of %v: %w", id, err)
+	if serial := id.Serial(); serial != 0 {
+		t.Subject.SerialNumber = fmt.Sprint(serial)
 	}
-	text, err := encode(private, der, ca.cert.Raw)
+	der, err := x509.CreateCertificate(rand.Reader, t, ca.cert, ed25519.PublicKey(public[:]), ca.key)
 	if err != nil {
-		return nil, err
+		return Chain{}, fmt.Errorf("sign the key of %v: %w", id, err)
 	}
-	return text.Parse()
+	return Chain{Leaf: der, CA: ca.cert.Raw}, nil
 }
+
+// Issued reports whether ca made k.
+func (ca *CA) Issued(k *Keys) bool { return ca.cert.Equal(k.ca) }
 
 func template(cluster rados.UUID, role, holder string) *x509.Certificate {
 	return &x509.Certificate{

@@ -21,16 +21,18 @@ const (
 	OSD
 	Admin
 	Client
+	Node  // A host without a monitor. It may add its own disks, and reads no data.
+	Guest // The holder of a join token. No CA vouches for it.
 )
 
 // Certificates hold these names.
-var roleNames = [...]string{Mon: "mon", OSD: "osd", Admin: "admin", Client: "client"}
+var roleNames = [...]string{Mon: "mon", OSD: "osd", Admin: "admin", Client: "client", Node: "node", Guest: "guest"}
 
-func (r Role) known() bool  { return Mon <= r && r <= Client }
+func (r Role) known() bool  { return Mon <= r && r <= Node }
 func (r Role) daemon() bool { return r == Mon || r == OSD }
 
 func (r Role) String() string {
-	if !r.known() {
+	if !r.known() && r != Guest {
 		return fmt.Sprintf("role %d", uint8(r))
 	}
 	return roleNames[r]
@@ -39,14 +41,14 @@ func (r Role) String() string {
 // Identity names the holder of a key.
 type Identity struct {
 	Role Role
-	ID   uint32 // Of a monitor or an OSD.
-	Name string // Of an admin or a client.
+	// ID is a daemon's number, or the serial under which the map lists a named
+	// key. The map does not list serial 0, which only the CA's holder can make.
+	ID   uint32
+	Name string // Of all but daemons. A guest's is its public key.
 }
 
 // AnyID stands for every daemon of a role, in the identity that a dialler wants.
 const AnyID = math.MaxUint32
-
-const maxName = 64
 
 // MonIdentity is the identity of a monitor.
 func MonIdentity(id rados.MonID) Identity { return Identity{Role: Mon, ID: uint32(id)} }
@@ -61,6 +63,9 @@ func AnyMon() Identity { return Identity{Role: Mon, ID: AnyID} }
 func (id Identity) String() string {
 	if id.ID == AnyID {
 		return "any " + id.Role.String()
+	}
+	if id.Role == Guest {
+		return fmt.Sprintf("token.%.8s", id.Name)
 	}
 	return id.Role.String() + "." + id.holder()
 }
@@ -84,23 +89,28 @@ func (id Identity) check() error {
 		if id.Name != "" || id.ID > math.MaxInt32 {
 			return fmt.Errorf("a daemon's key takes an id up to %d, and no name", math.MaxInt32)
 		}
-	case id.ID != 0 || !validName(id.Name):
-		return fmt.Errorf("key name %q: use 1 to %d letters, digits, '.', '_' or '-', and no id", id.Name, maxName)
+	case id.ID > math.MaxInt32:
+		return fmt.Errorf("a key's serial goes up to %d", math.MaxInt32)
+	default:
+		return rados.CheckKeyName(id.Name)
 	}
 	return nil
 }
 
-func validName(name string) bool {
-	for _, c := range name {
-		letter := 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z'
-		if !letter && (c < '0' || c > '9') && c != '.' && c != '_' && c != '-' {
-			return false
-		}
+// Serial is the key's place in the map, or 0 if it has none.
+func (id Identity) Serial() rados.KeySerial {
+	if id.Role.daemon() {
+		return 0
 	}
-	return name != "" && len(name) <= maxName
+	return rados.KeySerial(id.ID)
 }
 
-func parseIdentity(role, holder string) (Identity, error) {
+// KeyIdentity is the identity of a key that the map lists.
+func KeyIdentity(k rados.Key) Identity {
+	return Identity{Role: Role(max(slices.Index(roleNames[:], string(k.Role)), 0)), ID: uint32(k.Serial), Name: k.Name}
+}
+
+func parseIdentity(role, holder, serial string) (Identity, error) {
 	i := slices.Index(roleNames[:], role)
 	if i <= 0 {
 		return Identity{}, fmt.Errorf("unknown role %q", role)
@@ -112,6 +122,12 @@ func parseIdentity(role, holder string) (Identity, error) {
 			return Identity{}, fmt.Errorf("%q is not a daemon's id", holder)
 		}
 		id.ID, id.Name = uint32(n), ""
+	} else if serial != "" {
+		n, err := strconv.ParseUint(serial, 10, 32)
+		if err != nil {
+			return Identity{}, fmt.Errorf("%q is not a key's serial", serial)
+		}
+		id.ID = uint32(n)
 	}
 	return id, id.check()
 }

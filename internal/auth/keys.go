@@ -32,7 +32,8 @@ type Credentials string
 type Keys struct {
 	id      Identity
 	cluster rados.UUID
-	ca      *x509.Certificate
+	ca      *x509.Certificate // Nil for a guest, who knows only pin.
+	pin     fingerprint
 	own     tls.Certificate
 	text    Credentials
 }
@@ -48,6 +49,7 @@ func (c Credentials) Parse() (*Keys, error) {
 	if k.cluster, err = checkCA(k.ca); err != nil {
 		return nil, damaged(err)
 	}
+	k.pin = fingerprintOf(k.ca)
 	if leaf.CheckSignatureFrom(k.ca) != nil {
 		return nil, damaged(errors.New("its certificate is not signed by its CA"))
 	}
@@ -148,5 +150,5 @@ func identityOf(cert *x509.Certificate) (Identity, error) {
 	if len(cert.Subject.OrganizationalUnit) != 1 {
 		return Identity{}, errors.New("its certificate names no role")
 	}
-	return parseIdentity(cert.Subject.OrganizationalUnit[0], cert.Subject.CommonName)
+	return parseIdentity(cert.Subject.OrganizationalUnit[0], cert.Subject.CommonName, cert.Subject.SerialNumber)
 }

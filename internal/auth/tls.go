@@ -31,6 +31,28 @@ func (k *Keys) ServerTLS() *tls.Config {
 	return c
 }
 
+// HostTLS is ServerTLS for a monitor, which also lets guests prove that they
+// hold some token. It shows them the CA, of which they have only a fingerprint.
+func (k *Keys) HostTLS() *tls.Config {
+	c := k.ServerTLS()
+	c.Certificates[0].Certificate = [][]byte{k.own.Leaf.Raw, k.ca.Raw}
+	c.VerifyConnection = func(state tls.ConnectionState) error {
+		_, err := k.PeerOrGuest(state)
+		return err
+	}
+	return c
+}
+
+// PeerOrGuest is Peer, but also takes a guest, whose token is yet to be checked.
+func (k *Keys) PeerOrGuest(state tls.ConnectionState) (Identity, error) {
+	if len(state.PeerCertificates) > 0 {
+		if id, ok := guestOf(state.PeerCertificates[0]); ok {
+			return id, nil
+		}
+	}
+	return k.Peer(state)
+}
+
 func (k *Keys) baseTLS() *tls.Config {
 	return &tls.Config{
 		MinVersion:                  tls.VersionTLS13,
@@ -45,6 +67,9 @@ func (k *Keys) baseTLS() *tls.Config {
 func (k *Keys) Peer(state tls.ConnectionState) (Identity, error) {
 	if len(state.PeerCertificates) == 0 {
 		return Identity{}, errors.New("the peer showed no key")
+	}
+	if k.ca == nil {
+		return k.pinnedPeer(state)
 	}
 	cert := state.PeerCertificates[0]
 	switch cluster, ok := clusterOf(cert); {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
@@ -54,5 +55,21 @@ func (d *document) monitors() []string {
 func (d *document) listen() string {
 	addr := d.text("listen", "")
 	d.check("listen", checkAddress(addr, true))
+	return addr
+}
+
+// CheckAddress checks a HOST:PORT that others are to dial.
+func CheckAddress(addr string) error {
+	if a, err := netip.ParseAddrPort(addr); err == nil && a.Addr().IsUnspecified() {
+		return fmt.Errorf("nobody can dial %s; give one of the host's own addresses", addr)
+	}
+	return checkAddress(addr, false)
+}
+
+func (d *document) advertise() string {
+	addr := d.text("advertise", "")
+	if addr != "" {
+		d.check("advertise", CheckAddress(addr))
+	}
 	return addr
 }

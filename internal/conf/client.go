@@ -108,7 +108,7 @@ func readClient(d *document) (*Client, error) {
 		d.failf("", "this is a daemon's conf file; a client needs %s", ClientFile)
 	}
 	d.expect([]string{"monitors", "key"})
-	c := &Client{Monitors: d.monitors(), Keys: d.keys(auth.Client, auth.Admin)}
+	c := &Client{Monitors: d.monitors(), Keys: d.keys(auth.Client, auth.Admin, auth.Node)}
 	if d.err != nil {
 		return nil, d.err
 	}

@@ -34,6 +34,10 @@ type Mon struct {
 	Monitors []rados.Mon    // Of the new cluster, by ID, this one included.
 	Wire     rados.WireMode // Of the new cluster.
 	Keys     *auth.Keys
+
+	Advertise string   // Where the others find it. Empty leaves the map's address alone.
+	Seeds     []string // Where to look for the others, besides the map's addresses.
+	CA        *auth.CA // Without it, the monitor cannot make keys.
 }
 
 // OSD is a storage daemon's settings. LoadOSD makes its paths absolute.
@@ -50,6 +54,7 @@ type OSD struct {
 	Memory   int64  // Zero is left out of the file, and read as DefaultMemory.
 	Keys     *auth.Keys
 
+	Advertise string       // Where the others find it. Empty for the address that it listens on.
 	Replaces *rados.OSDID // Whose place it takes when it first joins.
 }
 
@@ -63,10 +68,23 @@ func LoadMon(dir string) (*Mon, error) {
 }
 
 func readMon(d *document) (*Mon, error) {
-	d.expect([]string{"cluster", "id", "listen", "monitors", "key"}, "wire")
-	m := &Mon{Listen: d.listen(), Monitors: d.numberedMonitors(), Wire: d.wire()}
+	d.expect([]string{"cluster", "id", "listen", "monitors", "key"}, "wire", "advertise", "seeds", "ca")
+	m := &Mon{Listen: d.listen(), Monitors: d.numberedMonitors(), Wire: d.wire(), Advertise: d.advertise()}
+	if d.values["seeds"] != nil {
+		m.Seeds = d.list("seeds")
+		d.check("seeds", CheckMonitors(m.Seeds))
+	}
 	if m.Keys = d.daemonKeys(auth.Mon); d.err != nil {
 		return nil, d.err
+	}
+	if d.values["ca"] != nil {
+		var err error
+		if m.CA, err = auth.ParseCA(auth.Credentials(d.text("ca", ""))); err == nil && !m.CA.Issued(m.Keys) {
+			err = auth.ErrOtherCluster
+		}
+		if d.check("ca", err); d.err != nil {
+			return nil, d.err
+		}
 	}
 	m.Cluster, m.ID = m.Keys.Cluster(), rados.MonID(m.Keys.Identity().ID)
 	if !slices.ContainsFunc(m.Monitors, func(other rados.Mon) bool { return other.ID == m.ID }) {
@@ -89,7 +107,16 @@ func (m *Mon) Write(dir string) error {
 	set(&r, "listen", m.Listen)
 	set(&r, "monitors", monitors)
 	set(&r, "wire", string(cmp.Or(m.Wire, rados.WireSecure)))
+	if m.Advertise != "" {
+		set(&r, "advertise", m.Advertise)
+	}
+	if len(m.Seeds) > 0 {
+		set(&r, "seeds", m.Seeds)
+	}
 	r.key(m.Keys.Credentials())
+	if m.CA != nil {
+		r.credentials("ca", m.CA.Credentials())
+	}
 	return write(&r, filepath.Join(dir, MonFile), readMon)
 }
 
@@ -113,10 +140,11 @@ func LoadOSD(dir string) (*OSD, error) {
 }
 
 func readOSD(d *document) (*OSD, error) {
-	d.expect([]string{"cluster", "id", "listen", "monitors", "device", "host", "key"}, "size", "class", "memory", "replaces")
+	d.expect([]string{"cluster", "id", "listen", "monitors", "device", "host", "key"}, "size", "class", "memory", "replaces", "advertise")
 	o := &OSD{
 		Listen: d.listen(), Monitors: d.monitors(), Device: d.text("device", ""), Size: d.size("size"),
 		Host: d.text("host", ""), Class: d.text("class", ""), Memory: cmp.Or(d.size("memory"), DefaultMemory),
+		Advertise: d.advertise(),
 	}
 	if d.values["replaces"] != nil {
 		o.Replaces = new(rados.OSDID(d.number("replaces", math.MaxInt32)))
@@ -139,6 +167,9 @@ func (o *OSD) Write(dir string) error {
 	set(&r, "cluster", o.Cluster.String())
 	set(&r, "id", int64(o.ID))
 	set(&r, "listen", o.Listen)
+	if o.Advertise != "" {
+		set(&r, "advertise", o.Advertise)
+	}
 	set(&r, "monitors", o.Monitors)
 	set(&r, "device", o.Device)
 	if o.Size != 0 {

@@ -17,6 +17,7 @@ type ServeOptions struct {
 	Keys     *auth.Keys
 	AllowCRC func() bool  // Asked for each connection. Nil means never.
 	Logger   *slog.Logger // Nil discards.
+	Guests   bool         // Hand the holders of join tokens to accept too, which must check them.
 }
 
 // Server accepts connections from the holders of its cluster's keys.
@@ -51,6 +52,9 @@ func serve(l net.Listener, o ServeOptions, accept func(*Conn) (Handler, error), 
 	s := &Server{
 		listener: l, options: o, limits: lim, tls: o.Keys.ServerTLS(), accept: accept,
 		handshakes: make(chan struct{}, lim.handshakes),
+	}
+	if o.Guests {
+		s.tls = o.Keys.HostTLS()
 	}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.wg.Go(s.acceptLoop)
@@ -120,7 +124,7 @@ func (s *Server) welcome(l *link) (*Conn, Handler, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	peer, err := s.options.Keys.Peer(l.tls.ConnectionState())
+	peer, err := s.options.Keys.PeerOrGuest(l.tls.ConnectionState()) // TLS has refused guests, unless they are wanted.
 	if err != nil {
 		return nil, nil, err
 	}

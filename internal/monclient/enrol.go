@@ -1,0 +1,80 @@
+package monclient
+
+import (
+	"context"
+	"time"
+
+	"github.com/shoal-storage/shoal/internal/auth"
+	"github.com/shoal-storage/shoal/internal/monproto"
+	"github.com/shoal-storage/shoal/rados"
+)
+
+// CreateKey makes a key, and returns it once Map lists it. It sets req.Public.
+func (c *Client) CreateKey(ctx context.Context, req monproto.CreateKey) (*auth.Keys, error) {
+	secret := auth.NewSecret()
+	req.Public = secret.Public()
+	rep, err := call(ctx, c, monproto.CreateKeyCall, req)
+	if err == nil {
+		err = c.WaitEpoch(ctx, rep.Epoch)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return secret.With(rep.Chain)
+}
+
+// RevokeKey returns the epoch from which a key is refused.
+func (c *Client) RevokeKey(ctx context.Context, serial rados.KeySerial) (rados.Epoch, error) {
+	rep, err := call(ctx, c, monproto.RevokeKeyCall, monproto.RevokeKey{Serial: serial})
+	if err == nil && serial != c.keys.Identity().Serial() { // A revoked key gets no more maps.
+		err = c.WaitEpoch(ctx, rep.Epoch)
+	}
+	return rep.Epoch, err
+}
+
+// CreateToken makes a token with which one host can join.
+func (c *Client) CreateToken(ctx context.Context, role monproto.JoinRole, life time.Duration) (auth.Token, monproto.TokenInfo, error) {
+	m, err := c.Refresh(ctx)
+	if err != nil {
+		return auth.Token{}, monproto.TokenInfo{}, err
+	}
+	token := c.keys.NewToken(m.MonAddrs())
+	info, err := call(ctx, c, monproto.CreateTokenCall, monproto.CreateToken{Public: token.Public(), Role: role, Life: life})
+	return token, info, err
+}
+
+// Tokens lists the tokens.
+func (c *Client) Tokens(ctx context.Context) (monproto.Tokens, error) {
+	return call(ctx, c, monproto.ListTokensCall, monproto.None{})
+}
+
+// RevokeToken makes a token useless.
+func (c *Client) RevokeToken(ctx context.Context, token rados.PublicKey) error {
+	_, err := call(ctx, c, monproto.RevokeTokenCall, monproto.RevokeToken{Public: token})
+	return err
+}
+
+// AddOSD returns the key of a new OSD. The same secret gives the same id.
+func (c *Client) AddOSD(ctx context.Context, host string, secret auth.Secret) (*auth.Keys, error) {
+	rep, err := call(ctx, c, monproto.AddOSDCall, monproto.AddOSD{Host: host, Public: secret.Public()})
+	if err != nil {
+		return nil, err
+	}
+	return secret.With(rep.Chain)
+}
+
+// AddMon returns what a new monitor needs. The same key gives the same id.
+func (c *Client) AddMon(ctx context.Context, req monproto.AddMon) (monproto.AddMonReply, error) {
+	return call(ctx, c, monproto.AddMonCall, req)
+}
+
+// RemoveMon removes a monitor for good.
+func (c *Client) RemoveMon(ctx context.Context, id rados.MonID) error {
+	_, err := change(ctx, c, monproto.RemoveMonCall, monproto.RemoveMon{ID: id})
+	return err
+}
+
+// RemoveHost removes all that the cluster has of a host.
+func (c *Client) RemoveHost(ctx context.Context, req monproto.RemoveHost) (monproto.HostRemoval, error) {
+	return call(ctx, c, monproto.RemoveHostCall, req)
+}

@@ -1,0 +1,87 @@
+package rados
+
+import (
+	"cmp"
+	"encoding/hex"
+	"slices"
+)
+
+// KeySerial numbers the keys of clients, admins and nodes, from 1. Numbers are
+// never reused, so a new key under an old name does not revive the old one.
+type KeySerial uint32
+
+// PublicKey is the public half of an Ed25519 key.
+type PublicKey [32]byte
+
+func (p PublicKey) String() string { return hex.EncodeToString(p[:]) }
+
+// KeyRole says what a key is for.
+type KeyRole string
+
+// The roles of keys.
+const (
+	KeyAdmin  KeyRole = "admin"  // Everything.
+	KeyClient KeyRole = "client" // What its grants name.
+	KeyNode   KeyRole = "node"   // Adding the disks of its host.
+)
+
+// The limits of keys.
+const (
+	MaxKeys    = 4096
+	MaxGrants  = 64 // Of one key.
+	MaxKeyName = 64 // Bytes.
+)
+
+// Grant opens a pool, or one namespace of it, to a client's key. It follows the
+// pool through a rename, and does not pass to a new pool of the same name.
+type Grant struct {
+	Pool      PoolID
+	Namespace *string `msgpack:",omitempty"` // Nil for all of them.
+	ReadOnly  bool    `msgpack:",omitempty"`
+}
+
+// Key is a key as the map lists it. It holds no secret.
+type Key struct {
+	Serial KeySerial
+	Name   string
+	Role   KeyRole
+	Public PublicKey
+	Host   string  `msgpack:",omitempty"` // The host that got it by joining.
+	Grants []Grant `msgpack:",omitempty"`
+}
+
+// CheckKeyName refuses what cannot name a key, or a host that joins.
+func CheckKeyName(name string) error {
+	ok := name != "" && len(name) <= MaxKeyName
+	for _, c := range name {
+		ok = ok && ('a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9' || c == '.' || c == '_' || c == '-')
+	}
+	if !ok {
+		return Errorf(Invalid, "name %.80q: use 1 to %d letters, digits, '.', '_' or '-'", name, MaxKeyName)
+	}
+	return nil
+}
+
+// Key returns the key of that serial, or nil.
+func (m *Map) Key(serial KeySerial) *Key {
+	i, ok := slices.BinarySearchFunc(m.Keys, serial, func(k Key, s KeySerial) int { return cmp.Compare(k.Serial, s) })
+	if !ok {
+		return nil
+	}
+	return &m.Keys[i]
+}
+
+// KeyNamed returns the key of that name, or nil.
+func (m *Map) KeyNamed(name string) *Key {
+	if i := slices.IndexFunc(m.Keys, func(k Key) bool { return k.Name == name }); i >= 0 {
+		return &m.Keys[i]
+	}
+	return nil
+}
+
+// KeyRevoked is false for a key that is newer than the map.
+func (m *Map) KeyRevoked(serial KeySerial) bool {
+	return serial != 0 && serial <= m.LastKey && m.Key(serial) == nil
+}
+
+func compareKeys(a, b Key) int { return cmp.Compare(a.Serial, b.Serial) }
