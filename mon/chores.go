@@ -38,6 +38,7 @@ func (d *Monitor) doChores(ctx context.Context) {
 			term = standing.Term
 			d.reports.newTerm()
 		}
+		d.tendMonitors(ctx)
 		d.commitScrubs(ctx)
 		d.tendPools(ctx)
 		d.reshapePools(ctx, shapes)
@@ -89,7 +90,8 @@ func (s *survey) newScrubs() (batches []monstate.Scrubbed) {
 
 func (d *Monitor) startDueScrubs(ctx context.Context) {
 	var due []monstate.DueScrub
-	d.node.read(func(s *monstate.State) { due = s.DueScrubs(time.Now()) })
+	now := time.UnixMilli(d.clocks.now())
+	d.node.read(func(s *monstate.State) { due = s.DueScrubs(now) })
 	for _, req := range due {
 		if r := d.node.propose(ctx, monstate.Command{DueScrub: &req}); r.Err == nil {
 			d.log.Info("started a scrub", "pool", req.Pool, "round", r.Pool.Pool.ScrubRound, "by", "schedule")

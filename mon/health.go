@@ -65,6 +65,7 @@ func (s *survey) judge() {
 	s.checkQuotas()
 	s.checkDisks()
 	s.checkMaintained()
+	s.checkClocks()
 
 	st.Health = rados.HealthOK
 	slices.SortStableFunc(st.Checks, func(a, b rados.Check) int { return rank(b.Severity) - rank(a.Severity) })
@@ -120,7 +121,7 @@ func (s *survey) reason(id rados.OSDID) string {
 func (s *survey) checkMonitors() {
 	var away []string
 	for _, mon := range s.status.Monitors {
-		if !mon.InQuorum {
+		if !mon.InQuorum || mon.Learner {
 			away = append(away, fmt.Sprintf("mon.%d", mon.ID))
 		}
 	}

@@ -3,14 +3,17 @@ package mon
 import (
 	"context"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"go.etcd.io/raft/v3"
 	pb "go.etcd.io/raft/v3/raftpb"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/shoal-storage/shoal/internal/codec"
 	"github.com/shoal-storage/shoal/internal/monproto"
@@ -58,6 +61,7 @@ type node struct {
 	send         func(*pb.Message) bool // False if the message was dropped.
 	compactEvery uint64                 // Entries between snapshots.
 	space        *space
+	now          func() int64 // Dates commands.
 	calls        chan func()
 	stopped      chan struct{}
 	view         atomic.Pointer[view]
@@ -76,17 +80,19 @@ type node struct {
 	heard       map[uint64]int // The tick of each peer's last message.
 	hurryTerm   uint64
 	hurryAt     int
-	full        bool // It waits for space, and takes no part meanwhile.
+	changingIn  uint64 // The term in which this monitor proposed a change of members that is not applied yet.
+	ledAt       int    // The tick at which it last became the leader.
+	full        bool   // It waits for space, and takes no part meanwhile.
 }
 
 // raftID is never zero, which Raft reserves.
 func raftID(id rados.MonID) uint64 { return uint64(id) + 1 }
 func monID(id uint64) rados.MonID  { return rados.MonID(id - 1) }
 
-func newNode(s *store, room *space, log *slog.Logger, send func(*pb.Message) bool, compactEvery uint64) (n *node, err error) {
+func newNode(s *store, room *space, now func() int64, log *slog.Logger, send func(*pb.Message) bool, compactEvery uint64) (n *node, err error) {
 	defer catchRaftFault(&err)
 	n = &node{
-		id: s.head.ID, log: log, send: send, compactEvery: compactEvery, store: s, space: room,
+		id: s.head.ID, log: log, send: send, compactEvery: compactEvery, store: s, space: room, now: now,
 		calls: make(chan func(), 256), stopped: make(chan struct{}),
 		waiters: map[uint64]*waiter{}, heard: map[uint64]int{},
 	}
@@ -161,14 +167,14 @@ func (n *node) drain() {
 // and monitors take turns so as not to split the vote.
 func (n *node) hurry() {
 	n.hurryTerm, n.hurryAt = n.raft.BasicStatus().GetTerm(), n.ticks
-	if len(n.state.Map().Mons) > 1 {
-		n.hurryAt += 1 + int(n.id)
+	if ids := voters(n.state.Map()); len(ids) > 1 {
+		n.hurryAt += 1 + slices.Index(ids, n.id)
 	}
 	n.campaignIfHurried()
 }
 
 func (n *node) campaignIfHurried() {
-	if st := n.raft.BasicStatus(); st.Lead == raft.None && st.GetTerm() == n.hurryTerm && n.ticks >= n.hurryAt {
+	if st := n.raft.BasicStatus(); st.Lead == raft.None && st.GetTerm() == n.hurryTerm && n.ticks >= n.hurryAt && slices.Contains(voters(n.state.Map()), n.id) {
 		n.hurryAt = n.ticks + 3
 		_ = n.raft.Campaign() // Fails only where campaigning is pointless.
 	}
@@ -251,22 +257,8 @@ func (n *node) apply(rd *raft.Ready) error {
 	}
 	for _, e := range rd.CommittedEntries {
 		n.applied, n.appliedTerm = e.GetIndex(), e.GetTerm()
-		if len(e.GetData()) == 0 { // A new leader's.
-			continue
-		}
-		n.logBytes += len(e.GetData())
-		var p proposal
-		if err := codec.Unmarshal(e.GetData(), &p); err != nil {
+		if err := n.applyEntry(e); err != nil {
 			return fmt.Errorf("log entry %d: %w", e.GetIndex(), err)
-		}
-		if !p.Command.Known() { // Skipping it would part this monitor's state from the others'.
-			return fmt.Errorf("log entry %d comes from a newer monitor; run a newer shoal", e.GetIndex())
-		}
-		n.mu.Lock()
-		result := n.state.Apply(p.Command)
-		n.mu.Unlock()
-		if w := n.waiters[p.Token]; w != nil {
-			n.finish(p.Token, w, result)
 		}
 	}
 	for _, rs := range rd.ReadStates {
@@ -278,6 +270,40 @@ func (n *node) apply(rd *raft.Ready) error {
 		if w.index != 0 && w.index <= n.applied {
 			n.finish(token, w, monstate.Result{})
 		}
+	}
+	return nil
+}
+
+func (n *node) applyEntry(e *pb.Entry) error {
+	data := e.GetData()
+	if len(data) == 0 { // A new leader's.
+		return nil
+	}
+	n.logBytes += len(data)
+	members := e.GetType() == pb.EntryConfChange
+	if members {
+		var change pb.ConfChange
+		if err := proto.Unmarshal(data, &change); err != nil {
+			return err
+		}
+		data = change.GetContext()
+	}
+	var p proposal
+	if err := codec.Unmarshal(data, &p); err != nil {
+		return err
+	}
+	if !p.Command.Known() { // Skipping it would part this monitor's state from the others'.
+		return errors.New("it comes from a newer monitor; run a newer shoal")
+	}
+	old := n.state.Map()
+	n.mu.Lock()
+	result := n.state.Apply(p.Command)
+	n.mu.Unlock()
+	if members {
+		n.followMembers(old, n.state.Map())
+	}
+	if w := n.waiters[p.Token]; w != nil {
+		n.finish(p.Token, w, result)
 	}
 	return nil
 }
@@ -296,12 +322,12 @@ func (n *node) compact() error {
 		return err
 	}
 	n.logBytes = 0
-	return n.store.compact(n.applied, data, n.compactEvery/16)
+	return n.store.compact(n.applied, confState(n.state.Map().Mons), data, n.compactEvery/16)
 }
 
 func (n *node) standing() monproto.Standing {
 	st := n.raft.BasicStatus()
-	s := monproto.Standing{Term: st.GetTerm(), Monitors: len(n.state.Map().Mons)}
+	s := monproto.Standing{Term: st.GetTerm(), Monitors: len(voters(n.state.Map()))}
 	if s.Full = n.full; s.Full {
 		return s
 	}
@@ -311,8 +337,8 @@ func (n *node) standing() monproto.Standing {
 		s.Leading = s.Leader == n.id && n.appliedTerm == s.Term
 		return s
 	}
-	for _, mon := range n.state.Map().Mons {
-		if n.hears(raftID(mon.ID), heardTicks) {
+	for _, id := range voters(n.state.Map()) {
+		if n.hears(raftID(id), heardTicks) {
 			s.Reachable++
 		}
 	}
@@ -336,6 +362,9 @@ func (n *node) publish() {
 		return
 	}
 	close(old.changed)
+	if s.Leading && !old.standing.Leading {
+		n.ledAt = n.ticks
+	}
 	if !s.Leading || s.Term != old.standing.Term {
 		for token, w := range n.waiters {
 			n.finish(token, w, monstate.Result{Err: notLeading(s)})

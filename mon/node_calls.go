@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/binary"
 	"math/rand/v2"
-	"time"
 
 	pb "go.etcd.io/raft/v3/raftpb"
 
@@ -14,6 +13,8 @@ import (
 )
 
 var errStopping = rados.Errorf(rados.Again, "the monitor is stopping")
+
+func errBusy(cause error) error { return rados.Errorf(rados.Again, "the monitor is busy: %v", cause) }
 
 // enqueue has the loop run call, unless it stops first.
 func (n *node) enqueue(ctx context.Context, call func()) error {
@@ -36,7 +37,7 @@ func (n *node) await(ctx context.Context, token uint64, start func() error) mons
 		if s := n.view.Load().standing; !s.Leading {
 			n.finish(token, w, monstate.Result{Err: notLeading(s)})
 		} else if err := start(); err != nil {
-			n.finish(token, w, monstate.Result{Err: rados.Errorf(rados.Again, "the monitor is busy: %v", err)})
+			n.finish(token, w, monstate.Result{Err: err})
 		}
 	})
 	if err == nil {
@@ -53,7 +54,7 @@ func (n *node) await(ctx context.Context, token uint64, start func() error) mons
 // propose commits and applies c. After Again or NoQuorum it may yet commit.
 func (n *node) propose(ctx context.Context, c monstate.Command) monstate.Result {
 	p := proposal{Token: rand.Uint64(), Command: c}
-	p.Command.Now = time.Now().UnixMilli()
+	p.Command.Now = n.now()
 	data, err := codec.Marshal(&p)
 	if err == nil && len(data) > maxValue {
 		err = rados.Errorf(rados.TooLarge, "a request of %d bytes is past the monitors' limit of %d", len(data), maxValue)
@@ -61,7 +62,15 @@ func (n *node) propose(ctx context.Context, c monstate.Command) monstate.Result 
 	if err != nil {
 		return monstate.Result{Err: err}
 	}
-	return n.await(ctx, p.Token, func() error { return n.raft.Propose(data) })
+	return n.await(ctx, p.Token, func() error {
+		if c.ChangesMembers() {
+			return n.proposeMembers(c, data)
+		}
+		if err := n.raft.Propose(data); err != nil {
+			return errBusy(err)
+		}
+		return nil
+	})
 }
 
 // barrier returns once the state holds all that was committed before the call.
@@ -84,6 +93,9 @@ func (n *node) read(f func(*monstate.State)) {
 func (n *node) step(ctx context.Context, m *pb.Message) error {
 	return n.enqueue(ctx, func() {
 		if n.full { // Answers would pile up unsent.
+			return
+		}
+		if n.state.Map().MonRemoved(monID(m.GetFrom())) {
 			return
 		}
 		n.heard[m.GetFrom()] = n.ticks

@@ -1,43 +1,31 @@
 package mon
 
 import (
-	"context"
-	"encoding/binary"
 	"fmt"
-	"sync/atomic"
-	"time"
 
 	pb "go.etcd.io/raft/v3/raftpb"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/shoal-storage/shoal/internal/auth"
 	"github.com/shoal-storage/shoal/internal/buf"
+	"github.com/shoal-storage/shoal/internal/codec"
 	"github.com/shoal-storage/shoal/internal/wire"
 	"github.com/shoal-storage/shoal/rados"
 )
 
-// Each monitor dials every other on raftLane, and only sends on that connection.
+// Each monitor dials every other on raftLane, and sends on that connection. All
+// that comes back is vitals, in answer to its own.
 const (
-	raftLane  = 1
-	raftFrame = wire.FirstType // Its data is one Raft message.
-	freeFrame = raftFrame + 1  // Its data is the bytes free on the sender's file system, as a big-endian int64.
+	raftLane    = 1
+	raftFrame   = wire.FirstType // Its data is one Raft message.
+	vitalsFrame = raftFrame + 1
 
 	maxPeerQueue = 16 << 20 // Past it messages are dropped, and Raft sends them again.
-
-	minRedial = 10 * time.Millisecond
-	maxRedial = time.Second
 )
-
-// peer is the way to another monitor.
-type peer struct {
-	rados.Mon
-	conn atomic.Pointer[wire.Conn]
-	back chan struct{} // It has dialled in, so it is worth dialling at once.
-}
 
 // sendRaft reports whether m was queued.
 func (d *Monitor) sendRaft(m *pb.Message) bool {
-	p := d.peers[monID(m.GetTo())]
+	p := d.roster.get(monID(m.GetTo()))
 	if p == nil {
 		return false
 	}
@@ -54,72 +42,46 @@ func (d *Monitor) sendRaft(m *pb.Message) bool {
 	return true
 }
 
-func (d *Monitor) sendFree(bytes int64) {
-	for _, p := range d.peers {
-		if conn := p.conn.Load(); conn != nil && conn.Err() == nil && conn.Queued() <= maxPeerQueue {
-			conn.Send(wire.Frame{Type: freeFrame, Data: buf.Buf{B: binary.BigEndian.AppendUint64(nil, uint64(bytes))}})
-			conn.Flush()
-		}
-	}
-}
-
-// keepPeer holds a connection to p until ctx ends.
-func (d *Monitor) keepPeer(ctx context.Context, p *peer) {
-	options := wire.DialOptions{Keys: d.keys, Want: auth.MonIdentity(p.ID), Lane: raftLane}
-	failing := false
-	for delay := minRedial; ; delay = min(2*delay, maxRedial) {
-		conn, err := wire.Dial(ctx, p.Addr, options, raftReceiver{d})
-		switch {
-		case err == nil:
-			p.conn.Store(conn)
-			stop := context.AfterFunc(ctx, conn.Close)
-			<-conn.Done()
-			stop()
-			failing, delay = false, minRedial
-		case !failing && ctx.Err() == nil:
-			failing = true
-			d.log.Info("cannot reach a monitor", "peer", p.ID, "err", err)
-			d.node.peerGone(ctx, p.ID)
-		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-p.back:
-		case <-time.After(delay):
-		}
-	}
-}
-
+// acceptPeer takes a removed monitor too, so that it can be told. The node ignores it.
 func (d *Monitor) acceptPeer(c *wire.Conn) (wire.Handler, error) {
 	who := c.Peer()
-	p := d.peers[rados.MonID(who.ID)]
-	if who.Role != auth.Mon || p == nil {
+	if who.Role != auth.Mon || rados.MonID(who.ID) == d.node.id {
 		return nil, rados.Errorf(rados.Permission, "only the other monitors may speak Raft, and this is the key of %v", who)
 	}
-	select {
-	case p.back <- struct{}{}:
-	default:
+	if p := d.roster.get(rados.MonID(who.ID)); p != nil {
+		nudge(p.back)
 	}
-	return raftReceiver{d}, nil
+	return raftReceiver{d: d, answers: true}, nil
 }
 
 // raftReceiver hands a peer's messages to the node.
-type raftReceiver struct{ d *Monitor }
+type raftReceiver struct {
+	d       *Monitor
+	answers bool
+	met     func() // If set, it is called on vitals.
+}
 
 func (raftReceiver) Admit(_ *wire.Conn, typ uint8, _ int) error {
-	if typ != raftFrame && typ != freeFrame {
+	if typ != raftFrame && typ != vitalsFrame {
 		return fmt.Errorf("%w: type %d where a Raft message belongs", wire.ErrBadFrame, typ)
 	}
 	return nil
 }
 
 func (r raftReceiver) Frame(c *wire.Conn, f wire.Frame) error {
-	if f.Type == freeFrame {
+	if f.Type == vitalsFrame {
 		defer f.Data.Release()
-		if len(f.Data.B) != 8 {
-			return fmt.Errorf("%w: %d bytes where a number belongs", wire.ErrBadFrame, len(f.Data.B))
+		var v vitals
+		if err := codec.Unmarshal(f.Data.B, &v); err != nil {
+			return fmt.Errorf("%w: %w", wire.ErrBadFrame, err)
 		}
-		r.d.reports.setFree(rados.MonID(c.Peer().ID), int64(binary.BigEndian.Uint64(f.Data.B)))
+		r.d.takeVitals(rados.MonID(c.Peer().ID), &v)
+		if r.answers {
+			r.d.sendVitals(c)
+		}
+		if r.met != nil {
+			r.met()
+		}
 		return nil
 	}
 	m := new(pb.Message)
@@ -142,7 +104,7 @@ func (raftReceiver) Closed(*wire.Conn, error) {}
 func betweenMonitors(t pb.MessageType) bool {
 	switch t {
 	case pb.MsgApp, pb.MsgAppResp, pb.MsgSnap, pb.MsgHeartbeat, pb.MsgHeartbeatResp,
-		pb.MsgVote, pb.MsgVoteResp, pb.MsgPreVote, pb.MsgPreVoteResp:
+		pb.MsgVote, pb.MsgVoteResp, pb.MsgPreVote, pb.MsgPreVoteResp, pb.MsgTimeoutNow:
 		return true
 	}
 	return false

@@ -50,6 +50,7 @@ type reports struct {
 	absent  map[rados.OSDID]*absence
 	episode episode
 	scaler  scaler
+	clocks  *clocks // It has its own lock.
 }
 
 func newReports() *reports {

@@ -19,7 +19,7 @@ type audience struct {
 }
 
 var (
-	anyone        = audience{"any key", []auth.Role{auth.Mon, auth.OSD, auth.Admin, auth.Client}}
+	anyone        = audience{"any key", []auth.Role{auth.Mon, auth.OSD, auth.Admin, auth.Client, auth.Node}}
 	osds          = audience{"an OSD's key", []auth.Role{auth.OSD}}
 	osdsAndAdmins = audience{"an OSD's or an admin's key", []auth.Role{auth.OSD, auth.Admin}}
 	clients       = audience{"a client's or an admin's key", []auth.Role{auth.Client, auth.Admin}}
@@ -69,6 +69,9 @@ func route[Req, Rep any](d *Monitor, m wire.Method[Req, Rep], a audience, serve 
 func (d *Monitor) accept(c *wire.Conn) (wire.Handler, error) {
 	if c.Lane() == raftLane {
 		return d.acceptPeer(c)
+	}
+	if c.Peer().Role == auth.Guest {
+		return d.acceptGuest(c)
 	}
 	if c.Peer().Role == auth.OSD {
 		context.AfterFunc(c.Context(), func() { d.suspect(caller(c)) })
@@ -190,6 +193,7 @@ func (d *Monitor) report(_ context.Context, c *wire.Conn, req monproto.Report) (
 	}
 	if err == nil {
 		d.reports.add(m, caller(c), &req, time.Now(), c.Context().Done())
+		d.clocks.note(c.Peer(), req.Clock)
 	}
 	return monproto.None{}, err
 }

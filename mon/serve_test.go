@@ -90,8 +90,8 @@ func TestBadRaftFramesCloseOnlyTheirConnection(t *testing.T) {
 		return buf.Buf{B: ok(proto.Marshal(&pb.Message{Type: typ.Enum(), From: new(raftID(from)), To: new(raftID(to))}))(t)}
 	}
 	for what, f := range map[string]wire.Frame{
-		"another type":     {Type: freeFrame + 1},
-		"half a number":    {Type: freeFrame, Data: buf.Buf{B: make([]byte, 4)}},
+		"another type":     {Type: vitalsFrame + 1},
+		"bad vitals":       {Type: vitalsFrame, Data: buf.Buf{B: make([]byte, 4)}},
 		"not a message":    {Type: raftFrame, Data: buf.Buf{B: []byte{0xff}}},
 		"another sender":   {Type: raftFrame, Data: message(pb.MsgHeartbeat, 2, 0)},
 		"another receiver": {Type: raftFrame, Data: message(pb.MsgHeartbeat, 1, 2)},

@@ -76,14 +76,16 @@ func (s *space) refill() error {
 	return errors.Join(err, f.Close())
 }
 
-// watchSpace keeps the reserve, and tells all monitors how much is free, since
-// any of them may come to lead.
+// watchSpace keeps the reserve, and sends the vitals to all monitors, since any
+// of them may come to lead.
 func (d *Monitor) watchSpace(ctx context.Context) {
 	s, warned, failed := d.node.space, false, false
 	for again := true; again; again = wait(ctx, spaceEvery) {
 		free := s.free()
 		d.reports.setFree(d.node.id, free)
-		d.sendFree(free)
+		for _, p := range d.roster.all() {
+			d.sendVitals(p.conn.Load())
+		}
 		low := 0 <= free && free < warnFree
 		if low && !warned {
 			d.log.Warn("the file system is nearly full; free some space", "dir", s.dir, "free", free)

@@ -68,7 +68,7 @@ func (s *survey) summarize(leader rados.MonID, quorum map[rados.MonID]bool) rado
 			free = -1
 		}
 		s.status.Monitors = append(s.status.Monitors,
-			rados.MonStatus{ID: mon.ID, Addr: mon.Addr, Leader: mon.ID == leader, InQuorum: quorum[mon.ID], Free: free})
+			rados.MonStatus{ID: mon.ID, Addr: mon.Addr, Host: mon.Host, Learner: mon.Learner, Leader: mon.ID == leader, InQuorum: quorum[mon.ID], Free: free})
 	}
 	for i := range s.m.OSDs {
 		s.addOSD(&s.m.OSDs[i])

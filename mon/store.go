@@ -91,7 +91,7 @@ func openStore(dir string, cluster rados.UUID, id rados.MonID, log *slog.Logger)
 	path := filepath.Join(dir, storeDir)
 	if _, err := os.Stat(filepath.Join(path, badger.ManifestFilename)); errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("the store in %s is missing or wiped, and mon.%d cannot rejoin without its votes; "+
-			"mount the disk that holds it, or leave this monitor stopped", path, id)
+			"mount the disk that holds it, or replace it: run `shoal mon rm %[2]d`, then `shoal mon add` on this host", path, id)
 	}
 	d, err := openDisk(path, log)
 	if err != nil {
@@ -224,8 +224,8 @@ func (s *store) saveSnapshot(snap *pb.Snapshot, last uint64) error {
 
 // compact replaces the log up to index with state. The last few entries stay in
 // memory, so that a follower that is slightly behind needs no snapshot.
-func (s *store) compact(index uint64, state []byte, keep uint64) error {
-	snap, err := s.CreateSnapshot(index, nil, state)
+func (s *store) compact(index uint64, group *pb.ConfState, state []byte, keep uint64) error {
+	snap, err := s.CreateSnapshot(index, group, state)
 	if err != nil {
 		return err
 	}

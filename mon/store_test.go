@@ -38,7 +38,9 @@ func appendOf(term, first, last uint64, size int) *raft.Ready {
 
 func TestStoreSurvivesReopening(t *testing.T) {
 	dir, id := t.TempDir(), rados.NewUUID()
-	check(t, createStore(dir, id, 0, firstSnapshot([]byte("first"), []rados.Mon{{ID: 0}})))
+	check(t, createStore(dir, id, 0, &pb.Snapshot{
+		Data: []byte("first"), Metadata: &pb.SnapshotMetadata{Index: new(uint64(1)), Term: new(uint64(1)), ConfState: confState([]rados.Mon{{ID: 0}})},
+	}))
 	open := func() *store { return ok(openStore(dir, id, 0, slog.New(slog.DiscardHandler)))(t) }
 	s := open()
 	defer func() { check(t, s.disk.close()) }()
@@ -66,9 +68,9 @@ func TestStoreSurvivesReopening(t *testing.T) {
 		t.Errorf("the hard state is %v", hs)
 	}
 	large := bytes.Repeat([]byte("state"), 1<<20)
-	check(t, s.compact(3, large, 0))
+	check(t, s.compact(3, nil, large, 0))
 	reopen(large, 4, 3, 3)
-	check(t, s.compact(4, []byte("small"), 0))
+	check(t, s.compact(4, nil, []byte("small"), 0))
 	reopen([]byte("small"), 5, 3)
 
 	keys := 0

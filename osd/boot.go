@@ -18,7 +18,7 @@ import (
 func (o *daemon) boot() bool {
 	label := o.store.Label()
 	req := monproto.Boot{
-		Disk: label.Disk, Nonce: rand.Uint64(), Addr: o.Addr(), Host: o.conf.Host, Class: o.conf.Class, Size: label.Size, Replaces: o.conf.Replaces,
+		Disk: label.Disk, Nonce: rand.Uint64(), Addr: o.advertised(), Host: o.conf.Host, Class: o.conf.Class, Size: label.Size, Replaces: o.conf.Replaces,
 	}
 	var removed error
 	answered := o.insist("take this OSD", func() error {
@@ -86,7 +86,7 @@ func (o *daemon) obstacle(a monproto.Admission) string {
 	reach := make([]heartbeat.Reach, len(a.Witnesses))
 	var wg sync.WaitGroup
 	for i, peer := range a.Witnesses {
-		wg.Go(func() { reach[i] = o.detector.beats.Check(o.ctx, peer, o.Addr()) })
+		wg.Go(func() { reach[i] = o.detector.beats.Check(o.ctx, peer, o.advertised()) })
 	}
 	wg.Wait()
 	if len(reach) == 0 || slices.Min(reach) == heartbeat.Reached || a.Needed && slices.Max(reach) == heartbeat.Reached {

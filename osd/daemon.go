@@ -137,6 +137,9 @@ func (o *daemon) accept(c *wire.Conn) (wire.Handler, error) {
 // Addr is the address on which the OSD listens.
 func (o *daemon) Addr() string { return o.server.Addr() }
 
+// advertised is the address at which others find the OSD.
+func (o *daemon) advertised() string { return cmp.Or(o.conf.Advertise, o.Addr()) }
+
 // farewell bounds the wait for monitors that may be gone.
 const farewell = 500 * time.Millisecond
 

@@ -206,6 +206,7 @@ func (o *daemon) sendReports() {
 func (o *daemon) report(m *rados.Map) monproto.Report {
 	r := monproto.Report{Epoch: m.Epoch, Room: o.store.Room(), Recovered: o.pgConf.Recovery.Moved(), Repaired: o.repaired.Load()}
 	r.Size, r.Used = o.store.Space()
+	r.Clock = time.Now().UnixMilli()
 	for _, g := range o.groups.all(nil) {
 		g.mu.Lock()
 		if report, leads := g.pg.Report(); leads {

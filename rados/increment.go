@@ -199,7 +199,7 @@ func (m *Map) checkHistory(inc *Increment) error {
 		}
 	}
 	for _, id := range inc.RemovedOSDs {
-		if m.OSD(id) == nil {
+		if id < 0 || m.Removed(id) { // One that got its id and never booted may be removed.
 			return fmt.Errorf("removes osd.%d, which does not exist", id)
 		}
 	}

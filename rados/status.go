@@ -69,6 +69,8 @@ type Recovery struct {
 type MonStatus struct {
 	ID       MonID  `json:"id"`
 	Addr     string `json:"addr"`
+	Host     string `json:"host,omitempty"`
+	Learner  bool   `json:"learner,omitempty"` // It is new, and has no vote yet.
 	Leader   bool   `json:"leader"`
 	InQuorum bool   `json:"in_quorum"`
 	Free     int64  `json:"free"` // Bytes on its file system. Negative if not known.

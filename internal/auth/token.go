@@ -102,7 +102,9 @@ func (t Token) Keys() (*Keys, error) {
 }
 
 // GuestIdentity is the identity of whoever holds a token.
-func GuestIdentity(token rados.PublicKey) Identity { return Identity{Role: Guest, Name: token.String()} }
+func GuestIdentity(token rados.PublicKey) Identity {
+	return Identity{Role: Guest, Name: token.String()}
+}
 
 // guestOf needs no signature: TLS has proved that the peer holds cert's key.
 func guestOf(cert *x509.Certificate) (Identity, bool) {

@@ -26,6 +26,12 @@ const (
 	MinMemory     = 32 << 20
 )
 
+// Other files in a monitor's folder.
+const (
+	MonSeedFile    = "seed"    // What mon.Format starts the store from, if not from a new cluster.
+	MonRemovedFile = "removed" // The monitor has heard that it was removed, and will not start.
+)
+
 // Mon is a monitor's settings.
 type Mon struct {
 	Cluster  rados.UUID
@@ -35,6 +41,7 @@ type Mon struct {
 	Wire     rados.WireMode // Of the new cluster.
 	Keys     *auth.Keys
 
+	Host      string   // Empty in a lab.
 	Advertise string   // Where the others find it. Empty leaves the map's address alone.
 	Seeds     []string // Where to look for the others, besides the map's addresses.
 	CA        *auth.CA // Without it, the monitor cannot make keys.
@@ -55,7 +62,7 @@ type OSD struct {
 	Keys     *auth.Keys
 
 	Advertise string       // Where the others find it. Empty for the address that it listens on.
-	Replaces *rados.OSDID // Whose place it takes when it first joins.
+	Replaces  *rados.OSDID // Whose place it takes when it first joins.
 }
 
 // LoadMon reads the conf file in a monitor's folder.
@@ -68,8 +75,8 @@ func LoadMon(dir string) (*Mon, error) {
 }
 
 func readMon(d *document) (*Mon, error) {
-	d.expect([]string{"cluster", "id", "listen", "monitors", "key"}, "wire", "advertise", "seeds", "ca")
-	m := &Mon{Listen: d.listen(), Monitors: d.numberedMonitors(), Wire: d.wire(), Advertise: d.advertise()}
+	d.expect([]string{"cluster", "id", "listen", "monitors", "key"}, "wire", "host", "advertise", "seeds", "ca")
+	m := &Mon{Listen: d.listen(), Monitors: d.numberedMonitors(), Wire: d.wire(), Host: d.text("host", ""), Advertise: d.advertise()}
 	if d.values["seeds"] != nil {
 		m.Seeds = d.list("seeds")
 		d.check("seeds", CheckMonitors(m.Seeds))
@@ -107,6 +114,9 @@ func (m *Mon) Write(dir string) error {
 	set(&r, "listen", m.Listen)
 	set(&r, "monitors", monitors)
 	set(&r, "wire", string(cmp.Or(m.Wire, rados.WireSecure)))
+	if m.Host != "" {
+		set(&r, "host", m.Host)
+	}
 	if m.Advertise != "" {
 		set(&r, "advertise", m.Advertise)
 	}

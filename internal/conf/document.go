@@ -219,8 +219,10 @@ func set[T string | []string | int64](r *render, name string, value T) {
 	r.text, r.err = append(r.text, line...), errors.Join(r.err, err)
 }
 
-func (r *render) key(c auth.Credentials) {
-	r.text = fmt.Appendf(r.text, "key = \"\"\"\n%s\"\"\"\n", c)
+func (r *render) key(c auth.Credentials) { r.credentials("key", c) }
+
+func (r *render) credentials(name string, c auth.Credentials) {
+	r.text = fmt.Appendf(r.text, "%s = \"\"\"\n%s\"\"\"\n", name, c)
 }
 
 // write stores the text at path, if read accepts it.

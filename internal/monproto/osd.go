@@ -95,6 +95,7 @@ type Report struct {
 	Room       int64       // Bytes that it still takes, by the worse of its device and its index's file system.
 	Recovered  int64       // Bytes that it has taken in to catch up, since it started.
 	Repaired   int64       // Times that it was given good data for bad, since it started.
+	Clock      int64       // Its wall clock, in Unix milliseconds.
 	PGs        []PGReport
 }
 

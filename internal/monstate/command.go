@@ -8,7 +8,7 @@ import (
 // Command is a change as the Raft log holds it. One of its pointers is set.
 type Command struct {
 	From       rados.OSDID          `msgpack:",omitempty"` // The caller of Boot, Begin, Activate and Rebuild.
-	Now        int64                `msgpack:",omitempty"` // The proposer's clock, in Unix milliseconds. It only dates scrubs and snapshots.
+	Now        int64                `msgpack:",omitempty"` // The monitors' time, in Unix milliseconds. It only dates scrubs, snapshots and tokens.
 	Boot       *monproto.Boot       `msgpack:",omitempty"`
 	Down       *monproto.Down       `msgpack:",omitempty"`
 	Begin      *monproto.Begin      `msgpack:",omitempty"`
@@ -37,6 +37,18 @@ type Command struct {
 
 	CreateSnapshot  *monproto.CreateSnapshot  `msgpack:",omitempty"`
 	RemoveSnapshots *monproto.RemoveSnapshots `msgpack:",omitempty"`
+
+	CreateKey   *monproto.CreateKey   `msgpack:",omitempty"`
+	RevokeKey   *monproto.RevokeKey   `msgpack:",omitempty"`
+	CreateToken *monproto.CreateToken `msgpack:",omitempty"`
+	RevokeToken *monproto.RevokeToken `msgpack:",omitempty"`
+	Join        *Join                 `msgpack:",omitempty"`
+	AddOSD      *monproto.AddOSD      `msgpack:",omitempty"`
+	AddMon      *monproto.AddMon      `msgpack:",omitempty"`
+	PromoteMon  *PromoteMon           `msgpack:",omitempty"`
+	MoveMon     *MoveMon              `msgpack:",omitempty"`
+	RemoveMon   *monproto.RemoveMon   `msgpack:",omitempty"`
+	RemoveHost  *monproto.RemoveHost  `msgpack:",omitempty"`
 }
 
 // Known is false for a command that only a newer program can decode.
@@ -51,6 +63,11 @@ type Result struct {
 	Snapshot monproto.SnapshotReply
 	Begin    monproto.BeginReply
 	Activate monproto.ActivateReply
+	Key      rados.Key
+	Token    monproto.TokenInfo
+	OSD      rados.OSDID
+	Mon      rados.MonID
+	Host     monproto.HostRemoval
 }
 
 // Apply runs the method that c names.
@@ -109,6 +126,30 @@ func (s *State) Apply(c Command) (r Result) {
 		r.Snapshot, r.Err = s.CreateSnapshot(*c.CreateSnapshot)
 	case c.RemoveSnapshots != nil:
 		r.Epoch, r.Err = s.RemoveSnapshots(*c.RemoveSnapshots)
+	case c.CreateKey != nil:
+		r.Key, r.Err = s.CreateKey(*c.CreateKey)
+		r.Epoch = s.m.Epoch
+	case c.RevokeKey != nil:
+		r.Epoch, r.Err = s.RevokeKey(*c.RevokeKey)
+	case c.CreateToken != nil:
+		r.Token, r.Err = s.CreateToken(*c.CreateToken)
+	case c.RevokeToken != nil:
+		s.RevokeToken(*c.RevokeToken)
+	case c.Join != nil:
+		r.Key, r.Err = s.Join(*c.Join)
+		r.Epoch = s.m.Epoch
+	case c.AddOSD != nil:
+		r.OSD, r.Err = s.AddOSD(*c.AddOSD)
+	case c.AddMon != nil:
+		r.Mon, r.Err = s.AddMon(*c.AddMon)
+	case c.PromoteMon != nil:
+		r.Epoch = s.promoteMon(*c.PromoteMon)
+	case c.MoveMon != nil:
+		r.Epoch, r.Err = s.moveMon(*c.MoveMon)
+	case c.RemoveMon != nil:
+		r.Epoch, r.Err = s.RemoveMon(*c.RemoveMon)
+	case c.RemoveHost != nil:
+		r.Host, r.Err = s.RemoveHost(*c.RemoveHost)
 	default:
 		r.Err = rados.Errorf(rados.Unsupported, "the monitor does not know this command")
 	}

@@ -31,6 +31,7 @@ type State struct {
 	snapAnswers []snapAnswer
 	liveness    liveness
 	balance     balancing
+	enrolment   enrolment
 	barred      rados.Ballot           // Ballots up to here may no longer Activate.
 	autoOut     []rados.OSDID          // Those that come back in when they boot.
 	roundAt     map[rados.PoolID]int64 // When its latest round of scrub began, or it was created.
@@ -39,8 +40,12 @@ type State struct {
 
 // New returns the state of a new cluster, at epoch 1. mons is sorted by id.
 func New(cluster rados.UUID, wire rados.WireMode, mons []rados.Mon) *State {
+	var last rados.MonID
+	for _, mon := range mons {
+		last = max(last, mon.ID)
+	}
 	return newState(&rados.Map{
-		Cluster: cluster, Epoch: 1, Wire: wire, Settings: rados.DefaultSettings(),
+		LastMon: last, Cluster: cluster, Epoch: 1, Wire: wire, Settings: rados.DefaultSettings(),
 		Mons: slices.Clone(mons), Topology: placement.Default(),
 	})
 }

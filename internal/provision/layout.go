@@ -149,7 +149,7 @@ func (l *Layout) writeMon(id rados.MonID) error {
 	if keys == nil {
 		return err
 	}
-	m := conf.Mon{Cluster: l.Cluster, ID: id, Listen: l.Monitors[id], Wire: l.Wire, Keys: keys}
+	m := conf.Mon{Cluster: l.Cluster, ID: id, Listen: l.Monitors[id], Wire: l.Wire, Keys: keys, CA: l.ca}
 	for i, addr := range l.Monitors {
 		m.Monitors = append(m.Monitors, rados.Mon{ID: rados.MonID(i), Addr: addr})
 	}
