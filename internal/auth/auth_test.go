@@ -53,7 +53,7 @@ func TestIssueRefusesBadIdentities(t *testing.T) {
 	for _, id := range []Identity{
 		{}, {Role: 9, Name: "a"}, AnyMon(), OSDIdentity(rados.NoOSD), {Role: OSD, Name: "a"}, {Role: Client},
 		{Role: Client, Name: "a", ID: 1}, {Role: Client, Name: "a b"}, {Role: Client, Name: "\x1b[2J"},
-		{Role: Admin, Name: strings.Repeat("a", maxName+1)},
+		{Role: Admin, Name: strings.Repeat("a", rados.MaxKeyName+1)},
 	} {
 		if _, err := ca.Issue(id); err == nil {
 			t.Errorf("issued a key for %#v", id)
