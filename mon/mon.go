@@ -18,6 +18,7 @@ import (
 
 	"github.com/shoal-storage/shoal/internal/auth"
 	"github.com/shoal-storage/shoal/internal/conf"
+	"github.com/shoal-storage/shoal/internal/control"
 	"github.com/shoal-storage/shoal/internal/wire"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -47,6 +48,7 @@ type Monitor struct {
 	suspects chan rados.OSDID
 	detector *detector
 	mux      wire.Mux
+	control  *control.Service
 	server   *wire.Server
 
 	retired atomic.Bool
@@ -97,6 +99,7 @@ func Start(ctx context.Context, cfg Config) (*Monitor, error) {
 	d.detectRoutes()
 	d.enrolRoutes()
 	d.memberRoutes()
+	d.control = d.newControl()
 	life, stop := context.WithCancel(context.Background())
 	d.stop = stop
 	d.server = wire.Serve(l, wire.ServeOptions{Keys: c.Keys, Logger: log, Guests: true}, d.accept)

@@ -85,8 +85,7 @@ type node struct {
 	full        bool   // It waits for space, and takes no part meanwhile.
 }
 
-// raftID is never zero, which Raft reserves.
-func raftID(id rados.MonID) uint64 { return uint64(id) + 1 }
+func raftID(id rados.MonID) uint64 { return monstate.RaftID(id) }
 func monID(id uint64) rados.MonID  { return rados.MonID(id - 1) }
 
 func newNode(s *store, room *space, now func() int64, log *slog.Logger, send func(*pb.Message) bool, compactEvery uint64) (n *node, err error) {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/shoal-storage/shoal/internal/auth"
+	"github.com/shoal-storage/shoal/internal/control"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/internal/monstate"
 	"github.com/shoal-storage/shoal/internal/wire"
@@ -67,6 +68,9 @@ func route[Req, Rep any](d *Monitor, m wire.Method[Req, Rep], a audience, serve 
 }
 
 func (d *Monitor) accept(c *wire.Conn) (wire.Handler, error) {
+	if c.Lane() == control.Lane {
+		return d.control.Accept(c)
+	}
 	if c.Lane() == raftLane {
 		return d.acceptPeer(c)
 	}

@@ -119,6 +119,7 @@ func (o *daemon) followMaps() {
 	for booted := o.boot(); booted; {
 		changed := o.mon.Changed()
 		m := o.mon.Map()
+		o.storeMap(m)
 		o.publish(&w, m)
 		self := m.OSD(o.conf.ID)
 		if (self == nil || !self.Up || uint64(self.UpFrom) != o.upFrom.Load()) && !o.leaving.Load() {

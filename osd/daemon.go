@@ -13,6 +13,7 @@ import (
 
 	"github.com/shoal-storage/shoal/internal/auth"
 	"github.com/shoal-storage/shoal/internal/conf"
+	"github.com/shoal-storage/shoal/internal/control"
 	"github.com/shoal-storage/shoal/internal/heartbeat"
 	"github.com/shoal-storage/shoal/internal/monclient"
 	"github.com/shoal-storage/shoal/internal/monproto"
@@ -24,17 +25,19 @@ import (
 
 // daemon is an OSD for as long as its store is open.
 type daemon struct {
-	conf   *conf.OSD
-	log    *slog.Logger
-	store  *store.Store
-	mon    *monclient.Client
-	server *wire.Server
-	pgConf *pg.Config
+	conf    *conf.OSD
+	log     *slog.Logger
+	store   *store.Store
+	mon     *monclient.Client
+	server  *wire.Server
+	pgConf  *pg.Config
+	control *control.Service
 
 	// view is the map that PGs act on. It is empty until this OSD has booted,
 	// since older maps may show an earlier run of it as up.
 	view   atomic.Pointer[view]
 	upFrom atomic.Uint64
+	stored atomic.Pointer[rados.Map] // See mapFile.
 
 	groups    groups
 	wakeups   wakeups
@@ -105,7 +108,8 @@ func (o *daemon) open(ctx context.Context) (err error) {
 	for _, id := range o.store.PGs() {
 		o.openGroup(id)
 	}
-	o.mon = monclient.New(c.Monitors, c.Keys, o.log)
+	o.loadMap()
+	o.mon, o.control = monclient.Resume(c.Monitors, o.stored.Load(), c.Keys, o.log), o.newControl()
 	watches := o.prepareDetector()
 	o.server = wire.Serve(listener, wire.ServeOptions{Keys: c.Keys, AllowCRC: o.allowCRC, Logger: o.log}, o.accept)
 	for _, loop := range append(watches, o.followMaps, o.sendBegins, o.sendProposals, o.sendSeals, o.askRecords, o.sendReports, o.tick) {
@@ -121,6 +125,9 @@ func (o *daemon) allowCRC() bool {
 }
 
 func (o *daemon) accept(c *wire.Conn) (wire.Handler, error) {
+	if c.Lane() == control.Lane {
+		return o.control.Accept(c)
+	}
 	switch who := c.Peer(); who.Role {
 	case auth.OSD:
 		if c.Lane() == heartbeat.Lane {

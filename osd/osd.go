@@ -105,7 +105,8 @@ func (o *OSD) rebuild(ctx context.Context, damage error) error {
 		return errors.Join(damage, err)
 	}
 	o.log.Error("the store is damaged; it will be rebuilt once its data is safe elsewhere", "cause", damage)
-	mon := monclient.New(c.Monitors, c.Keys, o.log)
+	known, _ := readMap(mapPath(c), c.Cluster) // Without it, the conf's monitors must do.
+	mon := monclient.Resume(c.Monitors, known, c.Keys, o.log)
 	defer mon.Close()
 	for told := ""; ctx.Err() == nil; {
 		err := mon.Rebuild(ctx, monproto.Rebuild{Disk: label.Disk, Cause: damage.Error()})

@@ -71,6 +71,8 @@ func (m *Map) Reapply(inc *Increment, draft *Map) (*Map, error) {
 		Mons:        m.Mons,
 		LastMon:     m.LastMon,
 		LastKey:     m.LastKey,
+		GapFrom:     m.GapFrom,
+		GapTo:       m.GapTo,
 		OSDs:        merge(m.OSDs, inc.OSDs, compareOSDs),
 		RemovedOSDs: merge(m.RemovedOSDs, inc.RemovedOSDs, cmp.Compare),
 		LastPool:    m.LastPool,

@@ -38,6 +38,7 @@ func TestApply(t *testing.T) {
 		OSDs:         []rados.OSD{m.OSDs[0], {ID: 1, Reason: "stopped"}, m.OSDs[2], {ID: 3, In: true}},
 		Pools:        []rados.Pool{newPool(1, 4), newPool(5, 0)},
 		LastPool:     5,
+		LastMon:      2,
 		Topology:     topo,
 		StandIns:     []rados.StandIn{{PG: pg1, Primary: 2}, {PG: pg3, Primary: 3}},
 		Replacements: []rados.Replacement{{PG: pg1, From: 0, To: 2}, {PG: pg1, From: 1, To: 3}},

@@ -95,6 +95,10 @@ type Map struct {
 	Fences       []Fence       // By Session.
 	FenceFloor   Epoch         // Fences up to here are forgotten, so ops from older epochs are refused.
 
+	// The epochs strictly between these were lost with the monitors' quorum. A client
+	// that has seen one may count on a fence that is gone, so its sessions end.
+	GapFrom, GapTo Epoch
+
 	caches atomic.Pointer[[]poolCache] // Parallel to Pools.
 }
 

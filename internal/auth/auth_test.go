@@ -52,7 +52,7 @@ func TestIssueRefusesBadIdentities(t *testing.T) {
 	ca := newCA()
 	for _, id := range []Identity{
 		{}, {Role: 9, Name: "a"}, AnyMon(), OSDIdentity(rados.NoOSD), {Role: OSD, Name: "a"}, {Role: Client},
-		{Role: Client, Name: "a", ID: 1}, {Role: Client, Name: "a b"}, {Role: Client, Name: "\x1b[2J"},
+		{Role: Client, Name: "a", ID: AnyID}, {Role: Client, Name: "a b"}, {Role: Client, Name: "\x1b[2J"},
 		{Role: Admin, Name: strings.Repeat("a", rados.MaxKeyName+1)},
 	} {
 		if _, err := ca.Issue(id); err == nil {

@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -14,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/shoal-storage/shoal/internal/conf"
+	"github.com/shoal-storage/shoal/internal/control"
 	"github.com/shoal-storage/shoal/internal/lab"
 )
 
@@ -82,8 +84,10 @@ func fitClient() {
 	}
 }
 
-// serve runs a daemon until ctx ends or the daemon fails.
-func serve(ctx context.Context, kind lab.Kind, dir string) error {
+var errRestart = errors.New("an admin asked for a restart")
+
+// serve runs a daemon until a signal comes or the daemon fails.
+func serve(signalled context.Context, kind lab.Kind, dir string) error {
 	claim, err := lab.ClaimDir(dir)
 	if err != nil {
 		return err
@@ -95,6 +99,20 @@ func serve(ctx context.Context, kind lab.Kind, dir string) error {
 	defer stopProfiles()
 
 	logger := newLogger(slog.LevelInfo)
+	restarter, err := control.AllowRestart()
+	if err != nil {
+		return err
+	}
+	ctx, restart := context.WithCancelCause(signalled)
+	defer restart(nil)
+	go func() {
+		select {
+		case by := <-restarter.Requests:
+			logger.Info("restarting", "by", by.String())
+			restart(errRestart)
+		case <-ctx.Done():
+		}
+	}()
 	server, err := kind.Start(ctx, dir, logger)
 	if err != nil {
 		return err
@@ -102,10 +120,14 @@ func serve(ctx context.Context, kind lab.Kind, dir string) error {
 	if err = announce(ctx, server, claim); err == nil {
 		err = claim.Closing()
 	}
-	if ctx.Err() != nil {
+	again := errors.Is(context.Cause(ctx), errRestart)
+	if ctx.Err() != nil && !again {
 		logger.Info("closing on a signal")
 	}
-	return cmp.Or(server.Err(), server.Close(), err)
+	if err = cmp.Or(server.Err(), server.Close(), err); err != nil || !again || signalled.Err() != nil {
+		return err
+	}
+	return execAgain(restarter.Program)
 }
 
 // announce tells the lab and stdout where a server listens, until it or ctx ends.

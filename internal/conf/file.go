@@ -86,16 +86,16 @@ func utf16Order(data []byte) (unicode.Endianness, bool) {
 	return unicode.BigEndian, false
 }
 
-// writeFile replaces path durably and in one step, with a file that only its
+// WriteFile replaces path durably and in one step, with a file that only its
 // owner can read.
-func writeFile(path string, data []byte) error {
+func WriteFile(path string, data []byte) error {
 	dir := filepath.Dir(path)
 	f, err := os.CreateTemp(dir, TempPrefix+"*")
 	if err != nil {
 		return fmt.Errorf("write %s: %w", path, err)
 	}
 	_, err = f.Write(data)
-	if err = errors.Join(err, f.Sync(), f.Close()); err == nil {
+	if err = errors.Join(err, keepOwner(f, path), f.Sync(), f.Close()); err == nil {
 		err = os.Rename(f.Name(), path)
 	}
 	if err != nil {

@@ -39,6 +39,7 @@ type Client struct {
 	wg     sync.WaitGroup
 	m      atomic.Pointer[rados.Map]
 	upFrom atomic.Uint64
+	known  *rados.Map // From an earlier run, or nil.
 
 	mu      sync.Mutex
 	links   []*link
@@ -59,10 +60,19 @@ type reign struct {
 // New starts to follow the monitors at the given addresses, and any others that
 // the map lists. A nil logger discards.
 func New(monitors []string, keys *auth.Keys, logger *slog.Logger) *Client {
+	return Resume(monitors, nil, keys, logger)
+}
+
+// Resume is New for one who has a map from before, or nil. It also tries the
+// monitors of that map, and ignores those that it shows as removed.
+func Resume(monitors []string, known *rados.Map, keys *auth.Keys, logger *slog.Logger) *Client {
+	if known != nil {
+		monitors = slices.Concat(monitors, known.MonAddrs())
+	}
 	if logger == nil {
 		logger = slog.New(slog.DiscardHandler)
 	}
-	c := &Client{keys: keys, log: logger, changed: make(chan struct{}), moved: make(chan struct{})}
+	c := &Client{known: known, keys: keys, log: logger, changed: make(chan struct{}), moved: make(chan struct{})}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -90,6 +100,13 @@ func (c *Client) Changed() <-chan struct{} {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.changed
+}
+
+// Led reports whether a monitor that leads is in touch.
+func (c *Client) Led() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.lead != nil
 }
 
 // Connect waits for a map. One monitor is enough, with or without a quorum.

@@ -10,6 +10,7 @@ import (
 	"github.com/shoal-storage/shoal/internal/auth"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/internal/wire"
+	"github.com/shoal-storage/shoal/rados"
 )
 
 const (
@@ -98,6 +99,9 @@ func (c *Client) follow(l *link, conn *wire.Client) error {
 		if errors.Is(err, context.DeadlineExceeded) {
 			return errors.New("the monitor stopped answering")
 		}
+		if id := rados.MonID(conn.Peer().ID); err == nil && c.removed(id) {
+			err = fmt.Errorf("mon.%d was removed from the cluster", id)
+		}
 		if err == nil {
 			err = c.absorb(&u)
 		}
@@ -109,6 +113,12 @@ func (c *Client) follow(l *link, conn *wire.Client) error {
 			c.update(l, conn, seen, nil)
 		}
 	}
+}
+
+// removed is true of a monitor that may still run, and after a recovery even lead its old peers.
+func (c *Client) removed(id rados.MonID) bool {
+	m := c.Map()
+	return m != nil && m.MonRemoved(id) || c.known != nil && c.known.MonRemoved(id)
 }
 
 // update records the state of l, and works out who leads.

@@ -10,6 +10,9 @@ import (
 // MaxMons bounds the monitors, learners included.
 const MaxMons = 7
 
+// RaftID is a monitor's number in Raft, which reserves zero.
+func RaftID(id rados.MonID) uint64 { return uint64(id) + 1 }
+
 // PromoteMon gives a vote to a learner that has caught up.
 type PromoteMon struct{ ID rados.MonID }
 

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/shoal-storage/shoal/internal/monproto"
+	"github.com/shoal-storage/shoal/internal/object"
 )
 
 var phaseText = [...]string{
@@ -15,6 +16,9 @@ var phaseText = [...]string{
 	activated: "waiting for the newest map",
 	active:    "",
 }
+
+// Standing returns the standing of this copy, and its applied point.
+func (p *PG) Standing() (object.Standing, object.Seq) { return p.standing, p.applied }
 
 // Report describes the PG for the monitors, if this OSD leads it.
 func (p *PG) Report() (monproto.PGReport, bool) {

@@ -142,7 +142,7 @@ func (m *Machine[T]) SetMap(cmap *rados.Map, now time.Duration) {
 	m.cmap, m.seen = cmap, max(m.seen, cmap.Epoch)
 	for id := range m.sessions {
 		// Below the floor, a fence may have come and gone unseen.
-		if old.Epoch < cmap.FenceFloor || cmap.Fenced(id) {
+		if old.Epoch < cmap.FenceFloor || cmap.GapFrom < old.Epoch && old.Epoch < cmap.GapTo || cmap.Fenced(id) {
 			delete(m.sessions, id)
 		}
 	}

@@ -1,0 +1,94 @@
+package monstate
+
+import (
+	"slices"
+
+	"github.com/shoal-storage/shoal/internal/control"
+	"github.com/shoal-storage/shoal/rados"
+)
+
+// holdings has the OSDs' copies by PG, each list in the order of the OSDs.
+type holdings map[rados.PGID][]holding
+
+type holding struct {
+	control.Copy
+	osd rados.OSDID
+}
+
+func indexCopies(m *rados.Map, copies map[rados.OSDID][]control.Copy) holdings {
+	h := holdings{}
+	for _, osd := range m.OSDs {
+		for _, c := range copies[osd.ID] {
+			h[c.PG] = append(h[c.PG], holding{c, osd.ID})
+		}
+	}
+	return h
+}
+
+// covering lists the copies of a PG, and of those that have yet to split into it.
+func (h holdings) covering(id rados.PGID) []holding {
+	list := slices.Clone(h[id])
+	for id.Bits > 0 {
+		id = id.Whole()
+		list = append(list, h[id]...)
+	}
+	return list
+}
+
+// begunFilling reports whether any copy shows that the PG has had a write.
+func (h holdings) begunFilling(id rados.PGID) bool {
+	return slices.ContainsFunc(h.covering(id), func(c holding) bool { return c.Applied > 0 })
+}
+
+// merged lists the copies that a merge has made or will make, and no ballot has confirmed.
+func (h holdings) merged(id rados.PGID) []holding {
+	list := keep(h[id], func(c holding) bool { return c.Merged.Set })
+	if id.Bits == rados.MaxPGBits {
+		return list
+	}
+	halves := id.Halves()
+	for _, lower := range h[halves[0]] {
+		for _, upper := range h[halves[1]] {
+			if lower.osd == upper.osd && lower.Complete && upper.Complete {
+				lower.Promised, lower.Holed = max(lower.Promised, upper.Promised), max(lower.Holed, upper.Holed)
+				lower.Merged = rados.Halves{Set: true, Lower: lower.Applied, Upper: upper.Applied}
+				list = append(list, lower)
+			}
+		}
+	}
+	return list
+}
+
+// record makes the complete copies that joined the latest ballot a PG's members.
+// Whoever joins a ballot has every write that was acknowledged before it. With
+// W at 1, peering hears all of them, and takes the longest log. No primary is
+// named, so that every lease is waited out.
+func (h holdings) record(id rados.PGID, fresh rados.Ballot) (r rados.Record) {
+	var applied uint64
+	for _, c := range h.covering(id) {
+		if r.Holed = max(r.Holed, c.Holed); !c.Complete || c.Joined == 0 || c.Joined < r.Ballot {
+			continue
+		}
+		if c.Joined > r.Ballot {
+			r.Ballot, r.Members, applied = c.Joined, nil, 0
+		}
+		r.Members, applied = append(r.Members, c.osd), max(applied, c.Applied)
+	}
+	// A log goes on above both halves after a merge. So halves that reach as far
+	// as every whole copy are the newer.
+	joined := r.Ballot
+	for _, c := range h.merged(id) {
+		sum, best := c.Merged.Lower+c.Merged.Upper, r.Merged.Lower+r.Merged.Upper
+		if c.Promised < joined || max(c.Merged.Lower, c.Merged.Upper) < applied || r.Merged.Set && sum < best {
+			continue
+		}
+		if c.Merged != r.Merged {
+			r.Ballot, r.Members, r.Merged = fresh, nil, c.Merged
+		}
+		r.Members, r.Holed = append(r.Members, c.osd), max(r.Holed, c.Holed)
+	}
+	if r.Ballot != 0 {
+		r.Primary, r.W = rados.NoOSD, 1
+	}
+	return r
+}

@@ -1,0 +1,30 @@
+package osd
+
+import (
+	"context"
+
+	"github.com/shoal-storage/shoal/internal/auth"
+	"github.com/shoal-storage/shoal/internal/control"
+)
+
+func (o *daemon) newControl() *control.Service {
+	s := control.NewService(o.newestMap)
+	control.Handle(s, control.InventoryCall, o.inventory)
+	return s
+}
+
+// inventory takes the map last, so that it is no older than any copy.
+func (o *daemon) inventory(context.Context, auth.Identity, control.None) (inv control.Inventory, _ error) {
+	o.groups.shaping.Lock()
+	defer o.groups.shaping.Unlock()
+	for _, g := range o.groups.all(nil) {
+		g.mu.Lock()
+		st, applied := g.pg.Standing()
+		g.mu.Unlock()
+		inv.Copies = append(inv.Copies, control.Copy{
+			PG: g.pg.ID(), Promised: st.Promised, Joined: st.Joined, Complete: st.Complete, Applied: uint64(applied), Holed: st.Holed, Merged: st.Merged,
+		})
+	}
+	inv.Map, inv.Led = o.newestMap(), o.mon.Led()
+	return inv, nil
+}
