@@ -14,9 +14,10 @@ import (
 // ClientFile is the usual name of a client's conf file.
 const ClientFile = "shoal.conf"
 
+// Where a client's conf file is looked for first, and last.
 const (
-	envVar     = "SHOAL_CONF"
-	systemFile = "/etc/shoal/" + ClientFile
+	ClientEnv        = "SHOAL_CONF"
+	SystemClientFile = "/etc/shoal/" + ClientFile
 )
 
 // ErrNoClient says that there is no conf file to read. It does not match
@@ -36,7 +37,7 @@ type Client struct {
 func LoadClient(path string) (*Client, error) {
 	advice := "a cluster writes it once it is serving"
 	if path == "" {
-		path, advice = os.Getenv(envVar), "correct or unset $"+envVar+", which names it"
+		path, advice = os.Getenv(ClientEnv), "correct or unset $"+ClientEnv+", which names it"
 	}
 	if path == "" {
 		var err error
@@ -65,9 +66,9 @@ func LoadClient(path string) (*Client, error) {
 func defaultPaths() []string {
 	dir, err := os.UserConfigDir()
 	if err != nil {
-		return []string{systemFile}
+		return []string{SystemClientFile}
 	}
-	return []string{filepath.Join(dir, "shoal", ClientFile), systemFile}
+	return []string{filepath.Join(dir, "shoal", ClientFile), SystemClientFile}
 }
 
 // search stops at a file that may exist but cannot be seen: going on could
@@ -79,7 +80,7 @@ func search(paths []string) (string, error) {
 		}
 	}
 	return "", fmt.Errorf("%w at %s; name one with --conf or $%s, or start a cluster with \"shoal dev DIR\"",
-		ErrNoClient, strings.Join(paths, " or "), envVar)
+		ErrNoClient, strings.Join(paths, " or "), ClientEnv)
 }
 
 // ParseClient reads the contents of a client's conf file.

@@ -32,6 +32,9 @@ const (
 	MonRemovedFile = "removed" // The monitor has heard that it was removed, and will not start.
 )
 
+// OSDRemovedFile, in an OSD's folder, says that it has heard of its removal.
+const OSDRemovedFile = MonRemovedFile
+
 // Mon is a monitor's settings.
 type Mon struct {
 	Cluster  rados.UUID

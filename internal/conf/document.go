@@ -237,5 +237,5 @@ func write[T any](r *render, path string, read func(*document) (T, error)) error
 	if _, err := read(d); err != nil {
 		return err
 	}
-	return writeFile(path, r.text)
+	return WriteFile(path, r.text)
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -92,7 +93,15 @@ func layoutTurn(ctx context.Context, dir string) (*flock.Flock, error) {
 // Close lets go of the folder. The daemons run on.
 func (l *Lab) Close() error { return l.inUse.Close() }
 
-func (l *Lab) process(d Daemon) process { return process{Daemon: d, dir: d.Dir(l.Layout), lab: l} }
+func (l *Lab) process(d Daemon) process {
+	return process{Daemon: d, dir: d.Dir(l.Layout), root: l.Dir, program: l.program, prepare: func(cmd *exec.Cmd) {
+		if d.Kind == Mon && os.Getenv("GOMAXPROCS") == "" {
+			// A lab's monitors do little but wake for timers, which a second thread makes dearer.
+			cmd.Env = append(cmd.Environ(), "GOMAXPROCS=1")
+		}
+		cmd.ExtraFiles = []*os.File{l.inUse}
+	}}
+}
 
 // Start starts a daemon unless it is running, and reports whether it had to.
 // It waits until the daemon listens or has found its store damaged, and not for

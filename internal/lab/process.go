@@ -23,15 +23,17 @@ const claimFile = "process.lock"
 // process is a daemon as the system sees it.
 type process struct {
 	Daemon
-	dir string // The daemon's own folder.
-	lab *Lab
+	dir     string // The daemon's own folder.
+	root    string // Holds runDir and logDir.
+	program string
+	prepare func(*exec.Cmd) // Has the last word before a start.
 }
 
 func (p process) runFile(ext string) string {
-	return filepath.Join(p.lab.Dir, runDir, p.String()+ext)
+	return filepath.Join(p.root, runDir, p.String()+ext)
 }
 
-func (p process) logFile() string { return filepath.Join(p.lab.Dir, logDir, p.String()+".log") }
+func (p process) logFile() string { return filepath.Join(p.root, logDir, p.String()+".log") }
 
 // takeTurn waits until no other command is working on what path stands for.
 func takeTurn(ctx context.Context, path, what string) (*flock.Flock, error) {
@@ -92,14 +94,10 @@ func (p process) spawn(ctx context.Context) error {
 	}
 	defer log.Close()
 	fmt.Fprintln(log, startMark) // A full disk must not keep the daemon from starting.
-	cmd := exec.Command(p.lab.program, string(p.Kind), "run", p.dir)
-	cmd.Dir, cmd.Stderr = p.lab.Dir, log
-	if p.Kind == Mon && os.Getenv("GOMAXPROCS") == "" {
-		// A lab's monitors do little but wake for timers, which a second thread makes dearer.
-		cmd.Env = append(cmd.Environ(), "GOMAXPROCS=1")
-	}
-	cmd.ExtraFiles = []*os.File{p.lab.inUse}
+	cmd := exec.Command(p.program, string(p.Kind), "run", p.dir)
+	cmd.Dir, cmd.Stderr = p.root, log
 	detach(cmd)
+	p.prepare(cmd)
 	if err := cmd.Start(); err != nil {
 		return fmt.Errorf("start %v: %w", p, err)
 	}
@@ -148,7 +146,7 @@ func (p process) stoppedError() error {
 }
 
 // startMark is logged before each start, and ends what earlier runs had to say.
-const startMark = "--- started by the lab"
+const startMark = "--- started by a command"
 
 // lastWords picks the reason for an exit from a daemon's log.
 func (p process) lastWords(otherwise string) string {

@@ -102,7 +102,7 @@ func decodeSuperblock(b []byte) (sb superblock, err error) {
 }
 
 // readLabels returns the label, and whether both of its copies are good.
-func readLabels(dev device.Device) (sb superblock, both bool, err error) {
+func readLabels(dev labelSource) (sb superblock, both bool, err error) {
 	if dev.Size() < headSize {
 		return sb, false, errNoLabel
 	}

@@ -1,0 +1,7 @@
+//go:build !linux
+
+package disks
+
+import "io/fs"
+
+func (*Disk) describe(fs.FileInfo) {}

@@ -1,0 +1,104 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+
+	"github.com/shoal-storage/shoal/internal/buf"
+	"github.com/shoal-storage/shoal/internal/store/device"
+)
+
+// Contents is what the start of a device tells of it.
+type Contents struct {
+	What  string // Such as "an XFS file system". Empty if Format would take it.
+	Label *Label // Of an OSD.
+	Shoal bool   // It has a label, though perhaps none that can be read.
+}
+
+// Inspect looks at a device or file without claiming it, so it may be in use.
+func Inspect(path string) (Contents, error) {
+	// Opening a pipe could block, and opening a tape would rewind it.
+	info, err := os.Stat(path)
+	if err != nil {
+		return Contents{}, err
+	}
+	if !info.Mode().IsRegular() && info.Mode().Type() != os.ModeDevice {
+		return Contents{}, fmt.Errorf("%s is neither a block device nor a regular file", path)
+	}
+	f, err := os.Open(path)
+	if err != nil {
+		return Contents{}, err
+	}
+	defer f.Close()
+	size, err := f.Seek(0, io.SeekEnd)
+	if err != nil {
+		return Contents{}, err
+	}
+	head := make([]byte, min(size, headSize))
+	_, unreadable := f.ReadAt(head, 0)
+	if what := device.Probe(head); what != "" {
+		return Contents{What: what}, nil
+	}
+	switch sb, _, err := readLabels(unclaimed{f, size}); {
+	case err == nil:
+		return Contents{What: sb.owner(), Label: &sb.Label, Shoal: true}, nil
+	case unreadable != nil:
+		return Contents{}, unreadable
+	case err != errNoLabel:
+		return Contents{What: fmt.Sprintf("a Shoal OSD (%v)", err), Shoal: true}, nil
+	case info.Mode().IsRegular() && slices.ContainsFunc(head, func(b byte) bool { return b != 0 }):
+		return Contents{What: "other data"}, nil
+	}
+	return Contents{}, nil
+}
+
+// labelSource is the part of a device that reading its labels takes.
+type labelSource interface {
+	Size() int64
+	ReadAt(p []byte, off int64) error
+}
+
+type unclaimed struct {
+	f    *os.File
+	size int64
+}
+
+func (u unclaimed) Size() int64 { return u.size }
+
+func (u unclaimed) ReadAt(p []byte, off int64) error {
+	_, err := u.f.ReadAt(p, off)
+	return err
+}
+
+// CheckIdle fails with device.ErrBusy if anyone has claimed a device.
+func CheckIdle(path string) error {
+	dev, err := device.Open(path)
+	if err != nil {
+		return err
+	}
+	return dev.Close()
+}
+
+// Erase zeroes the first and the last MiB of a device that nobody has claimed,
+// whatever they hold. The start goes last, so a repeat sees what the first try did.
+func Erase(path string) (err error) {
+	dev, err := device.Open(path)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, dev.Close()) }()
+	size := dev.Size() &^ (blockSize - 1)
+	zeros := buf.Aligned(int(min(size, headSize)))
+	for _, off := range []int64{size - int64(len(zeros)), 0} {
+		if err := dev.Write([]device.Write{{Off: off, Bufs: [][]byte{zeros}}}); err != nil {
+			return err
+		}
+		if err := dev.Flush(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
