@@ -90,6 +90,7 @@ func connect(ctx context.Context, cfg *conf.Client, opts []ConnectOption) (*Clie
 	}
 	c := &Client{mons: mons, osds: osdclient.New(mons, cfg.Keys, s.logger), logger: s.logger, striping: s.striping}
 	c.collector = newCollector(c)
+	context.AfterFunc(mons.Welcome(), func() { c.osds.End(context.Cause(mons.Welcome())) })
 	return c, nil
 }
 

@@ -47,19 +47,20 @@ func (c *Client) traceDamage(ctx context.Context, pool string, list []rados.Dama
 	defer cancel()
 	for i := range list {
 		d := &list[i]
-		if d.Namespace != partsNamespace {
+		owner, part := rados.CutAnnex(d.Namespace, osdproto.PartsNamespace)
+		if !part {
 			continue
 		}
 		d.Part, d.Namespace, d.Name = d.Name, "", ""
 		if in := c.Map().PoolNamed(pool); in != nil {
-			(&Pool{client: c, id: in.ID, name: pool}).tracePart(ctx, d)
+			(&Pool{client: c, id: in.ID, name: pool, namespace: owner}).tracePart(ctx, d)
 		}
 	}
 }
 
 // tracePart leaves d without a name if it cannot tell what the part is to its head.
 func (p *Pool) tracePart(ctx context.Context, d *rados.Damage) {
-	value, err := p.in(partsNamespace).GetXattr(ctx, d.Part, headXattr)
+	value, err := p.parts().GetXattr(ctx, d.Part, headXattr)
 	// A part that only snapshots have stays until they go, so it is no garbage.
 	d.Garbage = errors.Is(err, fs.ErrNotExist) && !d.InSnapshot
 	r := codec.NewReader(value)

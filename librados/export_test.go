@@ -31,11 +31,11 @@ func WithLiveness(heartbeat, silence time.Duration) ConnectOption {
 func (c *Client) Kill() { c.osds.Close() }
 
 // Parts reaches the hidden parts.
-func (p *Pool) Parts() *Pool { return p.in(partsNamespace) }
+func (p *Pool) Parts() *Pool { return p.parts() }
 
 // Intents counts the pool's intents.
 func (p *Pool) Intents(ctx context.Context) (n int, err error) {
-	for _, err := range p.in(intentsNamespace).Omap(ctx, intentsObject) {
+	for _, err := range p.intents().Omap(ctx, osdproto.IntentsObject) {
 		if errors.Is(err, fs.ErrNotExist) {
 			break
 		} else if err != nil {
@@ -48,7 +48,7 @@ func (p *Pool) Intents(ctx context.Context) (n int, err error) {
 
 // RestampIntents makes every intent look written by another machine in 1970.
 func (p *Pool) RestampIntents(ctx context.Context) error {
-	for e, err := range p.in(intentsNamespace).Omap(ctx, intentsObject) {
+	for e, err := range p.intents().Omap(ctx, osdproto.IntentsObject) {
 		if err != nil {
 			return err
 		}
@@ -62,7 +62,7 @@ func (p *Pool) RestampIntents(ctx context.Context) error {
 }
 
 // IntentsObject reaches the object that holds the intents.
-func (p *Pool) IntentsObject() (*Pool, string) { return p.in(intentsNamespace), intentsObject }
+func (p *Pool) IntentsObject() (*Pool, string) { return p.intents(), osdproto.IntentsObject }
 
 // Unread counts the notices and gaps that wait for Next.
 func (w *Watch) Unread() int {
@@ -91,7 +91,7 @@ func (p *Pool) NotifyAs(ctx context.Context, name string, id uint64) (responses 
 }
 
 // Locks reaches the hidden records of locks.
-func (p *Pool) Locks() *Pool { return p.in(locksNamespace) }
+func (p *Pool) Locks() *Pool { return p.annex(osdproto.LocksNamespace) }
 
 // FrozenLock takes a lock as a process does that is then frozen, and returns a Pool in its session.
 func (p *Pool) FrozenLock(ctx context.Context, name string, h Holder) (*Pool, error) {

@@ -33,7 +33,7 @@ func TestStoredFormatsStayAsTheyAre(t *testing.T) {
 	if got, want := partName(sampleLayout.id, 12), "00000000000000000000000000000001.12"; got != want {
 		t.Errorf("a part is named %s, want %s", got, want)
 	}
-	if got, want := setID("ns", "x"), rados.SnapSet(rados.HashName("ns", "x")); got != want {
+	if got, want := rados.SetOf("ns", "x"), rados.SnapSet(0xcb25bac21a296ea3); got != want {
 		t.Errorf("a set has id %x, want %x", got, want)
 	}
 	if _, err := parseLayout("\x02" + sampleLayout.encode()[1:]); !errors.Is(err, rados.Unsupported) {

@@ -14,10 +14,6 @@ import (
 	"github.com/shoal-storage/shoal/rados"
 )
 
-// intentsObject holds all of a pool's intents in its omap, so that one read tells
-// a client whether there is garbage.
-const intentsObject = "intents"
-
 // intent names parts that may be garbage. It is stored before they can become so.
 //
 // Invariant: every part is named by its head or by an intent. An intent's parts
@@ -124,7 +120,7 @@ func (p *Pool) dropEmptyIntents(ctx context.Context) error {
 }
 
 func (p *Pool) changeIntents(ctx context.Context, effect object.Effect, guards ...osdproto.Guard) error {
-	req := p.in(intentsNamespace).request(osdproto.Write, intentsObject)
+	req := p.intents().request(osdproto.Write, osdproto.IntentsObject)
 	req.Guards, req.Effects, req.Set = guards, []object.Effect{effect}, 0
 	_, err := p.run(ctx, &req)
 	return err

@@ -10,17 +10,16 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/shoal-storage/shoal/internal/auth"
 	"github.com/shoal-storage/shoal/internal/codec"
 	"github.com/shoal-storage/shoal/internal/object"
 	"github.com/shoal-storage/shoal/internal/osdproto"
 	"github.com/shoal-storage/shoal/rados"
 )
 
-// A lock is an object in this namespace. Its omap has two keys for each holder,
-// which end in the holder's session: a claim, and a count of its renewals.
-const locksNamespace = osdproto.Reserved + "locks"
-
-// The first letters of the keys. Claims sort last, and exclusive ones last of all.
+// A lock is an object in a reserved namespace. Its omap has two keys for each holder,
+// which end in the holder's session: a claim, and a count of its renewals. These
+// are their first letters. Claims sort last, and exclusive ones last of all.
 const (
 	beatPrefix      = "b"
 	sharedPrefix    = "s"
@@ -78,7 +77,7 @@ type lockRecord struct {
 func (p *Pool) lockRecord(name string) (lockRecord, error) {
 	check := p.request(osdproto.Read, name)
 	sum := sha256.Sum256(codec.Bytes(codec.Bytes(nil, p.namespace), name))
-	return lockRecord{p.bare().in(locksNamespace), hex.EncodeToString(sum[:])}, check.Check()
+	return lockRecord{p.bare().annex(osdproto.LocksNamespace), hex.EncodeToString(sum[:])}, check.Check()
 }
 
 func (r lockRecord) in(session rados.SessionID) lockRecord {
@@ -148,7 +147,12 @@ func (r lockRecord) expire(ctx context.Context, c claim) error {
 // evict drops a claim once its session is fenced. The next holder hears of the
 // fence's epoch in the answer to its own claim.
 func (r lockRecord) evict(ctx context.Context, c *claim) error {
-	if err := r.pool.client.Fence(ctx, c.Session); err != nil {
+	client := r.pool.client
+	// A key that only reads here may well be able to fence elsewhere.
+	if err := client.osds.Rights().Check(client.Map(), auth.Write, r.pool.place()); err != nil {
+		return err
+	}
+	if err := client.Fence(ctx, c.Session); err != nil {
 		return err
 	}
 	return r.leave(ctx, c)

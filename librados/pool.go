@@ -41,7 +41,7 @@ func InNamespace(namespace string) PoolOption {
 		if len(namespace) > rados.MaxNamespace {
 			return rados.Errorf(rados.TooLarge, "the namespace has %d bytes; the limit is 255 bytes", len(namespace))
 		}
-		if strings.HasPrefix(namespace, osdproto.Reserved) {
+		if strings.HasPrefix(namespace, rados.Reserved) {
 			return invalid("namespaces that start with a zero byte are reserved; choose another name")
 		}
 		p.namespace = namespace
@@ -115,7 +115,7 @@ func (p *Pool) With(opts ...PoolOption) (*Pool, error) {
 			return nil, &OpError{Op: "open pool", Pool: p.Name(), Err: err}
 		}
 	}
-	q.set = setID(q.namespace, q.setName)
+	q.set = rados.SetOf(q.namespace, q.setName)
 	return &q, nil
 }
 
@@ -165,6 +165,11 @@ func (p *Pool) in(namespace string) *Pool {
 	q.namespace = namespace
 	return &q
 }
+
+// annex returns p in the reserved namespace of some kind that belongs to its own.
+func (p *Pool) annex(kind string) *Pool { return p.in(rados.Annex(kind, p.namespace)) }
+
+func (p *Pool) place() rados.Place { return rados.PlaceOf(p.id, p.namespace) }
 
 // at returns p at another snapshot, or with zero in the present.
 func (p *Pool) at(snap rados.SnapID) *Pool {

@@ -129,7 +129,7 @@ func (t *transfer) upload(ctx context.Context, src *source, read ...buf.Buf) err
 }
 
 func (t *transfer) writePart(ctx context.Context, n int64, data buf.Buf) error {
-	req := t.pool.in(partsNamespace).request(osdproto.Write, partName(t.id, n))
+	req := t.pool.parts().request(osdproto.Write, partName(t.id, n))
 	req.Effects, req.Data = []object.Effect{{Kind: object.Write, Len: int64(len(data.B))}, t.nameHead()}, data
 	reply, err := t.pool.sendMakingRoom(ctx, &req)
 	if err != nil {

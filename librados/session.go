@@ -40,12 +40,22 @@ func (s *Session) Close(ctx context.Context) error {
 // Fence bars a session, of any client, for good. Once this client has afterwards
 // read or written an object, no write of that session can change it any more.
 // Fencing needs a quorum of the monitors, and is harmless to repeat.
-func (c *Client) Fence(ctx context.Context, id rados.SessionID) error {
+//
+// The fence holds only in the pools and namespaces that this client's key may write.
+func (c *Client) Fence(ctx context.Context, id rados.SessionID) error { return c.fence(ctx, id) }
+
+// Fence is Client.Fence, but bars the session only in p's namespace. Use it for
+// an ID that was read from there, which anyone who writes there may have chosen.
+func (p *Pool) Fence(ctx context.Context, id rados.SessionID) error {
+	return p.client.fence(ctx, id, p.place())
+}
+
+func (c *Client) fence(ctx context.Context, id rados.SessionID, scope ...rados.Place) error {
 	if id == 0 {
 		return invalid("fence: zero is not the id of a session")
 	}
 	// This returns once the map has the fence, so later ops carry its epoch.
-	if _, err := c.mons.Fence(ctx, id); err != nil {
+	if _, err := c.mons.Fence(ctx, id, scope...); err != nil {
 		return fmt.Errorf("fence session %016x: %w", uint64(id), monError(err))
 	}
 	return nil

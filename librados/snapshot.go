@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/shoal-storage/shoal/internal/auth"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/internal/object"
 	"github.com/shoal-storage/shoal/internal/osdproto"
@@ -35,11 +36,11 @@ func InSnapshotSet(name string) PoolOption {
 	}
 }
 
-func setID(namespace, name string) rados.SnapSet {
-	if name == "" {
-		return 0
+func (p *Pool) nameOfSet() monproto.SetName {
+	if p.set == 0 {
+		return monproto.SetName{}
 	}
-	return max(1, rados.SnapSet(rados.HashName(namespace, name)))
+	return monproto.SetName{Namespace: p.namespace, Name: p.setName}
 }
 
 // AtSnapshot has reads and listings see a snapshot of the Pool's set or of the
@@ -74,7 +75,7 @@ func (p *Pool) CreateSnapshot(ctx context.Context, name string, opts ...Snapshot
 	for _, opt := range opts {
 		opt(&s)
 	}
-	snap, err := p.client.mons.CreateSnapshot(ctx, monproto.CreateSnapshot{Pool: p.id, Set: p.set, Name: name})
+	snap, err := p.client.mons.CreateSnapshot(ctx, monproto.CreateSnapshot{Pool: p.id, Set: p.set, Of: p.nameOfSet(), Name: name})
 	if err != nil {
 		return Snapshot{}, p.fail("create a snapshot of", "", monError(err))
 	}
@@ -115,6 +116,9 @@ func (p *Pool) Snapshots(ctx context.Context, _ ...SnapshotOption) ([]Snapshot, 
 	if err == nil && m.Pool(p.id) == nil {
 		err = ErrNoPool
 	}
+	if err == nil {
+		err = p.client.osds.Rights().Check(m, auth.Read, p.place())
+	}
 	if err != nil {
 		return nil, p.fail("list the snapshots of", "", monError(err))
 	}
@@ -131,7 +135,7 @@ func (p *Pool) Snapshots(ctx context.Context, _ ...SnapshotOption) ([]Snapshot, 
 func (p *Pool) RemoveSnapshot(ctx context.Context, id rados.SnapID, _ ...SnapshotOption) error {
 	err := ErrNoSnapshot
 	if id != 0 {
-		err = p.client.mons.RemoveSnapshots(ctx, monproto.RemoveSnapshots{Pool: p.id, Set: p.set, ID: id})
+		err = p.client.mons.RemoveSnapshots(ctx, monproto.RemoveSnapshots{Pool: p.id, Set: p.set, Of: p.nameOfSet(), ID: id})
 	}
 	return p.fail("remove a snapshot of", "", monError(err))
 }
@@ -141,7 +145,7 @@ func (p *Pool) RemoveSnapshot(ctx context.Context, id rados.SnapID, _ ...Snapsho
 func (p *Pool) RemoveSnapshots(ctx context.Context, _ ...SnapshotOption) error {
 	err := invalid("no set is selected; use InSnapshotSet, or remove the pool's own snapshots one by one")
 	if p.set != 0 {
-		err = p.client.mons.RemoveSnapshots(ctx, monproto.RemoveSnapshots{Pool: p.id, Set: p.set})
+		err = p.client.mons.RemoveSnapshots(ctx, monproto.RemoveSnapshots{Pool: p.id, Set: p.set, Of: p.nameOfSet()})
 	}
 	return p.fail("remove the snapshots of", "", monError(err))
 }

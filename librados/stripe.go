@@ -18,10 +18,8 @@ import (
 
 // A striped object is a head without data, whose layout names immutable parts.
 // Parts and intents live in namespaces that InNamespace refuses.
-const (
-	partsNamespace   = osdproto.PartsNamespace
-	intentsNamespace = osdproto.Reserved + "intents"
-)
+func (p *Pool) parts() *Pool   { return p.annex(osdproto.PartsNamespace) }
+func (p *Pool) intents() *Pool { return p.in(osdproto.IntentsNamespace) }
 
 // parallelParts is how many parts one call moves at once.
 const parallelParts = 8
@@ -113,7 +111,7 @@ func (p *Pool) layoutOf(ctx context.Context, name string, guards []osdproto.Guar
 
 // readPart returns n bytes of a striped object, which lie in one part.
 func (p *Pool) readPart(ctx context.Context, l layout, off, n int64) (buf.Buf, error) {
-	req := p.in(partsNamespace).request(osdproto.Read, partName(l.id, off/l.partSize))
+	req := p.parts().request(osdproto.Read, partName(l.id, off/l.partSize))
 	req.Queries = []osdproto.Query{dataQuery(off%l.partSize, n)}
 	reply, err := p.run(ctx, &req)
 	switch {

@@ -5,11 +5,13 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"strings"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/shoal-storage/shoal/internal/auth"
 	"github.com/shoal-storage/shoal/internal/object"
 	"github.com/shoal-storage/shoal/internal/osdclient"
 	"github.com/shoal-storage/shoal/internal/osdproto"
@@ -27,6 +29,7 @@ func SkipGrace() CollectOption { return func(s *sweep) { s.hurry = true } }
 // Collect frees the parts of striped objects that nothing needs, in all of the
 // pool's namespaces: those replaced or removed over a minute ago, and those of
 // writers that have been silent for ten minutes. It returns how many it removed.
+// It passes over the namespaces that the client's key may not write.
 //
 // Clients do this by themselves in the pools that they open, and when they run
 // out of space, so few programs need to call it.
@@ -65,14 +68,24 @@ func (s *sweep) step(ctx context.Context, f func(context.Context) error) error {
 
 // run goes on past an intent that it cannot deal with, and returns the first error.
 func (s *sweep) run(ctx context.Context) (err error) {
+	for _, place := range s.pool.client.osds.Rights().PlacesIn(auth.Write, s.pool.id) {
+		from, to := "", ""
+		if !place.Whole {
+			from, to = osdproto.IntentKeys(place.Namespace)
+		}
+		err = cmp.Or(err, s.runKeys(ctx, from, to))
+	}
+	return err
+}
+
+func (s *sweep) runKeys(ctx context.Context, from, to string) (err error) {
 	c := s.pool.client
 	var suspects []found // Fencing needs the monitors, so these come last.
 	for page := (Page{More: true}); page.More; {
-		from := ""
 		if n := len(page.Entries); n > 0 {
 			from = page.Entries[n-1].Key + "\x00"
 		}
-		if readErr := s.read(ctx, ReadOmapRange(&page, from, "", 1024)); errors.Is(readErr, fs.ErrNotExist) {
+		if readErr := s.read(ctx, ReadOmapRange(&page, from, to, 1024)); errors.Is(readErr, fs.ErrNotExist) {
 			break
 		} else if readErr != nil {
 			return readErr
@@ -81,7 +94,7 @@ func (s *sweep) run(ctx context.Context) (err error) {
 			return s.step(ctx, s.pool.dropEmptyIntents)
 		}
 		for _, e := range page.Entries {
-			in, known := parseIntent(e.Value)
+			in, known := s.parse(e.Key, e.Value)
 			if _, own := c.collector.own.Load(e.Key); !known || own && !in.settled {
 				continue
 			}
@@ -102,9 +115,17 @@ func (s *sweep) read(ctx context.Context, q Query) error {
 	return s.step(ctx, func(ctx context.Context) error {
 		r := newRead([]ReadOption{q})
 		defer r.recycle()
-		_, err := s.pool.in(intentsNamespace).read(ctx, intentsObject, r, nil)
+		_, err := s.pool.intents().read(ctx, osdproto.IntentsObject, r, nil)
 		return err
 	})
+}
+
+// parse passes over an intent that lies in the range of one namespace and names
+// another. Acting on it would lend its writer this client's rights.
+func (s *sweep) parse(key string, value []byte) (intent, bool) {
+	in, known := parseIntent(value)
+	owner, valid := osdproto.IntentOwner(key)
+	return in, known && valid && !strings.HasPrefix(in.namespace, rados.Reserved) && s.pool.in(in.namespace).place().Namespace == owner
 }
 
 // reread returns the present state of an intent, unless it is gone.
@@ -113,7 +134,7 @@ func (s *sweep) reread(ctx context.Context, key string) (f found, ok bool, err e
 	if err = s.read(ctx, ReadOmapKeys(&values, key)); errors.Is(err, fs.ErrNotExist) {
 		return found{}, false, nil
 	}
-	in, ok := parseIntent(values[key])
+	in, ok := s.parse(key, values[key])
 	return found{key, values[key], in}, ok, err
 }
 
@@ -175,7 +196,7 @@ func (s *sweep) fence(ctx context.Context, f found) error {
 	c := s.pool.client
 	c.collector.working.Add(1)
 	defer c.collector.working.Add(-1)
-	if err := s.step(ctx, func(ctx context.Context) error { return c.Fence(ctx, f.session) }); err != nil {
+	if err := s.step(ctx, func(ctx context.Context) error { return s.pool.in(f.namespace).Fence(ctx, f.session) }); err != nil {
 		return err
 	}
 	// The writer may have named more parts before the fence took hold.
@@ -205,7 +226,7 @@ func (s *sweep) collect(ctx context.Context, f found) error {
 		for err == nil && garbage.count > 0 && garbage.id != named.id {
 			from := max(0, garbage.count-partsPerStep)
 			err = s.step(ctx, func(ctx context.Context) error {
-				n, err := s.pool.removeParts(ctx, cmp.Or(f.set, named.set), garbage.id, from, garbage.count)
+				n, err := s.pool.in(f.namespace).removeParts(ctx, cmp.Or(f.set, named.set), garbage.id, from, garbage.count)
 				s.removed += n
 				return err
 			})
@@ -229,7 +250,7 @@ func (p *Pool) removeParts(ctx context.Context, set rados.SnapSet, id rados.UUID
 	g.SetLimit(4 * parallelParts)
 	for n := from; n < to; n++ {
 		g.Go(func() error {
-			req := p.in(partsNamespace).request(osdproto.Write, partName(id, n))
+			req := p.parts().request(osdproto.Write, partName(id, n))
 			req.Effects, req.Set = []object.Effect{Remove().effect}, set
 			_, err := p.run(ctx, &req)
 			if errors.Is(err, fs.ErrInvalid) { // The part has a set of its own.

@@ -16,6 +16,7 @@ import (
 type transfer struct {
 	pool *Pool // In the intent's session.
 	id   rados.UUID
+	key  string // The intent's.
 	name string
 	set  rados.SnapSet // The intent's.
 
@@ -38,8 +39,10 @@ func (p *Pool) beginTransfer(name string) *transfer {
 	}
 	t := &transfer{pool: &in, id: rados.NewUUID(), name: name, set: p.set, turn: make(chan struct{}, 1)}
 	t.intent = intent{session: in.session, namespace: p.namespace, name: name, set: p.set, fresh: parts{id: t.id}}
+	from, _ := osdproto.IntentKeys(p.place().Namespace)
+	t.key = from + t.id.String()
 	g := p.client.collector
-	g.own.Store(t.id.String(), nil)
+	g.own.Store(t.key, nil)
 	var beating context.Context
 	beating, t.stopBeating = context.WithCancel(g.life)
 	g.spawn(func() {
@@ -72,7 +75,7 @@ func (t *transfer) update(ctx context.Context, change func(*intent)) error {
 	change(&t.intent)
 	t.intent.stampNow()
 	t.stored = true
-	return t.pool.storeIntent(ctx, t.id.String(), &t.intent)
+	return t.pool.storeIntent(ctx, t.key, &t.intent)
 }
 
 // commit runs w on the head and gives it a layout, whatever parts it names by then.
@@ -114,7 +117,7 @@ func (t *transfer) end(ctx context.Context, err error) error {
 			c.logger.Warn("parts are left for a later collection", "pool", t.pool.name, "object", t.name, "error", err)
 		}
 		t.stopBeating()
-		c.collector.own.Delete(t.id.String())
+		c.collector.own.Delete(t.key)
 		if t.pool.ownSession {
 			c.osds.CloseSession(t.pool.session)
 		}
@@ -159,11 +162,11 @@ func (t *transfer) settle(ctx context.Context) error {
 	case !t.stored:
 		return nil
 	case !displaced || in.old.count == 0 || in.old.id == named.id:
-		return p.dropIntent(ctx, t.id.String())
+		return p.dropIntent(ctx, t.key)
 	default:
 		in.settled, in.fresh = true, parts{}
 		in.stampNow()
-		return p.storeIntent(ctx, t.id.String(), in)
+		return p.storeIntent(ctx, t.key, in)
 	}
 }
 

@@ -21,7 +21,7 @@ func (d *Monitor) introduce(ctx context.Context, _ *wire.Conn, _ monproto.None) 
 	t.gossipOnce.Do(func() {
 		var err error
 		t.gossip, err = gossip.Start(gossip.Options{
-			Self: d.keys.Identity(), Cluster: d.keys.Cluster(), Key: reply.Key, Listen: d.ownAddr(),
+			Self: d.keys.Identity(), Cluster: d.keys.Cluster(), Key: reply.Key, Listen: d.ownAddr(), Advertise: d.conf.Advertise,
 			Epoch:  func() rados.Epoch { return d.node.view.Load().m.Epoch },
 			Silent: d.suspect,
 		})
@@ -48,9 +48,9 @@ func (d *Monitor) gossipKey(ctx context.Context) (key []byte, err error) {
 }
 
 // ownAddr is where the monitor listens or, if that is every address of its
-// host, the one that the map gives.
+// host and it advertises none, the one that the map gives.
 func (d *Monitor) ownAddr() string {
-	if a, err := netip.ParseAddrPort(d.Addr()); err == nil && a.Addr().IsUnspecified() {
+	if a, err := netip.ParseAddrPort(d.Addr()); err == nil && a.Addr().IsUnspecified() && d.conf.Advertise == "" {
 		for _, mon := range d.node.view.Load().m.Mons {
 			if mon.ID == d.node.id {
 				return mon.Addr

@@ -244,7 +244,7 @@ func (s *survey) checkDamage() {
 }
 
 func describeDamage(d rados.Damage) string {
-	if d.Namespace == osdproto.PartsNamespace {
+	if _, part := rados.CutAnnex(d.Namespace, osdproto.PartsNamespace); part {
 		return fmt.Sprintf("a part of a striped object (`shoal pg query %s` names the object, or says that the part is garbage)", d.PG)
 	}
 	name, where := fmt.Sprintf("%.200q", d.Name), "its copies differ"

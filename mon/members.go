@@ -41,6 +41,11 @@ func (d *Monitor) addMon(ctx context.Context, c *wire.Conn, req monproto.AddMon)
 }
 
 func (d *Monitor) removeMon(ctx context.Context, c *wire.Conn, req monproto.RemoveMon) (monproto.EpochReply, error) {
+	if req.DryRun {
+		return inspect(ctx, d, func(s *survey) (monproto.EpochReply, error) {
+			return monproto.EpochReply{Epoch: s.m.Epoch}, s.state.CheckRemoveMon(req.ID)
+		})
+	}
 	return d.decree(ctx, c, monstate.Command{RemoveMon: &req}, "removed a monitor", "removed", req.ID)
 }
 

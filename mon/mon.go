@@ -136,6 +136,15 @@ func (d *Monitor) run(ctx context.Context) {
 // Addr is the address on which the monitor listens.
 func (d *Monitor) Addr() string { return d.server.Addr() }
 
+// Monitors lists the monitors' addresses. It is nil while none leads, since the
+// map may then be old.
+func (d *Monitor) Monitors() []string {
+	if v := d.node.view.Load(); v.standing.HasLeader {
+		return v.m.MonAddrs()
+	}
+	return nil
+}
+
 // Done is closed once the monitor has stopped, by Close or by a fault.
 func (d *Monitor) Done() <-chan struct{} { return d.done }
 

@@ -125,7 +125,7 @@ func (rs *reports) add(m *rados.Map, from rados.OSDID, r *monproto.Report, now t
 // boundDamage keeps a list within the limits that batches of results count on.
 func boundDamage(list []monproto.Damage) []monproto.Damage {
 	return slices.DeleteFunc(list[:min(len(list), monproto.MaxDamage)], func(d monproto.Damage) bool {
-		return len(d.Name) > rados.MaxName || len(d.Namespace) > rados.MaxNamespace
+		return len(d.Name) > rados.MaxName || !rados.NamespaceFits(d.Namespace)
 	})
 }
 

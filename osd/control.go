@@ -4,12 +4,20 @@ import (
 	"context"
 
 	"github.com/shoal-storage/shoal/internal/auth"
+	"github.com/shoal-storage/shoal/internal/conf"
 	"github.com/shoal-storage/shoal/internal/control"
 )
 
 func (o *daemon) newControl() *control.Service {
 	s := control.NewService(o.newestMap)
 	control.Handle(s, control.InventoryCall, o.inventory)
+	control.Handle(s, control.MeetCall, func(_ context.Context, _ auth.Identity, req control.Meet) (control.None, error) {
+		err := conf.CheckMonitors(req.Monitors)
+		if err == nil {
+			o.mon.Meet(req.Monitors)
+		}
+		return control.None{}, err
+	})
 	return s
 }
 

@@ -128,7 +128,7 @@ func (o *daemon) gossip() {
 func (o *daemon) startGossip(key []byte) (*gossip.Node, error) {
 	beats := o.detector.beats
 	return gossip.Start(gossip.Options{
-		Self: o.conf.Keys.Identity(), Cluster: o.conf.Cluster, Key: key, Listen: o.Addr(),
+		Self: o.conf.Keys.Identity(), Cluster: o.conf.Cluster, Key: key, Listen: o.Addr(), Advertise: o.conf.Advertise,
 		Epoch:  func() rados.Epoch { return o.mon.Map().Epoch },
 		Silent: beats.Watch,
 		Heard: func(id rados.OSDID, epoch rados.Epoch) {

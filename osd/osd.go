@@ -138,6 +138,16 @@ func (o *OSD) Addr() string {
 	return ""
 }
 
+// Monitors lists the monitors' addresses. It is nil until the OSD has booted.
+func (o *OSD) Monitors() []string {
+	if d := o.daemon.Load(); d != nil {
+		if m := d.view.Load().m; m != nil {
+			return m.MonAddrs()
+		}
+	}
+	return nil
+}
+
 // Done is closed once the OSD has stopped, by Close or because its disk failed.
 func (o *OSD) Done() <-chan struct{} { return o.done }
 

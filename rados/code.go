@@ -31,6 +31,7 @@ const (
 	NoSnapshot  Code = 18 // The snapshot does not exist, or no longer does.
 	OverQuota   Code = 19 // The pool has reached a quota. Matches NoSpace.
 	Removed     Code = 20 // The daemon was removed from the cluster.
+	Revoked     Code = 21 // The key is no longer good. Matches Permission.
 )
 
 var codeText = [...]string{
@@ -55,6 +56,7 @@ var codeText = [...]string{
 	NoSnapshot:  "no such snapshot",
 	OverQuota:   "the pool has reached its quota",
 	Removed:     "removed from the cluster",
+	Revoked:     "the key was revoked",
 }
 
 func (c Code) Error() string {
@@ -76,7 +78,9 @@ func (c Code) Is(target error) bool {
 	case fs.ErrInvalid:
 		return c == Invalid
 	case fs.ErrPermission:
-		return c == Permission
+		return c == Permission || c == Revoked
+	case Permission:
+		return c == Revoked
 	case NoSpace:
 		return c == OverQuota
 	}

@@ -40,6 +40,14 @@ type Grant struct {
 	ReadOnly  bool    `msgpack:",omitempty"`
 }
 
+// Place is what g opens.
+func (g Grant) Place() Place {
+	if g.Namespace == nil {
+		return Place{Pool: g.Pool, Whole: true}
+	}
+	return Place{Pool: g.Pool, Namespace: *g.Namespace}
+}
+
 // Key is a key as the map lists it. It holds no secret.
 type Key struct {
 	Serial KeySerial

@@ -65,12 +65,6 @@ type Lead struct {
 	OSD OSDID
 }
 
-// Fence bars a session from Epoch on.
-type Fence struct {
-	Session SessionID
-	Epoch   Epoch
-}
-
 // Map is one epoch of the cluster map. It never changes once in use, and is
 // safe for concurrent use. It caches what it computes, so it must not be copied:
 // Apply makes the next one. What its methods return is shared and read-only.
@@ -195,13 +189,6 @@ func (m *Map) HasPG(pg PGID) bool {
 func (m *Map) findPG(pg PGID) (int, bool) {
 	i, ok := m.findPool(pg.Pool)
 	return i, ok && pg.Bits == m.Pools[i].PGBits && pg.Start<<pg.Bits == 0
-}
-
-// Fenced reports whether the map lists a session as fenced. It knows nothing of
-// fences up to FenceFloor.
-func (m *Map) Fenced(session SessionID) bool {
-	_, ok := slices.BinarySearchFunc(m.Fences, Fence{Session: session}, compareFences)
-	return ok
 }
 
 // The orders of the map's lists.

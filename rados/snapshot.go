@@ -2,6 +2,8 @@ package rados
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"encoding/binary"
 	"fmt"
 	"sort"
 )
@@ -16,12 +18,23 @@ type SnapID uint64
 // such as those of one image. Zero stands for the whole pool.
 type SnapSet uint64
 
+// SetOf returns the set of some name in a namespace. The hash is a cryptographic
+// one, so that nobody finds a name that leads to a set of another namespace.
+func SetOf(namespace, name string) SnapSet {
+	if name == "" {
+		return 0
+	}
+	sum := sha256.Sum256(append(binary.AppendUvarint(nil, uint64(len(namespace))), namespace+name...))
+	return max(1, SnapSet(binary.LittleEndian.Uint64(sum[:])))
+}
+
 // Snapshot is the state of a set of objects as of the epoch that added it.
 type Snapshot struct {
 	Pool    PoolID
 	Set     SnapSet `msgpack:",omitempty"`
 	ID      SnapID
 	Name    string `msgpack:",omitempty"` // Only a snapshot of the whole pool has one.
+	Owner   string `msgpack:",omitempty"` // The namespace of Set.
 	Created int64  `msgpack:",omitempty"` // Unix milliseconds, by a monitor's clock.
 }
 

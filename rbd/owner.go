@@ -183,7 +183,7 @@ func contend(ctx context.Context, s store, e entry, o options, t tenure, choose 
 				return nil, &BusyError{Holder: h.owner.holder(), Silent: true}
 			}
 			s.trace.step(true)
-			if err := s.client().Fence(ctx, h.owner.Session); err != nil {
+			if err := s.pool.Fence(ctx, h.owner.Session); err != nil {
 				return nil, err
 			}
 		}
@@ -198,7 +198,7 @@ func (s store) ask(ctx context.Context, o *owner, r request, wait time.Duration)
 	s.trace.step(false)
 	responses, err := s.pool.Notify(ctx, mailbox(o.Session), encode(r), librados.NotifyTimeout(wait))
 	for _, got := range responses {
-		if !got.Silent {
+		if len(got.Payload) > 0 { // A key that only reads can watch too, but say nothing.
 			answer, err := decode[response](got.Payload)
 			return &answer, err
 		}

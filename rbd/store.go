@@ -35,10 +35,7 @@ func (t tracer) step(changes bool) {
 }
 
 func newStore(p *librados.Pool, trace tracer) (store, error) {
-	namespace := ".rbd"
-	if p.Namespace() != "" {
-		namespace += "/" + p.Namespace()
-	}
+	namespace := rados.Annex(rados.ImagesNamespace, p.Namespace())
 	return store{user: p, pool: p, trace: trace}.with(librados.InNamespace(namespace))
 }
 

@@ -26,8 +26,12 @@ func newLogger(level slog.Level) *slog.Logger {
 	return slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: level}))
 }
 
+func (a *app) mon() *cobra.Command {
+	return group("mon", "Add or run a monitor", a.monAdd(), a.monRun())
+}
+
 func (a *app) monRun() *cobra.Command {
-	return group("mon", "Run a monitor", &cobra.Command{
+	return &cobra.Command{
 		Use:   "run DIR",
 		Short: "Run the monitor that DIR/mon.conf describes, until SIGTERM or Ctrl-C",
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -36,7 +40,7 @@ func (a *app) monRun() *cobra.Command {
 			}
 			return serve(cmd.Context(), lab.Mon, args[0])
 		},
-	})
+	}
 }
 
 func (a *app) osdRun() *cobra.Command {
@@ -113,7 +117,7 @@ func serve(signalled context.Context, kind lab.Kind, dir string) error {
 		case <-ctx.Done():
 		}
 	}()
-	server, err := kind.Start(ctx, dir, logger)
+	server, finish, err := startOnHost(ctx, kind, dir, logger)
 	if err != nil {
 		return err
 	}
@@ -124,7 +128,7 @@ func serve(signalled context.Context, kind lab.Kind, dir string) error {
 	if ctx.Err() != nil && !again {
 		logger.Info("closing on a signal")
 	}
-	if err = cmp.Or(server.Err(), server.Close(), err); err != nil || !again || signalled.Err() != nil {
+	if err = finish(cmp.Or(server.Err(), server.Close(), err)); err != nil || !again || signalled.Err() != nil {
 		return err
 	}
 	return execAgain(restarter.Program)

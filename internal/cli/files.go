@@ -97,12 +97,22 @@ func (p pipeReader) Read(b []byte) (int, error) {
 // final place and appears only on commit.
 type output struct {
 	file   *os.File
+	mask fs.FileMode // The permissions that it must not have.
 	name   string // As the user typed it.
 	target string // What commit replaces; empty for stdout, a device or a pipe.
 }
 
 func createOutput(ctx context.Context, path string) (*output, error) {
-	o := &output{file: os.Stdout, name: path}
+	return createMasked(ctx, path, 0)
+}
+
+// createSecret is createOutput for a file that only its owner may ever read.
+func createSecret(ctx context.Context, path string) (*output, error) {
+	return createMasked(ctx, path, 0o177)
+}
+
+func createMasked(ctx context.Context, path string, mask fs.FileMode) (*output, error) {
+	o := &output{file: os.Stdout, name: path, mask: mask}
 	if path == "-" {
 		return o, nil
 	}
@@ -138,6 +148,7 @@ func (o *output) createBeside(old fs.FileInfo) (err error) {
 	if old != nil {
 		mode = old.Mode().Perm()
 	}
+	mode &^= o.mask
 	dir, _ := filepath.Split(o.target)
 	o.file, err = os.OpenFile(dir+".shoal-"+rand.Text()[:10]+".part", os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
 	if err == nil && old != nil {

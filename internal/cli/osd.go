@@ -17,9 +17,9 @@ import (
 )
 
 func (a *app) osd() *cobra.Command {
-	return group("osd", "Show, weigh, drain, replace, remove, check or run storage daemons",
-		a.osdTree(), a.osdDF(), a.osdWeight(), a.osdClass(), a.osdMove(), a.osdOut(), a.osdIn(),
-		a.osdDrain(), a.osdReplace(), a.osdRm(), a.osdOKToStop(), a.osdSafeToDestroy(), a.osdLost(), a.osdFsck(), a.osdRun())
+	return group("osd", "Add, show, weigh, drain, replace, remove, check or run storage daemons",
+		a.osdAdd(), a.osdTree(), a.osdDF(), a.osdWeight(), a.osdClass(), a.osdMove(), a.osdOut(), a.osdIn(),
+		a.osdDrain(), a.osdReplace(), a.osdRm(), a.osdWipe(), a.osdOKToStop(), a.osdSafeToDestroy(), a.osdLost(), a.osdFsck(), a.osdRun())
 }
 
 // onOSD completes a command whose argument is an OSD of the cluster.

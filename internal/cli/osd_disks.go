@@ -264,7 +264,7 @@ func (a *app) host() *cobra.Command {
 		})
 		return a.changeFlags(cmd)
 	}
-	return group("host", "Take a host away for maintenance",
+	return group("host", "Take a host away, for maintenance or for good", a.hostRm(),
 		group("maintenance", "Let a host be stopped without a stall, and without moving its data",
 			onHost(&cobra.Command{
 				Use:   "enter HOST",

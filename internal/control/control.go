@@ -20,6 +20,7 @@ const (
 	InfoCall      wire.Method[None, Info]      = "info"
 	RestartCall   wire.Method[Restart, None]   = "restart"
 	InventoryCall wire.Method[None, Inventory] = "inventory" // Of an OSD.
+	MeetCall wire.Method[Meet, None] = "meet" // Of an OSD.
 	BackupCall    wire.Method[Take, Backup]    = "backup"    // Of a monitor.
 )
 
@@ -51,6 +52,9 @@ type Copy struct {
 	Holed            uint64       `msgpack:",omitempty"`
 	Merged           rados.Halves `msgpack:",omitempty"`
 }
+
+// Meet tells an OSD where else to look for monitors.
+type Meet struct{ Monitors []string }
 
 // Take asks for a Backup. With Current, only a leader answers, with all that is committed.
 type Take struct{ Current bool }

@@ -24,9 +24,11 @@ type Options struct {
 	Self    auth.Identity
 	Cluster rados.UUID
 	Key     []byte
-	// Listen is the daemon's own IP:PORT. The node takes a free port of that IP,
-	// for TCP and UDP, and uses no other.
+	// Listen is the daemon's own IP:PORT. The node takes one port of that IP, for
+	// TCP and UDP: a free one, or the next if the daemon advertises an address.
 	Listen string
+	// Advertise is the daemon's HOST:PORT as others dial it. It may be empty.
+	Advertise string
 
 	Epoch  func() rados.Epoch
 	Silent func(rados.OSDID)              // The group has given up on some run of this OSD.
@@ -41,10 +43,9 @@ type Node struct {
 
 // Start returns a node that is alone until it joins another, or is joined.
 func Start(o Options) (*Node, error) {
-	listen, err := netip.ParseAddrPort(o.Listen)
-	ip := listen.Addr().Unmap()
-	if err != nil || ip.IsUnspecified() || ip.Zone() != "" {
-		return nil, fmt.Errorf("gossip needs one IP address of this host, and the daemon listens on %q", o.Listen)
+	bind, public, err := addresses(o.Listen, o.Advertise)
+	if err != nil {
+		return nil, err
 	}
 	if len(o.Key) == 0 {
 		return nil, errors.New("gossip needs a key")
@@ -52,7 +53,8 @@ func Start(o Options) (*Node, error) {
 	c := memberlist.DefaultLANConfig()
 	// memberlist refuses a known name at a new port, so each run has its own.
 	c.Name = fmt.Sprintf("%v/%016x", o.Self, rand.Uint64())
-	c.BindAddr, c.BindPort, c.AdvertiseAddr, c.AdvertisePort = ip.String(), 0, ip.String(), 0
+	c.BindAddr, c.BindPort = bind.Addr().String(), int(bind.Port())
+	c.AdvertiseAddr, c.AdvertisePort = public.Addr().String(), int(public.Port())
 	c.SecretKey, c.Label = o.Key, o.Cluster.String()
 	// Heartbeats give the speed, so gossip wakes an idle daemon only once a second.
 	c.ProbeInterval, c.GossipInterval = time.Second, time.Second
@@ -62,9 +64,9 @@ func Start(o Options) (*Node, error) {
 	c.Events, c.Ping = delegate{o}, delegate{o}
 	list, err := memberlist.Create(c)
 	if err != nil {
-		return nil, fmt.Errorf("start gossip on %v: %w", ip, err)
+		return nil, fmt.Errorf("start gossip on %v: %w", bind, err)
 	}
-	return &Node{list: list, name: c.Name, addr: netip.AddrPortFrom(ip, uint16(c.BindPort)).String()}, nil
+	return &Node{list: list, name: c.Name, addr: list.LocalNode().Address()}, nil
 }
 
 // Name is unique to this run of the daemon.

@@ -11,6 +11,7 @@ import (
 // Server is a monitor or an OSD that runs in this process.
 type Server interface {
 	Addr() string
+	Monitors() []string
 	Done() <-chan struct{}
 	Err() error
 	Close() error

@@ -28,6 +28,7 @@ func call[Req, Rep any](ctx context.Context, c *Client, method wire.Method[Req, 
 		stop()
 		cancel()
 		if !again {
+			c.heedBan(err)
 			return rep, err
 		}
 	}
@@ -154,9 +155,10 @@ func (c *Client) RemovePool(ctx context.Context, pool rados.PoolID) error {
 	return err
 }
 
-// Fence bars a session. It returns the epoch from which that holds, once Map has it.
-func (c *Client) Fence(ctx context.Context, session rados.SessionID) (rados.Epoch, error) {
-	return change(ctx, c, monproto.FenceCall, monproto.Fence{Session: session})
+// Fence bars a session in some places, or with none wherever the key may write. It
+// returns the epoch from which that holds, once Map has it.
+func (c *Client) Fence(ctx context.Context, session rados.SessionID, scope ...rados.Place) (rados.Epoch, error) {
+	return change(ctx, c, monproto.FenceCall, monproto.Fence{Session: session, Scope: scope})
 }
 
 // CreateSnapshot adds a snapshot, and returns once Map has its epoch. It fills in req.Request.

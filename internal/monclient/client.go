@@ -39,7 +39,10 @@ type Client struct {
 	wg     sync.WaitGroup
 	m      atomic.Pointer[rados.Map]
 	upFrom atomic.Uint64
-	known  *rados.Map // From an earlier run, or nil.
+
+	welcome context.Context // See Welcome.
+	ban     context.CancelCauseFunc
+	known   *rados.Map // From an earlier run, or nil.
 
 	mu      sync.Mutex
 	links   []*link
@@ -74,6 +77,7 @@ func Resume(monitors []string, known *rados.Map, keys *auth.Keys, logger *slog.L
 	}
 	c := &Client{known: known, keys: keys, log: logger, changed: make(chan struct{}), moved: make(chan struct{})}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
+	c.welcome, c.ban = context.WithCancelCause(context.Background())
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, addr := range monitors {
@@ -102,6 +106,15 @@ func (c *Client) Changed() <-chan struct{} {
 	return c.changed
 }
 
+// Meet adds to the addresses at which the client looks for monitors.
+func (c *Client) Meet(monitors []string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, addr := range monitors {
+		c.addLink(addr)
+	}
+}
+
 // Led reports whether a monitor that leads is in touch.
 func (c *Client) Led() bool {
 	c.mu.Lock()
@@ -117,7 +130,18 @@ func (c *Client) Connect(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, leaderPatience)
 	defer cancel()
 	_, _ = c.leader(ctx) // Without one, the map at hand is the best there is.
-	return nil
+	return context.Cause(c.welcome)
+}
+
+// Welcome ends once a monitor has said that the key was revoked, or its daemon
+// removed. Every call then fails with its cause.
+func (c *Client) Welcome() context.Context { return c.welcome }
+
+// heedBan takes one monitor's word, since neither can be undone.
+func (c *Client) heedBan(err error) {
+	if refusal := wire.Ban(err); refusal != nil {
+		c.ban(refusal)
+	}
 }
 
 // WaitEpoch waits until Map has epoch e or a later one.
@@ -147,6 +171,8 @@ func (c *Client) await(ctx context.Context, what string, ready func() bool) erro
 		switch {
 		case c.ctx.Err() != nil:
 			return ErrClosed
+		case c.welcome.Err() != nil:
+			return context.Cause(c.welcome)
 		case ctx.Err() != nil:
 			return c.gaveUp(ctx, what)
 		case ok:
@@ -156,6 +182,7 @@ func (c *Client) await(ctx context.Context, what string, ready func() bool) erro
 		}
 		select {
 		case <-moved:
+		case <-c.welcome.Done():
 		case <-ctx.Done():
 		case <-c.ctx.Done():
 		}

@@ -2,6 +2,7 @@ package monclient
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/shoal-storage/shoal/internal/auth"
@@ -26,7 +27,10 @@ func (c *Client) CreateKey(ctx context.Context, req monproto.CreateKey) (*auth.K
 // RevokeKey returns the epoch from which a key is refused.
 func (c *Client) RevokeKey(ctx context.Context, serial rados.KeySerial) (rados.Epoch, error) {
 	rep, err := call(ctx, c, monproto.RevokeKeyCall, monproto.RevokeKey{Serial: serial})
-	if err == nil && serial != c.keys.Identity().Serial() { // A revoked key gets no more maps.
+	switch own := serial == c.keys.Identity().Serial(); {
+	case own && errors.Is(err, rados.Revoked): // The connection was closed ahead of the answer.
+		err = nil
+	case !own && err == nil: // A revoked key gets no more maps.
 		err = c.WaitEpoch(ctx, rep.Epoch)
 	}
 	return rep.Epoch, err
@@ -69,12 +73,16 @@ func (c *Client) AddMon(ctx context.Context, req monproto.AddMon) (monproto.AddM
 }
 
 // RemoveMon removes a monitor for good.
-func (c *Client) RemoveMon(ctx context.Context, id rados.MonID) error {
-	_, err := change(ctx, c, monproto.RemoveMonCall, monproto.RemoveMon{ID: id})
+func (c *Client) RemoveMon(ctx context.Context, req monproto.RemoveMon) error {
+	_, err := change(ctx, c, monproto.RemoveMonCall, req)
 	return err
 }
 
 // RemoveHost removes all that the cluster has of a host.
 func (c *Client) RemoveHost(ctx context.Context, req monproto.RemoveHost) (monproto.HostRemoval, error) {
-	return call(ctx, c, monproto.RemoveHostCall, req)
+	removal, err := call(ctx, c, monproto.RemoveHostCall, req)
+	if err == nil {
+		err = c.WaitEpoch(ctx, removal.Epoch)
+	}
+	return removal, err
 }

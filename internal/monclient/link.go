@@ -54,7 +54,7 @@ func (c *Client) addLink(addr string) {
 
 // keep holds a connection to l until the client is closed.
 func (c *Client) keep(l *link) {
-	for delay := minRedial; c.ctx.Err() == nil; delay = min(2*delay, maxRedial) {
+	for delay := minRedial; c.ctx.Err() == nil && c.welcome.Err() == nil; delay = min(2*delay, maxRedial) {
 		conn, err := wire.DialClient(c.ctx, l.addr, wire.DialOptions{Keys: c.keys, Want: auth.AnyMon()})
 		if err == nil {
 			began := time.Now()
@@ -65,6 +65,7 @@ func (c *Client) keep(l *link) {
 				delay = minRedial
 			}
 		}
+		c.heedBan(err)
 		c.update(l, nil, monproto.Standing{}, err)
 		sleep(c.ctx, delay)
 		if delay == maxRedial {

@@ -63,13 +63,21 @@ type RemovePool struct {
 }
 
 // Fence bars a session. Repeating it is harmless.
-type Fence struct{ Session rados.SessionID }
+type Fence struct {
+	Session rados.SessionID
+	Scope   []rados.Place `msgpack:",omitempty"` // Empty for all that the caller may write.
+}
+
+// SetName is the proof that a set lies in a namespace. A key that may write the
+// whole pool needs none.
+type SetName struct{ Namespace, Name string }
 
 // CreateSnapshot adds a snapshot of a set, or of the whole pool, which takes an admin's key.
 type CreateSnapshot struct {
 	Request rados.UUID // As in CreatePool.
 	Pool    rados.PoolID
 	Set     rados.SnapSet
+	Of      SetName
 	Name    string // Of a snapshot of the pool. That of a set has none.
 }
 
@@ -84,5 +92,6 @@ type RemoveSnapshots struct {
 	Request rados.UUID // As in CreatePool.
 	Pool    rados.PoolID
 	Set     rados.SnapSet
+	Of      SetName
 	ID      rados.SnapID // Zero for all that the set has, which may be none.
 }

@@ -131,7 +131,10 @@ type AddMonReply struct {
 
 // RemoveMon removes a monitor for good, dead or alive. It is refused if the
 // others would have no quorum. Repeating it is harmless.
-type RemoveMon struct{ ID rados.MonID }
+type RemoveMon struct {
+	ID rados.MonID
+	DryRun bool
+}
 
 // RemoveHost removes a host's monitor, OSDs, key and bucket, and needs no word
 // from it. Repeating it is harmless.
@@ -140,11 +143,5 @@ type RemoveHost struct {
 	DryRun bool
 }
 
-// HostRemoval answers RemoveHost. It is empty if nothing of the host was left.
-type HostRemoval struct {
-	Epoch  rados.Epoch
-	Mons   []rados.MonID
-	OSDs   []rados.OSDID
-	Key    bool
-	Bucket bool
-}
+// HostRemoval answers RemoveHost.
+type HostRemoval = rados.HostRemoval

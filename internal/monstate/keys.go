@@ -36,6 +36,9 @@ func (s *State) checkGrants(req monproto.CreateKey) error {
 		if g.Namespace != nil && len(*g.Namespace) > rados.MaxNamespace {
 			return rados.Errorf(rados.TooLarge, "a namespace takes up to %d bytes, not %d", rados.MaxNamespace, len(*g.Namespace))
 		}
+		if p := g.Place(); !p.Whole && rados.PlaceOf(p.Pool, p.Namespace) != p {
+			return rados.Errorf(rados.Invalid, "namespace %q holds what belongs to another; give the key that one", p.Namespace)
+		}
 	}
 	return nil
 }

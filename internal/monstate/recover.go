@@ -30,7 +30,8 @@ type Recovery struct {
 	Lost   []rados.OSDID                  // Those that the admin gives up.
 
 	Host, Addr string          // Of the new monitor.
-	HostKey    rados.PublicKey // For the host, if the map lists no admin's key for it.
+	HostSerial rados.KeySerial // Of the key that the host has, if any.
+	HostKey    rados.PublicKey // It is listed in place of that, unless that is an admin's.
 }
 
 // Recovered is the outcome of a Recovery.
@@ -185,11 +186,10 @@ func leap(m *rados.Map, mon rados.Mon) {
 
 // admitRescuer sees to it that the new monitor's host has an admin's key.
 func (s *State) admitRescuer(req Recovery) (*rados.Key, error) {
-	old := s.m.KeyNamed(req.Host)
-	if req.HostKey == (rados.PublicKey{}) || old != nil && old.Role == rados.KeyAdmin && old.Public == req.HostKey {
+	if own := s.m.Key(req.HostSerial); own != nil && own.Role == rados.KeyAdmin {
 		return nil, nil //nolint:nilnil // The key that it has will do.
 	}
-	if old != nil {
+	if old := s.m.KeyNamed(req.Host); old != nil {
 		inc := s.increment()
 		inc.RevokedKeys = []rados.KeySerial{old.Serial}
 		s.install(inc, mustApply(s.m, inc))

@@ -58,7 +58,7 @@ func (s *State) CreateSnapshot(req monproto.CreateSnapshot) (monproto.SnapshotRe
 	}
 	pool := &inc.Pools[0]
 	pool.LastSnap++
-	inc.Snapshots = []rados.Snapshot{{Pool: pool.ID, Set: req.Set, ID: pool.LastSnap, Name: req.Name, Created: s.now}}
+	inc.Snapshots = []rados.Snapshot{{Pool: pool.ID, Set: req.Set, ID: pool.LastSnap, Name: req.Name, Owner: req.Of.Namespace, Created: s.now}}
 	s.install(inc, mustApply(s.m, inc))
 	reply := monproto.SnapshotReply{Epoch: inc.Epoch, Snapshot: inc.Snapshots[0]}
 	s.rememberSnap(req.Request, reply)
@@ -94,7 +94,7 @@ func (s *State) RemoveSnapshots(req monproto.RemoveSnapshots) (rados.Epoch, erro
 		return 0, err
 	}
 	for _, snap := range s.m.SnapshotsOf(req.Pool, req.Set) {
-		if req.ID == 0 || req.ID == snap.ID {
+		if (req.ID == 0 || req.ID == snap.ID) && snap.Owner == req.Of.Namespace {
 			inc.RemovedSnapshots = append(inc.RemovedSnapshots, rados.Snapshot{Pool: snap.Pool, Set: snap.Set, ID: snap.ID})
 		}
 	}

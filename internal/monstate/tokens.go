@@ -77,6 +77,8 @@ func (s *State) CheckJoin(req Join, now int64) (*rados.Key, error) {
 		return nil, rados.Errorf(rados.Permission, "the token was used by host %s, and each is good for one%s", t.UsedBy, again)
 	case now >= t.Expires:
 		return nil, rados.Errorf(rados.Permission, "the token expired %v ago%s", (time.Duration(now-t.Expires) * time.Millisecond).Round(time.Second), again)
+	case s.hostKey(host) != nil && s.hostKey(host).Public == req.Request.Public:
+		return s.hostKey(host), nil // It joined with another token, and never heard the answer.
 	case s.hostKey(host) != nil:
 		return nil, rados.Errorf(rados.Exists, "the cluster has a host named %s already; join under another name with --host, "+
 			"or if that host is gone for good, first run `shoal host rm %[1]s` on another", host)

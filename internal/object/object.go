@@ -49,7 +49,7 @@ func (k Key) Append(b []byte) []byte {
 func ReadKey(r *codec.Reader) Key {
 	return Key{
 		Hash:      rados.Hash(r.Fixed()),
-		Namespace: r.String(rados.MaxNamespace),
+		Namespace: r.String(rados.MaxStoredNamespace),
 		Name:      r.String(rados.MaxName),
 		Snap:      rados.SnapID(r.Uint()),
 	}

@@ -32,7 +32,7 @@ type call struct {
 	op       resend.Op[*call]
 	done     chan struct{}
 	finished bool // Guarded by Client.mu until done has been signalled.
-	closed   bool
+	closed   error
 	into     []byte
 	landing  *landing // Guarded by Client.mu until the machine has let go of op.
 
@@ -50,6 +50,10 @@ var calls = sync.Pool{New: func() any { return &call{done: make(chan struct{}, 1
 func (c *Client) Do(ctx context.Context, req *Request) (*osdproto.Reply, error) {
 	if ctx.Err() != nil {
 		return nil, Interruption(ctx, "")
+	}
+	// The OSD would refuse it too, but after a resend that would leave a write in doubt.
+	if err := req.Permit(c.routes.Load(), &c.rights); err != nil {
+		return nil, err
 	}
 	size := object.DataLen(req.Effects)
 	lane, pg := c.laneOf(&req.Op)
@@ -96,7 +100,7 @@ func (c *Client) run(ctx context.Context, req *Request, size int64) (*osdproto.R
 		c.machine.Submit(&k.op, now)
 	}))
 	if !submitted {
-		return nil, ErrClosed
+		return nil, c.ended()
 	}
 	select {
 	case <-k.done:
@@ -161,10 +165,10 @@ func (c *Client) abandon(ctx context.Context, k *call) (err error) {
 
 func (k *call) outcome() (*osdproto.Reply, error) {
 	switch out := k.op.Outcome; {
-	case k.closed && out.Unknown:
-		return nil, unknown(ErrClosed)
-	case k.closed:
-		return nil, ErrClosed
+	case k.closed != nil && out.Unknown:
+		return nil, unknown(k.closed)
+	case k.closed != nil:
+		return nil, k.closed
 	case out.Unknown:
 		return nil, unknown(ReplyError(out.Reply))
 	default:

@@ -39,6 +39,7 @@ type Maps interface {
 type Client struct {
 	maps   Maps
 	keys   *auth.Keys
+	rights auth.Rights // A monitor serves a key only once it lists it, so the first map tells.
 	logger *slog.Logger
 
 	life    context.Context
@@ -52,7 +53,7 @@ type Client struct {
 
 	mu      sync.Mutex
 	machine *resend.Machine[*call]
-	closed  bool
+	closed  error // Why it takes no more calls.
 	clock   clock
 	armed   time.Duration // When the timer fires.
 	links   map[rados.OSDID]*link
@@ -62,7 +63,7 @@ type Client struct {
 // New returns a client that follows maps. It connects to an OSD when an op needs it.
 func New(maps Maps, keys *auth.Keys, logger *slog.Logger) *Client {
 	c := &Client{
-		maps: maps, keys: keys, logger: logger,
+		maps: maps, keys: keys, rights: auth.RightsOf(maps.Map(), keys.Identity()), logger: logger,
 		timer: time.NewTimer(resend.Never), armed: resend.Never,
 		clock: clock{start: time.Now()},
 		links: map[rados.OSDID]*link{},
@@ -85,13 +86,27 @@ func randomID() (id uint64) {
 
 // Close ends all calls and connections.
 func (c *Client) Close() {
-	c.step(func(time.Duration) {
-		c.machine.Stop(osdproto.Reply{Code: rados.Cancelled})
-		c.closed = true
-	})
-	c.stop()
+	c.End(ErrClosed)
 	c.workers.Wait()
 }
+
+// End is Close without the wait, and with the error that calls are to return.
+func (c *Client) End(cause error) {
+	c.step(func(time.Duration) {
+		c.machine.Stop(osdproto.Reply{Code: rados.Cancelled})
+		c.closed = cause
+	})
+	c.stop()
+}
+
+func (c *Client) ended() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.closed
+}
+
+// Rights is what the client's key may do.
+func (c *Client) Rights() *auth.Rights { return &c.rights }
 
 // OpenSession returns a new session.
 func (c *Client) OpenSession() rados.SessionID {
@@ -142,7 +157,7 @@ func (c *Client) step(input func(now time.Duration)) {
 func (c *Client) stepQueued(t time.Time, input func(now time.Duration)) (unflushed *link) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.closed {
+	if c.closed != nil {
 		return nil
 	}
 	now := c.clock.at(t)

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/shoal-storage/shoal/internal/auth"
 	"github.com/shoal-storage/shoal/internal/object"
 	"github.com/shoal-storage/shoal/internal/osdproto"
 	"github.com/shoal-storage/shoal/internal/wire"
@@ -134,11 +135,8 @@ func (c *Client) awaitPG(ctx context.Context, l *lane, pg rados.PGID) error {
 		p := &probe{done: make(chan struct{})}
 		other, shared := l.probes.LoadOrStore(pg, p)
 		if !shared {
-			// Listing from the PG's last hash reads next to nothing.
-			reply, err := c.run(ctx, &Request{Op: osdproto.Op{Kind: osdproto.List, Pool: pg.Pool, Key: object.Key{Hash: pg.End()}}}, 0)
-			if p.answered = err == nil; p.answered {
-				reply.Data.Release()
-			}
+			err := c.Probe(ctx, pg)
+			p.answered = err == nil
 			l.probes.Delete(pg)
 			close(p.done)
 			return err
@@ -153,6 +151,20 @@ func (c *Client) awaitPG(ctx context.Context, l *lane, pg rados.PGID) error {
 		}
 	}
 	return l.interruption(ctx)
+}
+
+// Probe returns once pg's primary has answered, which it does only with the client's map.
+func (c *Client) Probe(ctx context.Context, pg rados.PGID) error {
+	// Listing from the PG's last hash reads next to nothing.
+	req := &Request{Op: osdproto.Op{Kind: osdproto.List, Pool: pg.Pool, Key: object.Key{Hash: pg.End()}}}
+	if open := c.rights.PlacesIn(auth.Read, pg.Pool); len(open) > 0 {
+		req.Key.Namespace = open[0].Namespace
+	}
+	reply, err := c.run(ctx, req, 0)
+	if err == nil {
+		reply.Data.Release()
+	}
+	return err
 }
 
 func (l *lane) interruption(ctx context.Context) error {

@@ -35,6 +35,9 @@ func (c *Client) dial(osd rados.OSDID) *link {
 	c.workers.Go(func() {
 		defer hangUp()
 		err := l.run(ctx, m)
+		if refusal := wire.Ban(err); refusal != nil {
+			c.End(refusal)
+		}
 		l.step(func(now time.Duration) {
 			c.logger.Debug("no connection to an OSD", "osd", osd, "error", err)
 			c.lane(osd).failure.Store(&err)

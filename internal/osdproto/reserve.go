@@ -1,10 +1,10 @@
 package osdproto
 
-import "strings"
+import (
+	"strings"
 
-// Reserved starts the namespaces in which clients keep their own books, such as
-// the parts and intents of striped objects. Users cannot name them.
-const Reserved = "\x00"
+	"github.com/shoal-storage/shoal/rados"
+)
 
 // maxReserveText holds one intent, with the longest name.
 const maxReserveText = 4 << 10
@@ -13,7 +13,7 @@ const maxReserveText = 4 << 10
 // Removing a striped object first records an intent, so that must fit. Users'
 // own small writes have to ask, or they would use the reserve up.
 func (o *Op) UsesReserve() bool {
-	if len(o.Data.B) > 0 || !o.Reserve && !strings.HasPrefix(o.Key.Namespace, Reserved) {
+	if len(o.Data.B) > 0 || !o.Reserve && !strings.HasPrefix(o.Key.Namespace, rados.Reserved) {
 		return false
 	}
 	text := 0

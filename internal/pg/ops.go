@@ -100,10 +100,11 @@ func (p *PG) expireHeld(s *Step) {
 
 // barred says why op's session may not run it.
 func (p *PG) barred(op *Op) rados.Code {
-	switch {
-	case op.Session == 0:
+	if op.Session == 0 {
 		return rados.OK
-	case p.m.Fenced(op.Session):
+	}
+	switch f := p.m.Fence(op.Session); {
+	case f != nil && f.Bars(op.Place()):
 		return rados.Fenced
 	case op.Epoch < p.m.FenceFloor:
 		return rados.StaleMap

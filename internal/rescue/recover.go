@@ -29,10 +29,11 @@ const (
 type Request struct {
 	Backup     control.Backup
 	Host, Addr string          // Of the new monitor.
-	HostKey    rados.PublicKey // The host's own if that is an admin's, or else a new one.
+	HostSerial rados.KeySerial // Of the key that the host has, if any.
 	Monitors   []string        // Where monitors may be, beyond what the maps say.
 	OSDs       []string        // Likewise for OSDs.
 	Lost       []rados.OSDID
+	Progress func() // Called as OSDs answer, or fail to.
 }
 
 // Plan is a recovery that has changed nothing yet.
@@ -41,13 +42,18 @@ type Plan struct {
 	Map      *rados.Map
 	Answered int // OSDs.
 
-	CA   *auth.CA
-	Keys *auth.Keys // The new monitor's.
-	Seed []byte     // What mon.Format starts its store from.
-	// Seeds are the old monitors' addresses. The new monitor goes on dialling them,
-	// so that one which returns learns that it was removed.
-	Seeds []string
+	Seed []byte // What mon.Format starts the new monitor's store from.
+	HostKeys *auth.Keys // Nil if the host keeps the key that it has.
+
+	ca *auth.CA
+	keys, admin *auth.Keys // The new monitor's, and one that is never stored.
+	osds []string // Where they answered.
+	// The new monitor goes on dialling the old ones' addresses, so that one which
+	// returns learns that it was removed.
+	seeds []string
 }
+
+var anyOSD = auth.Identity{Role: auth.OSD, ID: auth.AnyID}
 
 var errQuorum = rados.Errorf(rados.Guard, "the monitors have a quorum, so nothing needs recovering; "+
 	"`shoal mon rm N` removes a dead one, and `shoal mon add` adds another")
@@ -64,11 +70,11 @@ func Prepare(ctx context.Context, req Request) (*Plan, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the backup's state: %w", err)
 	}
-	keys, err := ca.Issue(auth.Identity{Role: auth.Admin, Name: "recovery"})
+	keys, err := ca.Issue(rescuer)
 	if err != nil {
 		return nil, err
 	}
-	s := survey{keys: keys, newest: state.Map(), copies: map[rados.OSDID][]control.Copy{}, tried: map[string]bool{}}
+	s := survey{keys: keys, progress: req.Progress, newest: state.Map(), copies: map[rados.OSDID][]control.Copy{}, tried: map[string]bool{}}
 	s.run(ctx, req.OSDs)
 	old := slices.Compact(slices.Sorted(slices.Values(slices.Concat(state.Map().MonAddrs(), s.newest.MonAddrs(), req.Monitors))))
 	if s.led || hasQuorum(ctx, old, keys, s.newest) {
@@ -77,16 +83,26 @@ func Prepare(ctx context.Context, req Request) (*Plan, error) {
 	if err := context.Cause(ctx); err != nil {
 		return nil, err
 	}
-	p := &Plan{CA: ca, Answered: len(s.copies), Seeds: slices.DeleteFunc(old, func(a string) bool { return a == req.Addr })}
+	p := &Plan{ca: ca, admin: keys, osds: s.addrs, Answered: len(s.copies), seeds: slices.DeleteFunc(old, func(a string) bool { return a == req.Addr })}
+	secret := auth.NewSecret()
 	p.Recovered, err = state.Recover(monstate.Recovery{
-		Newest: s.newest, Copies: s.copies, Lost: req.Lost, Host: req.Host, Addr: req.Addr, HostKey: req.HostKey,
+		Newest: s.newest, Copies: s.copies, Lost: req.Lost, Host: req.Host, Addr: req.Addr, HostSerial: req.HostSerial, HostKey: secret.Public(),
 	})
 	if err != nil {
 		return nil, err
 	}
 	p.Map = state.Map()
-	if p.Keys, err = ca.Issue(auth.MonIdentity(p.Mon)); err != nil {
+	if p.keys, err = ca.Issue(auth.MonIdentity(p.Mon)); err != nil {
 		return nil, err
+	}
+	if p.HostKey != nil {
+		chain, err := ca.Sign(auth.KeyIdentity(*p.HostKey), secret.Public())
+		if err == nil {
+			p.HostKeys, err = secret.With(chain)
+		}
+		if err != nil {
+			return nil, err
+		}
 	}
 	data, err := state.Snapshot()
 	if err != nil {
@@ -114,11 +130,13 @@ func hasQuorum(ctx context.Context, addrs []string, keys *auth.Keys, known *rado
 type survey struct {
 	keys  *auth.Keys
 	tried map[string]bool
+	progress func()
 
 	mu     sync.Mutex
 	newest *rados.Map
 	copies map[rados.OSDID][]control.Copy
 	led    bool
+	addrs []string // Of those that answered.
 }
 
 // run goes on for as long as newer maps tell of more addresses.
@@ -147,15 +165,17 @@ func (s *survey) run(ctx context.Context, addrs []string) {
 
 // ask counts an OSD as absent after any failure.
 func (s *survey) ask(ctx context.Context, addr string) {
+	defer s.progress()
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	inv, who, err := control.Ask(ctx, addr, s.keys, auth.Identity{Role: auth.OSD, ID: auth.AnyID}, control.InventoryCall, control.None{})
+	inv, who, err := control.Ask(ctx, addr, s.keys, anyOSD, control.InventoryCall, control.None{})
 	if err != nil || inv.Map != nil && inv.Map.Validate() != nil {
 		return
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.copies[rados.OSDID(who.ID)], s.led = inv.Copies, s.led || inv.Led
+	s.addrs = append(s.addrs, addr)
 	if inv.Map != nil && inv.Map.Epoch > s.newest.Epoch {
 		s.newest = inv.Map
 	}

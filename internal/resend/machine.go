@@ -12,6 +12,7 @@ package resend
 
 import (
 	"math"
+	"slices"
 	"time"
 
 	"github.com/shoal-storage/shoal/internal/object"
@@ -54,7 +55,9 @@ type Machine[T any] struct {
 	orphans  int
 	orphaned map[rados.PGID]int // The orphans of each PG that has any.
 	peers    map[rados.OSDID]*peer
-	sessions map[rados.SessionID]struct{} // Open, and not known to be fenced.
+	// sessions are open, and not known to be fenced everywhere. Each has the places
+	// where it is, since the map forgets them in time.
+	sessions map[rados.SessionID][]rados.Place
 
 	now, deadline time.Duration
 	fx            Effects[T]
@@ -69,7 +72,7 @@ func New[T any](cmap *rados.Map, newClient func() object.ClientID) *Machine[T] {
 		byTag:    map[uint64]*Op[T]{},
 		orphaned: map[rados.PGID]int{},
 		peers:    map[rados.OSDID]*peer{},
-		sessions: map[rados.SessionID]struct{}{},
+		sessions: map[rados.SessionID][]rados.Place{},
 	}
 }
 
@@ -144,6 +147,12 @@ func (m *Machine[T]) SetMap(cmap *rados.Map, now time.Duration) {
 		// Below the floor, a fence may have come and gone unseen.
 		if old.Epoch < cmap.FenceFloor || cmap.GapFrom < old.Epoch && old.Epoch < cmap.GapTo || cmap.Fenced(id) {
 			delete(m.sessions, id)
+		} else if f := cmap.Fence(id); f != nil {
+			for _, p := range f.Scope {
+				if !slices.Contains(m.sessions[id], p) {
+					m.sessions[id] = append(m.sessions[id], p)
+				}
+			}
 		}
 	}
 	m.dropStalePeers(old)
@@ -157,7 +166,7 @@ func (m *Machine[T]) SetMap(cmap *rados.Map, now time.Duration) {
 }
 
 // OpenSession lets ops use a new session.
-func (m *Machine[T]) OpenSession(id rados.SessionID) { m.sessions[id] = struct{}{} }
+func (m *Machine[T]) OpenSession(id rados.SessionID) { m.sessions[id] = nil }
 
 // CloseSession refuses the session's further ops with rados.Fenced. It reports
 // whether a write of the session is unanswered, so that only a fence can stop it.

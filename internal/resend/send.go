@@ -1,6 +1,7 @@
 package resend
 
 import (
+	"slices"
 	"time"
 
 	"github.com/shoal-storage/shoal/internal/object"
@@ -132,7 +133,7 @@ func (m *Machine[T]) try(o *Op[T]) {
 		m.finish(o, Outcome{Reply: refusal(rados.NoPool, "the pool has been removed"), Unknown: o.mayLand()})
 		return
 	}
-	if _, open := m.sessions[o.Session]; o.Session != 0 && !open {
+	if o.Session != 0 && m.fenced(o) {
 		wasSent := o.mayLand()
 		if m.refuse(o, refusal(rados.Fenced, "")); !wasSent {
 			return
@@ -149,6 +150,11 @@ func (m *Machine[T]) try(o *Op[T]) {
 	if to := m.primary(o); to != rados.NoOSD && m.reach(to) && !m.needsMap(o) && m.blocker(o) == nil {
 		m.send(o, to)
 	}
+}
+
+func (m *Machine[T]) fenced(o *Op[T]) bool {
+	barred, open := m.sessions[o.Session]
+	return !open || len(barred) > 0 && slices.ContainsFunc(barred, o.Place().Within)
 }
 
 func (m *Machine[T]) send(o *Op[T], to rados.OSDID) {

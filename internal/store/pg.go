@@ -112,7 +112,7 @@ func (p *pg) requireDurable(t object.Ticket, precondition string) {
 }
 
 func requireKey(k object.Key) {
-	require(len(k.Name) <= rados.MaxName && len(k.Namespace) <= rados.MaxNamespace, "a key must be within the stated limits")
+	require(len(k.Name) <= rados.MaxName && rados.NamespaceFits(k.Namespace), "a key must be within the stated limits")
 }
 
 func (p *pg) newEntry(from *object.Entry) *entry {

@@ -22,7 +22,15 @@ var (
 // key, the address and whatever listens there stay the same.
 func Permanent(err error) bool {
 	return errors.Is(err, rados.Permission) || errors.Is(err, auth.ErrWrongPeer) ||
-		errors.Is(err, ErrVersion) || errors.Is(err, ErrNotShoal)
+		errors.Is(err, ErrVersion) || errors.Is(err, ErrNotShoal) || errors.Is(err, rados.Removed)
+}
+
+// Ban returns the refusal in err if every daemon will repeat it for good, and else nil.
+func Ban(err error) *rados.Error {
+	if e, ok := errors.AsType[*rados.Error](err); ok && (e.Code == rados.Revoked || e.Code == rados.Removed) {
+		return e
+	}
+	return nil
 }
 
 // The protocol versions that this build speaks.

@@ -1,0 +1,89 @@
+package cli
+
+import (
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/shoal-storage/shoal/internal/hierarchy"
+	"github.com/shoal-storage/shoal/internal/monstate"
+	"github.com/shoal-storage/shoal/librados"
+	"github.com/shoal-storage/shoal/rados"
+)
+
+// describeRemoval is empty if nothing goes.
+func describeRemoval(r *rados.HostRemoval) string {
+	var parts []string
+	for _, id := range r.Mons {
+		parts = append(parts, fmt.Sprintf("mon.%d", id))
+	}
+	if len(r.OSDs) > 0 {
+		parts = append(parts, monstate.NameOSDs(r.OSDs))
+	}
+	if r.Key {
+		parts = append(parts, "its key")
+	}
+	if r.Bucket {
+		parts = append(parts, "its place in the topology")
+	}
+	return strings.Join(parts, ", ")
+}
+
+func (a *app) hostRm() *cobra.Command {
+	var yes bool
+	cmd := a.jsonFlag(&cobra.Command{
+		Use:   "rm HOST",
+		Short: "Remove a dead or drained host, with its monitor, OSDs and key",
+		Long: `Remove all that the cluster has of a host. It needs no word from the host, and may be repeated.
+It is refused if the host may hold the only copy of a write, or runs OSDs that are not drained.
+A blank host can then join under the same name, and inherits nothing.`,
+		RunE: a.connected(func(c call) error {
+			host := c.args[0]
+			removal, err := c.client.RemoveHost(c.ctx, host, librados.DryRun())
+			if err != nil {
+				return err
+			}
+			what := describeRemoval(removal)
+			switch {
+			case what == "":
+				notef("the cluster has nothing of a host named %s; it has %s", display(host),
+					monstate.NameSome(hierarchy.Of(c.client.Map().Topology).Names(hierarchy.TypeHost)))
+			case a.dryRun && !a.json:
+				_, err = fmt.Printf("would remove host %s: %s\n", display(host), what)
+			case !a.dryRun:
+				removal, err = removeHost(c, host, what, yes)
+			}
+			if err == nil && a.json {
+				removal.Mons, removal.OSDs = append([]rados.MonID{}, removal.Mons...), append([]rados.OSDID{}, removal.OSDs...)
+				err = writeJSON(os.Stdout, removal)
+			}
+			return err
+		}),
+	})
+	cmd.Flags().BoolVar(&a.dryRun, "dry-run", false, "only show what would go")
+	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
+	return cmd
+}
+
+func removeHost(c call, host, what string, yes bool) (*rados.HostRemoval, error) {
+	if err := c.confirm(yes, fmt.Sprintf("host %s from the cluster: %s; every write has a copy elsewhere", display(host), what)); err != nil {
+		return nil, err
+	}
+	removal, err := c.client.RemoveHost(c.ctx, host)
+	if err == nil {
+		notef("removed host %s: %s", display(host), what)
+	}
+	return removal, err
+}
+
+// confirm asks unless yes is set. The user's thinking does not count against --timeout.
+func (c call) confirm(yes bool, loss string) error {
+	if yes {
+		return nil
+	}
+	c.dog.pause()
+	defer c.dog.resume()
+	return confirm(c.ctx, loss)
+}

@@ -1,4 +1,0 @@
-package osdproto
-
-// PartsNamespace holds the parts of striped objects.
-const PartsNamespace = Reserved + "parts"

@@ -1,0 +1,101 @@
+package rescue
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/shoal-storage/shoal/internal/auth"
+	"github.com/shoal-storage/shoal/internal/conf"
+	"github.com/shoal-storage/shoal/internal/control"
+	"github.com/shoal-storage/shoal/internal/monclient"
+	"github.com/shoal-storage/shoal/internal/node"
+)
+
+var rescuer = auth.Identity{Role: auth.Admin, Name: "recovery"}
+
+// FindSurvivor returns the newest state among the monitors that a host knows of.
+func FindSurvivor(ctx context.Context, host *node.Node) (Survivor, error) {
+	own, err := host.Client()
+	if err != nil {
+		return Survivor{}, err
+	}
+	keys := own.Keys
+	if c, err := conf.LoadMon(host.MonDir()); err == nil && c.CA != nil {
+		if keys, err = c.CA.Issue(rescuer); err != nil {
+			return Survivor{}, err
+		}
+	}
+	var unstarted error
+	if d, ok := host.Mon(); ok && !d.Removed() {
+		unstarted = host.Start(ctx, d)
+	}
+	s, err := Fetch(ctx, slices.Compact(slices.Sorted(slices.Values(append(own.Monitors, host.MonAddr())))), keys, false)
+	if host.Progress(); err != nil {
+		return s, fmt.Errorf("%w\nRun this on the host of a monitor that has survived, or give a backup with --from", errors.Join(err, unstarted))
+	}
+	return s, nil
+}
+
+// PrepareOn is Prepare for a new monitor on a host.
+func PrepareOn(ctx context.Context, host *node.Node, req Request) (*Plan, error) {
+	ca, err := auth.ParseCA(req.Backup.CA)
+	if err != nil {
+		return nil, fmt.Errorf("the backup's CA: %w", err)
+	}
+	switch own, err := host.Client(); {
+	case errors.Is(err, conf.ErrNoClient):
+	case err != nil:
+		return nil, err
+	case !ca.Issued(own.Keys):
+		return nil, fmt.Errorf("the backup is of cluster %v, and this host is in cluster %v", ca.Cluster(), own.Keys.Cluster())
+	default:
+		req.HostSerial, req.Monitors = own.Keys.Identity().Serial(), own.Monitors
+	}
+	req.Host, req.Addr = host.Host, host.MonAddr()
+	return Prepare(ctx, req)
+}
+
+// Install starts the new monitor on a host, and returns once it leads. It also
+// returns where the host's old monitor was put, if it had one.
+func (p *Plan) Install(ctx context.Context, host *node.Node) (aside string, err error) {
+	// The key comes first: until the monitor runs, all this can be done again.
+	if p.HostKeys != nil {
+		if err := host.WriteClient(p.HostKeys, p.Map.MonAddrs()); err != nil {
+			return "", err
+		}
+	}
+	if aside, err = host.InstallMon(ctx, p.Conf(), p.Seed); err != nil {
+		return aside, err
+	}
+	return aside, p.Introduce(ctx)
+}
+
+// Conf describes the new monitor, but for where it listens.
+func (p *Plan) Conf() *conf.Mon {
+	return &conf.Mon{Cluster: p.Map.Cluster, ID: p.Mon, Monitors: p.Map.Mons, Wire: p.Map.Wire, Keys: p.keys, CA: p.ca, Seeds: p.seeds}
+}
+
+// Introduce waits for the new monitor to lead, and tells the OSDs where it is.
+func (p *Plan) Introduce(ctx context.Context) error {
+	mon := monclient.Resume(nil, p.Map, p.admin, nil)
+	defer mon.Close()
+	if _, err := mon.Refresh(ctx); err != nil {
+		return err
+	}
+	var g errgroup.Group
+	g.SetLimit(sideBySide)
+	for _, addr := range p.osds {
+		g.Go(func() error {
+			ctx, cancel := context.WithTimeout(ctx, patience)
+			defer cancel()
+			// One that misses this stays down, and health says so.
+			_, _, _ = control.Ask(ctx, addr, p.admin, anyOSD, control.MeetCall, control.Meet{Monitors: p.Map.MonAddrs()})
+			return nil
+		})
+	}
+	return g.Wait()
+}
