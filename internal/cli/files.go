@@ -97,9 +97,9 @@ func (p pipeReader) Read(b []byte) (int, error) {
 // final place and appears only on commit.
 type output struct {
 	file   *os.File
-	mask fs.FileMode // The permissions that it must not have.
-	name   string // As the user typed it.
-	target string // What commit replaces; empty for stdout, a device or a pipe.
+	mask   fs.FileMode // The permissions that it must not have.
+	name   string      // As the user typed it.
+	target string      // What commit replaces; empty for stdout, a device or a pipe.
 }
 
 func createOutput(ctx context.Context, path string) (*output, error) {

@@ -20,7 +20,7 @@ const (
 	InfoCall      wire.Method[None, Info]      = "info"
 	RestartCall   wire.Method[Restart, None]   = "restart"
 	InventoryCall wire.Method[None, Inventory] = "inventory" // Of an OSD.
-	MeetCall wire.Method[Meet, None] = "meet" // Of an OSD.
+	MeetCall      wire.Method[Meet, None]      = "meet"      // Of an OSD.
 	BackupCall    wire.Method[Take, Backup]    = "backup"    // Of a monitor.
 )
 

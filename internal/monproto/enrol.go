@@ -132,7 +132,7 @@ type AddMonReply struct {
 // RemoveMon removes a monitor for good, dead or alive. It is refused if the
 // others would have no quorum. Repeating it is harmless.
 type RemoveMon struct {
-	ID rados.MonID
+	ID     rados.MonID
 	DryRun bool
 }
 

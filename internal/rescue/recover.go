@@ -33,7 +33,7 @@ type Request struct {
 	Monitors   []string        // Where monitors may be, beyond what the maps say.
 	OSDs       []string        // Likewise for OSDs.
 	Lost       []rados.OSDID
-	Progress func() // Called as OSDs answer, or fail to.
+	Progress   func() // Called as OSDs answer, or fail to.
 }
 
 // Plan is a recovery that has changed nothing yet.
@@ -42,12 +42,12 @@ type Plan struct {
 	Map      *rados.Map
 	Answered int // OSDs.
 
-	Seed []byte // What mon.Format starts the new monitor's store from.
+	Seed     []byte     // What mon.Format starts the new monitor's store from.
 	HostKeys *auth.Keys // Nil if the host keeps the key that it has.
 
-	ca *auth.CA
+	ca          *auth.CA
 	keys, admin *auth.Keys // The new monitor's, and one that is never stored.
-	osds []string // Where they answered.
+	osds        []string   // Where they answered.
 	// The new monitor goes on dialling the old ones' addresses, so that one which
 	// returns learns that it was removed.
 	seeds []string
@@ -128,15 +128,15 @@ func hasQuorum(ctx context.Context, addrs []string, keys *auth.Keys, known *rado
 
 // survey gathers the OSDs' inventories.
 type survey struct {
-	keys  *auth.Keys
-	tried map[string]bool
+	keys     *auth.Keys
+	tried    map[string]bool
 	progress func()
 
 	mu     sync.Mutex
 	newest *rados.Map
 	copies map[rados.OSDID][]control.Copy
 	led    bool
-	addrs []string // Of those that answered.
+	addrs  []string // Of those that answered.
 }
 
 // run goes on for as long as newer maps tell of more addresses.
