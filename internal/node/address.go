@@ -43,7 +43,7 @@ func parseIP(text string) (netip.Addr, bool) {
 }
 
 // A last label of digits alone is a mistyped IP address.
-var validName = regexp.MustCompile(`^([\w-]{1,63}\.){0,16}[\w-]*[a-zA-Z][\w-]*\.?$`)
+var validName = regexp.MustCompile(`^([\w-]+\.)*[\w-]*[a-zA-Z][\w-]*\.?$`)
 
 // cleanHost checks an IP address or a host name that others are to dial.
 func cleanHost(text string) (string, error) {
