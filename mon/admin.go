@@ -97,11 +97,17 @@ func (d *Monitor) previewLost(ctx context.Context, _ *wire.Conn, req monproto.Pr
 	return inspect(ctx, d, func(s *survey) (rados.Loss, error) { return s.loss(req.OSD) })
 }
 
-func (d *Monitor) listPGs(ctx context.Context, _ *wire.Conn, req monproto.ListPGs) (monproto.PGList, error) {
+func (d *Monitor) listPGs(ctx context.Context, c *wire.Conn, req monproto.ListPGs) (monproto.PGList, error) {
 	if req.From < 0 || req.Count < 1 {
 		return monproto.PGList{}, rados.Errorf(rados.Invalid, "%d PGs from number %d on are no range", req.Count, req.From)
 	}
-	return inspect(ctx, d, func(s *survey) (monproto.PGList, error) { return s.listPGs(req) })
+	o := d.onlooker(c)
+	if err := o.checkPool(req.Pool); err != nil {
+		return monproto.PGList{}, err
+	}
+	list, err := inspect(ctx, d, func(s *survey) (monproto.PGList, error) { return s.listPGs(req) })
+	o.censorPGs(req.Pool, list.PGs)
+	return list, err
 }
 
 func (d *Monitor) startScrub(ctx context.Context, c *wire.Conn, req monproto.StartScrub) (monproto.PoolReply, error) {

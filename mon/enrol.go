@@ -52,7 +52,8 @@ func (d *Monitor) acceptGuest(c *wire.Conn) (wire.Handler, error) {
 	}
 	timer := time.AfterFunc(guestStay, c.Close)
 	context.AfterFunc(c.Context(), func() { timer.Stop() })
-	return d.mux.Accept(c)
+	h, err := d.mux.Accept(c)
+	return guestCalls{h}, err
 }
 
 // enrol commits a command whose answer the CA has to sign.

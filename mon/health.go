@@ -239,9 +239,12 @@ func (s *survey) checkDamage() {
 		if first := damage.Elsewhere(s.m, pool.Name); first != "" {
 			next = first + "; only if that does not help, " + next
 		}
-		s.add("object_damaged", rados.HealthError, cause, next)
+		s.add(checkObjectDamaged, rados.HealthError, cause, next)
 	}
 }
+
+// checkObjectDamaged is the one check that names objects.
+const checkObjectDamaged = "object_damaged"
 
 func describeDamage(d rados.Damage) string {
 	if _, part := rados.CutAnnex(d.Namespace, osdproto.PartsNamespace); part {

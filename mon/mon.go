@@ -114,6 +114,7 @@ func (d *Monitor) run(ctx context.Context) {
 	for _, addr := range d.conf.Seeds {
 		wg.Go(func() { d.keepSeed(ctx, addr) })
 	}
+	wg.Go(func() { d.dropBanned(ctx) })
 	wg.Go(func() { d.watchOSDs(ctx) })
 	wg.Go(func() { d.judgeOSDs(ctx) })
 	wg.Go(func() { d.doChores(ctx) })

@@ -82,6 +82,7 @@ type node struct {
 	hurryAt     int
 	changingIn  uint64 // The term in which this monitor proposed a change of members that is not applied yet.
 	ledAt       int    // The tick at which it last became the leader.
+	replayed    bool   // The log that it started with is applied.
 	full        bool   // It waits for space, and takes no part meanwhile.
 }
 
@@ -122,7 +123,9 @@ func newNode(s *store, room *space, now func() int64, log *slog.Logger, send fun
 		return nil, err
 	}
 	// Replay the log, so that the first map served is the last one known.
-	return n, n.advance()
+	err = n.advance()
+	n.replayed = true
+	return n, err
 }
 
 // run is the loop. It returns nil when ctx ends.
@@ -298,6 +301,7 @@ func (n *node) applyEntry(e *pb.Entry) error {
 	n.mu.Lock()
 	result := n.state.Apply(p.Command)
 	n.mu.Unlock()
+	n.logAudit(result.Audit)
 	if members {
 		n.followMembers(old, n.state.Map())
 	}

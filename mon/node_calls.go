@@ -54,7 +54,7 @@ func (n *node) await(ctx context.Context, token uint64, start func() error) mons
 // propose commits and applies c. After Again or NoQuorum it may yet commit.
 func (n *node) propose(ctx context.Context, c monstate.Command) monstate.Result {
 	p := proposal{Token: rand.Uint64(), Command: c}
-	p.Command.Now = n.now()
+	p.Command.Now, p.Command.By = n.now(), authorOf(ctx)
 	data, err := codec.Marshal(&p)
 	if err == nil && len(data) > maxValue {
 		err = rados.Errorf(rados.TooLarge, "a request of %d bytes is past the monitors' limit of %d", len(data), maxValue)

@@ -56,6 +56,7 @@ func (d *Monitor) routes() {
 	route(d, monproto.OKToStopCall, admins, d.okToStop)
 	route(d, monproto.SafeToDestroyCall, admins, d.safeToDestroy)
 	route(d, monproto.MarkLostCall, admins, d.markLost)
+	route(d, monproto.AuditCall, admins, d.audit)
 }
 
 func route[Req, Rep any](d *Monitor, m wire.Method[Req, Rep], a audience, serve func(context.Context, *wire.Conn, Req) (Rep, error)) {
@@ -63,7 +64,11 @@ func route[Req, Rep any](d *Monitor, m wire.Method[Req, Rep], a audience, serve 
 		if !slices.Contains(a.roles, c.Peer().Role) {
 			return rep, rados.Errorf(rados.Permission, "%s needs %s, and this is the key of %v", string(m), a.name, c.Peer())
 		}
-		return serve(ctx, c, req)
+		// The connection is closed soon after, but calls may be under way.
+		if err := auth.Vet(d.node.view.Load().m, c.Peer(), c.PeerKey()); err != nil {
+			return rep, err
+		}
+		return serve(withAuthor(ctx, c.Peer()), c, req)
 	})
 }
 
@@ -76,6 +81,9 @@ func (d *Monitor) accept(c *wire.Conn) (wire.Handler, error) {
 	}
 	if c.Peer().Role == auth.Guest {
 		return d.acceptGuest(c)
+	}
+	if err := d.vet(c); err != nil {
+		return nil, err
 	}
 	if c.Peer().Role == auth.OSD {
 		context.AfterFunc(c.Context(), func() { d.suspect(caller(c)) })
@@ -114,13 +122,14 @@ func (d *Monitor) latest(ctx context.Context, _ *wire.Conn, req monproto.Latest)
 	return d.update(req.Have), nil
 }
 
-func (d *Monitor) status(ctx context.Context, _ *wire.Conn, _ monproto.None) (status rados.Status, err error) {
+func (d *Monitor) status(ctx context.Context, c *wire.Conn, _ monproto.None) (status rados.Status, err error) {
 	if err := d.node.barrier(ctx); err != nil {
 		return status, err
 	}
 	quorum, err := d.node.quorum(ctx)
 	if err == nil {
 		d.survey(func(s *survey) { status = s.summarize(d.node.id, quorum) })
+		d.onlooker(c).censorStatus(&status)
 	}
 	return status, err
 }
@@ -202,7 +211,10 @@ func (d *Monitor) report(_ context.Context, c *wire.Conn, req monproto.Report) (
 	return monproto.None{}, err
 }
 
-func (d *Monitor) fence(ctx context.Context, _ *wire.Conn, req monproto.Fence) (monproto.EpochReply, error) {
+func (d *Monitor) fence(ctx context.Context, c *wire.Conn, req monproto.Fence) (monproto.EpochReply, error) {
+	if err := d.scopeFence(c, &req); err != nil {
+		return monproto.EpochReply{}, err
+	}
 	r := d.node.propose(ctx, monstate.Command{Fence: &req})
 	return monproto.EpochReply{Epoch: r.Epoch}, r.Err
 }

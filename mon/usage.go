@@ -10,14 +10,16 @@ import (
 )
 
 // usage waits for a round of reports, so that it shows what was written before the call.
-func (d *Monitor) usage(ctx context.Context, _ *wire.Conn, _ monproto.None) (rados.Usage, error) {
+func (d *Monitor) usage(ctx context.Context, conn *wire.Conn, _ monproto.None) (rados.Usage, error) {
 	if err := d.node.barrier(ctx); err != nil {
 		return rados.Usage{}, err
 	}
 	d.awaitRound(ctx)
 	var c *census
 	d.survey(func(s *survey) { c = s.census() })
-	return c.usage(), nil
+	u := c.usage()
+	d.onlooker(conn).censorUsage(&u)
+	return u, nil
 }
 
 func (c *census) usage() rados.Usage {

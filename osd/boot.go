@@ -2,7 +2,6 @@ package osd
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -20,8 +19,7 @@ func (o *daemon) boot() bool {
 	req := monproto.Boot{
 		Disk: label.Disk, Nonce: rand.Uint64(), Addr: o.advertised(), Host: o.conf.Host, Class: o.conf.Class, Size: label.Size, Replaces: o.conf.Replaces,
 	}
-	var removed error
-	answered := o.insist("take this OSD", func() error {
+	return o.insist("take this OSD", func() error {
 		if err := o.mon.Connect(o.ctx); err != nil {
 			return err
 		}
@@ -32,16 +30,9 @@ func (o *daemon) boot() bool {
 		if err == nil {
 			o.upFrom.Store(uint64(upFrom))
 			o.log.Info("up", "epoch", upFrom)
-		} else if errors.Is(err, rados.Removed) {
-			removed, err = err, nil
 		}
 		return err
 	})
-	if removed != nil {
-		o.upFrom.Store(0)      // There is nobody to mark down.
-		go o.shutDown(removed) // It waits for this task.
-	}
-	return answered && removed == nil
 }
 
 // admitEvery is how often an OSD that has to stay down looks again.

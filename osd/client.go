@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/shoal-storage/shoal/internal/auth"
 	"github.com/shoal-storage/shoal/internal/osdproto"
 	"github.com/shoal-storage/shoal/internal/pg"
 	"github.com/shoal-storage/shoal/internal/wire"
@@ -30,6 +31,7 @@ const (
 type client struct {
 	worker
 	conn     *wire.Conn
+	rights   auth.Rights
 	admitted int64        // Taken from the budget for the frame being read.
 	fetching atomic.Int64 // Bytes of small reads at the disk.
 	large    *budget
@@ -73,7 +75,10 @@ func requestOf(op *pg.Op) *request {
 func newClient(o *daemon, c *wire.Conn) *client {
 	// A client that is dropped loses nothing: it sends its ops again when it wakes.
 	c.DropIfStalled(func() bool { return o.ops.exhausted() || o.replies.exhausted() })
-	return &client{worker: worker{o: o}, conn: c, large: newBudget(min(clientLargeReads, o.replies.size/2))}
+	return &client{
+		worker: worker{o: o}, conn: c, rights: auth.RightsOf(o.mon.Map(), c.Peer()),
+		large: newBudget(min(clientLargeReads, o.replies.size/2)),
+	}
 }
 
 // Admit slows a client down while memory or the disk is behind.
@@ -142,9 +147,7 @@ func (c *client) Frame(_ *wire.Conn, f wire.Frame) error {
 // route finds op's PG. Without a refusal, one that is nil or gone means that the map has just changed.
 func (c *client) route(op *osdproto.Op) (*group, rados.Error) {
 	if err := op.Check(); err != nil {
-		refusal := &rados.Error{Code: rados.Invalid, Message: err.Error()}
-		errors.As(err, &refusal)
-		return nil, *refusal
+		return nil, refusalOf(err)
 	}
 	if (op.Kind == osdproto.Write || op.Kind == osdproto.Cancel) && (op.Request.Client == 0 || op.Request.ID == 0) {
 		return nil, rados.Error{Code: rados.Invalid, Message: "the write has no id"}
@@ -152,6 +155,9 @@ func (c *client) route(op *osdproto.Op) (*group, rados.Error) {
 	m := c.mapFor(op.Epoch)
 	if m == nil {
 		return nil, rados.Error{Code: rados.Again, Message: "the OSD does not have the client's map yet"}
+	}
+	if err := c.permit(m, op); err != nil {
+		return nil, refusalOf(err)
 	}
 	if pool := m.Pool(op.Pool); pool != nil {
 		id := pool.PGOf(op.Key.Hash)
@@ -161,6 +167,12 @@ func (c *client) route(op *osdproto.Op) (*group, rados.Error) {
 		return c.o.group(id), rados.Error{}
 	}
 	return nil, rados.Error{Code: rados.NoPool}
+}
+
+func refusalOf(err error) rados.Error {
+	refusal := &rados.Error{Code: rados.Invalid, Message: err.Error()}
+	errors.As(err, &refusal)
+	return *refusal
 }
 
 // mapFor returns a map of at least the given epoch, or nil. Waiting on the

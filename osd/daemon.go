@@ -112,7 +112,7 @@ func (o *daemon) open(ctx context.Context) (err error) {
 	o.mon, o.control = monclient.Resume(c.Monitors, o.stored.Load(), c.Keys, o.log), o.newControl()
 	watches := o.prepareDetector()
 	o.server = wire.Serve(listener, wire.ServeOptions{Keys: c.Keys, AllowCRC: o.allowCRC, Logger: o.log}, o.accept)
-	for _, loop := range append(watches, o.followMaps, o.sendBegins, o.sendProposals, o.sendSeals, o.askRecords, o.sendReports, o.tick) {
+	for _, loop := range append(watches, o.followMaps, o.dropBanned, o.sendBegins, o.sendProposals, o.sendSeals, o.askRecords, o.sendReports, o.tick) {
 		o.tasks.start(loop)
 	}
 	o.log.Info("listening", "addr", o.Addr())
@@ -128,13 +128,16 @@ func (o *daemon) accept(c *wire.Conn) (wire.Handler, error) {
 	if c.Lane() == control.Lane {
 		return o.control.Accept(c)
 	}
+	if err := o.vet(c); err != nil {
+		return nil, err
+	}
 	switch who := c.Peer(); who.Role {
 	case auth.OSD:
 		if c.Lane() == heartbeat.Lane {
 			return o.detector.beats.Accept(), nil
 		}
 		return o.acceptPeer(c, rados.OSDID(who.ID))
-	case auth.Admin, auth.Client:
+	case auth.Admin, auth.Client, auth.Node:
 		return newClient(o, c), nil
 	default:
 		return new(wire.Mux).Accept(c) // A monitor only looks whether anyone is there.

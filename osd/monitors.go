@@ -2,6 +2,7 @@ package osd
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 
@@ -31,11 +32,11 @@ func (o *daemon) pause(d time.Duration) bool {
 }
 
 // insist repeats a request that the monitors refuse, which an admin must mend.
-// It reports false if the OSD stops first.
+// It reports false if the OSD stops first, as one that was removed does.
 func (o *daemon) insist(what string, request func() error) bool {
 	for wait := 100 * time.Millisecond; ; wait = min(2*wait, 10*time.Second) {
 		err := request()
-		if err == nil || o.ctx.Err() != nil {
+		if err == nil || o.ctx.Err() != nil || errors.Is(err, rados.Removed) {
 			return err == nil
 		}
 		o.log.Error("the monitors refuse to "+what, "cause", err)

@@ -117,6 +117,9 @@ func (o *OSD) rebuild(ctx context.Context, damage error) error {
 			}
 			return nil
 		}
+		if errors.Is(err, rados.Removed) {
+			return err
+		}
 		if ctx.Err() == nil && err.Error() != told {
 			told = err.Error()
 			o.log.Warn("keeping the damaged store", "cause", err)

@@ -111,6 +111,12 @@ func Vet(m *rados.Map, who Identity, public rados.PublicKey) error {
 	return nil
 }
 
+// MayBan reports whether Vet may refuse someone under m whom it let in under old, which may be nil.
+func MayBan(old, m *rados.Map) bool {
+	revoked := func(m *rados.Map) int { return int(m.LastKey) - len(m.Keys) }
+	return old == nil || revoked(m) != revoked(old) || len(m.RemovedOSDs) != len(old.RemovedOSDs)
+}
+
 // ErrRevoked is the refusal of a key that is no longer good.
 func ErrRevoked(who Identity) error {
 	return rados.Errorf(rados.Revoked, "the key %s was revoked; an admin can make another with `shoal key create`", who.Name)

@@ -1,9 +1,12 @@
 package auth
 
 import (
+	"crypto/ed25519"
 	"crypto/tls"
 	"errors"
 	"fmt"
+
+	"github.com/shoal-storage/shoal/rados"
 )
 
 // ClientTLS configures a connection to the daemon want.
@@ -86,4 +89,13 @@ func (k *Keys) Peer(state tls.ConnectionState) (Identity, error) {
 		return Identity{}, fmt.Errorf("%w: %w", ErrWrongPeer, err)
 	}
 	return id, nil
+}
+
+// PeerKey returns the public half of the key that the other end has proved.
+func PeerKey(state tls.ConnectionState) (key rados.PublicKey) {
+	if len(state.PeerCertificates) > 0 {
+		public, _ := state.PeerCertificates[0].PublicKey.(ed25519.PublicKey)
+		copy(key[:], public)
+	}
+	return key
 }

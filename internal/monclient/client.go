@@ -133,13 +133,13 @@ func (c *Client) Connect(ctx context.Context) error {
 	return context.Cause(c.welcome)
 }
 
-// Welcome ends once a monitor has said that the key was revoked, or its daemon
+// Welcome ends once a monitor has said that the key was revoked, or its OSD
 // removed. Every call then fails with its cause.
 func (c *Client) Welcome() context.Context { return c.welcome }
 
 // heedBan takes one monitor's word, since neither can be undone.
 func (c *Client) heedBan(err error) {
-	if refusal := wire.Ban(err); refusal != nil {
+	if refusal := wire.Ban(err); refusal != nil && (refusal.Code == rados.Revoked || c.keys.Identity().Role == auth.OSD) {
 		c.ban(refusal)
 	}
 }

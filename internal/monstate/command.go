@@ -9,6 +9,7 @@ import (
 type Command struct {
 	From       rados.OSDID          `msgpack:",omitempty"` // The caller of Boot, Begin, Activate and Rebuild.
 	Now        int64                `msgpack:",omitempty"` // The monitors' time, in Unix milliseconds. It only dates scrubs, snapshots and tokens.
+	By         string               `msgpack:",omitempty"` // The admin or host that asked, for the audit log.
 	Boot       *monproto.Boot       `msgpack:",omitempty"`
 	Down       *monproto.Down       `msgpack:",omitempty"`
 	Begin      *monproto.Begin      `msgpack:",omitempty"`
@@ -52,13 +53,14 @@ type Command struct {
 }
 
 // Known is false for a command that only a newer program can decode.
-func (c Command) Known() bool { return c != Command{From: c.From, Now: c.Now} }
+func (c Command) Known() bool { return c != Command{From: c.From, Now: c.Now, By: c.By} }
 
 // Result is what the method behind a Command returned.
 type Result struct {
 	Err      error
-	Epoch    rados.Epoch // Of the methods that return one.
-	Notes    []string    // For the admin who asked. A preview passes them on.
+	Audit    *rados.AuditEntry // If the command made or changed one.
+	Epoch    rados.Epoch       // Of the methods that return one.
+	Notes    []string          // For the admin who asked. A preview passes them on.
 	Pool     monproto.PoolReply
 	Snapshot monproto.SnapshotReply
 	Begin    monproto.BeginReply
@@ -70,8 +72,8 @@ type Result struct {
 	Host     monproto.HostRemoval
 }
 
-// Apply runs the method that c names.
-func (s *State) Apply(c Command) (r Result) {
+// run is Apply without the audit log.
+func (s *State) run(c Command) (r Result) {
 	s.now = c.Now
 	switch {
 	case c.Boot != nil:

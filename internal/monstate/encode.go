@@ -27,13 +27,14 @@ type snapshot struct {
 	SnapAnswers []snapAnswer
 	Balance     balancing
 	Enrolment   enrolment
+	Audit       []rados.AuditEntry
 }
 
 // Snapshot encodes the state.
 func (s *State) Snapshot() ([]byte, error) {
 	snap := snapshot{Version: snapshotVersion, Map: s.m, Ballot: s.ballot, Answers: s.answers, Barred: s.barred, AutoOut: s.autoOut}
 	snap.Liveness, snap.SnapAnswers, snap.Balance = s.liveness, s.snapAnswers, s.balance
-	snap.Enrolment = s.enrolment
+	snap.Enrolment, snap.Audit = s.enrolment, s.audit
 	for _, pool := range s.m.Pools {
 		snap.PGs, snap.RoundAt = append(snap.PGs, s.pgs[pool.ID]), append(snap.RoundAt, s.roundAt[pool.ID])
 	}
@@ -68,7 +69,7 @@ func Restore(data []byte) (*State, error) {
 		return nil, err
 	}
 	s := newState(snap.Map)
-	s.balance, s.enrolment = snap.Balance, snap.Enrolment
+	s.balance, s.enrolment, s.audit = snap.Balance, snap.Enrolment, snap.Audit
 	s.ballot, s.answers, s.liveness = snap.Ballot, snap.Answers, snap.Liveness
 	s.barred, s.autoOut, s.snapAnswers = snap.Barred, snap.AutoOut, snap.SnapAnswers
 	for i, pool := range s.m.Pools {

@@ -2,7 +2,8 @@
 // one record per PG.
 //
 // It does no I/O and reads no clock, so the same commands give the same state
-// on every monitor and in a simulator. A command that fails changes nothing.
+// on every monitor and in a simulator. A command that fails changes nothing
+// but the audit log.
 package monstate
 
 import (
@@ -32,6 +33,7 @@ type State struct {
 	liveness    liveness
 	balance     balancing
 	enrolment   enrolment
+	audit       []rados.AuditEntry
 	barred      rados.Ballot           // Ballots up to here may no longer Activate.
 	autoOut     []rados.OSDID          // Those that come back in when they boot.
 	roundAt     map[rados.PoolID]int64 // When its latest round of scrub began, or it was created.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/shoal-storage/shoal/internal/auth"
 	"github.com/shoal-storage/shoal/internal/nowait"
+	"github.com/shoal-storage/shoal/rados"
 )
 
 // Why connections end.
@@ -50,12 +51,13 @@ type Sink interface {
 
 // Conn is an authenticated connection. It is safe for concurrent use.
 type Conn struct {
-	link   *link
-	peer   auth.Identity
-	lane   uint8
-	ctx    context.Context
-	cancel context.CancelCauseFunc
-	done   chan struct{}
+	link    *link
+	peer    auth.Identity
+	peerKey rados.PublicKey
+	lane    uint8
+	ctx     context.Context
+	cancel  context.CancelCauseFunc
+	done    chan struct{}
 
 	queue  queue
 	writer writer
@@ -63,7 +65,11 @@ type Conn struct {
 
 func newConn(l *link, peer auth.Identity, lane uint8) *Conn {
 	c := &Conn{link: l, peer: peer, lane: lane, done: make(chan struct{})}
+	if l.tls != nil {
+		c.peerKey = auth.PeerKey(l.tls.ConnectionState())
+	}
 	c.ctx, c.cancel = context.WithCancelCause(context.Background())
+	l.in.traffic.Store(minTraffic)
 	c.queue.wake = make(chan struct{}, 1)
 	c.queue.busy = true // The handshake owns the socket until run.
 	c.writer.link, c.writer.direct = l, nowait.NewWriter(l.sock)
@@ -72,6 +78,9 @@ func newConn(l *link, peer auth.Identity, lane uint8) *Conn {
 
 // Peer is the identity that the other end proved.
 func (c *Conn) Peer() auth.Identity { return c.peer }
+
+// PeerKey is the public half of the key that the other end proved.
+func (c *Conn) PeerKey() rados.PublicKey { return c.peerKey }
 
 // Lane is the dialler's DialOptions.Lane.
 func (c *Conn) Lane() uint8 { return c.lane }
@@ -133,6 +142,7 @@ func (c *Conn) readLoop(h Handler) error {
 	idle := func() {
 		if delivered {
 			delivered = false
+			c.link.in.traffic.Add(minTraffic)
 			h.Idle(c)
 		}
 	}

@@ -187,7 +187,9 @@ func TestServerRefusesUnknownVersion(t *testing.T) {
 }
 
 func TestHandshakesAreBounded(t *testing.T) {
-	r := newRig(t, false, limits{handshakes: 1, handshake: patience, stall: patience}, echo().accept)
+	lim := patientLimits
+	lim.handshakes = 1
+	r := newRig(t, false, lim, echo().accept)
 	r.checkEcho() // An open connection holds no place.
 	silent := must(net.Dial("tcp", r.Addr()))
 	ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
@@ -197,7 +199,8 @@ func TestHandshakesAreBounded(t *testing.T) {
 	silent.Close()
 	r.checkEcho()
 
-	r = newRig(t, false, limits{handshakes: 1, handshake: 20 * time.Millisecond}, echo().accept)
+	lim.handshake = 20 * time.Millisecond
+	r = newRig(t, false, lim, echo().accept)
 	silent = must(net.Dial("tcp", r.Addr()))
 	defer silent.Close()
 	wantError(t, silent.SetDeadline(time.Now().Add(patience)), nil)

@@ -16,9 +16,12 @@ import (
 const patience = 2 * time.Minute
 
 var (
-	patientLimits = limits{handshakes: standardLimits.handshakes, handshake: patience, stall: patience}
-	osd1          = auth.OSDIdentity(1)
-	alice         = auth.Identity{Role: auth.Client, Name: "alice"}
+	patientLimits = limits{
+		handshakes: standardLimits.handshakes, conns: standardLimits.conns,
+		handshake: patience, crowded: patience, stall: patience, idle: patience,
+	}
+	osd1  = auth.OSDIdentity(1)
+	alice = auth.Identity{Role: auth.Client, Name: "alice"}
 )
 
 func must[T any](v T, err error) T {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"net"
 	"os"
 	"sync"
@@ -26,10 +27,16 @@ const (
 type limits struct {
 	handshakes int           // That a server runs at once.
 	handshake  time.Duration // For connecting and the whole handshake.
+	crowded    time.Duration // For the handshake, while another waits for its place.
 	stall      time.Duration // For any progress in a write, or in reading an admitted frame.
+	idle       time.Duration // Between a server's looks for unused connections.
+	conns      [kinds]quota  // That a server keeps.
 }
 
-var standardLimits = limits{handshakes: 256, handshake: 10 * time.Second, stall: 30 * time.Second}
+var standardLimits = limits{
+	handshakes: 512, handshake: 10 * time.Second, crowded: time.Second, stall: 30 * time.Second, idle: 5 * time.Minute,
+	conns: [kinds]quota{daemons: {256, math.MaxInt}, admins: {2048, 4096}, clients: {2048, 8192}, guests: {4, 64}},
+}
 
 // stallLimit says how long a connection waits for a peer that makes no progress.
 // It counts waits and not time, so a pause of this process is only one.
@@ -103,6 +110,8 @@ type socketReader struct {
 	beforeRead func()
 	hurried    bool
 	armed      bool // The socket has a read deadline.
+	// traffic counts bytes since the last look for idleness. A whole frame counts for minTraffic.
+	traffic atomic.Int64
 }
 
 func (r *socketReader) hurry(on bool) { r.hurried = on }
@@ -118,6 +127,7 @@ func (r *socketReader) Read(p []byte) (int, error) {
 			_ = r.sock.SetReadDeadline(deadline) // On a closed socket, Read says so.
 		}
 		n, err := r.src.Read(p)
+		r.traffic.Add(int64(n))
 		if !errors.Is(err, os.ErrDeadlineExceeded) {
 			return n, err
 		}

@@ -22,12 +22,13 @@ type ServeOptions struct {
 
 // Server accepts connections from the holders of its cluster's keys.
 type Server struct {
-	listener   net.Listener
-	options    ServeOptions
-	limits     limits
-	tls        *tls.Config
-	accept     func(*Conn) (Handler, error)
-	handshakes chan struct{} // One for each that is under way.
+	listener net.Listener
+	options  ServeOptions
+	limits   limits
+	tls      *tls.Config
+	accept   func(*Conn) (Handler, error)
+	lobby    lobby
+	crowd    crowd
 
 	ctx    context.Context
 	cancel context.CancelFunc
@@ -38,8 +39,8 @@ type Server struct {
 	unwarned int
 }
 
-// Serve takes over l and returns at once. For each authenticated peer it calls
-// accept, possibly side by side. An error from accept refuses the peer, which
+// Serve takes over l and returns at once. For each authenticated peer that it has
+// room for it calls accept, possibly side by side. An error from accept refuses the peer, which
 // gets its message and its rados.Code, or rados.Again if it has none.
 func Serve(l net.Listener, o ServeOptions, accept func(*Conn) (Handler, error)) *Server {
 	return serve(l, o, accept, standardLimits)
@@ -51,13 +52,14 @@ func serve(l net.Listener, o ServeOptions, accept func(*Conn) (Handler, error), 
 	}
 	s := &Server{
 		listener: l, options: o, limits: lim, tls: o.Keys.ServerTLS(), accept: accept,
-		handshakes: make(chan struct{}, lim.handshakes),
+		lobby: lobby{left: make(chan struct{}, 1)},
 	}
 	if o.Guests {
 		s.tls = o.Keys.HostTLS()
 	}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.wg.Go(s.acceptLoop)
+	s.wg.Go(s.dropIdle)
 	return s
 }
 
@@ -73,13 +75,12 @@ func (s *Server) Close() {
 
 func (s *Server) acceptLoop() {
 	for {
-		select {
-		case s.handshakes <- struct{}{}:
-		case <-s.ctx.Done():
-			return
-		}
 		sock, err := s.listener.Accept()
 		if err == nil {
+			if !s.lobby.enter(sock, &s.limits, s.ctx.Done()) {
+				_ = sock.Close() // Nothing was written.
+				return
+			}
 			s.wg.Go(func() { s.serveSocket(sock) })
 			continue
 		}
@@ -87,7 +88,6 @@ func (s *Server) acceptLoop() {
 			return
 		}
 		// Usually the process is out of descriptors, which passes.
-		<-s.handshakes
 		s.warn("cannot accept a connection", s.listener.Addr(), err)
 		select {
 		case <-time.After(100 * time.Millisecond):
@@ -101,11 +101,12 @@ func (s *Server) serveSocket(sock net.Conn) {
 	stop := context.AfterFunc(s.ctx, func() { _ = sock.Close() })
 	c, h, err := s.welcome(newLink(sock, s.limits.stall))
 	stop()
-	<-s.handshakes
+	s.lobby.leave(sock)
 	if err != nil {
 		s.warn("refused a connection", sock.RemoteAddr(), err)
 		return
 	}
+	defer s.crowd.leave(c)
 	defer context.AfterFunc(s.ctx, c.Close)()
 	c.run(h)
 	if err := c.Err(); errors.Is(err, ErrBadFrame) || errors.Is(err, ErrStalled) {
@@ -134,9 +135,13 @@ func (s *Server) welcome(l *link) (*Conn, Handler, error) {
 
 	var h Handler
 	if err = request.checkVersion(); err == nil {
+		err = s.crowd.enter(c, &s.limits.conns)
+	}
+	if err == nil {
 		h, err = s.accept(c)
 	}
 	if err != nil {
+		s.crowd.leave(c)
 		reply.code, reply.message = splitError(err)
 		_ = reply.write(l.tls) // The refusal is the error to report.
 		c.fail(err)

@@ -1,0 +1,167 @@
+package librados
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/shoal-storage/shoal/internal/monproto"
+	"github.com/shoal-storage/shoal/rados"
+)
+
+// A KeyOption changes a call on keys.
+type KeyOption func(*keySettings)
+
+type keySettings struct {
+	admin  bool
+	grants []Grant
+}
+
+// Grant opens a pool to a key. It follows the pool through a rename, and does not
+// pass to a new pool of the same name.
+type Grant struct {
+	Pool string
+	// Namespace, unless it is nil, limits the grant to one namespace with its striped
+	// objects, locks and images.
+	Namespace *string
+	ReadOnly  bool
+}
+
+// KeyGrants adds to what a new key may reach.
+func KeyGrants(grants ...Grant) KeyOption {
+	return func(s *keySettings) { s.grants = append(s.grants, grants...) }
+}
+
+// KeyAdmin makes a key that may do everything, and takes no grants.
+func KeyAdmin() KeyOption { return func(s *keySettings) { s.admin = true } }
+
+// Key describes a key that is good. It holds no secret.
+type Key struct {
+	Name   string
+	Role   rados.KeyRole
+	Host   string  // The host that got it by joining, if any.
+	Grants []Grant // Of a client. Those of pools that were removed are left out.
+}
+
+// CreateKey makes a key, and returns what ConnectConfig needs to use it. That is the
+// only copy of its secret, which the cluster never sees. A name that is taken gives
+// fs.ErrExist.
+func (c *Client) CreateKey(ctx context.Context, name string, opts ...KeyOption) (Config, error) {
+	config, err := c.createKey(ctx, name, opts)
+	return config, adminError(err, "create key %s", printable(name))
+}
+
+func (c *Client) createKey(ctx context.Context, name string, opts []KeyOption) (Config, error) {
+	var s keySettings
+	for _, opt := range opts {
+		opt(&s)
+	}
+	req := monproto.CreateKey{Name: name, Role: rados.KeyClient}
+	if s.admin {
+		req.Role = rados.KeyAdmin
+	}
+	m, err := c.mons.Refresh(ctx)
+	if err != nil {
+		return Config{}, err
+	}
+	for _, g := range s.grants {
+		pool := m.PoolNamed(g.Pool)
+		if pool == nil {
+			return Config{}, &OpError{Op: "find pool", Pool: g.Pool, Err: noPool(m, g.Pool)}
+		}
+		req.Grants = append(req.Grants, rados.Grant{Pool: pool.ID, Namespace: g.Namespace, ReadOnly: g.ReadOnly})
+	}
+	keys, err := c.mons.CreateKey(ctx, req)
+	if err != nil {
+		return Config{}, err
+	}
+	return Config{Monitors: c.Map().MonAddrs(), Key: string(keys.Credentials())}, nil
+}
+
+// Keys lists the keys that are good, oldest first.
+func (c *Client) Keys(ctx context.Context, _ ...KeyOption) ([]Key, error) {
+	m, err := c.mons.Refresh(ctx)
+	if err != nil {
+		return nil, adminError(err, "list the keys")
+	}
+	keys := make([]Key, len(m.Keys))
+	for i, k := range m.Keys {
+		keys[i] = Key{Name: k.Name, Role: k.Role, Host: k.Host}
+		for _, g := range k.Grants {
+			if g.Namespace != nil {
+				g.Namespace = new(*g.Namespace) // The map's is shared.
+			}
+			if pool := m.Pool(g.Pool); pool != nil {
+				keys[i].Grants = append(keys[i].Grants, Grant{pool.Name, g.Namespace, g.ReadOnly})
+			}
+		}
+	}
+	return keys, nil
+}
+
+// RevokeKey makes a key useless for good, or gives fs.ErrNotExist. The daemons close
+// its connections, and its clients' calls fail with fs.ErrPermission. It waits up to
+// 2 seconds for the OSDs that serve the key's pools to know.
+func (c *Client) RevokeKey(ctx context.Context, name string, _ ...KeyOption) error {
+	return adminError(c.revokeKey(ctx, name), "revoke key %s", printable(name))
+}
+
+func (c *Client) revokeKey(ctx context.Context, name string) error {
+	m, err := c.mons.Refresh(ctx)
+	if err != nil {
+		return err
+	}
+	k := m.KeyNamed(name)
+	if k == nil {
+		return rados.Errorf(rados.NoObject, "no such key; `shoal key ls` lists the keys")
+	}
+	if _, err := c.mons.RevokeKey(ctx, k.Serial); err != nil {
+		return err
+	}
+	c.tellOSDs(ctx, k)
+	return nil
+}
+
+// tellWait bounds the wait for OSDs, which hear from the monitors in any case.
+const tellWait = 2 * time.Second
+
+// tellOSDs returns once each OSD that leads a PG in k's reach has the client's map.
+func (c *Client) tellOSDs(ctx context.Context, k *rados.Key) {
+	ctx, cancel := context.WithTimeout(ctx, tellWait)
+	defer cancel()
+	var g errgroup.Group
+	g.SetLimit(parallelProbes)
+	m, told := c.Map(), map[rados.OSDID]bool{rados.NoOSD: true}
+	for _, pool := range m.Pools {
+		if k.Role != rados.KeyAdmin && !slices.ContainsFunc(k.Grants, func(g rados.Grant) bool { return g.Pool == pool.ID }) {
+			continue
+		}
+		for i := range pool.PGs() {
+			if pg := pool.PG(i); !told[m.Primary(pg)] {
+				told[m.Primary(pg)] = true
+				g.Go(func() error { return c.osds.Probe(ctx, pg) })
+			}
+		}
+	}
+	_ = g.Wait() // The key is revoked all the same.
+}
+
+// An AuditOption changes what Audit returns.
+type AuditOption func(*auditSettings)
+
+type auditSettings struct{ last int }
+
+// AuditLast keeps only the latest n entries.
+func AuditLast(n int) AuditOption { return func(s *auditSettings) { s.last = max(n, 0) } }
+
+// Audit returns the latest 4,096 changes that admins and hosts have asked for, oldest first.
+func (c *Client) Audit(ctx context.Context, opts ...AuditOption) ([]rados.AuditEntry, error) {
+	entries, err := c.mons.Audit(ctx)
+	s := auditSettings{last: len(entries)}
+	for _, opt := range opts {
+		opt(&s)
+	}
+	return entries[max(0, len(entries)-s.last):], adminError(err, "read the audit log")
+}
