@@ -27,11 +27,8 @@ func (o *daemon) inventory(context.Context, auth.Identity, control.None) (inv co
 	defer o.groups.shaping.Unlock()
 	for _, g := range o.groups.all(nil) {
 		g.mu.Lock()
-		st, applied := g.pg.Standing()
+		inv.Copies = append(inv.Copies, g.pg.Inventory())
 		g.mu.Unlock()
-		inv.Copies = append(inv.Copies, control.Copy{
-			PG: g.pg.ID(), Promised: st.Promised, Joined: st.Joined, Complete: st.Complete, Applied: uint64(applied), Holed: st.Holed, Merged: st.Merged,
-		})
 	}
 	inv.Map, inv.Led = o.newestMap(), o.mon.Led()
 	return inv, nil

@@ -8,6 +8,7 @@ import (
 
 	"github.com/shoal-storage/shoal/internal/auth"
 	"github.com/shoal-storage/shoal/internal/build"
+	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/internal/wire"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -40,17 +41,7 @@ type Restart struct{ Run uint64 }
 type Inventory struct {
 	Map    *rados.Map // The newest that it has seen, if any.
 	Led    bool       // It is in touch with a monitor that leads.
-	Copies []Copy
-}
-
-// Copy is an OSD's copy of a PG.
-type Copy struct {
-	PG               rados.PGID
-	Promised, Joined rados.Ballot
-	Complete         bool
-	Applied          uint64
-	Holed            uint64       `msgpack:",omitempty"`
-	Merged           rados.Halves `msgpack:",omitempty"`
+	Copies []monproto.Copy
 }
 
 // Meet tells an OSD where else to look for monitors.

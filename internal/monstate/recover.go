@@ -4,7 +4,6 @@ import (
 	"fmt"
 
 	"github.com/shoal-storage/shoal/internal/codec"
-	"github.com/shoal-storage/shoal/internal/control"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -25,9 +24,9 @@ const RecoveredReason = "it has not yet met the recovered monitors"
 
 // Recovery is what the OSDs know of a cluster that has lost its quorum.
 type Recovery struct {
-	Newest *rados.Map                     // Of all OSDs. It may be nil, or older than the state's.
-	Copies map[rados.OSDID][]control.Copy // Of each OSD that answered.
-	Lost   []rados.OSDID                  // Those that the admin gives up.
+	Newest *rados.Map                      // Of all OSDs. It may be nil, or older than the state's.
+	Copies map[rados.OSDID][]monproto.Copy // Of each OSD that answered.
+	Lost   []rados.OSDID                   // Those that the admin gives up.
 
 	Host, Addr string          // Of the new monitor.
 	HostSerial rados.KeySerial // Of the key that the host has, if any.
@@ -83,12 +82,18 @@ func (s *State) Recover(req Recovery) (out Recovered, err error) {
 
 	holdings, pgs := indexCopies(m, req.Copies), map[rados.PoolID][]pgState{}
 	for _, pool := range m.Pools {
-		unsure := len(out.Absent) >= pool.MinSize
 		for i := range pool.PGs() {
 			id := pool.PG(i)
 			pg := s.carriedOver(id)
-			r := holdings.record(id, s.ballot)
+			r := holdings.record(id)
 			r.Void, r.Holed = max(void, pg.Record.Void), max(r.Holed, pg.Record.Holed)
+			// An acknowledged write was on min_size OSDs. One of those may have been
+			// rebuilt since, so the copies found must also be a quorum for peering.
+			unsure := len(out.Absent) >= pool.MinSize || len(out.Absent) > 0 && len(r.Members) <= pool.Size-pool.MinSize
+			if unnamed := dropOSDs(out.Absent, req.Lost); unsure && unnamed != nil {
+				return out, rados.Errorf(rados.Guard, "there is no answer from %s, and writes to pool %q may be only there; start each, "+
+					"give a new address with --osd HOST:PORT, or give up those that are gone for good with --lost %d", NameOSDs(unnamed), pool.Name, unnamed[0])
+			}
 			if unsure {
 				r.Void, out.Unsure = s.ballot, append(out.Unsure, id)
 			}
@@ -129,8 +134,7 @@ func (s *State) Recover(req Recovery) (out Recovered, err error) {
 	return out, err
 }
 
-// absentOSDs lists the OSDs that may hold copies and did not answer. Every
-// acknowledged write is on min_size OSDs, so it is found if fewer are absent.
+// absentOSDs lists the OSDs that may hold copies and did not answer.
 func absentOSDs(m *rados.Map, req Recovery) (absent []rados.OSDID, _ error) {
 	for _, id := range req.Lost {
 		if _, answered := req.Copies[id]; answered || m.OSD(id) == nil {
@@ -140,12 +144,6 @@ func absentOSDs(m *rados.Map, req Recovery) (absent []rados.OSDID, _ error) {
 	for _, osd := range m.OSDs {
 		if _, answered := req.Copies[osd.ID]; !answered && (osd.In || osd.Reason != monproto.LostReason) {
 			absent = append(absent, osd.ID)
-		}
-	}
-	for _, pool := range m.Pools {
-		if unnamed := dropOSDs(absent, req.Lost); len(absent) >= pool.MinSize && unnamed != nil {
-			return nil, rados.Errorf(rados.Guard, "there is no answer from %s, and writes to pool %q may be only there; start them, "+
-				"give new addresses with --osd HOST:PORT, or give up those that are gone for good with --lost %d", NameOSDs(unnamed), pool.Name, unnamed[0])
 		}
 	}
 	return absent, nil

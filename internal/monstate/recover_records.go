@@ -3,7 +3,7 @@ package monstate
 import (
 	"slices"
 
-	"github.com/shoal-storage/shoal/internal/control"
+	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -11,11 +11,11 @@ import (
 type holdings map[rados.PGID][]holding
 
 type holding struct {
-	control.Copy
+	monproto.Copy
 	osd rados.OSDID
 }
 
-func indexCopies(m *rados.Map, copies map[rados.OSDID][]control.Copy) holdings {
+func indexCopies(m *rados.Map, copies map[rados.OSDID][]monproto.Copy) holdings {
 	h := holdings{}
 	for _, osd := range m.OSDs {
 		for _, c := range copies[osd.ID] {
@@ -63,7 +63,7 @@ func (h holdings) merged(id rados.PGID) []holding {
 // Whoever joins a ballot has every write that was acknowledged before it. With
 // W at 1, peering hears all of them, and takes the longest log. No primary is
 // named, so that every lease is waited out.
-func (h holdings) record(id rados.PGID, fresh rados.Ballot) (r rados.Record) {
+func (h holdings) record(id rados.PGID) (r rados.Record) {
 	var applied uint64
 	for _, c := range h.covering(id) {
 		if r.Holed = max(r.Holed, c.Holed); !c.Complete || c.Joined == 0 || c.Joined < r.Ballot {
@@ -83,8 +83,10 @@ func (h holdings) record(id rados.PGID, fresh rados.Ballot) (r rados.Record) {
 			continue
 		}
 		if c.Merged != r.Merged {
-			r.Ballot, r.Members, r.Merged = fresh, nil, c.Merged
+			r.Ballot, r.Members, r.Merged = 0, nil, c.Merged
 		}
+		// No higher than the ballot of the merge itself, under which it may yet be confirmed.
+		r.Ballot = max(r.Ballot, c.Promised+1)
 		r.Members, r.Holed = append(r.Members, c.osd), max(r.Holed, c.Holed)
 	}
 	if r.Ballot != 0 {

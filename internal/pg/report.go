@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/shoal-storage/shoal/internal/monproto"
-	"github.com/shoal-storage/shoal/internal/object"
 )
 
 var phaseText = [...]string{
@@ -17,8 +16,11 @@ var phaseText = [...]string{
 	active:    "",
 }
 
-// Standing returns the standing of this copy, and its applied point.
-func (p *PG) Standing() (object.Standing, object.Seq) { return p.standing, p.applied }
+// Inventory describes this copy, for a recovery of the monitors.
+func (p *PG) Inventory() monproto.Copy {
+	st := &p.standing
+	return monproto.Copy{PG: p.id, Promised: st.Promised, Joined: st.Joined, Complete: st.Complete, Applied: uint64(p.applied), Holed: st.Holed, Merged: st.Merged}
+}
 
 // Report describes the PG for the monitors, if this OSD leads it.
 func (p *PG) Report() (monproto.PGReport, bool) {

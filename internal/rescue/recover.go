@@ -14,6 +14,7 @@ import (
 	"github.com/shoal-storage/shoal/internal/auth"
 	"github.com/shoal-storage/shoal/internal/control"
 	"github.com/shoal-storage/shoal/internal/monclient"
+	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/internal/monstate"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -74,7 +75,7 @@ func Prepare(ctx context.Context, req Request) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := survey{keys: keys, progress: req.Progress, newest: state.Map(), copies: map[rados.OSDID][]control.Copy{}, tried: map[string]bool{}}
+	s := survey{keys: keys, progress: req.Progress, newest: state.Map(), copies: map[rados.OSDID][]monproto.Copy{}, tried: map[string]bool{}}
 	s.run(ctx, req.OSDs)
 	old := slices.Compact(slices.Sorted(slices.Values(slices.Concat(state.Map().MonAddrs(), s.newest.MonAddrs(), req.Monitors))))
 	if s.led || hasQuorum(ctx, old, keys, s.newest) {
@@ -134,7 +135,7 @@ type survey struct {
 
 	mu     sync.Mutex
 	newest *rados.Map
-	copies map[rados.OSDID][]control.Copy
+	copies map[rados.OSDID][]monproto.Copy
 	led    bool
 	addrs  []string // Of those that answered.
 }

@@ -30,6 +30,7 @@ type OSD struct {
 	rate    int64 // Of its clock, in thousandths.
 	offset  time.Duration
 	scratch pg.Step
+	stored  *rados.Map // The last that it has acted on, in any run.
 	// destroyed is set once the disk is gone for good.
 	destroyed bool
 
@@ -215,7 +216,7 @@ func (o *OSD) setMap(m *rados.Map) {
 		return
 	}
 	if o.cmap == nil || m.Epoch > o.cmap.Epoch {
-		o.cmap = m
+		o.cmap, o.stored = m, m
 		o.showMap()
 		o.reshape()
 		o.showMap()

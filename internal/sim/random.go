@@ -71,6 +71,9 @@ func Random(seed uint64, trace io.Writer) (stats Stats, err error) {
 		}
 		s.chatter()
 	}
+	if rescue := rand.New(rand.NewPCG(seed, 2)); s.snaps == 0 && rescue.IntN(3) == 0 {
+		s.loseMonitors(rescue)
+	}
 	pace := pick(r, 150*ms, 600*ms, 2*time.Second)
 	for s.Faults < minFaults || s.Ops < minOps {
 		if s.now > time.Hour {

@@ -72,7 +72,7 @@ func runSeeds(t *testing.T, n uint64) {
 	wg.Wait()
 	t.Logf("%d seeds: %d ops, %d faults, %v", ran, total.Ops, total.Faults, total.Events)
 	for _, kind := range []pg.EventKind{pg.Active, pg.LeftOut, pg.Copying, pg.Learning, pg.Backfilling, pg.CaughtUp, pg.Deleted, pg.Scrubbed, pg.Repaired, pg.Trimmed,
-		split, merged, resized, moved, replaced, destroyed} {
+		split, merged, resized, moved, replaced, destroyed, recovered} {
 		if n >= 40 && total.Events[kind] == 0 && !t.Failed() {
 			t.Errorf("no seed reached %q", kind)
 		}

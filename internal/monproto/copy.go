@@ -1,0 +1,13 @@
+package monproto
+
+import "github.com/shoal-storage/shoal/rados"
+
+// Copy is an OSD's copy of a PG.
+type Copy struct {
+	PG               rados.PGID
+	Promised, Joined rados.Ballot
+	Complete         bool
+	Applied          uint64
+	Holed            uint64       `msgpack:",omitempty"`
+	Merged           rados.Halves `msgpack:",omitempty"`
+}
