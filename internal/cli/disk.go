@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/shoal-storage/shoal/internal/conf"
+	"github.com/shoal-storage/shoal/internal/disks"
 	"github.com/shoal-storage/shoal/internal/node"
 	"github.com/shoal-storage/shoal/internal/units"
 )
@@ -100,7 +101,7 @@ cluster until "shoal osd rm" has removed that.`,
 }
 
 func (a *app) disk() *cobra.Command {
-	return group("disk", "List this host's disks", a.diskLs(), a.diskOwned())
+	return group("disk", "List this host's disks", a.diskLs(), diskIsOSD())
 }
 
 func (a *app) diskLs() *cobra.Command {
@@ -147,18 +148,17 @@ func describeDisk(d node.DiskStatus) string {
 	return cmp.Or(d.Contents, "unknown: "+d.Error)
 }
 
-// diskOwned is for the udev rule.
-func (a *app) diskOwned() *cobra.Command {
-	return a.nodeFlag(&cobra.Command{
-		Use:    "owned DEVICE",
-		Short:  "Exit with 0 if a disk has the label of one of this host's OSDs",
+// diskIsOSD is for the udev rule, which may run before /var is mounted.
+func diskIsOSD() *cobra.Command {
+	return &cobra.Command{
+		Use:    "is-osd DEVICE",
+		Short:  "Exit with 0 if a disk has an OSD's label",
 		Hidden: true,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			n, err := node.Peek(a.nodeDir)
-			if err == nil && !n.Runs(cmd.Context(), args[0]) {
-				err = fmt.Errorf("%s is no OSD of this host", args[0])
+			if d := disks.Look(cmd.Context(), args[0]); !d.Shoal {
+				return cmp.Or(d.Err, fmt.Errorf("%s is no OSD", args[0]))
 			}
-			return err
+			return nil
 		},
-	})
+	}
 }

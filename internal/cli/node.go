@@ -158,6 +158,21 @@ func (a *app) nodeStatus() *cobra.Command {
 	}))
 }
 
+// besideHost runs work on a stopped OSD. If its folder is in a host's, it first
+// finds the disk, and afterwards gives that host's user what root has made.
+func besideHost(ctx context.Context, dir string, work func() error) error {
+	n, d, err := node.Of(dir)
+	if err != nil {
+		return err
+	} else if n == nil {
+		return work()
+	}
+	if _, err = n.FindDisk(ctx, d); err == nil {
+		err = work()
+	}
+	return errors.Join(err, n.Own())
+}
+
 // startOnHost starts a daemon and, if its folder is in a host's, does what that
 // host needs of it. finish takes what the daemon ended with.
 func startOnHost(ctx context.Context, kind lab.Kind, dir string, logger *slog.Logger) (server lab.Server, finish func(error) error, err error) {

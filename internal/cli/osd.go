@@ -168,7 +168,11 @@ is 1 if there are problems.`,
 			if _, err := lab.ClaimDir(args[0]); err != nil {
 				return err
 			}
-			report, err := osd.Check(cmd.Context(), args[0])
+			var report *osd.CheckReport
+			err = besideHost(cmd.Context(), args[0], func() (err error) {
+				report, err = osd.Check(cmd.Context(), args[0])
+				return err
+			})
 			if err != nil {
 				return err
 			}

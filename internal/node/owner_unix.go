@@ -13,6 +13,7 @@ import (
 	"syscall"
 
 	"github.com/shoal-storage/shoal/internal/conf"
+	"github.com/shoal-storage/shoal/internal/store"
 )
 
 // serviceUser is whom the units run the daemons as.
@@ -73,10 +74,20 @@ func (n *Node) Own() error {
 
 // ownDisk lets the daemons open a disk that bears an OSD's label.
 func (n *Node) ownDisk(path string) error {
-	if uid, _, other := n.owner(); other {
-		return os.Chown(path, uid, -1)
+	uid, _, other := n.owner()
+	if !other {
+		return nil
 	}
-	return nil
+	// That user can change the path and what it leads to, so the label is read through the handle.
+	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	if c, err := store.InspectFile(f); err != nil || c.Label == nil {
+		return err
+	}
+	return f.Chown(uid, -1)
 }
 
 func (n *Node) runAsOwner(cmd *exec.Cmd) {

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/shoal-storage/shoal/internal/auth"
@@ -49,6 +50,15 @@ func (n *Node) settle(ctx context.Context, s Settings, peers []string) error {
 		return err
 	case exists(old.Client) || exists(n.MonDir()) || len(n.osds()) > 0:
 		n.Node = *old
+		if s.Host != "" && s.Host != n.Host && n.expelled(ctx, peers) {
+			if n.Host, err = hostName(s.Host); err != nil {
+				return err
+			}
+			if err := n.agrees(s); err != nil {
+				return err
+			}
+			return n.Write(n.Dir)
+		}
 		return n.agrees(s)
 	default:
 		n.Secret = old.Secret // The monitors may have certified it already.
@@ -68,6 +78,23 @@ func (n *Node) settle(ctx context.Context, s Settings, peers []string) error {
 	}
 	n.Bind, n.Advertise = a.Bind, a.Advertise
 	return n.Write(n.Dir)
+}
+
+// expelled reports whether the monitors at peers have removed this host, whose name is then its to change.
+func (n *Node) expelled(ctx context.Context, peers []string) bool {
+	if peers == nil {
+		return false
+	}
+	c, err := n.Client()
+	if err != nil {
+		return errors.Is(err, conf.ErrNoClient) && n.allRemoved() // It was joining again.
+	}
+	gone, _ := revoked(ctx, c.Keys, peers)
+	return gone
+}
+
+func (n *Node) allRemoved() bool {
+	return !slices.ContainsFunc(n.Daemons(), func(d Daemon) bool { return !d.Removed() })
 }
 
 func (n *Node) agrees(s Settings) error {

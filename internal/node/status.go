@@ -111,13 +111,3 @@ func diskStatus(d disks.Disk) DiskStatus {
 	}
 	return s
 }
-
-// Runs reports whether a disk has the label of one of the host's OSDs.
-func (n *Node) Runs(ctx context.Context, path string) bool {
-	label := disks.Look(ctx, path).Label
-	if label == nil {
-		return false
-	}
-	c, err := conf.LoadOSD(n.osd(int(label.OSD)).Dir)
-	return err == nil && c.Cluster == label.Cluster
-}

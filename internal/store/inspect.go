@@ -33,6 +33,15 @@ func Inspect(path string) (Contents, error) {
 		return Contents{}, err
 	}
 	defer f.Close()
+	return InspectFile(f)
+}
+
+// InspectFile is Inspect for a device or file that is open.
+func InspectFile(f *os.File) (Contents, error) {
+	info, err := f.Stat()
+	if err != nil {
+		return Contents{}, err
+	}
 	size, err := f.Seek(0, io.SeekEnd)
 	if err != nil {
 		return Contents{}, err
