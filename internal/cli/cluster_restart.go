@@ -34,7 +34,7 @@ func (a *app) onDaemons(body func(ctx context.Context, dog *watchdog, c rolling.
 
 func (a *app) clusterRestart() *cobra.Command {
 	return &cobra.Command{
-		Use:   "restart [HOST|DAEMON...]",
+		Use:   "restart [HOST|DAEMON]...",
 		Short: "Restart the daemons in turn, without failing a client's op",
 		Long: `Have each running daemon start the program that is now installed on its host. The monitors go
 first, one at a time, and then each host's OSDs, once "shoal osd ok-to-stop" agrees.

@@ -75,10 +75,11 @@ func readBackup(ctx context.Context, path string) (b control.Backup, err error) 
 
 func (a *app) monRecover() *cobra.Command {
 	var (
-		yes  bool
-		from string
-		lost []string
-		req  rescue.Request
+		yes      bool
+		from     string
+		lost     []string
+		req      rescue.Request
+		settings node.Settings
 	)
 	cmd := &cobra.Command{
 		Use:   "recover",
@@ -98,18 +99,11 @@ It is refused while the monitors have a quorum, and if a write could be lost tha
 		}
 		ctx, dog, stop := watch(cmd.Context(), a.timeout)
 		defer stop()
-		req.Progress = dog.progress
-		if from != "" {
-			var err error
-			if req.Backup, err = readBackup(ctx, from); err != nil {
-				return err
-			}
-		}
-		host, err := node.Open(ctx, a.nodeDir)
+		host, err := a.openRescuer(ctx, from, settings, &req)
 		if err != nil {
 			return err
 		}
-		host.Progress = dog.progress
+		host.Progress, req.Progress = dog.progress, dog.progress
 		return errors.Join(a.recoverOn(call{ctx: ctx, dog: dog}, host, req, yes), host.Close())
 	}
 	flags := cmd.Flags()
@@ -118,7 +112,26 @@ It is refused while the monitors have a quorum, and if a write could be lost tha
 	flags.StringSliceVar(&lost, "lost", nil, "an `OSD` that is gone for good, with any writes that only it held")
 	flags.BoolVar(&a.dryRun, "dry-run", false, "only show what would happen")
 	flags.BoolVarP(&yes, "yes", "y", false, "do not ask")
-	return a.nodeFlag(cmd)
+	return a.newHostFlags(cmd, &settings)
+}
+
+// openRescuer reads the backup into req, if there is one. With a backup, the host may be blank.
+func (a *app) openRescuer(ctx context.Context, backup string, s node.Settings, req *rescue.Request) (host *node.Node, err error) {
+	if backup == "" {
+		if s != (node.Settings{}) {
+			return nil, usageError{errors.New("a name or an address is only for a blank host, which needs --from")}
+		}
+		return node.Open(ctx, a.nodeDir)
+	}
+	if req.Backup, err = readBackup(ctx, backup); err != nil {
+		return nil, err
+	}
+	state, err := monstate.Restore(req.Backup.State)
+	if err != nil {
+		return nil, fileError("read", backup, err)
+	}
+	s.Dir, s.Client = a.nodeDir, a.conf
+	return node.Create(ctx, s, state.Map().MonAddrs())
 }
 
 func (a *app) recoverOn(c call, host *node.Node, req rescue.Request, yes bool) error {

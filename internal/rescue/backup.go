@@ -16,6 +16,7 @@ import (
 	"github.com/shoal-storage/shoal/internal/auth"
 	"github.com/shoal-storage/shoal/internal/codec"
 	"github.com/shoal-storage/shoal/internal/control"
+	"github.com/shoal-storage/shoal/internal/formats"
 	"github.com/shoal-storage/shoal/internal/wire"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -25,7 +26,7 @@ import (
 const (
 	backupMagic = "shoal monitor backup\n"
 	// BackupFormat is the newest that this program reads, and the one that it writes.
-	BackupFormat = 1
+	BackupFormat = formats.Backup
 	maxBackup    = wire.MaxData
 )
 

@@ -54,7 +54,7 @@ func (c *Cluster) Clean() bool {
 	m := c.Mon.State.Map()
 	for i := range c.Pool.PGs() {
 		r := c.Mon.Record(i)
-		if r.Ballot == 0 || r.Primary != c.Mon.Primary(i) {
+		if r.Ballot == 0 || r.Primary == rados.NoOSD || r.Primary != c.Mon.Primary(i) {
 			return false
 		}
 		if report := c.OSDs[r.Primary].Report(i); !report.Active || report.Ballot != r.Ballot {

@@ -1,0 +1,98 @@
+//go:build linux && system
+
+package main
+
+import (
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/shoal-storage/shoal/rados"
+)
+
+// loseMonitor destroys the host's monitor, and leaves its OSD running.
+func (h *host) loseMonitor() {
+	h.t.Helper()
+	h.run("node", "stop", "mon")
+	must(h.t, os.RemoveAll(h.path("/var/lib/shoal/mon")))
+}
+
+func TestSystemF7QuorumIsLost(t *testing.T) {
+	t.Parallel()
+	s, hosts := threeHosts(t)
+	one, two, three := hosts[0], hosts[1], hosts[2]
+	one.put("p/first")
+	backup := one.run("mon", "backup", "-")
+	one.refuses("have a quorum", "mon", "recover", "--yes")
+
+	// All of this is newer than the backup.
+	one.run("pool", "create", "later", "--pgs", "4")
+	one.run("key", "create", "app", "--pool", "later", "--out", "/etc/app.conf")
+	one.run("key", "create", "thief", "--pool", "later", "--out", "/etc/thief.conf")
+	one.run("key", "revoke", "thief")
+	one.put("later/second")
+	one.run("pool", "set", "later", "pgs", "8")
+	one.run("wait")
+	objects := []string{"p/first", "later/second"}
+	last := one.status()
+	intact := func(on *host, object string) {
+		t.Helper()
+		on.run("wait")
+		on.put(object)
+		objects = append(objects, object)
+		for _, object := range objects {
+			on.verify(object)
+		}
+		now := on.status()
+		if now.Health != rados.HealthOK || now.Epoch <= last.Epoch {
+			t.Fatalf("after epoch %d: %+v", last.Epoch, now)
+		}
+		last = now
+	}
+
+	t.Log("one monitor is destroyed, and another's host is off")
+	three.powerOff()
+	one.put("later/without-three") // So its copies fall behind.
+	objects = append(objects, "later/without-three")
+	two.loseMonitor()
+	one.refuses("add --yes", "mon", "recover")
+	one.exits(0, "no answer from osd.2", nil, patiently([]string{"mon", "recover", "--yes"})...)
+
+	t.Log("the old one returns")
+	three.powerOn("10.7.0.3/24")
+	_ = three.command("shoal", "node", "start").Run() // The monitor may be told at once.
+	eventually(t, "the old monitor learns that it was removed", func() bool {
+		_, err := os.Stat(three.path("/var/lib/shoal/mon/removed"))
+		return err == nil
+	})
+	two.run("mon", "add")
+	three.run("mon", "add")
+	intact(three, "p/third")
+	if list := one.run("mon", "ls"); len(last.Monitors) != 3 || strings.Contains(list, "mon.2 ") {
+		t.Fatalf("the monitors are\n%s", list)
+	}
+	one.run("--conf", "/etc/app.conf", "stat", "later/second")
+
+	t.Log("all three are destroyed, and a blank host takes over from the old backup")
+	for _, h := range hosts {
+		h.loseMonitor()
+	}
+	two.run("node", "stop") // Its OSD has only what it stored to go by.
+	two.run("node", "start")
+	one.refuses("--from", "mon", "recover", "--yes")
+	four := s.host("node4", "10.7.0.4/24")
+	four.write("/etc/backup", backup[:len(backup)-1])
+	four.refuses("cut short", "mon", "recover", "--from", "/etc/backup", "--yes")
+	four.write("/etc/backup", backup)
+	four.run("mon", "recover", "--from", "/etc/backup", "--yes")
+	intact(four, "later/fourth")
+	eventually(t, "the first host's client file follows", func() bool {
+		text, _ := os.ReadFile(one.path("/etc/shoal/shoal.conf"))
+		return strings.Contains(string(text), "10.7.0.4")
+	})
+	one.run("mon", "add")
+	one.run("--conf", "/etc/app.conf", "stat", "later/fourth")
+	one.refuses("revoked", "--conf", "/etc/thief.conf", "stat", "later/fourth")
+	intact(one, "p/fifth")
+	one.run("scrub", "later")
+}
