@@ -20,6 +20,10 @@ func NewDetached(d Daemon, dir, root string, prepare func(*exec.Cmd)) (Detached,
 // Start returns once the daemon listens, whether or not it had to be started.
 func (d Detached) Start(ctx context.Context) error {
 	_, err := d.p.start(ctx)
+	if pid, _, _ := claimant(d.p.dir); err != nil && pid != 0 {
+		// A command that was killed had started one, which took the folder first.
+		_, err = d.p.start(ctx)
+	}
 	return err
 }
 

@@ -14,6 +14,7 @@ import (
 
 	"github.com/shoal-storage/shoal/internal/conf"
 	"github.com/shoal-storage/shoal/internal/disks"
+	"github.com/shoal-storage/shoal/internal/hierarchy"
 	"github.com/shoal-storage/shoal/internal/monclient"
 	"github.com/shoal-storage/shoal/internal/provision"
 	"github.com/shoal-storage/shoal/internal/store"
@@ -187,6 +188,10 @@ func (n *Node) checkFit(d disks.Disk, spec OSDSpec, m *rados.Map) error {
 			return fmt.Errorf(`there is no osd.%d to replace; "shoal osd tree" lists the OSDs`, *spec.Replaces)
 		case old.Replaced:
 			return fmt.Errorf("osd.%d has given its place to osd.%d already", old.ID, old.Successor)
+		}
+		// It would be placed as if it were there, and this host could get two copies of a PG.
+		if host := hierarchy.Of(m.Topology).Host(*spec.Replaces); host != n.Host {
+			return fmt.Errorf("osd.%d is on %s, and only a disk of that host can take its place; leave --replaces out", *spec.Replaces, host)
 		}
 	}
 	_, err := m.Topology.WithOSD(math.MaxInt32-1, n.Host, spec.Class, placement.WeightOf(size))

@@ -2,6 +2,8 @@ package node
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"net"
 	"slices"
 
@@ -19,12 +21,12 @@ func (n *Node) Readdress(ctx context.Context, a Address, monitors []string) erro
 	if err != nil {
 		return err
 	}
-	if ip, _ := parseIP(n.Bind); a == (Address{}) && hostaddr.Own(ip) {
-		a = Address{n.Bind, n.Advertise}
-	}
 	peers := monitors
 	if peers == nil {
 		peers = slices.DeleteFunc(c.Monitors, func(addr string) bool { return addr == n.MonAddr() })
+	}
+	if a, err = n.keep(a); err != nil {
+		return err
 	}
 	if a, err = a.complete(ctx, peers); err != nil {
 		return err
@@ -36,33 +38,51 @@ func (n *Node) Readdress(ctx context.Context, a Address, monitors []string) erro
 	if err := n.Write(n.Dir); err != nil {
 		return err
 	}
+	// From here on, one daemon's damaged file must not leave the others stopped.
 	if d, ok := n.Mon(); ok && !d.Removed() {
-		if err := n.moveMon(peers); err != nil {
-			return err
-		}
+		err = n.moveMon(monitors)
 		peers = union([]string{n.MonAddr()}, peers)
 	}
 	for _, d := range n.osds() {
-		err := n.editOSD(ctx, d, func(c *conf.OSD) { c.Listen, c.Advertise = hostPort(n.Bind, portOf(c)), hostPort(n.Advertise, portOf(c)) })
-		if err != nil {
-			return err
-		}
+		err = errors.Join(err, n.editOSD(ctx, d, func(c *conf.OSD) {
+			c.Listen, c.Advertise = hostPort(n.Bind, portOf(c)), hostPort(n.Advertise, portOf(c))
+		}))
 	}
 	if len(peers) > 0 {
-		if err := n.PointAt(ctx, peers); err != nil {
-			return err
-		}
+		err = errors.Join(err, n.PointAt(ctx, peers))
 	}
-	return n.StartAll(ctx, n.Daemons())
+	return errors.Join(err, n.StartAll(ctx, n.Daemons()))
 }
 
-func (n *Node) moveMon(peers []string) error {
+// keep fills in a with those of the host's settings that cannot be out of date.
+func (n *Node) keep(a Address) (Address, error) {
+	bind, _ := parseIP(n.Bind)
+	public, numeric := parseIP(n.Advertise)
+	switch {
+	case a.Advertise != "":
+	case !numeric:
+		a.Advertise = n.Advertise
+	case n.Advertise != n.Bind && !hostaddr.Own(public):
+		return a, fmt.Errorf("this host has advertised %v, which is not its own and may have been forwarded to it; give --advertise", public)
+	case a.Bind == "" && hostaddr.Own(public):
+		a.Advertise = n.Advertise
+	}
+	if a.Bind == "" && n.Bind != n.Advertise && hostaddr.Own(bind) {
+		a.Bind = n.Bind
+	}
+	return a, nil
+}
+
+// moveMon keeps the monitor's seeds if there are no new ones.
+func (n *Node) moveMon(seeds []string) error {
 	c, err := conf.LoadMon(n.MonDir())
 	if err != nil {
 		return err
 	}
 	c.Listen, c.Advertise = hostPort(n.Bind, MonPort), n.MonAddr()
-	c.Seeds = slices.DeleteFunc(union(peers, nil), func(addr string) bool { return addr == c.Advertise })
+	if seeds != nil {
+		c.Seeds = slices.DeleteFunc(slices.Clone(seeds), func(addr string) bool { return addr == c.Advertise })
+	}
 	return c.Write(n.MonDir())
 }
 
