@@ -45,6 +45,9 @@ func openDisk(dir string, log *slog.Logger) (*disk, error) {
 	if err := checkFree(dir); err != nil {
 		return nil, err
 	}
+	if err := claimStore(dir); err != nil {
+		return nil, err
+	}
 	if old, ok := unclosed.LoadAndDelete(dir); ok {
 		if err := old.(*badger.DB).Close(); err != nil {
 			return nil, err

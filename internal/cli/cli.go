@@ -105,6 +105,7 @@ func (a *app) root() *cobra.Command {
 	section(root, "Block images", a.rbd())
 	section(root, "The cluster", a.status(), a.wait(), a.df(), a.pool(), a.osd(), a.pg(), a.placement(), a.scrub(), a.config(), a.bench())
 	section(root, "Topology", a.bucket(), a.rule(), a.topology(), a.host())
+	section(root, "Access", a.key(), a.audit())
 	section(root, "Running a cluster", a.cluster(), a.token(), a.node(), a.disk(), a.mon(), a.dev(), a.lab())
 	root.AddCommand(a.version())
 	root.InitDefaultCompletionCmd()

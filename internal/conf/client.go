@@ -1,6 +1,7 @@
 package conf
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -117,11 +118,36 @@ func readClient(d *document) (*Client, error) {
 }
 
 // Write stores c at path, atomically and for its owner alone.
-func (c *Client) Write(path string) error {
+func (c *Client) Write(path string) error { return write(c.render(), path, readClient) }
+
+// Create is Write for a file that must not exist.
+func (c *Client) Create(path string) error {
+	text, err := c.Text()
+	if err != nil {
+		return err
+	}
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = f.Write(text)
+	if err = cmp.Or(err, f.Sync(), f.Close(), SyncDir(filepath.Dir(path))); err != nil {
+		_ = os.Remove(path) // The first error says more.
+	}
+	return err
+}
+
+// Text is what the file holds, the private key included.
+func (c *Client) Text() ([]byte, error) {
+	r := c.render()
+	return r.text, r.err
+}
+
+func (c *Client) render() *render {
 	var r render
 	r.comment(fmt.Sprintf("Shoal cluster %v, as %v.", c.Keys.Cluster(), c.Keys.Identity()))
 	r.comment("Keep this file private: whoever has it can use the cluster.")
 	set(&r, "monitors", c.Monitors)
 	r.key(c.Keys.Credentials())
-	return write(&r, path, readClient)
+	return &r
 }

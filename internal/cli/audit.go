@@ -1,0 +1,71 @@
+package cli
+
+import (
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/shoal-storage/shoal/librados"
+	"github.com/shoal-storage/shoal/rados"
+)
+
+func (a *app) audit() *cobra.Command {
+	type row struct {
+		Seq    uint64    `json:"seq"`
+		Time   time.Time `json:"time"`
+		By     string    `json:"by"`
+		Change string    `json:"change"`
+		OK     bool      `json:"ok"`
+		Result string    `json:"result"`
+		Count  int       `json:"count"`
+	}
+	var last number
+	cmd := a.jsonFlag(&cobra.Command{
+		Use:   "audit",
+		Short: "Show who changed the cluster, and when",
+		Long: `Show the latest 4,096 changes that admins and hosts have asked for, oldest first.
+Each monitor also writes them to its log. Reads and writes of objects are not listed.`,
+		RunE: a.connected(func(c call) error {
+			var opts []librados.AuditOption
+			if last > 0 {
+				opts = append(opts, librados.AuditLast(int(last)))
+			}
+			entries, err := c.client.Audit(c.ctx, opts...)
+			if err != nil {
+				return err
+			}
+			if !a.json {
+				return printAudit(entries)
+			}
+			rows := []row{}
+			for _, e := range entries {
+				rows = append(rows, row{e.Seq, time.UnixMilli(e.Time), e.By, e.Change, !e.Failed, e.Result, e.Count})
+			}
+			return writeJSON(os.Stdout, rows)
+		}),
+	})
+	cmd.Flags().VarP(&last, "last", "n", "show only this many of the latest")
+	return cmd
+}
+
+func printAudit(entries []rados.AuditEntry) error {
+	if len(entries) == 0 {
+		notef("nobody has changed the cluster yet")
+		return nil
+	}
+	t := newTable(os.Stdout)
+	fmt.Fprintln(t, "TIME\tBY\tCHANGE AND RESULT")
+	for _, e := range entries {
+		result := e.Result
+		if e.Failed {
+			result = "refused: " + result
+		}
+		if e.Count > 1 {
+			result += fmt.Sprintf(" (%d times)", e.Count)
+		}
+		fmt.Fprintf(t, "%s\t%s\t%s -> %s\n", time.UnixMilli(e.Time).Format(time.DateTime), display(e.By), escape(e.Change), escape(result))
+	}
+	return t.Flush()
+}
