@@ -333,3 +333,38 @@ func TestSystemTheUnitsRunTheDaemons(t *testing.T) {
 	enabled("shoal-mon.service shoal.target")
 	h.checkOwners()
 }
+
+// The guide's lines that start with a host's prompt are typed on that host.
+func TestSystemTheDeployGuideWorks(t *testing.T) {
+	t.Parallel()
+	guide, err := os.ReadFile("../../docs/deploy.md")
+	must(t, err)
+	s, hosts := newSite(t), map[string]*host{}
+	address := func(net int, name string) string { return fmt.Sprintf("10.%d.0.%s/24", net, name[len("node"):]) }
+	for _, name := range []string{"node1", "node2", "node3", "node4"} {
+		hosts[name] = s.host(name, address(0, name))
+		hosts[name].addDisk("/dev/vdb")
+	}
+	var joins []string
+	for line := range strings.Lines(string(guide)) {
+		if line == "### When addresses change\n" {
+			for name, h := range hosts {
+				h.powerOff()
+				h.powerOn(address(1, name))
+			}
+		}
+		name, command, _ := strings.Cut(strings.TrimSpace(line), "$ sudo ")
+		if hosts[name] == nil {
+			continue
+		}
+		if strings.HasPrefix(command, "shoal cluster join ") {
+			command, joins = joins[0], joins[1:]
+		}
+		out := hosts[name].run(strings.Fields(command)[1:]...)
+		if t.Logf("%s%s", line, out); strings.HasPrefix(out, "shoal cluster join ") {
+			joins = strings.Split(out, "\n")
+		}
+	}
+	hosts["node1"].sees("mon.0 10.1.0.1:7400", "mon.1 10.1.0.2:7400", "mon.2 10.1.0.3:7400", "osd.0 10.1.0.1:7410", "osd.1 10.1.0.2:7410", "osd.2 10.1.0.3:7410")
+	hosts["node3"].says("127.0.0.1 localhost", "get", "photos/hosts", "-")
+}
