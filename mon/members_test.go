@@ -64,7 +64,7 @@ func TestMonitorsComeAndGo(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, 1)
 	admin := c.client(adminKey)
-	fence := func(id rados.SessionID) { ok(admin.Fence(c.ctx, monproto.Fence{Session: id}))(t) }
+	fence := func(id rados.SessionID) { ok(admin.Fence(c.ctx, id))(t) }
 
 	// A monitor that never starts has no vote, so it costs no quorum.
 	one := c.enrol(admin, "one")
@@ -131,7 +131,7 @@ func TestMonitorsFindEachOtherOnNewAddresses(t *testing.T) {
 	admin := c.client(adminKey, addrs...)
 	c.eventually("the map has the new addresses", func() bool { return slices.Equal(ok(admin.Refresh(c.ctx))(t).MonAddrs(), addrs) })
 	c.stop(0) // The others were told only of this one.
-	ok(admin.Fence(c.ctx, monproto.Fence{Session: 1}))(t)
+	ok(admin.Fence(c.ctx, 1))(t)
 }
 
 func TestF9TheLeadersClockIsWrong(t *testing.T) {

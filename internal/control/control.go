@@ -5,6 +5,7 @@ package control
 import (
 	"context"
 	"math/rand/v2"
+	"time"
 
 	"github.com/shoal-storage/shoal/internal/auth"
 	"github.com/shoal-storage/shoal/internal/build"
@@ -60,14 +61,14 @@ type Backup struct {
 
 var run = rand.Uint64()
 
-// Dial connects to a daemon.
-func Dial(ctx context.Context, addr string, keys *auth.Keys, want auth.Identity) (*wire.Client, error) {
-	return wire.DialClient(ctx, addr, wire.DialOptions{Keys: keys, Want: want, Lane: Lane})
-}
+// dialPatience keeps a host that is off from holding up those who ask many.
+const dialPatience = 4 * time.Second
 
 // Ask makes one call on a connection of its own, and says who answered.
 func Ask[Req, Rep any](ctx context.Context, addr string, keys *auth.Keys, want auth.Identity, m wire.Method[Req, Rep], req Req) (rep Rep, who auth.Identity, err error) {
-	conn, err := Dial(ctx, addr, keys, want)
+	dial, cancel := context.WithTimeout(ctx, dialPatience)
+	defer cancel()
+	conn, err := wire.DialClient(dial, addr, wire.DialOptions{Keys: keys, Want: want, Lane: Lane})
 	if err != nil {
 		return rep, who, err
 	}

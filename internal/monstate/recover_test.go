@@ -21,7 +21,7 @@ func TestRecoveryGoesPastAllThatWasLost(t *testing.T) {
 	s := cluster(t, 3)
 	token := ok(s.CreateToken(monproto.CreateToken{Public: rados.PublicKey{1}, Role: monproto.JoinOSD, Life: time.Hour}))(t)
 	backup := restarted(t, s)
-	pg := ok(s.CreatePool(monproto.CreatePool{Name: "p", PGs: 1}))(t).Pool.PG(0)
+	pg := rados.PGID{Pool: ok(s.CreatePool(monproto.CreatePool{Name: "p", PGs: 1}))(t).Pool.ID}
 	ok(s.Fence(monproto.Fence{Session: 5}))(t)
 	newest := s.Map()
 	// No OSD hears of these.
@@ -57,7 +57,7 @@ func TestRecoveryGoesPastAllThatWasLost(t *testing.T) {
 
 func TestRecoveryLosesNoWriteUnasked(t *testing.T) {
 	s := cluster(t, 3)
-	pg := ok(s.CreatePool(monproto.CreatePool{Name: "p", PGs: 1}))(t).Pool.PG(0)
+	pg := rados.PGID{Pool: ok(s.CreatePool(monproto.CreatePool{Name: "p", PGs: 1}))(t).Pool.ID}
 	serve(t, s, pg)
 	at := func(joined rados.Ballot) []monproto.Copy {
 		return []monproto.Copy{{PG: pg, Promised: joined, Joined: joined, Complete: true}}
