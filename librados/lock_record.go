@@ -12,6 +12,7 @@ import (
 
 	"github.com/shoal-storage/shoal/internal/auth"
 	"github.com/shoal-storage/shoal/internal/codec"
+	"github.com/shoal-storage/shoal/internal/formats"
 	"github.com/shoal-storage/shoal/internal/object"
 	"github.com/shoal-storage/shoal/internal/osdproto"
 	"github.com/shoal-storage/shoal/rados"
@@ -26,7 +27,7 @@ const (
 	exclusivePrefix = "x"
 )
 
-const claimFormat = 1
+const claimFormat = formats.Lock
 
 // Holder is one who holds a lock, or did and has yet to be found dead.
 type Holder struct {

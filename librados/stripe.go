@@ -12,6 +12,7 @@ import (
 	"github.com/shoal-storage/shoal/internal/buf"
 	"github.com/shoal-storage/shoal/internal/codec"
 	"github.com/shoal-storage/shoal/internal/damage"
+	"github.com/shoal-storage/shoal/internal/formats"
 	"github.com/shoal-storage/shoal/internal/osdproto"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -57,7 +58,7 @@ type layout struct {
 	partSize, size int64
 }
 
-const layoutFormat = 1
+const layoutFormat = formats.Stripe
 
 func (l layout) parts() parts { return parts{l.id, (l.size + l.partSize - 1) / l.partSize} }
 

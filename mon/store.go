@@ -17,12 +17,13 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/shoal-storage/shoal/internal/codec"
+	"github.com/shoal-storage/shoal/internal/formats"
 	"github.com/shoal-storage/shoal/rados"
 )
 
 const (
 	storeDir     = "store"
-	storeVersion = 1
+	storeVersion = formats.MonStore
 	snapChunk    = 256 << 10
 
 	keyHead     = 'h'

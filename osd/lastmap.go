@@ -11,6 +11,7 @@ import (
 
 	"github.com/shoal-storage/shoal/internal/codec"
 	"github.com/shoal-storage/shoal/internal/conf"
+	"github.com/shoal-storage/shoal/internal/formats"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -21,7 +22,7 @@ import (
 // The file is a format byte, the map, and a CRC32C of both.
 const (
 	mapFile   = "map"
-	mapFormat = 1
+	mapFormat = formats.OSDMap
 )
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)

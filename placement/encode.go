@@ -5,11 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"math"
+
+	"github.com/shoal-storage/shoal/internal/formats"
 )
 
 // formatVersion also stands for the way of drawing: a program that would place
 // differently must refuse the topology.
-const formatVersion = 1
+const formatVersion = formats.Topology
 
 // MarshalBinary encodes t. Equal topologies give equal bytes.
 func (t *Topology) MarshalBinary() ([]byte, error) {

@@ -6,16 +6,18 @@ import (
 	"fmt"
 	"io/fs"
 	"slices"
+	"strconv"
 
+	"github.com/shoal-storage/shoal/internal/formats"
 	"github.com/shoal-storage/shoal/librados"
 	"github.com/shoal-storage/shoal/rados"
 )
 
+var format = strconv.Itoa(formats.Image)
+
 // The header object has three xattrs, and three ranges of omap keys. Only the owner
 // changes the state and the snapshots; anyone may change children and metadata.
 const (
-	format = "1"
-
 	formatAttr = "format"
 	stateAttr  = "state"
 	ownerAttr  = "owner"

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/shoal-storage/shoal/internal/formats"
 	"github.com/shoal-storage/shoal/librados"
 )
 
@@ -19,7 +20,7 @@ import (
 // The same exchange shows each side that the other lives, by its own clock.
 const (
 	lobby        = "generators"
-	teamProtocol = 1
+	teamProtocol = formats.BenchTeam
 
 	// MaxGenerators keeps an order well within one notice.
 	MaxGenerators = 256

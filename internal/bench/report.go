@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/shoal-storage/shoal/internal/formats"
 	"github.com/shoal-storage/shoal/internal/units"
 )
 
@@ -46,7 +47,7 @@ type Report struct {
 	ByOp       []OpReport  `json:"by_op"`
 }
 
-const reportFormat = 1
+const reportFormat = formats.BenchReport
 
 // OpReport is one kind of op in a run.
 type OpReport struct {

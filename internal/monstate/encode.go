@@ -5,10 +5,11 @@ import (
 	"fmt"
 
 	"github.com/shoal-storage/shoal/internal/codec"
+	"github.com/shoal-storage/shoal/internal/formats"
 	"github.com/shoal-storage/shoal/rados"
 )
 
-const snapshotVersion = 3
+const snapshotVersion = formats.MonState
 
 // snapshot is a State as it is stored. It has no Go maps, so equal states give
 // equal bytes. Increments are left out: whoever needs them gets the whole map.

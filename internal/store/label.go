@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"github.com/shoal-storage/shoal/internal/buf"
+	"github.com/shoal-storage/shoal/internal/formats"
 	"github.com/shoal-storage/shoal/internal/store/alloc"
 	"github.com/shoal-storage/shoal/internal/store/device"
 	"github.com/shoal-storage/shoal/internal/store/journal"
@@ -25,7 +26,7 @@ const (
 	blockSize = device.BlockSize
 
 	// formatVersion covers the label, the journal's records and the index's rows.
-	formatVersion = 1
+	formatVersion = formats.Store
 
 	labelMagic = "Shoal OSD label\n"
 	labelSize  = 80

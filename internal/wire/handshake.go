@@ -9,6 +9,7 @@ import (
 	"unicode"
 
 	"github.com/shoal-storage/shoal/internal/auth"
+	"github.com/shoal-storage/shoal/internal/formats"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -35,8 +36,8 @@ func Ban(err error) *rados.Error {
 
 // The protocol versions that this build speaks.
 const (
-	oldestVersion = 1
-	newestVersion = 1
+	oldestVersion = formats.OldestWire
+	newestVersion = formats.Wire
 )
 
 const (

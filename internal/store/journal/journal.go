@@ -14,12 +14,13 @@ import (
 
 	"github.com/shoal-storage/shoal/internal/buf"
 	"github.com/shoal-storage/shoal/internal/codec"
+	"github.com/shoal-storage/shoal/internal/formats"
 	"github.com/shoal-storage/shoal/internal/store/device"
 )
 
 const (
 	headerSize = 64
-	version    = 1
+	version    = formats.Journal
 
 	// RecordOverhead bounds what a record takes beyond its own bytes.
 	RecordOverhead = binary.MaxVarintLen32
