@@ -7,7 +7,7 @@ type Copy struct {
 	PG               rados.PGID
 	Promised, Joined rados.Ballot
 	Complete         bool
-	Applied          uint64
+	Tail, Applied    uint64
 	Holed            uint64       `msgpack:",omitempty"`
 	Merged           rados.Halves `msgpack:",omitempty"`
 }

@@ -87,9 +87,7 @@ func (s *State) Recover(req Recovery) (out Recovered, err error) {
 			pg := s.carriedOver(id)
 			r := holdings.record(id)
 			r.Void, r.Holed = max(void, pg.Record.Void), max(r.Holed, pg.Record.Holed)
-			// An acknowledged write was on min_size OSDs. One of those may have been
-			// rebuilt since, so the copies found must also be a quorum for peering.
-			unsure := len(out.Absent) >= pool.MinSize || len(out.Absent) > 0 && len(r.Members) <= pool.Size-pool.MinSize
+			unsure := !holdings.sure(&pool, id, r, len(out.Absent))
 			if unnamed := dropOSDs(out.Absent, req.Lost); unsure && unnamed != nil {
 				return out, rados.Errorf(rados.Guard, "there is no answer from %s, and writes to pool %q may be only there; start each, "+
 					"give a new address with --osd HOST:PORT, or give up those that are gone for good with --lost %d", NameOSDs(unnamed), pool.Name, unnamed[0])
@@ -97,6 +95,7 @@ func (s *State) Recover(req Recovery) (out Recovered, err error) {
 			if unsure {
 				r.Void, out.Unsure = s.ballot, append(out.Unsure, id)
 			}
+			r = holdings.widen(id, r, pool.MinSize-len(out.Absent))
 			if r.Ballot == 0 && !unsure && (pg.Record.Ballot > r.Void || holdings.begunFilling(id)) {
 				return out, rados.Errorf(rados.Guard, "no OSD that answers has a complete copy of PG %v of pool %q; start those that are stopped", id, pool.Name)
 			}

@@ -1,6 +1,7 @@
 package monstate
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/shoal-storage/shoal/internal/monproto"
@@ -91,6 +92,34 @@ func (h holdings) record(id rados.PGID) (r rados.Record) {
 	}
 	if r.Ballot != 0 {
 		r.Primary, r.W = rados.NoOSD, 1
+	}
+	return r
+}
+
+// sure reports whether r, as record made it, has every acknowledged write though some OSDs are absent.
+func (h holdings) sure(pool *rados.Pool, id rados.PGID, r rados.Record, absent int) bool {
+	// A write was on min_size OSDs. One of those may have been rebuilt since, so
+	// the copies found must also be a quorum for peering. And a copy may have
+	// become a learner under a later ballot, which only an absent OSD has joined.
+	return absent == 0 || absent < pool.MinSize && len(r.Members) > pool.Size-pool.MinSize &&
+		!slices.ContainsFunc(h.covering(id), func(c holding) bool { return c.Joined == 0 && !c.Merged.Set && c.Promised > r.Ballot })
+}
+
+// widen adds the copies of the ballots before, until r has some number of members.
+// The latest ballot may have died when only its primary had joined, and the others
+// would then drop their pending entries, as learners.
+func (h holdings) widen(id rados.PGID, r rados.Record, members int) rados.Record {
+	copies := keep(h.covering(id), func(c holding) bool { return c.Complete && c.Joined > 0 && c.Promised >= r.Void })
+	slices.SortStableFunc(copies, func(a, b holding) int { return cmp.Compare(b.Joined, a.Joined) })
+	var tail uint64
+	for _, c := range copies {
+		switch {
+		case r.Merged.Set || c.Joined < r.Ballot && len(r.Members) >= members:
+		case slices.Contains(r.Members, c.osd):
+			tail = max(tail, c.Tail)
+		case c.Applied >= tail: // Peering cannot level a member that the log does not reach.
+			r.Ballot, r.Members, tail = c.Joined, append(r.Members, c.osd), max(tail, c.Tail)
+		}
 	}
 	return r
 }

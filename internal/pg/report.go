@@ -19,7 +19,10 @@ var phaseText = [...]string{
 // Inventory describes this copy, for a recovery of the monitors.
 func (p *PG) Inventory() monproto.Copy {
 	st := &p.standing
-	return monproto.Copy{PG: p.id, Promised: st.Promised, Joined: st.Joined, Complete: st.Complete, Applied: uint64(p.applied), Holed: st.Holed, Merged: st.Merged}
+	return monproto.Copy{
+		PG: p.id, Promised: st.Promised, Joined: st.Joined, Complete: st.Complete,
+		Tail: uint64(p.tail), Applied: uint64(p.applied), Holed: st.Holed, Merged: st.Merged,
+	}
 }
 
 // Report describes the PG for the monitors, if this OSD leads it.
