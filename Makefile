@@ -1,10 +1,12 @@
 GO ?= go
 LINT_VERSION := v2.15.0
 LINT := bin/golangci-lint-$(LINT_VERSION)
+NFPM_VERSION := v2.48.0
+NFPM := bin/nfpm-$(NFPM_VERSION)
 
 export CGO_ENABLED := 0
 
-.PHONY: build demo test lint soak bench bench-shoal bench-stalls clean
+.PHONY: build demo dist vm-lab vm-console vm-power-off vm-lab-down test lint soak bench bench-shoal bench-stalls clean
 
 build:
 	$(GO) build -trimpath -o bin/shoal ./cmd/shoal
@@ -12,6 +14,31 @@ build:
 # FILE=path stores that file in place of the demo's own executable.
 demo:
 	$(GO) run ./examples/demo $(if $(FILE),"$(FILE)")
+
+# VERSION=1.2.3 overrides the one that git's tags give.
+DIST ?= dist
+ARCHES ?= amd64 arm64
+
+dist: $(NFPM)
+	GO="$(GO)" NFPM="$(NFPM)" scripts/dist "$(DIST)" $(ARCHES)
+
+# docs/vm-lab.md has what these need.
+VM_DIR ?= vm-lab
+VM ?= node1
+VMLAB = $(GO) run -trimpath ./internal/vmlab/vmlab -dir "$(VM_DIR)"
+
+vm-lab:
+	[ -n "$$SHOAL_TEST_KERNEL" ] || [ -e bin/kernel/boot ] || scripts/test-kernel bin/kernel
+	$(VMLAB) -kernel "$${SHOAL_TEST_KERNEL:-bin/kernel}" up
+
+vm-console:
+	$(VMLAB) console "$(VM)"
+
+vm-power-off:
+	$(VMLAB) power-off "$(VM)"
+
+vm-lab-down:
+	$(VMLAB) down
 
 test:
 	$(GO) test -timeout 20m ./...
@@ -24,6 +51,10 @@ lint: $(LINT)
 $(LINT):
 	GOBIN="$(CURDIR)/bin" $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
 	mv bin/golangci-lint $@
+
+$(NFPM):
+	GOBIN="$(CURDIR)/bin" $(GO) install github.com/goreleaser/nfpm/v2/cmd/nfpm@$(NFPM_VERSION)
+	mv bin/nfpm $@
 
 soak:
 	$(GO) test -tags soak -p 1 -v -timeout 12h ./...
@@ -47,4 +78,4 @@ bench-stalls:
 	$(GO) test ./internal/chaos -run '^$$' -bench 'Stalls/($(or $(STALLS),.))' -benchtime 1x -timeout 30m
 
 clean:
-	rm -rf bin
+	rm -rf bin dist

@@ -1,0 +1,34 @@
+# scripts/dist sets the variables.
+name: shoal
+arch: ${ARCH}
+version: ${DEB_VERSION}
+version_schema: none
+section: admin
+priority: optional
+maintainer: Shoal <shoal@localhost>
+description: |-
+  replicated object cluster with block images
+  One program is the monitor, the storage daemon and the client. Installing it
+  starts nothing: "shoal cluster init" or "shoal cluster join" does.
+depends:
+  - passwd
+umask: 0o022
+
+contents:
+  - {src: "${STAGE}/shoal", dst: /usr/bin/shoal, expand: true}
+  - {src: "${STAGE}/man1/*", dst: /usr/share/man/man1/, expand: true}
+  - {src: "${STAGE}/completions/shoal.bash", dst: /usr/share/bash-completion/completions/shoal, expand: true}
+  - {src: "${STAGE}/completions/shoal.zsh", dst: /usr/share/zsh/vendor-completions/_shoal, expand: true}
+  - {src: "${STAGE}/completions/shoal.fish", dst: /usr/share/fish/vendor_completions.d/shoal.fish, expand: true}
+  - {src: "packaging/systemd/*.service", dst: /usr/lib/systemd/system/}
+  - {src: "packaging/systemd/*.target", dst: /usr/lib/systemd/system/}
+  - {src: "packaging/systemd/*.rules", dst: /usr/lib/udev/rules.d/}
+  - {src: packaging/systemd/shoal.sysusers, dst: /usr/lib/sysusers.d/shoal.conf}
+  - {src: README.md, dst: /usr/share/doc/shoal/README.md}
+  - {src: "docs/*.md", dst: /usr/share/doc/shoal/docs/}
+  - {src: packaging/cloud-init.yaml, dst: /usr/share/doc/shoal/examples/cloud-init.yaml}
+
+scripts:
+  postinstall: packaging/deb/postinst
+  preremove: packaging/deb/prerm
+  postremove: packaging/deb/postrm
