@@ -3,11 +3,8 @@
 package main
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -18,18 +15,14 @@ import (
 	"github.com/shoal-storage/shoal/rados"
 )
 
-func TestDFShowsWhatCanBeWritten(t *testing.T) {
+func TestF4DFShowsWhatCanBeWritten(t *testing.T) {
 	if testing.Short() {
 		t.Skip("starts a lab")
 	}
 	t.Parallel()
 	l := newLab(t)
 	l.run("lab", "up", l.dir, "--mons", "1", "--osds", "2", "--osd-size", "256M")
-	path := filepath.Join(l.dir, "lab.conf")
-	settings, err := os.ReadFile(path)
-	must(t, err)
-	must(t, os.WriteFile(path, bytes.Replace(settings, []byte("256MiB"), []byte("400MiB"), 1), 0o600))
-	l.run("lab", "add", l.dir)
+	l.addOSDOfSize("400MiB")
 	l.run("config", "set", "slow_ping", "never")
 	l.run("pool", "create", "p", "--size", "1", "--pgs", "4")
 	client, pool := l.connect("p")

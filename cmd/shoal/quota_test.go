@@ -38,7 +38,7 @@ func writeOverNBD(t *testing.T, socket string, off uint64, data []byte) nbdproto
 	return nbdproto.Errno(be.Uint32(answers[greeting+export+4:]))
 }
 
-func TestQuotas(t *testing.T) {
+func TestF23WritesOverAQuotaAreRefusedWithTheCause(t *testing.T) {
 	if testing.Short() {
 		t.Skip("starts a lab")
 	}

@@ -81,7 +81,7 @@ func unequalPools(t *testing.T) *cluster {
 	return c
 }
 
-func TestBytesAcrossPools(t *testing.T) {
+func TestF4BytesAcrossUnequalPools(t *testing.T) {
 	c := unequalPools(t)
 	_, before := c.spread(c.stored(), "")
 	moved := c.change(rados.Increment{})
