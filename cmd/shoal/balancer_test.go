@@ -60,7 +60,7 @@ func TestF4BalancerEvensBytesAndPrimariesAndKeepsTheRule(t *testing.T) {
 		if osd.ID < racks {
 			l.run("bucket", "add", rack(osd.ID), "rack")
 		}
-		l.run("bucket", "move", osd.Host, rack(osd.ID))
+		l.run("bucket", "move", fmt.Sprint("host", int(osd.ID)), rack(osd.ID))
 	}
 	l.run("rule", "create", "racks", "--across", "rack")
 
