@@ -30,6 +30,16 @@ func (c *Client) SetSetting(ctx context.Context, name, value string) error {
 	return adminError(c.mons.SetSetting(ctx, monproto.SetSetting{Name: name, Value: value}), "set %s", name)
 }
 
+// PreviewSetting says what SetSetting would move, and changes nothing. Only
+// turning the balancer on moves data.
+func (c *Client) PreviewSetting(ctx context.Context, name, value string) (*rados.Change, error) {
+	change, err := c.mons.PreviewSetting(ctx, monproto.SetSetting{Name: name, Value: value})
+	if err != nil {
+		return nil, adminError(err, "set %.64q", name)
+	}
+	return &change, nil
+}
+
 // PGs returns the status of a pool's placement groups, in order.
 func (c *Client) PGs(ctx context.Context, pool string) (pgs []rados.PGStatus, err error) {
 	p, err := c.latestPool(ctx, pool)

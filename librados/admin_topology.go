@@ -71,7 +71,7 @@ func unhoused(base, next *placement.Topology) (ids []rados.OSDID) {
 }
 
 // AddBucket makes an empty bucket of a type such as "rack". An empty parent
-// stands for the root "default", or for none if the type is "root".
+// stands for the topology's MainRoot, or for none if the type is "root".
 func (c *Client) AddBucket(ctx context.Context, name, typ, parent string, opts ...ChangeOption) (*rados.Change, error) {
 	req := &monproto.AddBucket{Name: name, Type: typ, Parent: parent, NewType: changeSettingsOf(opts).newName}
 	return c.edit(ctx, fmt.Sprintf("add bucket %.255q", name), monproto.Edit{AddBucket: req}, opts)

@@ -39,6 +39,46 @@ func (d *Monitor) edit(ctx context.Context, c *wire.Conn, req monproto.Edit) (ra
 	return change, nil
 }
 
+// maxPreviewedPlans bounds the work of a preview, where the balancer needs several epochs.
+const maxPreviewedPlans = 16
+
+// previewSetting also runs the balancer on the copy, as the leader's next chores would.
+func (d *Monitor) previewSetting(ctx context.Context, _ *wire.Conn, req monproto.SetSetting) (rados.Change, error) {
+	if err := d.node.barrier(ctx); err != nil {
+		return rados.Change{}, err
+	}
+	d.awaitReports(ctx, (*survey).allCounted)
+	var (
+		scratch *monstate.State
+		due     *monstate.Balance
+		now     *census
+		err     error
+	)
+	d.survey(func(s *survey) {
+		now = s.census()
+		if scratch, err = s.state.Clone(); err != nil {
+			return
+		}
+		if _, err = scratch.SetSetting(req); err == nil && !s.m.Settings.Balancer {
+			due = scratch.BalanceDue(s.poolWeight, s.tooFull)
+		}
+	})
+	if err != nil {
+		return rados.Change{}, err
+	}
+	before := scratch.Map()
+	for plans := 0; due != nil && plans < maxPreviewedPlans; plans++ {
+		scratch.Balance(*due)
+		due = scratch.BalanceDue(func(*rados.Pool) (int64, bool) { return 0, false }, func(_ rados.OSDID, was bool) bool { return was })
+	}
+	change, err := now.compare(before, scratch.Map())
+	if due != nil {
+		change.Notes = append(change.Notes, "warning: the balancer would go on after these moves")
+	}
+	change.Notes = listed(change.Notes)
+	return change, err
+}
+
 func (s *survey) alive(id rados.OSDID) bool { return s.reporting[id] }
 
 // checkMaintenance is stricter than the state, which cannot tell that an OSD has gone silent.

@@ -49,6 +49,7 @@ func (d *Monitor) routes() {
 	route(d, monproto.EditCall, admins, d.edit)
 	route(d, monproto.SetPoolCall, admins, d.setPool)
 	route(d, monproto.SetSettingCall, admins, d.setSetting)
+	route(d, monproto.PreviewSettingCall, admins, d.previewSetting)
 	route(d, monproto.StartScrubCall, admins, d.startScrub)
 	route(d, monproto.ScrubProgressCall, admins, d.scrubProgress)
 	route(d, monproto.PreviewLostCall, admins, d.previewLost)

@@ -28,7 +28,9 @@ func TestRoles(t *testing.T) {
 		"fence":       {auth.Client, auth.Admin},
 		"create-pool": {auth.Admin}, "remove-pool": {auth.Admin},
 		"list-pgs": everyone, "records": {auth.OSD}, "rebuild": {auth.OSD},
-		"set-in": {auth.Admin}, "set-setting": {auth.Admin}, "start-scrub": {auth.Admin}, "scrub-progress": {auth.Admin},
+		"edit": {auth.Admin}, "set-pool": {auth.Admin}, "ok-to-stop": {auth.Admin}, "safe-to-destroy": {auth.Admin},
+		"usage": everyone, "seal": {auth.OSD}, "preview-setting": {auth.Admin},
+		"set-setting": {auth.Admin}, "start-scrub": {auth.Admin}, "scrub-progress": {auth.Admin},
 		"preview-lost": {auth.Admin}, "mark-lost": {auth.Admin},
 		"create-snapshot": {auth.Admin}, "remove-snapshots": {auth.Admin}, // Of a whole pool.
 	}
@@ -36,7 +38,8 @@ func TestRoles(t *testing.T) {
 		conn := c.dial(who, 0)
 		for name, roles := range allowed {
 			_, err := wire.Method[monproto.None, monproto.None](name).Call(c.ctx, conn, monproto.None{})
-			if errors.Is(err, rados.Unsupported) || errors.Is(err, fs.ErrPermission) == slices.Contains(roles, who.Role) {
+			unrouted := errors.Is(err, rados.Unsupported) && name != "edit" // An empty edit looks like one of a newer program.
+			if unrouted || errors.Is(err, fs.ErrPermission) == slices.Contains(roles, who.Role) {
 				t.Errorf("%s by %v: %v", name, who, err)
 			}
 		}

@@ -63,7 +63,13 @@ func (s *scene) report(active bool) {
 
 func (s *scene) survey() *survey { return newSurvey(s.state, s.reports, s.now) }
 
-func (s *scene) status() rados.Status { return s.survey().summarize(0, map[rados.MonID]bool{0: true}) }
+// status first lets the balancer run, as a leader does, since nothing is settled while that is due.
+func (s *scene) status() rados.Status {
+	if req := s.survey().balanceDue(); req != nil {
+		s.state.Balance(*req)
+	}
+	return s.survey().summarize(0, map[rados.MonID]bool{0: true})
+}
 
 func TestPGStatesAndHealth(t *testing.T) {
 	for name, c := range map[string]struct {

@@ -34,7 +34,7 @@ func (c *census) usage() rados.Usage {
 		device, _ := c.m.Topology.Device(osd.ID)
 		u.OSDs = append(u.OSDs, rados.OSDUsage{
 			ID: osd.ID, Class: device.Class, Up: osd.Up, In: osd.In, Size: o.size, Used: o.used, Room: max(o.room, 0),
-			PGs: loads[osd.ID].pgs, Primaries: primaries[osd.ID],
+			PGs: loads[osd.ID].pgs, Primaries: primaries[osd.ID], Maintenance: osd.Maintenance,
 		})
 		if osd.In {
 			u.Size, u.Used, u.Room = u.Size+o.size, u.Used+o.used, u.Room+max(o.room, 0)

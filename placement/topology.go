@@ -79,8 +79,26 @@ func (t *Topology) HasRule(name string) bool {
 	return ok
 }
 
+// MainRoot names the bucket under which new hosts go. That is DefaultRoot, unless
+// there is none and exactly one other root, as after renaming it.
+func (t *Topology) MainRoot() string {
+	if _, ok := t.findBucket(DefaultRoot); ok {
+		return DefaultRoot
+	}
+	var roots []string
+	for _, b := range t.spec.Buckets {
+		if b.Type == typeRoot {
+			roots = append(roots, b.Name)
+		}
+	}
+	if len(roots) != 1 {
+		return DefaultRoot
+	}
+	return roots[0]
+}
+
 // WithOSD returns a topology that also has a new OSD under host, with its id
-// as its key. A host that is new is put under DefaultRoot.
+// as its key. A host that is new is put under MainRoot.
 func (t *Topology) WithOSD(id OSD, host, class string, weight Weight) (*Topology, error) {
 	if _, ok := t.findDevice(id); ok {
 		return nil, fmt.Errorf("osd.%d is already in the topology", id)
@@ -100,7 +118,7 @@ func (t *Topology) WithOSD(id OSD, host, class string, weight Weight) (*Topology
 		return New(spec)
 	}
 
-	root, ok := t.findBucket(DefaultRoot)
+	root, ok := t.findBucket(t.MainRoot())
 	if !ok {
 		root = len(spec.Buckets)
 		spec.Buckets = append(spec.Buckets, Bucket{Name: DefaultRoot, Type: typeRoot})

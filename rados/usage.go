@@ -41,4 +41,6 @@ type OSDUsage struct {
 	Room      int64  `json:"room"`
 	PGs       int    `json:"pgs"`       // That are placed on it.
 	Primaries int    `json:"primaries"` // That it leads.
+
+	Maintenance bool `json:"maintenance"`
 }

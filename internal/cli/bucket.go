@@ -73,7 +73,7 @@ func (a *app) bucketAdd() *cobra.Command {
 			return a.printChange(change, "added %s %s", c.args[1], c.args[0])
 		}),
 	})
-	cmd.Flags().StringVar(&parent, "in", "", "the `BUCKET` that holds it (default \"default\", and none for a root)")
+	cmd.Flags().StringVar(&parent, "in", "", "the `BUCKET` that holds it (default \"default\", or else the only root; none for a root)")
 	cmd.Flags().BoolVar(&newType, "new", false, "TYPE is a new one, and no typo")
 	return cmd
 }

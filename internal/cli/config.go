@@ -93,7 +93,7 @@ func (a *app) configGet() *cobra.Command {
 }
 
 func (a *app) configSet() *cobra.Command {
-	return &cobra.Command{
+	return a.changeFlags(&cobra.Command{
 		Use:   "set SETTING VALUE",
 		Short: "Change a setting, on all daemons and at once",
 		Long: `Change a setting. It takes effect at once, also on work that is under way, and the
@@ -101,12 +101,12 @@ monitors keep it. A limit is a size per second, or "unlimited". A time has a uni
 (90s, 10m, 12h, 7d), or is "never".`,
 		Example: "  shoal config set recovery_limit 50M\n  shoal config set out_after never",
 		Args:    cobra.MatchAll(argsOfUse, func(_ *cobra.Command, args []string) error { return new(rados.Settings).Set(args[0], args[1]) }),
-		RunE:    a.connected(func(c call) error { return setSetting(c, c.args[1]) }),
-	}
+		RunE:    a.connected(func(c call) error { return a.setSetting(c, c.args[1]) }),
+	})
 }
 
 func (a *app) configReset() *cobra.Command {
-	return &cobra.Command{
+	return a.changeFlags(&cobra.Command{
 		Use:   "reset SETTING",
 		Short: "Give a setting its default again",
 		Args:  cobra.MatchAll(argsOfUse, namesSetting),
@@ -115,19 +115,30 @@ func (a *app) configReset() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return setSetting(c, s.Default)
+			return a.setSetting(c, s.Default)
 		}),
-	}
+	})
 }
 
 // setSetting changes the setting that the first argument names.
-func setSetting(c call, value string) error {
+func (a *app) setSetting(c call, value string) error {
+	if a.dryRun {
+		change, err := c.client.PreviewSetting(c.ctx, c.args[0], value)
+		if err != nil {
+			return err
+		}
+		return a.printChange(change, "")
+	}
 	if err := c.client.SetSetting(c.ctx, c.args[0], value); err != nil {
 		return err
 	}
 	s, err := readSetting(c)
-	if err == nil {
-		notef("%s is now %s", s.Name, s.Value)
+	if err != nil {
+		return err
 	}
-	return err
+	notef("%s is now %s", s.Name, s.Value)
+	if a.json {
+		return writeJSON(os.Stdout, s)
+	}
+	return nil
 }

@@ -99,13 +99,8 @@ func printOSDUsage(w io.Writer, u *rados.Usage) error {
 	fmt.Fprintln(t, "OSD\tCLASS\tSTATE\tSIZE\tUSED\tFREE\tFILL\tPGS\tPRIMARIES")
 	var fullest *rados.OSDUsage
 	for i, o := range u.OSDs {
-		state, class := "down", "-"
-		if o.Up {
-			state = "up"
-		}
-		if !o.In {
-			state += ", out"
-		} else if fullest == nil || fraction(o.Used, o.Used+o.Room) > fraction(fullest.Used, fullest.Used+fullest.Room) {
+		state, class := osdState(rados.OSDStatus{Up: o.Up, Reporting: true, In: o.In, Maintenance: o.Maintenance}), "-"
+		if o.In && (fullest == nil || fraction(o.Used, o.Used+o.Room) > fraction(fullest.Used, fullest.Used+fullest.Room)) {
 			fullest = &u.OSDs[i]
 		}
 		if o.Class != "" {

@@ -170,9 +170,18 @@ An OSD starts to take data when it joins. So that data moves only once, have it 
 as the replacement: put "replaces = OLD" in its osd.conf, or use "shoal lab add --replace".`,
 		Example: "  shoal osd replace 1 7 && shoal osd drain 1 && shoal osd rm 1",
 	}, func(c call, old rados.OSDID) error {
+		before, err := c.client.Topology(c.ctx)
+		if err != nil {
+			return err
+		}
 		change, err := c.client.ReplaceOSD(c.ctx, old, heir, a.changeOptions()...)
 		if err != nil {
 			return err
+		}
+		was, _ := before.Device(old)
+		if own, _ := before.Device(heir); was.Weight != 0 && own.Weight != was.Weight {
+			change.Notes = append(change.Notes, fmt.Sprintf(`osd.%d counts as %s, like osd.%d; to use its own size, run "shoal osd weight %[1]d %[4]dM"`,
+				heir, units.Format(int64(was.Weight)*weightUnit), old, own.Weight))
 		}
 		return a.printChange(change, `osd.%d has the place of osd.%d, which "shoal osd rm %[2]d" removes once its copies have moved`, heir, old)
 	}))

@@ -26,7 +26,8 @@ func (a *app) ruleCreate() *cobra.Command {
 		Long: `Make a rule that puts each copy in another host, rack or such. For nested steps or
 several takes, write the rule into the text of "shoal topology export", and apply that.`,
 		Example: "  shoal rule create fast --across host --class ssd\n  shoal pool create db --rule fast",
-		RunE: a.connected(func(c call) error {
+		RunE: a.withMap(func(c call, m *rados.Map) error {
+			take.Root = cmp.Or(take.Root, m.Topology.MainRoot())
 			change, err := c.client.CreateRule(c.ctx, placement.Rule{Name: c.args[0], Takes: []placement.Take{take}}, a.changeOptions()...)
 			if err != nil {
 				return err
@@ -43,7 +44,7 @@ several takes, write the rule into the text of "shoal topology export", and appl
 	flags := cmd.Flags()
 	flags.StringVar(&take.Steps[0].Type, "across", hierarchy.TypeHost, "the `TYPE` of the failure domains, or osd")
 	flags.StringVar(&take.Class, "class", "", "use only OSDs of this `CLASS`")
-	flags.StringVar(&take.Root, "root", placement.DefaultRoot, "use only OSDs under this `BUCKET`")
+	flags.StringVar(&take.Root, "root", "", "use only OSDs under this `BUCKET` (default \"default\", or else the only root)")
 	return cmd
 }
 

@@ -12,13 +12,16 @@ import (
 // AddBucket makes an empty bucket. It is no error if that very one exists.
 func (t *Tree) AddBucket(req monproto.AddBucket) error {
 	if req.Parent == "" && req.Type != TypeRoot {
-		req.Parent = placement.DefaultRoot
+		req.Parent = t.mainRoot
 	}
 	if b := t.buckets[req.Name]; b != nil && b.Type == req.Type && (req.Parent == "" || slices.Contains(t.parents[b.Name], req.Parent)) {
 		return nil
 	}
 	if err := t.checkFree(req.Name); err != nil {
 		return err
+	}
+	if req.Type == TypeOSD {
+		return invalid("an OSD is no bucket; it is added by starting it")
 	}
 	types := slices.Clone(usualTypes)
 	for _, b := range t.spec.Buckets {

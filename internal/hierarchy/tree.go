@@ -33,11 +33,13 @@ type Tree struct {
 	spec    placement.Spec
 	buckets map[string]*placement.Bucket
 	parents map[string][]string // By item: a bucket's name, or an OSD's.
+
+	mainRoot string
 }
 
 // Of returns the tree of t.
 func Of(t *placement.Topology) *Tree {
-	tree := &Tree{spec: t.Spec(), buckets: map[string]*placement.Bucket{}, parents: map[string][]string{}}
+	tree := &Tree{spec: t.Spec(), buckets: map[string]*placement.Bucket{}, parents: map[string][]string{}, mainRoot: t.MainRoot()}
 	for i := range tree.spec.Buckets {
 		b := &tree.spec.Buckets[i]
 		tree.buckets[b.Name] = b

@@ -22,3 +22,8 @@ func (c *Client) OKToStop(ctx context.Context, ids []rados.OSDID) (rados.Safety,
 func (c *Client) SafeToDestroy(ctx context.Context, ids []rados.OSDID) (rados.Safety, error) {
 	return call(ctx, c, monproto.SafeToDestroyCall, monproto.OSDs{IDs: ids})
 }
+
+// PreviewSetting asks what a change of a setting would move.
+func (c *Client) PreviewSetting(ctx context.Context, req monproto.SetSetting) (rados.Change, error) {
+	return call(ctx, c, monproto.PreviewSettingCall, req)
+}

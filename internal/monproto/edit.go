@@ -36,7 +36,7 @@ type Edit struct {
 // AddBucket makes an empty bucket.
 type AddBucket struct {
 	Name, Type string
-	Parent     string // Empty for the default root, or for none if it is a root itself.
+	Parent     string // Empty for the main root, or for none if it is a root itself.
 	NewType    bool   // Type is no typo, though it is not known.
 }
 

@@ -50,14 +50,10 @@ func Restore(data []byte) (*State, error) {
 		return nil, fmt.Errorf("it has format %d and this program reads %d; run a newer shoal", snap.Version, snapshotVersion)
 	case err != nil:
 		return nil, err
+	case snap.Version != snapshotVersion:
+		return nil, fmt.Errorf("it has format %d and this program reads only %d", snap.Version, snapshotVersion)
 	case snap.Map == nil || len(snap.PGs) != len(snap.Map.Pools) || len(snap.Boots) != len(snap.Map.OSDs):
 		return nil, errors.New("its records do not match its map")
-	}
-	if snap.Version < 2 { // It knew neither settings nor scrubs.
-		snap.Map.Settings, snap.RoundAt = rados.DefaultSettings(), make([]int64, len(snap.PGs))
-	}
-	if snap.Version < 3 {
-		snap.Map.Settings.TrimLimit = rados.DefaultSettings().TrimLimit
 	}
 	if len(snap.RoundAt) != len(snap.PGs) {
 		return nil, errors.New("its scrubs do not match its map")

@@ -218,9 +218,13 @@ func TestSettingsInTheMap(t *testing.T) {
 	if want.OutAfter = 0; m.Settings != want {
 		t.Errorf("a subscriber has %+v", m.Settings)
 	}
+}
 
-	old := &snapshot{Version: 1, Map: &rados.Map{Epoch: 1, Wire: m.Wire, Topology: m.Topology}}
-	if got := ok(Restore(ok(codec.Marshal(old))(t)))(t).Map().Settings; got != rados.DefaultSettings() {
-		t.Errorf("a snapshot of format 1 gave %+v", got)
+func TestSnapshotOfAnotherFormatIsRefused(t *testing.T) {
+	for version, text := range map[int]string{snapshotVersion - 1: "reads only", snapshotVersion + 1: "run a newer shoal"} {
+		_, err := Restore(ok(codec.Marshal(&snapshot{Version: version, Map: cluster(t, 0).Map()}))(t))
+		if err == nil || !strings.Contains(err.Error(), text) {
+			t.Errorf("format %d: %v", version, err)
+		}
 	}
 }

@@ -28,6 +28,7 @@ type machine struct {
 	attempts []attempt
 	latest   map[rados.PGID]rados.Ballot
 	records  map[rados.PGID]rados.Record
+	wiped    []rados.OSDID // Called safe to destroy, and out ever since.
 }
 
 var anyOSD = rapid.Custom(func(t *rapid.T) rados.OSDID { return rados.OSDID(rapid.IntRange(0, 5).Draw(t, "osd")) })
@@ -120,7 +121,9 @@ func (x *machine) Activate(t *rapid.T) {
 	}
 	r.W = pool.WriteQuorum(len(r.Members))
 	old := x.records[a.pg]
-	want := sameRecord(old, r) || x.latest[a.pg] == a.ballot && old.Ballot < a.ballot && len(r.Members) >= pool.MinSize
+	// An OSD that is out may have been called safe to destroy, so it stays a member at most.
+	enlistsOut := slices.ContainsFunc(r.Members, func(id rados.OSDID) bool { return !x.s.Map().OSD(id).In && !slices.Contains(old.Members, id) })
+	want := sameRecord(old, r) || x.latest[a.pg] == a.ballot && old.Ballot < a.ballot && len(r.Members) >= pool.MinSize && !enlistsOut
 	code := x.run(t, Command{From: a.owner, Activate: &monproto.Activate{PGs: []monproto.Proposal{{PG: a.pg, Record: r}}}}).Activate.Codes[0]
 	if (code == rados.OK) != want {
 		t.Fatalf("Activate of %+v over %+v, with ballot %d begun: %v", r, old, x.latest[a.pg], code)
@@ -132,6 +135,18 @@ func (x *machine) Activate(t *rapid.T) {
 
 func (x *machine) SetIn(t *rapid.T) {
 	x.run(t, Command{Edit: &monproto.Edit{Mark: &monproto.Mark{OSDs: []rados.OSDID{anyOSD.Draw(t, "id")}, In: rapid.Bool().Draw(t, "in")}}})
+}
+
+func (x *machine) Retire(t *rapid.T) {
+	id := anyOSD.Draw(t, "id")
+	x.run(t, Command{Edit: new(rapid.SampledFrom([]monproto.Edit{
+		{Mark: &monproto.Mark{OSDs: []rados.OSDID{id}, Drain: true}},
+		{Replace: &monproto.Replace{Old: id, New: anyOSD.Draw(t, "heir")}},
+		{RemoveOSDs: &monproto.OSDs{IDs: []rados.OSDID{id}}},
+	}).Draw(t, "edit"))})
+	if safety, err := x.s.SafeToDestroy([]rados.OSDID{id}); err == nil && safety.Safe {
+		x.wiped = append(x.wiped, id)
+	}
 }
 
 func (x *machine) AutoOut(t *rapid.T) {
@@ -186,8 +201,12 @@ func (x *machine) Check(t *rapid.T) {
 	}
 	m := x.s.Map()
 	ok(0, m.Validate())(t)
+	x.wiped = slices.DeleteFunc(x.wiped, func(id rados.OSDID) bool { return m.OSD(id) != nil && m.OSD(id).In })
 	for pg := range allPGs(m) {
 		record := x.records[pg]
+		if overlap(record.Members, x.wiped) {
+			t.Fatalf("PG %s counts on %v, though %v were safe to destroy", pg, record.Members, x.wiped)
+		}
 		if !sameRecord(x.s.Record(pg), record) {
 			t.Fatalf("PG %s has record %+v, want %+v", pg, x.s.Record(pg), record)
 		}

@@ -45,7 +45,7 @@ func (s *State) Outlook() (*rados.Map, error) {
 }
 
 // checkPlaceable refuses a map in which a pool lacks places for its copies,
-// unless it lacks them already and keeps its rule and asks for no more.
+// unless it lacks them already, keeps its rule, asks for no more and loses none.
 func (s *State) checkPlaceable(next *rados.Map) error {
 	for _, pool := range next.Pools {
 		err := next.CheckPlaceable(pool.Rule, pool.Size)
@@ -53,7 +53,8 @@ func (s *State) checkPlaceable(next *rados.Map) error {
 			continue
 		}
 		was := s.m.Pool(pool.ID)
-		if was == nil || was.Rule != pool.Rule || was.Size < pool.Size || s.m.CheckPlaceable(was.Rule, was.Size) == nil {
+		if was == nil || was.Rule != pool.Rule || was.Size < pool.Size || s.m.CheckPlaceable(was.Rule, was.Size) == nil ||
+			len(next.Placement(pool.PG(0))) < len(s.m.Placement(was.PG(0))) {
 			return rados.Errorf(rados.Invalid, "pool %q could not be placed: %v", pool.Name, err)
 		}
 	}

@@ -3,7 +3,6 @@ package monstate
 import (
 	"testing"
 
-	"github.com/shoal-storage/shoal/internal/codec"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -58,13 +57,4 @@ func TestSnapshotsAreBounded(t *testing.T) {
 	s = restarted(t, s)
 	ok(s.RemoveSnapshots(monproto.RemoveSnapshots{Pool: pool.ID, Set: 7, ID: 5}))(t)
 	ok(s.CreateSnapshot(monproto.CreateSnapshot{Pool: pool.ID, Set: 8}))(t)
-}
-
-func TestAnOlderStateGetsTheDefaultTrimLimit(t *testing.T) {
-	m := cluster(t, 0).Map()
-	m.Settings.TrimLimit, m.Settings.ScrubLimit = 0, 4096
-	got := ok(Restore(ok(codec.Marshal(&snapshot{Version: 2, Map: m}))(t)))(t).Map().Settings
-	if got.TrimLimit != rados.DefaultSettings().TrimLimit || got.ScrubLimit != 4096 {
-		t.Errorf("the settings are %+v", got)
-	}
 }
