@@ -81,6 +81,7 @@ type pool struct {
 	kib    uint64 // Of each of those.
 	young  bool
 	kinds  []*kind // Those that it has a part in. The first is the first take's.
+	free   []*pg   // Those that have a choice of leads.
 }
 
 type planner struct {
@@ -110,8 +111,8 @@ func Plan(m *rados.Map, in Input) *Result {
 			p.evenBytes(k)
 		}
 	}
-	for _, pool := range p.pools {
-		p.evenLeads(pool)
+	for _, k := range p.kinds {
+		p.evenLeads(k)
 	}
 	return p.result()
 }

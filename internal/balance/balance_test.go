@@ -14,7 +14,15 @@ func TestWithinOnePGAndFewMoves(t *testing.T) {
 	for name, bytes := range map[string]int64{"empty": 0, "filled": 1 << 40} {
 		t.Run(name, func(t *testing.T) {
 			c := newCluster(t, 10, 12, equal)
-			pool := c.addPool("host", 3, 12, bytes)
+			// The pool has its data before the balancer first sees it.
+			pool := rados.Pool{ID: 1, Name: "p", Size: 3, MinSize: 2, Ack: rados.AckQuorum, Rule: "host", PGBits: 12}
+			c.Map, c.bytes[pool.ID] = must(c.Apply(&rados.Increment{Epoch: c.Epoch + 1, Pools: []rados.Pool{pool}})), bytes
+			drawn, excess := c.count(0, 3, pool), 0.0
+			for _, n := range drawn {
+				excess += max(n-3*4096.0/120, 0)
+			}
+			first := c.change(rados.Increment{})
+			t.Logf("the draw gives OSDs %v to %v PGs", slices.Min(drawn), slices.Max(drawn))
 			t.Logf("%d replacements, %d leads", len(c.Replacements), len(c.Leads))
 			check := func(what string, moved int, least float64) {
 				t.Logf("%s moves %d copies, %.2f times the least; %d replacements", what, moved, float64(moved)/least, len(c.Replacements))
@@ -28,11 +36,12 @@ func TestWithinOnePGAndFewMoves(t *testing.T) {
 				c.wantRules()
 				c.wantStill()
 			}
-			check("nothing", c.change(rados.Increment{}), 1)
+			check("balancing", first, excess)
 			for range 12 {
 				moved := c.addOSD(1000)
 				check("adding an OSD", moved, 3*4096/float64(len(c.OSDs)))
 			}
+			check("adding one of four times the size", c.addOSD(4000), 3*4096*4/136.0)
 			held := c.count(0, 3, pool)[7]
 			check("marking one out", c.set(7, true, false), held)
 			check("marking it in", c.set(7, true, true), held)
@@ -122,6 +131,8 @@ func TestSmallPoolsAreEvenTogether(t *testing.T) {
 		}
 	}
 	c.wantEven("all pools", c.count(0, 3, c.Pools...), "")
+	c.wantEven("their primaries", c.count(0, 1, c.Pools...), "")
+	c.wantStill()
 }
 
 func TestDownAndFullOSDs(t *testing.T) {

@@ -40,7 +40,7 @@ func (p *planner) evenCounts(k *kind) {
 		}
 		r := p.newRound(k, poolCount, rest[:n])
 		for _, paid := range [...]bool{false, true} {
-			if slices.ContainsFunc(k.places, func(o place) bool { return o.over() || o.under() }) {
+			if k.uneven() {
 				r.settle(paid)
 			}
 		}

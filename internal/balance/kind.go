@@ -91,6 +91,10 @@ func (k *kind) share(total uint64) {
 	}
 }
 
+func (k *kind) uneven() bool {
+	return slices.ContainsFunc(k.places, func(o place) bool { return o.over() || o.under() })
+}
+
 func (o *place) over() bool  { return o.load > o.ceil }
 func (o *place) under() bool { return o.load < o.floor }
 
