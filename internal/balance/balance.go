@@ -105,10 +105,11 @@ func Plan(m *rados.Map, in Input) *Result {
 		p.evenCounts(k)
 	}
 	// Kinds may share OSDs, so that the moves of one call for moves in another.
+	rounds := p.byteRounds()
 	for moves := -1; moves < p.moves && !p.spent(); {
 		moves = p.moves
-		for _, k := range p.kinds {
-			p.evenBytes(k)
+		for _, r := range rounds {
+			r.evenBytes()
 		}
 	}
 	for _, k := range p.kinds {

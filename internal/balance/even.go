@@ -51,16 +51,28 @@ func (p *planner) evenCounts(k *kind) {
 	}
 }
 
-// evenBytes balances the other pools of a kind.
-func (p *planner) evenBytes(k *kind) {
-	grown := slices.DeleteFunc(slices.Clone(k.parts), func(pt *part) bool { return pt.pool.young })
-	if len(grown) == 0 {
-		return
+// byteRounds has a round for the other pools of each kind.
+func (p *planner) byteRounds() (rounds []*round) {
+	for _, k := range p.kinds {
+		if grown := slices.DeleteFunc(slices.Clone(k.parts), func(pt *part) bool { return pt.pool.young }); len(grown) > 0 {
+			rounds = append(rounds, p.newRound(k, storedKiB, grown))
+		}
 	}
-	r := p.newRound(k, storedKiB, grown)
+	return rounds
+}
+
+// evenBytes reads the loads anew, since other rounds may have changed them.
+func (r *round) evenBytes() {
+	r.total = 0
+	for i := range r.places {
+		o := &r.places[i]
+		o.load = o.kib
+		r.total += o.load
+		r.steps += len(o.copies)
+	}
 	r.slack = stopSlack
 	r.settle(false)
-	if r.slack = startSlack; p.Resume || r.canMove() {
+	if r.slack = startSlack; r.Resume || r.canMove() {
 		r.slack = stopSlack
 		r.settle(true)
 	}
@@ -71,8 +83,14 @@ func (p *planner) newRound(k *kind, measure measure, parts []*part) *round {
 		planner: p, kind: k, measure: measure, active: parts, least: ^uint64(0),
 		copies: make([]uint64, len(p.pools)), counts: make([][2]uint64, len(p.pools)),
 	}
+	var expected uint64
+	for _, pt := range parts {
+		expected += uint64(len(pt.pool.pgs) * (pt.end - pt.first))
+	}
 	for i := range k.places {
-		k.places[i].copies = k.places[i].copies[:0]
+		o := &k.places[i]
+		share := int(expected * o.weight / k.weight)
+		o.copies = slices.Grow(o.copies[:0], share+share/8)
 	}
 	for _, pt := range parts {
 		r.least = min(r.least, r.size(pt))
@@ -90,10 +108,7 @@ func (p *planner) newRound(k *kind, measure measure, parts []*part) *round {
 	}
 	for i := range k.places {
 		o := &k.places[i]
-		if o.load = uint64(len(o.copies)); measure == storedKiB {
-			o.load = o.kib
-			p.steps += len(o.copies)
-		}
+		o.load = uint64(len(o.copies))
 		r.total += o.load
 	}
 	if measure == poolCount {

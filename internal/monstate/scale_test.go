@@ -91,6 +91,18 @@ func BenchmarkFailure(b *testing.B) {
 		b.Fatal(err)
 	}
 	b.Logf("the map has %d bytes, with %d replacements and %d leads; the snapshot %d", len(encoded), len(s.m.Replacements), len(s.m.Leads), len(snapshot))
+	if err := codec.Unmarshal(encoded, new(rados.Map)); err != nil {
+		b.Fatal(err)
+	}
+	start = time.Now()
+	if s, err = Restore(snapshot); err != nil {
+		b.Fatal(err)
+	}
+	restored := time.Since(start)
+	if pgs := unsettled(s); len(pgs) > 0 {
+		b.Fatalf("%d PGs lie elsewhere after a restart", len(pgs))
+	}
+	b.Logf("restoring takes %v, and placing every PG anew %v", restored.Round(time.Millisecond), (time.Since(start) - restored).Round(time.Millisecond))
 
 	handle := func(cmd Command) time.Duration {
 		start := time.Now()
