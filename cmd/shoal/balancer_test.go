@@ -19,11 +19,14 @@ import (
 func (l *testLab) addOSDOfSize(size string) {
 	l.t.Helper()
 	path := filepath.Join(l.dir, "lab.conf")
-	settings, err := os.ReadFile(path)
-	must(l.t, err)
-	must(l.t, os.WriteFile(path, bytes.Replace(settings, []byte("256MiB"), []byte(size), 1), 0o600))
+	edit := func(from, to string) {
+		settings, err := os.ReadFile(path)
+		must(l.t, err)
+		must(l.t, os.WriteFile(path, bytes.Replace(settings, []byte(from), []byte(to), 1), 0o600))
+	}
+	edit("256MiB", size)
 	l.run("lab", "add", l.dir)
-	must(l.t, os.WriteFile(path, settings, 0o600))
+	edit(size, "256MiB")
 }
 
 // evenness compares each OSD with its share by size. It returns the highest ratio
