@@ -31,7 +31,8 @@ func (a *app) withMap(body func(call, *rados.Map) error) runFunc {
 // An export names the topology that it shows, so that applying it cannot undo a later change.
 const baseLine = "# shoal-base %s (keep this line: it protects changes made since this export)\n"
 
-var basePattern = regexp.MustCompile(`#\s*shoal-base\s+([0-9a-f]+)`)
+// Editors put in blanks of many kinds, and a line that went unseen would protect nothing.
+var basePattern = regexp.MustCompile(`#[^\w\n]*shoal-base[^\w\n]+([0-9a-f]+)`)
 
 // baseOf is empty for a file that names no base.
 func baseOf(data []byte) string {
