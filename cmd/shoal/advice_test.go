@@ -108,7 +108,7 @@ func TestOutWarnsOfTooLittleRoom(t *testing.T) {
 	l.awaitStatus("the data to be counted", func(s *rados.Status) bool { return s.Pools[0].Bytes == data.bytes() })
 	out := l.command("osd", "out", "1")
 	l.start(out)
-	l.exits(out, 0, "would fill up osd.0")
+	l.exits(out, 0, "leaves osd.0 nearly full")
 }
 
 // Each pool has one PG, and the monitor is stopped before a member is killed.

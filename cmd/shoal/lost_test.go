@@ -108,7 +108,7 @@ func TestLosingAWriteQuorum(t *testing.T) {
 	l.run("scrub", "p") // So the survivor happens to have everything, which nobody can know.
 	l.destroy("osd.1", "osd.2")
 	l.awaitCheck(checkPGDown, true)
-	contains(t, l.run("pg", "query", "1.0"), "down", "waiting for", "osd.1 (down), osd.2 (down)")
+	wantMatches(t, l.run("pg", "query", "1.0"), `state +down`, `waiting for +(osd.1 \(down\), osd.2|osd.2 \(down\), osd.1) \(down\)\n`)
 	if health := l.status().Health; health != rados.HealthError {
 		t.Errorf("the health is %s", health)
 	}
@@ -150,10 +150,11 @@ func TestOneCopyIsEnough(t *testing.T) {
 			lose(l)
 			l.awaitCheck(checkPGDown, true)
 			l.fails("no progress", "get", "q/o0", "-", "--timeout", "2s")
-			l.run("osd", "out", "1")
-			l.run("osd", "out", "2")
+			l.fails("shoal osd replace", "osd", "out", "1")
 			l.run("lab", "add", l.dir)
+			l.run("osd", "out", "1")
 			data.check(l, pool)
+			l.run("lab", "add", l.dir, "--replace", "2")
 			l.run("wait")
 		})
 	}

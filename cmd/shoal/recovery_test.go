@@ -128,7 +128,7 @@ func TestCatchingUpMovesLittleMoreThanWasMissed(t *testing.T) {
 	}
 }
 
-func TestRecoveryLimitChangesLive(t *testing.T) {
+func TestF17RecoveryLimitChangesLive(t *testing.T) {
 	t.Parallel()
 	l := startLab(t, "--mons", "1")
 	_, pool := l.connect("p")
