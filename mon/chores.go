@@ -28,10 +28,15 @@ const (
 // doChores has the leader do what depends on time.
 func (d *Monitor) doChores(ctx context.Context) {
 	var term uint64
+	var placed *rados.Map
 	shapes := reshaper{}
 	for turn := 0; wait(ctx, choreEvery); turn++ {
 		standing := d.node.view.Load().standing
 		if !standing.Leading {
+			if m := d.node.view.Load().m; m != placed {
+				placeAll(ctx, m)
+				placed = m
+			}
 			continue
 		}
 		if standing.Term != term {
@@ -47,6 +52,16 @@ func (d *Monitor) doChores(ctx context.Context) {
 			d.autoscale(ctx)
 			d.balance(ctx)
 			d.survey(func(s *survey) { s.recovery() })
+		}
+	}
+}
+
+// placeAll fills a map's caches, as the leader's surveys do. After a restart that
+// takes seconds in a large cluster, which the next failure would spend in the Raft loop.
+func placeAll(ctx context.Context, m *rados.Map) {
+	for _, pool := range m.Pools {
+		for i := 0; i < pool.PGs() && ctx.Err() == nil; i++ {
+			m.Placement(pool.PG(i))
 		}
 	}
 }
