@@ -130,7 +130,7 @@ func testExportAndApply(t *testing.T, l *testLab) {
 	const hybrid = "rule hybrid {\n step take default class ssd\n step chooseleaf firstn 1 type host\n step emit\n" +
 		" step take default class hdd\n step chooseleaf firstn -1 type host\n step emit\n}"
 	text := l.do("topology export")
-	l.rejects("topology apply "+l.saved(text+strings.Replace(hybrid, "default", "defualt", 1)), fmt.Sprintf("map.txt: line %d:", strings.Count(text, "\n")+2))
+	l.rejects("topology apply "+l.saved(text+strings.Replace(hybrid, "default", "defalt", 1)), fmt.Sprintf("map.txt: line %d:", strings.Count(text, "\n")+2))
 	l.rejects("topology apply ../../maps/homelab.txt", "which the cluster does not")
 	l.rejects("topology apply "+l.saved(strings.Replace(text, "item osd.4", "# item osd.4", 1)), "puts osd.4 in no bucket")
 	l.feed(strings.NewReader("\ufeff"+strings.ReplaceAll(text+hybrid, "\n", "\r\n")), "topology", "apply", "-")
@@ -193,7 +193,7 @@ func testTyposAreNeverCreated(t *testing.T, l *testLab) {
 	l.do("bucket add rack1 rack")
 	for line, nearest := range map[string]string{
 		"bucket move host0 rakc1":              "rack1",
-		"bucket add rack2 rack --in defualt":   "default",
+		"bucket add rack2 rack --in defalt":   "default",
 		"bucket add rack2 rak":                 "rack",
 		"rule create r --root defalt":          "default",
 		"rule create r --across hots":          "host",

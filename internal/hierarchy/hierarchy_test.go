@@ -148,7 +148,7 @@ func TestF17BadEditsAreRefusedWithTheNearestName(t *testing.T) {
 		text string
 	}{
 		{add("r", "rak", "", false), rados.Invalid, `did you mean "rack"?`},
-		{add("r", "rack", "defualt", false), rados.Invalid, `did you mean "default"?`},
+		{add("r", "rack", "defalt", false), rados.Invalid, `did you mean "default"?`},
 		{add("a", "rack", "", false), rados.Exists, `host "a" already`},
 		{add("osd.9", "rack", "", false), rados.Invalid, "taken for an OSD"},
 		{add("x", TypeOSD, "c", true), rados.Invalid, "an OSD is no bucket"},

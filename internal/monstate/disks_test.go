@@ -29,6 +29,13 @@ func peer(s *State, pg rados.PGID, members ...rados.OSDID) rados.Code {
 	})
 }
 
+func peered(t *testing.T, s *State, pg rados.PGID, members ...rados.OSDID) {
+	t.Helper()
+	if code := peer(s, pg, members...); code != rados.OK {
+		t.Fatalf("PG %v on %v: %v", pg, members, code)
+	}
+}
+
 // onePG gives four OSDs with a PG that serves on a, b and c, and not on d.
 func onePG(t *testing.T) (s *State, pg rados.PGID, a, b, c, d rados.OSDID) {
 	s = cluster(t, 4)
@@ -85,9 +92,7 @@ func TestReplacementMovesOnlyTheOldCopiesAndOnlyOnce(t *testing.T) {
 			if primary := s.Map().Primary(pg); primary == old {
 				t.Fatalf("PG %v is led by the old OSD", pg)
 			}
-			if code := peer(s, pg, members...); code != rados.OK {
-				t.Fatal(code)
-			}
+			peered(t, s, pg, members...)
 		}
 		apply(t, s, removal(old))
 		s.Balance(Balance{})
@@ -125,9 +130,9 @@ func TestSafeToDestroyOnlyOnceEveryCopyIsMadeAgain(t *testing.T) {
 	judge("placement still uses")
 	apply(t, s, markOut(c))
 	judge("still count on a copy")
-	peer(s, pg, a, b)
+	peered(t, s, pg, a, b)
 	judge("have not been made again")
-	peer(s, pg, a, b, d)
+	peered(t, s, pg, a, b, d)
 	judge("")
 	if code := peer(s, pg, a, b, c, d); code != rados.Stale {
 		t.Errorf("making it a member again gave %q", code)
@@ -157,12 +162,12 @@ func TestOKToStop(t *testing.T) {
 	begin(s, a, pg)
 	judge("about to change", b)
 	down(t, s, c)
-	peer(s, pg, a, b)
+	peered(t, s, pg, a, b)
 	judge("would stop serving", b)
 	judge("", c)
 	ok(s.Boot(c, bootOf(c, 2)))(t)
 	judge("would stop serving", b) // Being up does not make c a member.
-	peer(s, pg, a, b, c)
+	peered(t, s, pg, a, b, c)
 	judge("", b)
 }
 

@@ -122,7 +122,10 @@ func (x *machine) Activate(t *rapid.T) {
 	r.W = pool.WriteQuorum(len(r.Members))
 	old := x.records[a.pg]
 	// An OSD that is out may have been called safe to destroy, so it stays a member at most.
-	enlistsOut := slices.ContainsFunc(r.Members, func(id rados.OSDID) bool { return !x.s.Map().OSD(id).In && !slices.Contains(old.Members, id) })
+	enlistsOut := slices.ContainsFunc(r.Members, func(id rados.OSDID) bool {
+		osd := x.s.Map().OSD(id)
+		return (osd == nil || !osd.In) && !slices.Contains(old.Members, id)
+	})
 	want := sameRecord(old, r) || x.latest[a.pg] == a.ballot && old.Ballot < a.ballot && len(r.Members) >= pool.MinSize && !enlistsOut
 	code := x.run(t, Command{From: a.owner, Activate: &monproto.Activate{PGs: []monproto.Proposal{{PG: a.pg, Record: r}}}}).Activate.Codes[0]
 	if (code == rados.OK) != want {
