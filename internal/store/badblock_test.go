@@ -178,6 +178,7 @@ func TestMergeGoesRoundABadBlock(t *testing.T) {
 
 func TestStalledFollowsAStuckFlush(t *testing.T) {
 	r := newRig(t, 8<<20)
+	r.PG(wholePool)
 	entered, verdict := r.stallFlushes()
 	r.inOneGroup(entered, verdict, func() {
 		first := r.Stalled()
