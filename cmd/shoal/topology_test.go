@@ -193,7 +193,7 @@ func testTyposAreNeverCreated(t *testing.T, l *testLab) {
 	l.do("bucket add rack1 rack")
 	for line, nearest := range map[string]string{
 		"bucket move host0 rakc1":              "rack1",
-		"bucket add rack2 rack --in defalt":   "default",
+		"bucket add rack2 rack --in defalt":    "default",
 		"bucket add rack2 rak":                 "rack",
 		"rule create r --root defalt":          "default",
 		"rule create r --across hots":          "host",
