@@ -31,6 +31,9 @@ type Input struct {
 	Before *rados.Map
 	// Members returns the OSDs that have a complete copy of a PG.
 	Members func(rados.PGID) []rados.OSDID
+	// Holed is true of a PG that lacks blocks which a former member may have. It is
+	// not kept where it was, so that it returns to an OSD that comes back in.
+	Holed func(rados.PGID) bool
 	// Bytes returns the size of one copy of a pool.
 	Bytes func(rados.PoolID) int64
 	// Full lists the OSDs that must be given nothing.

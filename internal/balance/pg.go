@@ -20,7 +20,7 @@ type pg struct {
 // readPG starts a PG where it was before, as far as the rule allows.
 func (p *planner) readPG(pool *pool, id rados.PGID, replacements []rados.Replacement) pg {
 	g := pg{id: id, drawn: p.m.Drawn(id), lead: rados.NoOSD}
-	if was := p.Before.Pool(id.Pool); was != nil {
+	if was := p.Before.Pool(id.Pool); was != nil && (p.Holed == nil || !p.Holed(id)) {
 		if old := was.Anchor(was.PG(int(id.Start >> (64 - was.PGBits)))); old.Start == id.Start {
 			g.before = p.Before.Placement(old)
 		}

@@ -91,6 +91,7 @@ func (s *State) plan(inc *rados.Increment, next *rados.Map) bool {
 	plan := balance.Plan(next, balance.Input{
 		Before: s.m, Bytes: b.Known.size, Full: b.Known.Full, Resume: b.Unfinished,
 		Members: func(pg rados.PGID) []rados.OSDID { return s.pgs[pg.Pool][pg.Index()].Record.Members },
+		Holed:   func(pg rados.PGID) bool { return s.pgs[pg.Pool][pg.Index()].Record.Holed != 0 && s.Record(pg).Holed != 0 },
 	})
 	b.Down, b.Behind, b.Unfinished = nil, false, plan.Unfinished
 	for _, osd := range next.OSDs {
