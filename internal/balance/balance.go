@@ -29,8 +29,8 @@ type Input struct {
 	// Before is the map before the change that is to be balanced. Copies stay
 	// where it placed them unless the rule or the balance calls for a move.
 	Before *rados.Map
-	// Members returns the OSDs that have a complete copy of a PG.
-	Members func(rados.PGID) []rados.OSDID
+	// History returns what the monitors know of a PG's copies.
+	History func(rados.PGID) History
 	// Holed is true of a PG that lacks blocks which a former member may have. It is
 	// not kept where it was, so that it returns to an OSD that comes back in.
 	Holed func(rados.PGID) bool
@@ -40,6 +40,18 @@ type Input struct {
 	Full []rados.OSDID
 	// Resume is the Unfinished of the plan before.
 	Resume bool
+}
+
+// History is where the copies of a PG are, and have been.
+type History struct {
+	// Members have a complete copy.
+	Members []rados.OSDID
+	// Homes are where the PG was placed when OSDs of it went out, the earliest
+	// first. One that comes back in gets it again: it may still have most of
+	// the data, or the only intact copy of a block.
+	Homes []rados.OSDID
+	// Damaged keeps the PG where it is, since any of its copies may mend another.
+	Damaged bool
 }
 
 // Result is how the exceptions of a map should change.

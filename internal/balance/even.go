@@ -159,7 +159,7 @@ func (r *round) sendHome(paid bool) {
 	for _, pt := range r.active {
 		for i := range pt.pool.pgs {
 			g := &pt.pool.pgs[i]
-			if len(g.osds) < pt.size {
+			if len(g.osds) < pt.size || g.fixed {
 				continue
 			}
 			for _, homes := range [...][]rados.OSDID{g.members, g.before, g.drawn} {

@@ -77,7 +77,8 @@ func (c *cluster) change(inc rados.Increment) (moved int) {
 	before := c.Map
 	inc.Epoch = c.Epoch + 1
 	draft := must(before.Apply(&inc))
-	plan := Plan(draft, Input{Before: before, Members: before.Placement, Full: c.full, Bytes: func(id rados.PoolID) int64 { return c.bytes[id] }})
+	history := func(pg rados.PGID) History { return History{Members: before.Placement(pg)} }
+	plan := Plan(draft, Input{Before: before, History: history, Full: c.full, Bytes: func(id rados.PoolID) int64 { return c.bytes[id] }})
 	if plan.AddTo(&inc); plan.Unfinished {
 		c.Error("the plan is unfinished")
 	}

@@ -15,6 +15,7 @@ type pg struct {
 	members []rados.OSDID
 	osds    []rados.OSDID // Parallel to drawn.
 	lead    rados.OSDID
+	fixed   bool // No copy moves for the sake of balance.
 }
 
 // readPG starts a PG where it was before, as far as the rule allows.
@@ -25,9 +26,11 @@ func (p *planner) readPG(pool *pool, id rados.PGID, replacements []rados.Replace
 			g.before = p.Before.Placement(old)
 		}
 	}
-	if p.Members != nil {
-		g.members = p.Members(id)
+	var history History
+	if p.History != nil {
+		history = p.History(id)
 	}
+	g.members, g.fixed = history.Members, history.Damaged
 	if g.osds = g.drawn; len(replacements) > 0 {
 		osds := slices.Clone(g.drawn)
 		for _, r := range replacements {
@@ -42,7 +45,27 @@ func (p *planner) readPG(pool *pool, id rados.PGID, replacements []rados.Replace
 	if g.kept(g.osds) < min(len(g.before), len(g.osds)) {
 		g.stay(pool)
 	}
+	for _, id := range history.Homes {
+		if was, is := p.Before.OSD(id), p.m.OSD(id); was != nil && is != nil && !was.In && is.In {
+			g.giveBack(pool, id, history.Homes)
+		}
+	}
 	return g
+}
+
+// giveBack puts an OSD in the place of the one that came to the PG last.
+func (g *pg) giveBack(pool *pool, id rados.OSDID, homes []rados.OSDID) {
+	if slices.Contains(g.osds, id) {
+		return
+	}
+	arrival := func(o rados.OSDID) uint { return uint(slices.Index(homes, o)) } // The highest if it is not among them.
+	for _, heir := range slices.SortedStableFunc(slices.Values(g.osds), func(a, b rados.OSDID) int { return cmp.Compare(arrival(b), arrival(a)) }) {
+		// The whole placement counts as one part, since the rule has the last word.
+		if osds := g.with(nil, &part{end: len(g.osds)}, heir, id); pool.placer.Allows(g.drawn, osds) {
+			g.osds = osds
+			return
+		}
+	}
 }
 
 // kept counts the OSDs of a placement that the PG was placed on before.

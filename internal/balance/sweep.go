@@ -54,7 +54,7 @@ func (r *round) rank(paid bool) (givers, takers ranking) {
 }
 
 // movable is false for data on an OSD that is down: to move it would rebuild it.
-func (c held) movable(on *place, paid bool) bool { return c.fresh || paid && on.up }
+func (c held) movable(on *place, paid bool) bool { return (c.fresh || paid && on.up) && !c.fixed }
 
 // sweep moves copies from the fullest place to the emptiest that can take one,
 // until each has had its turn. It reports whether it moved any.

@@ -8,8 +8,11 @@ import (
 	"github.com/shoal-storage/shoal/rados"
 )
 
-// sizeDrift is the part of its size by which a pool must change before the balancer hears of it.
-const sizeDrift = 16
+const (
+	// sizeDrift is the part of its size by which a pool must change before the balancer hears of it.
+	sizeDrift = 16
+	maxHomes  = 64
+)
 
 // Balance tells the balancer what the leading monitor has measured, and runs it.
 type Balance struct {
@@ -90,8 +93,13 @@ func (s *State) plan(inc *rados.Increment, next *rados.Map) bool {
 	b := &s.balance
 	plan := balance.Plan(next, balance.Input{
 		Before: s.m, Bytes: b.Known.size, Full: b.Known.Full, Resume: b.Unfinished,
-		Members: func(pg rados.PGID) []rados.OSDID { return s.pgs[pg.Pool][pg.Index()].Record.Members },
-		Holed:   func(pg rados.PGID) bool { return s.pgs[pg.Pool][pg.Index()].Record.Holed != 0 && s.Record(pg).Holed != 0 },
+		History: func(id rados.PGID) balance.History {
+			pg := &s.pgs[id.Pool][id.Index()]
+			return balance.History{Members: pg.Record.Members, Homes: pg.Homes, Damaged: pg.holed() != 0}
+		},
+		Holed: func(pg rados.PGID) bool {
+			return s.pgs[pg.Pool][pg.Index()].Record.Holed != 0 && s.Record(pg).Holed != 0
+		},
 	})
 	b.Down, b.Behind, b.Unfinished = nil, false, plan.Unfinished
 	for _, osd := range next.OSDs {
@@ -100,6 +108,35 @@ func (s *State) plan(inc *rados.Increment, next *rados.Map) bool {
 		}
 	}
 	return plan.AddTo(inc)
+}
+
+// noteHomes keeps Homes up to date as next, which inc gave, replaces the map.
+func (s *State) noteHomes(inc *rados.Increment, next *rados.Map) {
+	flips := func(o rados.OSD) bool { was := s.m.OSD(o.ID); return was != nil && was.In != o.In }
+	if len(inc.RemovedOSDs) == 0 && !slices.ContainsFunc(inc.OSDs, flips) {
+		return
+	}
+	out := func(id rados.OSDID) bool { o := next.OSD(id); return o != nil && !o.In }
+	for _, pool := range s.m.Pools {
+		for i, pgs := 0, s.pgs[pool.ID]; i < len(pgs); i++ {
+			pg := &pgs[i]
+			if !slices.ContainsFunc(pg.Homes, out) {
+				pg.Homes = nil
+			}
+			if placed := s.m.Placement(pool.PG(i)); slices.ContainsFunc(placed, out) {
+				pg.addHomes(placed)
+			}
+		}
+	}
+}
+
+// addHomes forgets the oldest beyond maxHomes.
+func (pg *pgState) addHomes(ids []rados.OSDID) {
+	for _, id := range ids {
+		if !slices.Contains(pg.Homes, id) {
+			pg.Homes = append(slices.Clip(pg.Homes[max(0, len(pg.Homes)+1-maxHomes):]), id) // The parts of a split share lists.
+		}
+	}
 }
 
 // movesData reports whether inc, which follows m, changes what PGs are drawn from.

@@ -19,6 +19,8 @@ type pgState struct {
 	Scrub  *Scrub       `msgpack:",omitempty"`
 	// Former lists who has ceased to be a member since the PG last had all its copies.
 	Former []rados.OSDID `msgpack:",omitempty"`
+	// Homes is the balancer's History.Homes, for as long as one of them is out.
+	Homes []rados.OSDID `msgpack:",omitempty"`
 }
 
 // pg finds a PG. The code is NoPool or Misdirected if there is none.
@@ -41,13 +43,19 @@ func (s *State) Record(id rados.PGID) rados.Record {
 		return rados.Record{}
 	}
 	r := pg.Record
-	switch scrub := s.LastScrub(id).Result; {
-	case scrub.Damaged > 0:
-		r.Holed = max(r.Holed, scrub.Round+1)
-	case scrub.Round >= r.Holed:
-		r.Holed = 0
-	}
+	r.Holed = pg.holed()
 	return r
+}
+
+func (pg *pgState) holed() uint64 {
+	switch {
+	case pg.Scrub == nil:
+	case pg.Scrub.Result.Damaged > 0:
+		return max(pg.Record.Holed, pg.Scrub.Result.Round+1)
+	case pg.Scrub.Result.Round >= pg.Record.Holed:
+		return 0
+	}
+	return pg.Record.Holed
 }
 
 // Begin gives a fresh ballot for each PG that from leads, and bars that PG's

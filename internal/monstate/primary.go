@@ -66,6 +66,7 @@ func (s *State) finish(inc *rados.Increment, next *rados.Map) {
 	if s.addStandIns(inc, next, pgs) {
 		next = mustReapply(s.m, inc, next)
 	}
+	s.noteHomes(inc, next)
 	s.install(inc, next)
 }
 

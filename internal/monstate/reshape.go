@@ -192,6 +192,7 @@ func (s *State) merge(pool rados.Pool) {
 func united(lower, upper pgState, ballot rados.Ballot) pgState {
 	pg := pgState{Record: lower.Record, Begun: ballot, Owner: rados.NoOSD}
 	pg.Former = distinctOSDs(slices.Concat(lower.Former, upper.Former))
+	pg.addHomes(slices.Concat(lower.Homes, upper.Homes))
 	r := &pg.Record
 	r.Ballot, r.Holed = ballot, max(r.Holed, upper.Record.Holed)
 	r.Merged = rados.Halves{Set: true, Lower: lower.Sealed.Last, Upper: upper.Sealed.Last}
