@@ -37,7 +37,7 @@ func vacant(d object.Disk) bool {
 func (m *modelRun) reshapeStep(p *modelPG) {
 	i := slices.Index(m.pgs, p)
 	if !slices.Contains(m.roots, p.id) && (p.id.Bits == maxModelBits || m.oneIn(2)) {
-		if i -= int(p.id.Index() % 2); i+1 < len(m.pgs) && p.id.Whole().Halves() == [2]rados.PGID{m.pgs[i].id, m.pgs[i+1].id} {
+		if i -= p.id.Index() % 2; i+1 < len(m.pgs) && p.id.Whole().Halves() == [2]rados.PGID{m.pgs[i].id, m.pgs[i+1].id} {
 			m.pgs = slices.Replace(m.pgs, i, i+2, m.mergeBoth(m.pgs[i], m.pgs[i+1]))
 		}
 		return

@@ -186,7 +186,7 @@ func TestDestroyedObjectsStayDead(t *testing.T) {
 			wantLive()
 			eventually(t, "the dead rows are purged", func() bool {
 				must(t, r.Check())
-				return int(countRows(t, r.Store, rowObject)) == live
+				return countRows(t, r.Store, rowObject) == live
 			})
 			wantLive()
 		})
