@@ -19,6 +19,12 @@ type Config struct {
 	Key      string   // PEM text, which includes the private key.
 }
 
+// String leaves the key out of logs.
+func (c Config) String() string { return fmt.Sprintf("a key for the monitors %v", c.Monitors) }
+
+// GoString is String.
+func (c Config) GoString() string { return c.String() }
+
 // LoadConfig reads the conf file that Connect would.
 func LoadConfig(confPath string) (Config, error) {
 	cfg, err := conf.LoadClient(confPath)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/shoal-storage/shoal/internal/osdproto"
+	"github.com/shoal-storage/shoal/rados"
 )
 
 // WithPartSize makes striped objects small enough to test.
@@ -105,4 +106,10 @@ func (p *Pool) FrozenLock(ctx context.Context, name string, h Holder) (*Pool, er
 		return nil, err
 	}
 	return p.With(InSession(s))
+}
+
+// ForgeIntent stores, among those of p's namespace, an intent that names any namespace and session.
+func (p *Pool) ForgeIntent(ctx context.Context, namespace string, session rados.SessionID) error {
+	from, _ := osdproto.IntentKeys(p.namespace)
+	return p.storeIntent(ctx, from+rados.NewUUID().String(), &intent{session: session, namespace: namespace, name: "o"})
 }

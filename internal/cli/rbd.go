@@ -26,6 +26,7 @@ func (a *app) rbd() *cobra.Command {
 	section(cmd, "Import and export", a.rbdImport(), a.rbdExport(), a.rbdExportDiff(), a.rbdImportDiff())
 	section(cmd, "Using an image", a.rbdServe(), a.rbdMap(), a.rbdUnmap(), a.rbdMapped(), a.rbdStatus(), a.rbdRelease(), a.rbdLimits(), a.rbdBench())
 	cmd.PersistentFlags().BoolVar(&a.noProgress, "no-progress", false, "show no progress bar")
+	cmd.PersistentFlags().StringVarP(&a.namespace, "namespace", "N", "", "work in this `NAMESPACE` of each pool")
 	return cmd
 }
 
@@ -86,11 +87,16 @@ func (a *app) onImage(cmd *cobra.Command, body imageFunc) *cobra.Command {
 		if spec.image != "" && operands(cmd)[at] == "POOL" {
 			return usageError{fmt.Errorf("%q is more than a pool; write it like %s", c.args[at], shellWord(spec.pool))}
 		}
-		pool, err := c.client.Pool(c.ctx, spec.pool)
+		pool, err := c.client.Pool(c.ctx, spec.pool, librados.InNamespace(a.namespace))
 		if err != nil {
 			return err
 		}
-		return adviseImage(body(c, pool, spec), spec)
+		err = adviseImage(body(c, pool, spec), spec)
+		// Without it, the advice would lead to another image of the same name.
+		if err != nil && a.namespace != "" && strings.Contains(err.Error(), "shoal rbd ") {
+			err = fmt.Errorf("%w\nAdd --namespace %s to these commands.", err, shellWord(a.namespace)) //nolint:staticcheck // Advice is in sentences.
+		}
+		return err
 	})
 	return cmd
 }

@@ -42,7 +42,7 @@ type nameSource func(ctx context.Context, pool *librados.Pool, image string) []s
 
 func (a *app) imageNames(ctx context.Context, spec imageSpec, prefix, suffix string, source nameSource) []string {
 	return a.fromCluster(ctx, func(ctx context.Context, client *librados.Client) (words []string) {
-		pool, err := client.Pool(ctx, spec.pool)
+		pool, err := client.Pool(ctx, spec.pool, librados.InNamespace(a.namespace))
 		if err != nil {
 			return nil
 		}

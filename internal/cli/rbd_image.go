@@ -171,7 +171,7 @@ func (a *app) rbdRename() *cobra.Command {
 func (a *app) deriving(cmd *cobra.Command, derive func(c call, pool, dst *librados.Pool, from, to imageSpec, opts []rbd.Option) error) *cobra.Command {
 	return a.onImage(cmd, func(c call, pool *librados.Pool, from imageSpec) error {
 		to := splitImage(c.args[1])
-		dst, err := c.client.Pool(c.ctx, to.pool)
+		dst, err := c.client.Pool(c.ctx, to.pool, librados.InNamespace(a.namespace))
 		if err != nil {
 			return err
 		}
