@@ -30,7 +30,8 @@ func escape(text string) string { return escaper.Replace("\n" + text)[1:] }
 func page(cmd *cobra.Command, e edition) []byte {
 	var b bytes.Buffer
 	name, subs := escape(pageName(cmd)), subcommands(cmd)
-	fmt.Fprintf(&b, ".TH \"%s\" 1 \"%s\" \"Shoal %s\" \"Shoal Manual\"\n.nh\n.ad l\n", strings.ToUpper(name), e.date, escape(e.version))
+	release, _, _ := strings.Cut(e.version, "+") // The rest would not fit.
+	fmt.Fprintf(&b, ".TH \"%s\" 1 \"%s\" \"Shoal %s\" \"Shoal Manual\"\n.nh\n.ad l\n", strings.ToUpper(name), e.date, escape(release))
 	fmt.Fprintf(&b, ".SH NAME\n%s \\- %s\n", name, escape(cmd.Short))
 	operands := strings.TrimPrefix(cmd.UseLine(), cmd.CommandPath())
 	if len(subs) > 0 {

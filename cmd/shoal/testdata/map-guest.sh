@@ -46,7 +46,7 @@ advance() { await rounds $(($(wc -l </tmp/rounds) + 2)) && kill -0 "$loader"; }
 
 step "what is missing"
 refused "modprobe nbd" rbd map p/disk
-insmod /nbd.ko*
+insmod /drivers/*-nbd.ko*
 echo 'user:x:1000:1000::/:/bin/sh' >/etc/passwd
 chmod 755 / /bin
 refused sudo su user -c 'shoal rbd map p/disk'
@@ -67,7 +67,7 @@ refused "at /dev/nbd0 already" rbd map p/disk
 step "a file system"
 mke2fs -q -b 4096 /dev/nbd0 >/dev/null
 mount -t ext4 /dev/nbd0 /mnt
-cp /nbd.ko* /mnt/file
+cp /drivers/*-nbd.ko* /mnt/file
 refused "is mounted" rbd unmap /dev/nbd0
 fstrim /mnt
 umount /mnt
@@ -90,7 +90,7 @@ rbd map p/disk@s --device /dev/nbd5 --json | grep '"device": "/dev/nbd5"'
 [ "$(cat /sys/block/nbd5/ro)" = 1 ]
 refused "is in use" rbd map p/disk --device /dev/nbd5
 mount -t ext4 -o ro /dev/nbd5 /mnt
-cmp /mnt/file /nbd.ko*
+cmp /mnt/file /drivers/*-nbd.ko*
 
 step "force"
 rbd unmap /dev/nbd5 --force
