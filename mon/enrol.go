@@ -25,6 +25,7 @@ var (
 func (d *Monitor) enrolRoutes() {
 	route(d, monproto.JoinCall, guests, d.join)
 	route(d, monproto.AddOSDCall, nodesAndAdmins, d.addOSD)
+	route(d, monproto.PreviewOSDsCall, nodesAndAdmins, d.previewOSDs)
 	route(d, monproto.CreateKeyCall, admins, d.createKey)
 	route(d, monproto.RevokeKeyCall, admins, d.revokeKey)
 	route(d, monproto.CreateTokenCall, admins, d.createToken)

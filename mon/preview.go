@@ -4,8 +4,8 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"time"
 
+	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/internal/monstate"
 	"github.com/shoal-storage/shoal/internal/units"
 	"github.com/shoal-storage/shoal/internal/wire"
@@ -33,6 +33,29 @@ func (d *Monitor) change(ctx context.Context, c *wire.Conn, cmd monstate.Command
 // preview is the dry run. If it refuses for lack of room, the error matches
 // rados.NoSpace, and the Change is filled in all the same.
 func (d *Monitor) preview(ctx context.Context, cmd monstate.Command) (rados.Change, error) {
+	cmd.Now = d.clocks.now()
+	return d.try(ctx, func(scratch *monstate.State, _ *census) monstate.Result { return scratch.Apply(cmd) })
+}
+
+// previewOSDs is the dry run of new OSDs' first boots.
+func (d *Monitor) previewOSDs(ctx context.Context, _ *wire.Conn, req monproto.NewOSDs) (rados.Change, error) {
+	if len(req.OSDs) > monproto.MaxNewOSDs {
+		return rados.Change{}, rados.Errorf(rados.TooLarge, "a preview takes up to %d new OSDs", monproto.MaxNewOSDs)
+	}
+	return d.try(ctx, func(scratch *monstate.State, now *census) (r monstate.Result) {
+		for _, boot := range req.OSDs {
+			id := scratch.NextOSD()
+			boot.Disk, boot.Addr, now.osds[id] = rados.NewUUID(), "new:1", osdCount{room: boot.Size}
+			if r = scratch.Apply(monstate.Command{From: id, Boot: &boot}); r.Err != nil {
+				break
+			}
+		}
+		return r
+	})
+}
+
+// try says what apply, on a copy of the state, would move.
+func (d *Monitor) try(ctx context.Context, apply func(*monstate.State, *census) monstate.Result) (rados.Change, error) {
 	if err := d.node.barrier(ctx); err != nil {
 		return rados.Change{}, err
 	}
@@ -53,8 +76,7 @@ func (d *Monitor) preview(ctx context.Context, cmd monstate.Command) (rados.Chan
 	if err != nil {
 		return rados.Change{}, err
 	}
-	cmd.Now = time.Now().UnixMilli()
-	r := scratch.Apply(cmd)
+	r := apply(scratch, now)
 	if r.Err != nil {
 		return rados.Change{}, r.Err
 	}

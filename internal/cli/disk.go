@@ -17,7 +17,7 @@ import (
 
 func (a *app) osdAdd() *cobra.Command {
 	var spec node.OSDSpec
-	cmd := a.jsonFlag(a.nodeFlag(&cobra.Command{
+	cmd := a.changeFlags(a.nodeFlag(&cobra.Command{
 		Use:   "add DEVICE...",
 		Short: "Make an OSD of each of some disks of this host",
 		Long: `Format blank disks of this host, start an OSD on each, and return once they are up.
@@ -35,6 +35,13 @@ file to make. If it is interrupted, repeat it.`,
 			return nil
 		}),
 		RunE: a.onNode(func(c call, n *node.Node) error {
+			if a.dryRun {
+				change, err := n.PreviewOSDs(c.ctx, c.args, spec)
+				if err != nil {
+					return err
+				}
+				return a.printChange(change, "")
+			}
 			added, err := n.AddOSDs(c.ctx, c.args, spec, func() func() {
 				c.dog.pause()
 				return c.dog.resume

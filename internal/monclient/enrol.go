@@ -67,6 +67,11 @@ func (c *Client) AddOSD(ctx context.Context, host string, secret auth.Secret) (*
 	return secret.With(rep.Chain)
 }
 
+// PreviewOSDs says what new OSDs would move.
+func (c *Client) PreviewOSDs(ctx context.Context, req monproto.NewOSDs) (rados.Change, error) {
+	return call(ctx, c, monproto.PreviewOSDsCall, req)
+}
+
 // AddMon returns what a new monitor needs. The same key gives the same id.
 func (c *Client) AddMon(ctx context.Context, req monproto.AddMon) (monproto.AddMonReply, error) {
 	return call(ctx, c, monproto.AddMonCall, req)

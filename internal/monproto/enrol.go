@@ -16,7 +16,8 @@ const (
 	JoinCall wire.Method[Join, JoinReply] = "join"
 
 	// For admins, and for a node's key on its own host.
-	AddOSDCall wire.Method[AddOSD, AddOSDReply] = "add-osd"
+	AddOSDCall      wire.Method[AddOSD, AddOSDReply]   = "add-osd"
+	PreviewOSDsCall wire.Method[NewOSDs, rados.Change] = "preview-osds"
 
 	// For admins.
 	CreateKeyCall   wire.Method[CreateKey, KeyReply]     = "create-key"
@@ -107,6 +108,12 @@ type AddOSD struct {
 	Host   string
 	Public rados.PublicKey
 }
+
+// MaxNewOSDs bounds the ids that one host has taken and not used.
+const MaxNewOSDs = 256
+
+// NewOSDs asks what some OSDs would move by joining. Each has a host, a class, a size and perhaps a predecessor.
+type NewOSDs struct{ OSDs []Boot }
 
 // AddOSDReply answers AddOSD.
 type AddOSDReply struct {

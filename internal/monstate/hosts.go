@@ -8,9 +8,6 @@ import (
 	"github.com/shoal-storage/shoal/rados"
 )
 
-// maxNewOSDs bounds the ids that one host has taken and not used.
-const maxNewOSDs = 256
-
 // enrolment is what the monitors know of newcomers, beyond the map.
 type enrolment struct {
 	Tokens  []monproto.TokenInfo
@@ -49,15 +46,16 @@ func (s *State) AddOSD(req monproto.AddOSD) (rados.OSDID, error) {
 	if err := rados.CheckKeyName(req.Host); err != nil {
 		return 0, err
 	}
-	if len(s.unbootedOn(req.Host)) >= maxNewOSDs {
-		return 0, rados.Errorf(rados.TooLarge, "host %s has added %d OSDs that never started; find out why from their logs", req.Host, maxNewOSDs)
+	if len(s.unbootedOn(req.Host)) >= monproto.MaxNewOSDs {
+		return 0, rados.Errorf(rados.TooLarge, "host %s has added %d OSDs that never started; find out why from their logs", req.Host, monproto.MaxNewOSDs)
 	}
-	id := s.nextOSD()
+	id := s.NextOSD()
 	s.enrolment.OSDs, s.enrolment.NextOSD = append(s.unbooted(), newOSD{id, req.Host, req.Public}), id+1
 	return id, nil
 }
 
-func (s *State) nextOSD() rados.OSDID {
+// NextOSD is the id that AddOSD would give out.
+func (s *State) NextOSD() rados.OSDID {
 	id := s.enrolment.NextOSD
 	if n := len(s.m.OSDs); n > 0 {
 		id = max(id, s.m.OSDs[n-1].ID+1)

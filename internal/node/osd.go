@@ -16,6 +16,7 @@ import (
 	"github.com/shoal-storage/shoal/internal/disks"
 	"github.com/shoal-storage/shoal/internal/hierarchy"
 	"github.com/shoal-storage/shoal/internal/monclient"
+	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/internal/provision"
 	"github.com/shoal-storage/shoal/internal/store"
 	"github.com/shoal-storage/shoal/internal/units"
@@ -59,20 +60,9 @@ func (n *Node) AddOSDs(ctx context.Context, paths []string, spec OSDSpec, slow f
 		return nil, err
 	}
 	defer mons.Close()
-	m, err := mons.Refresh(ctx)
+	all, err := n.candidates(ctx, mons, paths, spec)
 	if err != nil {
 		return nil, err
-	}
-	var all []candidate
-	for _, path := range paths {
-		c, err := n.examine(ctx, path, spec, m)
-		if err != nil {
-			return nil, err
-		}
-		if slices.ContainsFunc(all, func(other candidate) bool { return sameFile(other.Path, c.Path) }) {
-			return nil, fmt.Errorf("%s is given twice", path)
-		}
-		all = append(all, c)
 	}
 	for _, c := range all {
 		if c.begun == nil {
@@ -95,6 +85,44 @@ func (n *Node) AddOSDs(ctx context.Context, paths []string, spec OSDSpec, slow f
 		err = errors.Join(err, remove(filepath.Join(n.osd(int(o.ID)).Dir, addingFile)))
 	}
 	return added, err
+}
+
+// PreviewOSDs makes the checks of AddOSDs, and says what it would move.
+func (n *Node) PreviewOSDs(ctx context.Context, paths []string, spec OSDSpec) (*rados.Change, error) {
+	mons, _, err := n.connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer mons.Close()
+	all, err := n.candidates(ctx, mons, paths, spec)
+	if err != nil {
+		return nil, err
+	}
+	var req monproto.NewOSDs
+	for _, c := range all {
+		req.OSDs = append(req.OSDs, monproto.Boot{Host: n.Host, Class: cmp.Or(spec.Class, c.Class), Size: cmp.Or(spec.Size, c.Size), Replaces: spec.Replaces})
+	}
+	change, err := mons.PreviewOSDs(ctx, req)
+	return &change, err
+}
+
+func (n *Node) candidates(ctx context.Context, mons *monclient.Client, paths []string, spec OSDSpec) ([]candidate, error) {
+	m, err := mons.Refresh(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var all []candidate
+	for _, path := range paths {
+		c, err := n.examine(ctx, path, spec, m)
+		if err != nil {
+			return nil, err
+		}
+		if slices.ContainsFunc(all, func(other candidate) bool { return sameFile(other.Path, c.Path) }) {
+			return nil, fmt.Errorf("%s is given twice", path)
+		}
+		all = append(all, c)
+	}
+	return all, nil
 }
 
 func sameFile(a, b string) bool {
