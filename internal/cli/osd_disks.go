@@ -167,7 +167,7 @@ func (a *app) osdReplace() *cobra.Command {
 be dead, and mark that out. The new one gets exactly its PGs.
 
 An OSD starts to take data when it joins. So that data moves only once, have it join
-as the replacement: put "replaces = OLD" in its osd.conf, or use "shoal lab add --replace".`,
+as the replacement: use "shoal osd add DEVICE --replaces OLD", or "shoal lab add --replace".`,
 		Example: "  shoal osd replace 1 7 && shoal osd drain 1 && shoal osd rm 1",
 	}, func(c call, old rados.OSDID) error {
 		before, err := c.client.Topology(c.ctx)
