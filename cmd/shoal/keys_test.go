@@ -135,8 +135,8 @@ func TestKeyCommands(t *testing.T) {
 	try(1, "already", as("ann", "pool", "create", "q")...)
 	try(1, "an admin's key", as("reader", "audit")...)
 	audit := try(0, "", "audit")
-	for _, want := range []string{"create-pool name=q pgs=1 -> ok", "create-key name=tenant role=client grants=(pool=p namespace=a", "revoke-key serial=1(app)"} {
-		if !strings.Contains(audit, want) || !strings.Contains(l.log("mon.0"), strings.TrimSuffix(want, " -> ok")) {
+	for _, want := range []string{"create-pool name=q pgs=1", "create-key name=tenant role=client grants=(pool=p namespace=a", "revoke-key serial=1(app)"} {
+		if !strings.Contains(audit, want) || !strings.Contains(l.log("mon.0"), want) {
 			t.Errorf("%q is not in the monitor's log, or not in\n%s", want, audit)
 		}
 	}
@@ -145,7 +145,7 @@ func TestKeyCommands(t *testing.T) {
 		OK         bool
 	}
 	must(t, json.Unmarshal([]byte(try(0, "", "audit", "--json", "--last", "2")), &entries))
-	if got := fmt.Sprint(entries); got != "[{admin.ann revoke-key serial=1(app) true} {admin.ann create-pool name=q false}]" {
+	if got := fmt.Sprint(entries); got != "[{admin.ann revoke-key serial=1(app) true} {admin.ann create-pool name=q ack=quorum false}]" {
 		t.Errorf("the latest entries are %s", got)
 	}
 
