@@ -32,7 +32,7 @@ const (
 	MonRemovedFile = "removed" // The monitor has heard that it was removed, and will not start.
 )
 
-// OSDRemovedFile, in an OSD's folder, says that it has heard of its removal.
+// OSDRemovedFile says, in an OSD's folder, that it has heard of its removal.
 const OSDRemovedFile = MonRemovedFile
 
 // Mon is a monitor's settings.
