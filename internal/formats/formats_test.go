@@ -1,0 +1,35 @@
+package formats
+
+import (
+	"go/ast"
+	"go/parser"
+	"go/token"
+	"testing"
+)
+
+func TestAllHasEveryConstant(t *testing.T) {
+	file, err := parser.ParseFile(token.NewFileSet(), "formats.go", nil, parser.SkipObjectResolution)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var constants []*ast.Ident
+	listed := map[string]bool{}
+	ast.Inspect(file, func(n ast.Node) bool {
+		switch n := n.(type) {
+		case *ast.ValueSpec:
+			constants = append(constants, n.Names...)
+		case *ast.CompositeLit:
+			for _, e := range n.Elts {
+				if name, ok := e.(*ast.Ident); ok {
+					listed[name.Name] = true
+				}
+			}
+		}
+		return true
+	})
+	for _, c := range constants {
+		if !listed[c.Name] {
+			t.Errorf("All leaves out %s", c.Name)
+		}
+	}
+}
