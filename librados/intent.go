@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/shoal-storage/shoal/internal/codec"
+	"github.com/shoal-storage/shoal/internal/formats"
 	"github.com/shoal-storage/shoal/internal/object"
 	"github.com/shoal-storage/shoal/internal/osdproto"
 	"github.com/shoal-storage/shoal/rados"
@@ -34,7 +35,7 @@ type intent struct {
 }
 
 // The second format adds the set.
-const intentFormat, intentFormatInSet = 1, 2
+const intentFormat, intentFormatInSet = 1, formats.Intent
 
 func (in *intent) encode() string {
 	b := codec.Uint(nil, intentFormat)

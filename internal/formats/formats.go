@@ -13,6 +13,7 @@ const (
 	Backup   = 1
 	Topology = 1
 	Stripe   = 1
+	Intent   = 2
 	Lock     = 1
 	Image    = 1
 
@@ -47,6 +48,7 @@ func All() []Format {
 		{"mon-backup", Backup, 0, "backups of the monitors"},
 		{"topology", Topology, 0, "topologies, and how they place data"},
 		{"stripe", Stripe, 0, "striped objects"},
+		{"intent", Intent, 0, "the records of unfinished striped writes"},
 		{"lock", Lock, 0, "locks on objects"},
 		{"image", Image, 0, "block images"},
 		{"bench-report", BenchReport, 0, "saved benchmarks"},
