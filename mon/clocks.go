@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/shoal-storage/shoal/internal/auth"
@@ -25,6 +26,8 @@ const (
 type clocks struct {
 	self auth.Identity
 	own  func() time.Time
+	// pair is set while the cluster has just two monitors.
+	pair atomic.Bool
 
 	mu         sync.Mutex
 	mons, osds map[auth.Identity]reading
@@ -77,6 +80,11 @@ func median(times []int64) int64 {
 // now is the monitors' median time in Unix milliseconds, by this one's clock if that is near it.
 func (c *clocks) now() int64 {
 	own := c.own().UnixMilli()
+	// Neither of two outvotes the other. If the second host's clock could, it
+	// would expire the token that was made for the third.
+	if c.pair.Load() {
+		return own
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	times := slices.Collect(maps.Values(show(map[auth.Identity]int64{c.self: own}, c.mons)))

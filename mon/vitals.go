@@ -57,6 +57,7 @@ func (d *Monitor) takeVitals(from rados.MonID, v *vitals) {
 		return
 	}
 	d.reports.setFree(from, v.Free)
+	d.clocks.pair.Store(len(m.Mons) == 2)
 	d.clocks.note(auth.MonIdentity(from), v.Clock)
 	d.roster.update(from, func(p *peer) {
 		if conf.CheckAddress(v.Addr) == nil {
