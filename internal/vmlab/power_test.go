@@ -15,8 +15,8 @@ const writer = `
 sh -ec 'trap "echo the writer failed" EXIT
 	i=0
 	while i=$((i + 1)); do
-		head -c $((i * 7919 % 200000 + 1)) /dev/urandom >/tmp/next
-		dd if=/tmp/next of=/mnt/$i bs=256k conv=fsync status=none
+		head -c $((i * 7919 % 65536 + 1)) /dev/urandom >/tmp/next
+		dd if=/tmp/next of=/mnt/$i bs=64k conv=fsync status=none
 		sync /mnt
 		echo "synced $(sha256sum </tmp/next | cut -c -64)  /mnt/$i"
 		sleep 0.2
@@ -51,7 +51,7 @@ func TestVMPowerCuts(t *testing.T) {
 	l.step("ext4 on a mapped image")
 	l.sh(guest, `shoal rbd create p/disk --size 512M
 		device=$(shoal rbd map p/disk)
-		mkfs.ext4 -q -b 4096 -J size=4 -N 8192 "$device"
+		mkfs.ext4 -q -b 4096 -J size=4 -N 8192 -E assume_storage_prezeroed=1,nodiscard "$device"
 		mount -t ext4 "$device" /mnt`)
 	l.sh(guest, writer)
 	writesGoOn()
