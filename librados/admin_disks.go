@@ -41,7 +41,8 @@ func (c *Client) Drain(ctx context.Context, ids []rados.OSDID, opts ...ChangeOpt
 }
 
 // ReplaceOSD gives heir the key, weight, class, buckets and exceptions of old,
-// and so exactly its PGs. Old, which may be dead, goes out.
+// and so its PGs. A smaller disk gets as much less of the weight. Old, which may
+// be dead, goes out.
 func (c *Client) ReplaceOSD(ctx context.Context, old, heir rados.OSDID, opts ...ChangeOption) (*rados.Change, error) {
 	return c.edit(ctx, fmt.Sprintf("replace osd.%d", old), monproto.Edit{Replace: &monproto.Replace{Old: old, New: heir}}, opts)
 }

@@ -29,6 +29,7 @@ func TestLifeOfDisks(t *testing.T) {
 		{"a dead disk is replaced", testDeadDiskIsReplaced},
 		{"drain and rm", testDrainAndRemove},
 		{"a disk that has joined takes a place", testJoinedDiskTakesAPlace},
+		{"a smaller disk takes a place", testSmallerDiskTakesAPlace},
 	} {
 		if !t.Run(step.name, func(t *testing.T) {
 			l := &testLab{t, shared.ctx, shared.dir}
@@ -122,11 +123,18 @@ func testDrainAndRemove(t *testing.T, l *testLab) {
 
 func testJoinedDiskTakesAPlace(t *testing.T, l *testLab) {
 	l.do("osd weight 3 512M")
-	l.says("osd replace 3 4 --dry-run", `"shoal osd weight 4 256M"`)
+	l.says("osd replace 3 4 --dry-run", `"shoal osd weight 4 256M"`, `leaves host "host4" for "host3"`)
 	l.do("osd replace 3 4")
 	l.do("osd drain 3")
 	l.do("osd rm 3 --yes")
 	wantMatches(t, l.do("osd tree"), `host host3 +512 MiB\n +osd.4 `)
 	l.everyPG("p", "the three that are left", func(osds []rados.OSDID) bool { return slices.Equal(osds, []rados.OSDID{0, 4, 5}) })
 	l.rejects("osd drain 0", "finds 2")
+}
+
+func testSmallerDiskTakesAPlace(t *testing.T, l *testLab) {
+	l.addOSDOfSize("400MiB")
+	l.run("lab", "add", l.dir, "--replace", "6")
+	l.do("osd drain 6")
+	wantMatches(t, l.do("osd tree"), `osd.6 +400 MiB .*\n +osd.7 +256 MiB`)
 }

@@ -46,7 +46,7 @@ func (p *planner) readPG(pool *pool, id rados.PGID, replacements []rados.Replace
 		g.stay(pool)
 	}
 	for _, id := range history.Homes {
-		if was, is := p.Before.OSD(id), p.m.OSD(id); was != nil && is != nil && !was.In && is.In {
+		if was, is := p.Before.OSD(id), p.m.OSD(id); (was == nil || !was.In) && is != nil && is.In {
 			g.giveBack(pool, id, history.Homes)
 		}
 	}

@@ -162,26 +162,18 @@ func (a *app) osdReplace() *cobra.Command {
 	var heir rados.OSDID
 	cmd := a.changeFlags(a.onOSD(&cobra.Command{
 		Use:   "replace OLD NEW",
-		Short: "Give a new OSD the place, and so exactly the PGs, of an old one",
+		Short: "Give a new OSD the place, and so the PGs, of an old one",
 		Long: `Give a new OSD the host, weight, class and placement key of an old one, which may
-be dead, and mark that out. The new one gets exactly its PGs.
+be dead, and mark that out. The new one gets its PGs; a smaller disk gets as much
+less of the weight, and so fewer.
 
 An OSD starts to take data when it joins. So that data moves only once, have it join
 as the replacement: put "replaces = OLD" in its osd.conf, or use "shoal lab add --replace".`,
 		Example: "  shoal osd replace 1 7 && shoal osd drain 1 && shoal osd rm 1",
 	}, func(c call, old rados.OSDID) error {
-		before, err := c.client.Topology(c.ctx)
-		if err != nil {
-			return err
-		}
 		change, err := c.client.ReplaceOSD(c.ctx, old, heir, a.changeOptions()...)
 		if err != nil {
 			return err
-		}
-		was, _ := before.Device(old)
-		if own, _ := before.Device(heir); was.Weight != 0 && own.Weight != was.Weight {
-			change.Notes = append(change.Notes, fmt.Sprintf(`osd.%d counts as %s, like osd.%d; to use its own size, run "shoal osd weight %[1]d %[4]dM"`,
-				heir, units.Format(int64(was.Weight)*weightUnit), old, own.Weight))
 		}
 		return a.printChange(change, `osd.%d has the place of osd.%d, which "shoal osd rm %[2]d" removes once its copies have moved`, heir, old)
 	}))

@@ -46,9 +46,9 @@ func (t *Tree) RemoveOSDs(ids []placement.OSD) {
 	t.spec.Devices = slices.DeleteFunc(t.spec.Devices, func(d placement.Device) bool { return slices.Contains(ids, d.ID) })
 }
 
-// Replace gives an OSD the key, weight, class and buckets of an old one, which
-// gets its key in return. So it draws exactly what the old one drew.
-func (t *Tree) Replace(req monproto.Replace) error {
+// Replace gives an OSD a weight, and the key, class and buckets of an old one, which
+// gets its key in return. So at equal weight it draws exactly what the old one drew.
+func (t *Tree) Replace(req monproto.Replace, weight placement.Weight) error {
 	old, noOld := t.device(req.Old)
 	heir, noHeir := t.device(req.New)
 	if err := cmp.Or(noOld, noHeir); err != nil {
@@ -60,7 +60,7 @@ func (t *Tree) Replace(req monproto.Replace) error {
 			"put the new disk into the old one's host, or use `shoal osd drain %[3]d`", req.New, host, req.Old, t.Host(req.Old))
 	}
 	old.Key, heir.Key, heir.Class = heir.Key, old.Key, old.Class
-	heir.Weight = cmp.Or(old.Weight, heir.Weight)
+	heir.Weight = weight
 	it := item{typ: TypeOSD, osd: req.New}
 	for _, parent := range t.Parents(req.New) {
 		it.leave(t.buckets[parent])

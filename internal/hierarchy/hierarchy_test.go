@@ -127,7 +127,7 @@ func TestEditsChangeOnlyWhatTheyName(t *testing.T) {
 		{with((*Tree).AddRule, across("usual", "default", "", TypeHost)), ""},
 		{with((*Tree).RemoveRule, "later"), "no rule later"},
 		{func(t *Tree) error { t.RemoveOSDs([]placement.OSD{0, 4}); return nil }, "host a [] [1]; host c [] []; no osd.0; no osd.4"},
-		{with((*Tree).Replace, monproto.Replace{Old: 0, New: 4}), "osd.0 key 4 weight 10 ssd; osd.4 key 0 weight 10 ssd; host a [] [0 1 4]; host c [] []"},
+		{with(replace, monproto.Replace{Old: 0, New: 4}), "osd.0 key 4 weight 10 ssd; osd.4 key 0 weight 10 ssd; host a [] [0 1 4]; host c [] []"},
 	} {
 		after, err := edited(before, c.edit)
 		if err != nil {
@@ -171,7 +171,7 @@ func TestF17BadEditsAreRefusedWithTheNearestName(t *testing.T) {
 		{with((*Tree).AddRule, across("r", "fast", "", "rack")), rados.Invalid, "has only host, osd, root"},
 		{with((*Tree).AddRule, across("usual", "fast", "", TypeHost)), rados.Exists, "another rule"},
 		{with((*Tree).RemoveRule, "usaul"), rados.Invalid, `did you mean "usual"?`},
-		{with((*Tree).Replace, monproto.Replace{Old: 0, New: 2}), rados.Invalid, "two copies could land on one machine"},
+		{with(replace, monproto.Replace{Old: 0, New: 2}), rados.Invalid, "two copies could land on one machine"},
 	} {
 		if _, err := edited(sample(t), c.edit); !errors.Is(err, c.code) || !strings.Contains(err.Error(), c.text) {
 			t.Errorf("got %v, want %q with %q", err, c.code, c.text)
@@ -181,7 +181,7 @@ func TestF17BadEditsAreRefusedWithTheNearestName(t *testing.T) {
 
 func TestPatchReachesItsTargetAndKeepsKeys(t *testing.T) {
 	file := sample(t)
-	live, err := edited(file, with((*Tree).Replace, monproto.Replace{Old: 0, New: 1}))
+	live, err := edited(file, with(replace, monproto.Replace{Old: 0, New: 1}))
 	for _, e := range []edit{rename("rack1", "left"), with((*Tree).RemoveRule, "later"), setClass("ssd", false, 1, 3)} {
 		if err == nil {
 			file, err = edited(file, e)
@@ -214,3 +214,5 @@ func TestNewBucketsAndHostsGoUnderARenamedRoot(t *testing.T) {
 		t.Errorf("the topology is %q", got)
 	}
 }
+
+func replace(t *Tree, req monproto.Replace) error { return t.Replace(req, 10) }

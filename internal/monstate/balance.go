@@ -82,17 +82,17 @@ func (s *State) BalanceDue(size func(*rados.Pool) (int64, bool), full func(id ra
 // Balance makes an epoch if what it is told calls for moves.
 func (s *State) Balance(req Balance) rados.Epoch {
 	s.balance.Known = req
-	if inc := s.increment(); s.m.Settings.Balancer && s.plan(inc, s.m) {
+	if inc := s.increment(); s.m.Settings.Balancer && s.plan(inc, s.m, s.m) {
 		s.finish(inc, mustApply(s.m, inc))
 	}
 	return s.m.Epoch
 }
 
 // plan adds to inc what balances next, and reports whether there was anything.
-func (s *State) plan(inc *rados.Increment, next *rados.Map) bool {
+func (s *State) plan(inc *rados.Increment, start, next *rados.Map) bool {
 	b := &s.balance
 	plan := balance.Plan(next, balance.Input{
-		Before: s.m, Bytes: b.Known.size, Full: b.Known.Full, Resume: b.Unfinished,
+		Before: start, Bytes: b.Known.size, Full: b.Known.Full, Resume: b.Unfinished,
 		History: func(id rados.PGID) balance.History {
 			pg := &s.pgs[id.Pool][id.Index()]
 			return balance.History{Members: pg.Record.Members, Homes: pg.Homes, Damaged: pg.holed() != 0}
@@ -125,6 +125,18 @@ func (s *State) noteHomes(inc *rados.Increment, next *rados.Map) {
 			}
 			if placed := s.m.Placement(pool.PG(i)); slices.ContainsFunc(placed, out) {
 				pg.addHomes(placed)
+			}
+		}
+	}
+}
+
+// bequeathHomes has the PGs that an OSD left when it went out return to another.
+func (s *State) bequeathHomes(old, heir rados.OSDID) {
+	for _, pgs := range s.pgs {
+		for i := range pgs {
+			if homes := pgs[i].Homes; slices.Contains(homes, old) && !slices.Contains(homes, heir) {
+				pgs[i].Homes = slices.Clone(homes)
+				pgs[i].Homes[slices.Index(homes, old)] = heir
 			}
 		}
 	}

@@ -80,7 +80,7 @@ func (s *State) Apply(c Command) (r Result) {
 	case c.Fence != nil:
 		r.Epoch, r.Err = s.Fence(*c.Fence)
 	case c.Edit != nil:
-		r.Epoch, r.Err = s.Edit(*c.Edit)
+		r.Epoch, r.Notes, r.Err = s.Edit(*c.Edit)
 	case c.AutoOut != nil:
 		r.Epoch, r.Err = s.AutoOut(*c.AutoOut)
 	case c.SetSetting != nil:

@@ -2,10 +2,12 @@ package monstate
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	"github.com/shoal-storage/shoal/internal/hierarchy"
 	"github.com/shoal-storage/shoal/internal/monproto"
+	"github.com/shoal-storage/shoal/internal/units"
 	"github.com/shoal-storage/shoal/placement"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -21,7 +23,7 @@ func (s *State) join(osd rados.OSD, req monproto.Boot) error {
 		osd.Maintenance = slices.ContainsFunc(neighbours, func(id rados.OSDID) bool { return s.m.OSD(id).Maintenance })
 	}
 	if req.Replaces != nil {
-		if err := s.succeed(topology, *req.Replaces, osd); err != nil {
+		if err := s.succeed(topology, *req.Replaces, osd, req.Size); err != nil {
 			return rados.Errorf(rados.Invalid, "osd.%d cannot replace osd.%d: %v; to join as a further OSD, take `replaces` out of its osd.conf",
 				osd.ID, *req.Replaces, err)
 		}
@@ -32,25 +34,37 @@ func (s *State) join(osd rados.OSD, req monproto.Boot) error {
 	return s.commit(inc)
 }
 
-func (s *State) replace(req monproto.Replace) error {
+func (s *State) replace(req monproto.Replace) (notes []string, _ error) {
 	old, noOld := s.osd(req.Old)
 	heir, noHeir := s.osd(req.New)
 	switch err := cmp.Or(noOld, noHeir); {
 	case err != nil:
-		return err
+		return nil, err
 	case req.Old == req.New:
-		return rados.Errorf(rados.Invalid, "osd.%d cannot replace itself; name the old OSD, then the new one", req.Old)
+		return nil, rados.Errorf(rados.Invalid, "osd.%d cannot replace itself; name the old OSD, then the new one", req.Old)
 	case old.Replaced && old.Successor == req.New: // Doing it again would swap the keys back.
-		return nil
+		return nil, nil
 	case !heir.Up:
-		return rados.Errorf(rados.Guard, "osd.%d is down, so it could take no copies; start it first, or name the old OSD before the new one", req.New)
+		return nil, rados.Errorf(rados.Guard, "osd.%d is down, so it could take no copies; start it first, or name the old OSD before the new one", req.New)
 	}
-	return s.succeed(s.m.Topology, req.Old, heir)
+	from, size := hierarchy.Of(s.m.Topology).Host(req.New), s.diskSize(req.New)
+	if err := s.succeed(s.m.Topology, req.Old, heir, size); err != nil {
+		return nil, err
+	}
+	if device, _ := s.m.Topology.Device(req.New); device.Weight != placement.WeightOf(size) {
+		notes = append(notes, fmt.Sprintf(`osd.%d counts as %s, going by osd.%d; to use its own size, run "shoal osd weight %[1]d %[4]dM"`,
+			req.New, units.Format(int64(device.Weight)<<20), req.Old, placement.WeightOf(size)))
+	}
+	if to := hierarchy.Of(s.m.Topology).Host(req.New); from != "" && to != from {
+		notes = append(notes, fmt.Sprintf(`warning: osd.%d leaves host %q for %q; if its disk stays in %[2]s, run "shoal osd move %[1]d %[2]s" `+
+			"before that host gets another or is stopped", req.New, from, to))
+	}
+	return notes, nil
 }
 
-// succeed gives heir, which topology has, all that makes an OSD draw its PGs,
-// and marks that one out. The epoch is not balanced, so nothing else moves.
-func (s *State) succeed(topology *placement.Topology, id rados.OSDID, heir rados.OSD) error {
+// succeed gives heir, which topology has, all that makes an OSD draw its PGs, and
+// marks that one out. A disk that is smaller gets as much less of the weight.
+func (s *State) succeed(topology *placement.Topology, id rados.OSDID, heir rados.OSD, size int64) error {
 	old, err := s.osd(id)
 	if err != nil {
 		return err
@@ -58,24 +72,37 @@ func (s *State) succeed(topology *placement.Topology, id rados.OSDID, heir rados
 	if old.Replaced {
 		return rados.Errorf(rados.Guard, "osd.%d has given its place to osd.%d already", id, old.Successor)
 	}
+	own, _ := topology.Device(heir.ID)
+	was, _ := topology.Device(id)
+	weight := cmp.Or(was.Weight, own.Weight)
+	if small, large := placement.WeightOf(size), placement.WeightOf(s.diskSize(id)); was.Weight != 0 && small < large {
+		weight = placement.Weight(max(1, uint64(weight)*uint64(small)/uint64(large)))
+	}
 	tree := hierarchy.Of(topology)
-	if err := tree.Replace(monproto.Replace{Old: id, New: heir.ID}); err != nil {
+	if err := tree.Replace(monproto.Replace{Old: id, New: heir.ID}, weight); err != nil {
 		return err
 	}
 	inc := s.increment()
 	if inc.Topology, err = tree.Topology(); err != nil {
 		return err
 	}
+	wasIn := old.In
 	old.In, old.Replaced, old.Successor = false, true, heir.ID
 	heir.In, heir.Replaced, heir.Successor, heir.Maintenance = true, false, 0, old.Maintenance
 	inc.OSDs = []rados.OSD{old, heir}
 	s.m.SwapExceptions(inc, id, heir.ID)
-	if _, err := s.placeable(inc); err != nil {
+	next, err := s.placeable(inc)
+	if err != nil {
 		return err
 	}
-	if err := s.commitAsIs(inc); err != nil {
-		return err
+	// The balancer starts from the swap, unless the old one's copies have other places
+	// by now. Then the heir takes them back, as that one would.
+	start := next
+	if !wasIn {
+		start = s.m
+		s.bequeathHomes(id, heir.ID)
 	}
+	s.finishBalanced(inc, start, next)
 	s.forgetAutoOut(id)
 	s.forgetAutoOut(heir.ID)
 	return nil

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/shoal-storage/shoal/internal/monproto"
+	"github.com/shoal-storage/shoal/placement"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -100,6 +101,85 @@ func TestReplacementMovesOnlyTheOldCopiesAndOnlyOnce(t *testing.T) {
 	}
 }
 
+// filled gives seven OSDs that serve a balanced pool with data.
+func filled(t *testing.T) *State {
+	s := cluster(t, 7)
+	pool := ok(s.CreatePool(monproto.CreatePool{Name: "p", PGs: 128}))(t).Pool
+	s.Balance(Balance{Sizes: []PoolSize{{pool.ID, 1 << 30}}})
+	repeer(t, s, unsettled(s))
+	return s
+}
+
+// arrivals counts, by OSD, the copies that one map places and an earlier one does not.
+func arrivals(before, after *rados.Map) map[rados.OSDID]int {
+	copies := map[rados.OSDID]int{}
+	for pg := range allPGs(after) {
+		for _, id := range dropOSDs(after.Placement(pg), before.Placement(pg)) {
+			copies[id]++
+		}
+	}
+	return copies
+}
+
+func TestReplacementIsBalancedInItsOwnEpoch(t *testing.T) {
+	const old, heir = 2, 7
+	join := func(size int64) Command {
+		boot := bootOf(heir, 1)
+		boot.Host, boot.Replaces, boot.Size = bootOf(old, 0).Host, new(rados.OSDID(old)), size
+		return Command{From: heir, Boot: &boot}
+	}
+	for name, c := range map[string]struct {
+		first     Command
+		replace   Command
+		weight    placement.Weight
+		pgs       int // The heir's share, rounded down.
+		onlyToIt  bool
+		exactlyAs bool
+	}{
+		"a larger disk":  {replace: join(4 << 30), weight: 1024, pgs: 54, onlyToIt: true, exactlyAs: true},
+		"a smaller disk": {replace: join(256 << 20), weight: 256, pgs: 15},
+		"a smaller disk for one that counts double": {
+			first: edit(monproto.Edit{SetWeight: &monproto.SetWeight{OSD: old, Weight: 2048}}), replace: join(512 << 20), weight: 1024, pgs: 54,
+		},
+		"the old one is out": {first: markOut(old), replace: join(1 << 30), weight: 1024, pgs: 54, onlyToIt: true, exactlyAs: true},
+		"a smaller disk that has joined": {
+			first:   Command{From: heir, Boot: &monproto.Boot{Disk: rados.UUID{7}, Addr: "127.0.0.1:7", Host: "host7", Size: 512 << 20}},
+			replace: edit(monproto.Edit{Replace: &monproto.Replace{Old: old, New: heir}}), weight: 512, pgs: 29,
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := filled(t)
+			original := s.Map()
+			if c.first != (Command{}) {
+				apply(t, s, c.first)
+				repeer(t, s, unsettled(s))
+			}
+			s = restarted(t, s)
+			before := s.Map()
+			apply(t, s, c.replace)
+			after, pgs := s.Map(), 0
+			for pg := range allPGs(after) {
+				if slices.Contains(after.Placement(pg), heir) {
+					pgs++
+				}
+			}
+			if device, _ := after.Topology.Device(heir); device.Weight != c.weight || pgs < c.pgs-2 || pgs > c.pgs+3 {
+				t.Errorf("it has weight %d and %d PGs, want %d and about %d", device.Weight, pgs, c.weight, c.pgs)
+			}
+			if got := arrivals(before, after); c.onlyToIt && len(got) != 1 {
+				t.Errorf("copies move to %v", got)
+			}
+			if got := arrivals(original, after); c.exactlyAs && len(got) != 1 {
+				t.Errorf("beside the first placement, copies have gone to %v", got)
+			}
+			s.Balance(s.balance.Known)
+			if got := arrivals(after, s.Map()); len(got) > 0 {
+				t.Errorf("the balancer then moves copies to %v, which no preview shows", got)
+			}
+		})
+	}
+}
+
 func TestBadReplacements(t *testing.T) {
 	s := cluster(t, 6)
 	firstPG(t, s)
@@ -163,7 +243,7 @@ func TestOKToStop(t *testing.T) {
 	judge("about to change", b)
 	down(t, s, c)
 	peered(t, s, pg, a, b)
-	judge("would stop serving", b)
+	judge("first bring back "+NameOSDs([]rados.OSDID{c}), b)
 	judge("", c)
 	ok(s.Boot(c, bootOf(c, 2)))(t)
 	judge("would stop serving", b) // Being up does not make c a member.
@@ -196,6 +276,15 @@ func TestMaintenanceYieldsPrimariesAndStopsAutoOut(t *testing.T) {
 	if apply(t, s, autoOut); s.Map().OSD(a).In {
 		t.Error("it is not marked out after maintenance")
 	}
+}
+
+func TestMaintenanceEndsOnAHostThatWasEmptied(t *testing.T) {
+	s := cluster(t, 2)
+	for _, c := range []Command{maintenance(1, true), markOut(1), removal(1), maintenance(1, false)} {
+		apply(t, s, c)
+	}
+	refuses(t, s, rados.Invalid, "has no OSDs", maintenance(1, true))
+	refuses(t, s, rados.Invalid, "no host", maintenance(9, false))
 }
 
 func TestNoEditTakesPlacesThatAPoolNeeds(t *testing.T) {

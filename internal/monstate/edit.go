@@ -9,17 +9,16 @@ import (
 	"github.com/shoal-storage/shoal/rados"
 )
 
-// Edit changes the topology or its OSDs, and returns an epoch that shows it.
-func (s *State) Edit(req monproto.Edit) (rados.Epoch, error) {
+// Edit changes the topology or its OSDs, and returns an epoch that shows it. The notes are for the admin.
+func (s *State) Edit(req monproto.Edit) (_ rados.Epoch, notes []string, err error) {
 	if reply, ok := s.answered(req.Request); ok {
-		return reply.Epoch, nil
+		return reply.Epoch, nil, nil
 	}
-	var err error
 	switch {
 	case req.Mark != nil:
 		err = s.mark(*req.Mark)
 	case req.Replace != nil:
-		err = s.replace(*req.Replace)
+		notes, err = s.replace(*req.Replace)
 	case req.RemoveOSDs != nil:
 		err = s.removeOSDs(req.RemoveOSDs.IDs)
 	case req.Maintenance != nil:
@@ -28,10 +27,10 @@ func (s *State) Edit(req monproto.Edit) (rados.Epoch, error) {
 		err = s.editTopology(req)
 	}
 	if err != nil {
-		return 0, err
+		return 0, nil, err
 	}
 	s.remember(req.Request, monproto.PoolReply{Epoch: s.m.Epoch})
-	return s.m.Epoch, nil
+	return s.m.Epoch, notes, nil
 }
 
 func (s *State) editTopology(req monproto.Edit) (err error) {

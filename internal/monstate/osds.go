@@ -19,6 +19,7 @@ const (
 type boot struct {
 	Nonce  uint64
 	UpFrom rados.Epoch
+	Size   int64
 }
 
 // Boot marks an OSD up and returns its UpFrom. A new nonce always makes a new
@@ -58,8 +59,16 @@ func (s *State) Boot(id rados.OSDID, req monproto.Boot) (rados.Epoch, error) {
 		return 0, err
 	}
 	s.forgetAutoOut(id)
-	s.boots[id] = append(boots[max(0, len(boots)-keptBoots+1):], boot{req.Nonce, inc.Epoch})
+	s.boots[id] = append(boots[max(0, len(boots)-keptBoots+1):], boot{req.Nonce, inc.Epoch, req.Size})
 	return inc.Epoch, nil
+}
+
+// diskSize is what an OSD gave at its last boot.
+func (s *State) diskSize(id rados.OSDID) int64 {
+	if boots := s.boots[id]; len(boots) > 0 {
+		return boots[len(boots)-1].Size
+	}
+	return 0
 }
 
 func checkBoot(id rados.OSDID, req monproto.Boot) error {

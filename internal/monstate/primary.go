@@ -30,18 +30,25 @@ func choosePrimary(m *rados.Map, pg rados.PGID, record rados.Record) rados.OSDID
 // commit makes inc the next epoch. A change that moves data is balanced in that
 // same epoch, so that the data moves once.
 func (s *State) commit(inc *rados.Increment) error {
-	if !s.m.Settings.Balancer || !movesData(s.m, inc) {
+	if !movesData(s.m, inc) {
 		return s.commitAsIs(inc)
 	}
 	next, err := s.m.Apply(inc)
 	if err != nil {
 		return err
 	}
-	if s.plan(inc, next) {
+	s.finishBalanced(inc, s.m, next)
+	return nil
+}
+
+// finishBalanced is finish after a plan that keeps copies where start places them, as far as it can.
+func (s *State) finishBalanced(inc *rados.Increment, start, next *rados.Map) {
+	if !s.m.Settings.Balancer {
+		s.balance.Behind = true
+	} else if s.plan(inc, start, next) {
 		next = mustReapply(s.m, inc, next)
 	}
 	s.finish(inc, next)
-	return nil
 }
 
 // commitAsIs is commit that leaves any balancing for later.

@@ -195,7 +195,7 @@ func (m *Monitors) SetPGs(n int) {
 
 // Edit changes the topology, if the monitors agree.
 func (m *Monitors) Edit(req monproto.Edit) error {
-	_, err := m.State.Edit(req)
+	_, _, err := m.State.Edit(req)
 	m.c.tracef("mon: %v: %v", req, err)
 	m.publish()
 	return err
