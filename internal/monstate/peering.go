@@ -10,7 +10,8 @@ import (
 // pgState is what the monitors know of one PG.
 //
 // Invariant: Record.Ballot <= Begun, and neither falls, except that a record
-// that loses its last member starts again.
+// that loses its last member starts again. Its lists and pointers are shared with
+// clones, so they are replaced and never changed.
 type pgState struct {
 	Record rados.Record
 	Begun  rados.Ballot // The only ballot that may still replace Record.

@@ -100,11 +100,21 @@ func TestQuotaFlags(t *testing.T) {
 
 func TestOutlookAndCloneLeaveTheStateAlone(t *testing.T) {
 	s := cluster(t, 5)
-	id := firstPG(t, s).Pool
+	id := ok(s.CreatePool(monproto.CreatePool{Name: "p", PGs: 8}))(t).Pool.ID
+	s.Balance(Balance{Sizes: []PoolSize{{id, 1 << 30}}})
+	repeer(t, s, unsettled(s))
 	split := setPool(id, monproto.SetPool{PGs: new(128)}, Use{})
 	before, scratch := ok(s.Snapshot())(t), ok(s.Clone())(t)
 	applied(t, scratch, split)
 	outlook := ok(scratch.Outlook())(t)
+	other := ok(s.Clone())(t)
+	down(t, other, 0)
+	repeer(t, other, unsettled(other))
+	for nonce := range uint64(2 * keptBoots) {
+		ok(other.Boot(0, bootOf(0, 2+nonce)))(t)
+	}
+	apply(t, other, markOut(1))
+	ok(other.CreatePool(monproto.CreatePool{Name: "q"}))(t)
 	if !bytes.Equal(before, ok(s.Snapshot())(t)) {
 		t.Fatal("a change of the clone reached the state")
 	}

@@ -2,15 +2,19 @@ package monstate
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/shoal-storage/shoal/rados"
 )
 
-// Clone returns a state on which commands can be tried. It goes through a
-// snapshot, and so shares nothing with s but the map, which never changes.
+// Clone returns a state on which commands can be tried. The Raft loop waits for it,
+// so what is large is shared: the map never changes, and what a pgState points to is
+// only ever replaced. The rest goes through a snapshot, so that no field is shared by oversight.
 func (s *State) Clone() (*State, error) {
-	data, err := s.Snapshot()
+	rest := *s
+	rest.m = New(s.m.Cluster, s.m.Wire, s.m.Mons).m
+	data, err := rest.Snapshot()
 	if err != nil {
 		return nil, fmt.Errorf("copy the monitors' state: %w", err)
 	}
@@ -18,7 +22,13 @@ func (s *State) Clone() (*State, error) {
 	if err != nil {
 		return nil, fmt.Errorf("copy the monitors' state: %w", err)
 	}
-	c.m = s.m // It has the placements worked out.
+	c.m, c.roundAt = s.m, maps.Clone(s.roundAt)
+	for pool, pgs := range s.pgs {
+		c.pgs[pool] = slices.Clone(pgs)
+	}
+	for id, boots := range s.boots {
+		c.boots[id] = slices.Clone(boots)
+	}
 	return c, nil
 }
 
@@ -37,8 +47,8 @@ func (s *State) Outlook() (*rados.Map, error) {
 		if pool.PendingBits <= 0 {
 			continue
 		}
-		pool.PGBits, pool.PendingBits = pool.PGBits+uint8(pool.PendingBits), 0
-		inc.Pools, c.pgs[pool.ID] = append(inc.Pools, pool), make([]pgState, pool.PGs())
+		pool, c.pgs[pool.ID] = c.split(pool, pool.PendingBits)
+		inc.Pools = append(inc.Pools, pool)
 	}
 	err = c.commit(inc)
 	return c.m, err

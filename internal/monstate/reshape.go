@@ -47,14 +47,18 @@ func (s *State) Reshape(req Reshape) (rados.Epoch, error) {
 		s.setMergeEpoch(pool, s.m.Epoch+1)
 		return s.m.Epoch, nil
 	}
-	bits := max(1, s.splitStep(&pool))
+	s.commitShape(s.split(pool, max(1, s.splitStep(&pool))))
+	return s.m.Epoch, nil
+}
+
+// split returns a pool and its PGs as they are once it has taken some of its pending bits.
+func (s *State) split(pool rados.Pool, bits int8) (rados.Pool, []pgState) {
 	pool.PGBits, pool.PendingBits = pool.PGBits+uint8(bits), pool.PendingBits-bits
 	pgs := make([]pgState, pool.PGs())
 	for i := range pgs {
 		pgs[i] = s.pgs[pool.ID][i>>bits].part(pool.PG(i), 1<<bits)
 	}
-	s.commitShape(pool, pgs)
-	return s.m.Epoch, nil
+	return pool, pgs
 }
 
 // CheckReshape says what a pool's next split or merge waits for. Its errors match rados.Guard.

@@ -104,6 +104,12 @@ func BenchmarkFailure(b *testing.B) {
 	}
 	b.Logf("restoring takes %v, and placing every PG anew %v", restored.Round(time.Millisecond), (time.Since(start) - restored).Round(time.Millisecond))
 
+	start = time.Now()
+	if _, err := s.Clone(); err != nil {
+		b.Fatal(err)
+	}
+	b.Logf("the copy for a preview takes %v", time.Since(start).Round(time.Millisecond))
+
 	handle := func(cmd Command) time.Duration {
 		start := time.Now()
 		if r := s.Apply(cmd); r.Err != nil {
