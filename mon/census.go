@@ -39,6 +39,7 @@ func (p pgCount) weight() int64 { return p.bytes + p.objects*objectOverhead }
 type osdCount struct {
 	size, used, room int64
 	held             int64 // The weight of the PGs of which it is a member.
+	member           bool  // Of any PG. Otherwise all that it holds is about to be reused or deleted.
 }
 
 // capacity is what the OSD holds when it starts to refuse writes, or zero if that is not known.
@@ -68,8 +69,9 @@ func (s *survey) census() *census {
 	var used, stored int64
 	for _, osd := range s.m.OSDs {
 		r := s.reports.osds[osd.ID]
-		c.osds[osd.ID] = osdCount{size: r.size, used: r.used, room: r.room, held: held[osd.ID]}
-		if s.reporting[osd.ID] {
+		_, member := held[osd.ID]
+		c.osds[osd.ID] = osdCount{size: r.size, used: r.used, room: r.room, held: held[osd.ID], member: member}
+		if s.reporting[osd.ID] && member {
 			used, stored = used+r.used, stored+held[osd.ID]
 		}
 	}
@@ -114,6 +116,9 @@ func (c *census) usedWith(id rados.OSDID, l load) int64 {
 	o := c.osds[id]
 	if l.pgs == 0 {
 		return 0
+	}
+	if !o.member {
+		o.used = 0
 	}
 	return max(0, o.used+int64(float64(l.bytes-o.held)*c.swelling))
 }

@@ -103,3 +103,20 @@ func TestUsableAllowsForCopiesOnTheirWay(t *testing.T) {
 		t.Errorf("under a quota, got %+v", p)
 	}
 }
+
+func TestCopiesThatAnOSDLeftBehindAreNotCountedTwice(t *testing.T) {
+	s := newScene(t)
+	for _, id := range []rados.OSDID{s.b, s.c} {
+		s.say(id, monproto.Report{UpFrom: s.state.Map().OSD(id).UpFrom, Size: 1 << 30, Used: 600 << 20, Room: 400 << 20})
+	}
+	s.down(s.c)
+	ok(s.state.SetIn(s.c, false))(t)
+	s.activate(s.a, s.b)
+	s.holds(600<<20, 400<<20)
+	now, before := s.survey().census(), s.state.Map()
+	ok(s.state.SetIn(s.c, true))(t)
+	change, err := now.compare(before, s.state.Map())
+	if err != nil || change.Copies != 1 || change.OSDs[s.c].UsedAfter != 600<<20 {
+		t.Errorf("taking it in again gives %+v, %v", change, err)
+	}
+}
