@@ -149,6 +149,9 @@ func awaitDrained(c call, ids []rados.OSDID) error {
 		}
 		if last = *safety; time.Since(toldAt) > every {
 			text := fmt.Sprintf("draining: %s (%s) left", count(safety.PGs, "PG"), units.Format(safety.Bytes))
+			if safety.PGs == 0 {
+				text = "draining: the copies are being made again from the other OSDs"
+			}
 			if status.Recovery != nil {
 				text += "; recovery: " + describeRecovery(status.Recovery)
 			}

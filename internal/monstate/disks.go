@@ -159,7 +159,11 @@ func (s *State) CheckMaintenance(ids []rados.OSDID, alive func(rados.OSDID) bool
 // maintain checks in the commit itself, so that two hosts which need each other
 // cannot both enter.
 func (s *State) maintain(req monproto.Maintenance) error {
-	ids, err := hierarchy.Of(s.m.Topology).HostOSDs(req.Host)
+	tree := hierarchy.Of(s.m.Topology)
+	if b, err := tree.Bucket(req.Host); err == nil && !req.On && b.Type == hierarchy.TypeHost && len(b.OSDs)+len(b.Buckets) == 0 {
+		return nil // Its last OSD was removed meanwhile.
+	}
+	ids, err := tree.HostOSDs(req.Host)
 	if err == nil && req.On {
 		err = s.CheckMaintenance(ids, s.m.Up)
 	}

@@ -137,7 +137,8 @@ func (s *State) OKToStop(ids []rados.OSDID, alive func(rados.OSDID) bool) (rados
 			if left >= need || len(rest) == len(members) {
 				return false
 			}
-			if absent = append(absent, away...); why == "" {
+			lapsed := slices.DeleteFunc(slices.Clone(placed), s.m.Up) // These have ceased to be members.
+			if absent = append(append(absent, away...), dropOSDs(lapsed, ids)...); why == "" {
 				why = fmt.Sprintf("PG %v would have %d of the %d copies that it needs", id, left, need)
 			}
 			return true
