@@ -164,6 +164,9 @@ func (o *fakeOSD) peer(c *cluster) monproto.Report {
 	var activate monproto.Activate
 	report := monproto.Report{Epoch: m.Epoch, Size: 1 << 30, Used: 1 << 20, Room: 900 << 20}
 	for i, begun := range ok(o.Begin(c.ctx, begin))(c.t).PGs {
+		if begun.Code == rados.Misdirected { // A newer map has given the PG another primary.
+			continue
+		}
 		pg, r := begin.PGs[i], rados.Record{Ballot: begun.Ballot, Primary: o.id}
 		for _, id := range m.Placement(pg) {
 			if m.Up(id) {
@@ -176,7 +179,7 @@ func (o *fakeOSD) peer(c *cluster) monproto.Report {
 	}
 	for i, code := range ok(o.Activate(c.ctx, activate))(c.t).Codes {
 		if code != rados.OK {
-			c.t.Fatalf("activate PG %s: %v", begin.PGs[i], code)
+			c.t.Fatalf("activate PG %s: %v", activate.PGs[i].PG, code)
 		}
 	}
 	return report
