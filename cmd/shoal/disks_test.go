@@ -21,23 +21,15 @@ func TestLifeOfDisks(t *testing.T) {
 	shared := startLab(t, "--mons", "1", "--osds", "5")
 	_, pool := shared.connect("p")
 	data := shared.store(pool, "o", 128, 16<<10)
-	for _, step := range []struct {
-		name string
-		test func(*testing.T, *testLab)
-	}{
+	steps := []labStep{
 		{"maintenance", testMaintenance},
 		{"a dead disk is replaced", testDeadDiskIsReplaced},
 		{"drain and rm", testDrainAndRemove},
 		{"a disk that has joined takes a place", testJoinedDiskTakesAPlace},
 		{"a smaller disk takes a place", testSmallerDiskTakesAPlace},
-	} {
-		if !t.Run(step.name, func(t *testing.T) {
-			l := &testLab{t, shared.ctx, shared.dir}
-			step.test(t, l)
-			data.check(l, pool)
-		}) {
-			return
-		}
+	}
+	if !shared.inTurn(steps, func(l *testLab) { data.check(l, pool) }) {
+		return
 	}
 	shared.run("lab", "down", shared.dir)
 	shared.run("lab", "up", shared.dir)

@@ -36,10 +36,7 @@ func TestPoolsChangeLive(t *testing.T) {
 	}
 	t.Parallel()
 	shared := startLab(t, "--mons", "1", "--osds", "4")
-	for _, c := range []struct {
-		name string
-		test func(*testing.T, *testLab)
-	}{
+	for _, c := range []labStep{
 		{"properties", testPoolProperties},
 		{"under load", testPoolChangesUnderLoad},
 		{"min_size with an OSD down", testMinSizeStopsShortPGs},

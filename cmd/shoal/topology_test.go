@@ -58,6 +58,26 @@ func (l *testLab) saved(text string) string {
 	return path
 }
 
+type labStep struct {
+	name string
+	test func(*testing.T, *testLab)
+}
+
+// inTurn runs steps as subtests on one lab, each followed by after. It stops at the
+// first that fails, since the next would not find the lab as it expects.
+func (l *testLab) inTurn(steps []labStep, after func(*testLab)) bool {
+	for _, step := range steps {
+		if !l.t.Run(step.name, func(t *testing.T) {
+			own := &testLab{t, l.ctx, l.dir}
+			step.test(t, own)
+			after(own)
+		}) {
+			return false
+		}
+	}
+	return true
+}
+
 func TestTopologyChangesLive(t *testing.T) {
 	if testing.Short() {
 		t.Skip("starts a lab")
@@ -67,27 +87,18 @@ func TestTopologyChangesLive(t *testing.T) {
 	_, pool := shared.connect("p")
 	data := shared.store(pool, "o", 128, 16<<10)
 	original := shared.saved(shared.do("topology export"))
-	for _, c := range []struct {
-		name string
-		test func(*testing.T, *testLab)
-	}{
+	shared.inTurn([]labStep{
 		{"buckets and rules", testBucketsAndRules},
 		{"export and apply", testExportAndApply},
 		{"a preview is what happens", testPreviewIsWhatHappens},
 		{"F17 typos", testTyposAreNeverCreated},
 		{"F23 a rule that cannot be met", testUnplaceableChanges},
 		{"F3 lopsided hosts", testLopsidedHosts},
-	} {
-		if !t.Run(c.name, func(t *testing.T) {
-			l := &testLab{t, shared.ctx, shared.dir}
-			c.test(t, l)
-			l.do("pool set p rule replicated_rule")
-			l.run("topology", "apply", original, "--force")
-			data.check(l, pool)
-		}) {
-			return // The next would not start from the original.
-		}
-	}
+	}, func(l *testLab) {
+		l.do("pool set p rule replicated_rule")
+		l.run("topology", "apply", original, "--force")
+		data.check(l, pool)
+	})
 }
 
 func testBucketsAndRules(t *testing.T, l *testLab) {
@@ -111,6 +122,12 @@ func testBucketsAndRules(t *testing.T, l *testLab) {
 	wantMatches(t, l.do("osd df"), `osd.0 +ssd +up .* 32 +1[01]\n`, `osd.1 +- +up .* 0 +0\n`)
 	wantMatches(t, l.do("rule ls"), `fast +default ssd: across host +p\n`)
 	contains(t, l.do("rule show fast"), "step take default class ssd")
+
+	l.do("bucket add second root")
+	l.do("bucket link host4 second")
+	wantMatches(t, l.do("osd tree"), `root second +1 GiB\n  host host4 `, `\n    host host4 `)
+	l.do("bucket unlink host4 second")
+	l.do("bucket rm second")
 
 	l.rejects("bucket rm annex", `still holds "host4"`)
 	l.do("bucket move host4 default")
@@ -184,6 +201,17 @@ func testPreviewIsWhatHappens(t *testing.T, l *testLab) {
 			t.Errorf("%q moved nothing, and so tests nothing", line)
 		}
 		before = after
+	}
+	for _, line := range []string{"pool set p pgs 128", "pool set p size 4", "pool set p pgs 32", "pool set p size 3"} {
+		preview := decode[rados.Change](t, l.do(line+" --dry-run --json"))
+		l.do(line)
+		held := map[rados.OSDID]int{}
+		for _, id := range slices.Concat(l.members("p")...) {
+			held[id]++
+		}
+		if slices.ContainsFunc(preview.OSDs, func(o rados.OSDChange) bool { return o.PGsAfter != held[o.ID] }) {
+			t.Fatalf("%q was to give %+v, and gave the PGs %v", line, preview, held)
+		}
 	}
 	contains(t, l.do("osd drain 2 --dry-run"), "would move", " -> 0 B", "nothing has changed")
 }

@@ -24,28 +24,17 @@ func applied(t *testing.T, s *State, c Command) (rados.Pool, string) {
 	return s.Map().Pools[0], strings.Join(r.Notes, "\n")
 }
 
-// servePlaced gives a PG a record with all of its placement.
-func servePlaced(t *testing.T, s *State, pg rados.PGID) {
-	t.Helper()
-	m := s.Map()
-	r := rados.Record{Primary: m.Primary(pg), Members: m.Placement(pg)}
-	r.Ballot, r.W = begin(s, r.Primary, pg).Ballot, m.Pool(pg.Pool).WriteQuorum(len(r.Members))
-	if code := activate(s, r.Primary, pg, r); code != rados.OK {
-		t.Fatal(code)
-	}
-}
-
 func TestMinSizeFollowsOnlyOnceTheCopiesExist(t *testing.T) {
 	s := cluster(t, 5)
 	p := ok(s.CreatePool(monproto.CreatePool{Name: "p", Size: 1, PGs: 1}))(t).Pool
-	servePlaced(t, s, p.PG(0))
+	serve(t, s, p.PG(0))
 	applied(t, s, setPool(p.ID, monproto.SetPool{Size: new(3)}, Use{}))
 	applied(t, s, setPool(p.ID, monproto.SetPool{Size: new(5)}, Use{}))
 	raise := Command{RaiseMinSize: &RaiseMinSize{p.ID}}
 	if p, _ := applied(t, s, raise); p.MinSize != 1 || p.NextMinSize != 3 {
 		t.Fatalf("with one copy, the pool is %+v", p)
 	}
-	servePlaced(t, s, p.PG(0))
+	serve(t, s, p.PG(0))
 	if p, _ := applied(t, s, raise); p.MinSize != 3 || p.NextMinSize != 0 {
 		t.Fatalf("with five copies, the pool is %+v", p)
 	}
