@@ -20,8 +20,8 @@ import (
 )
 
 func (a *app) cluster() *cobra.Command {
-	return group("cluster", "Begin a cluster, join one, or follow it to new addresses",
-		a.clusterInit(), a.clusterJoin(), a.clusterReaddress())
+	return group("cluster", "Begin a cluster, join one, move it, or restart it",
+		a.clusterInit(), a.clusterJoin(), a.clusterReaddress(), a.clusterRestart(), a.clusterVersions())
 }
 
 func addressFlags(cmd *cobra.Command, addr *node.Address) {

@@ -27,7 +27,8 @@ func newLogger(level slog.Level) *slog.Logger {
 }
 
 func (a *app) mon() *cobra.Command {
-	return group("mon", "Add or run a monitor", a.monAdd(), a.monRun())
+	return group("mon", "List, add, remove, back up and recover monitors",
+		a.monLs(), a.monAdd(), a.monRm(), a.monBackup(), a.monRecover(), a.monRun())
 }
 
 func (a *app) monRun() *cobra.Command {
