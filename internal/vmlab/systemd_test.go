@@ -18,12 +18,11 @@ func TestVMSystemd(t *testing.T) {
 		t.Fatal(`set SHOAL_TEST_DEBIAN=DIR after "debootstrap --variant=minbase --include=systemd,udev,dbus bookworm DIR"`)
 	}
 	l := newLab(t)
-	l.VMs = l.VMs[:1]
 	vm := l.VMs[0]
 	vm.Root = filepath.Join(t.TempDir(), "root")
 	l.must(run(exec.CommandContext(l.ctx, "cp", "-a", debian+"/.", vm.Root)))
 	l.must(run(exec.CommandContext(l.ctx, "make", "-C", "../..", "dist", "ARCHES=amd64", "DIST="+filepath.Join(vm.Root, "dist"))))
-	l.powerOn()
+	l.must(vm.PowerOn(l.ctx))
 
 	const units = " shoal-mon.service shoal-osd@0.service"
 	pids := func() []string {
@@ -32,7 +31,7 @@ func TestVMSystemd(t *testing.T) {
 	}
 	l.step("install")
 	l.sh(vm, `dpkg --install /dist/*.deb
-		shoal cluster init --advertise 127.0.0.1
+		shoal cluster init
 		shoal osd add /dev/vdb`)
 	first := pids()
 	for _, pid := range first {
@@ -65,7 +64,7 @@ func TestVMSystemd(t *testing.T) {
 	l.step("they start at boot, and udev gives them the disk")
 	l.sh(vm, "sync") // For dpkg's and systemctl's sake.
 	l.must(vm.PowerOff(l.ctx))
-	l.powerOn()
+	l.must(vm.PowerOn(l.ctx))
 	l.sh(vm, read)
 
 	l.step("a purge stops them, and keeps the data")
