@@ -49,6 +49,10 @@ type Pool struct {
 
 	// NextMinSize is what MinSize becomes once every PG has that many copies, or zero.
 	NextMinSize int `msgpack:",omitempty"`
+	// If MinSize was ever raised, LeastMinSize is the lowest that it has been, and
+	// RaisedAfter the last ballot before the latest raise.
+	LeastMinSize int    `msgpack:",omitempty"`
+	RaisedAfter  Ballot `msgpack:",omitempty"`
 
 	// The quotas count one copy of the objects as they are now. Zero is no limit.
 	MaxBytes   int64 `msgpack:",omitempty"`

@@ -39,8 +39,12 @@ func (s *State) SetPool(req SetPool) (_ rados.Epoch, notes []string, err error) 
 
 // commitPool makes an epoch if a pool, which exists, has changed.
 func (s *State) commitPool(pool rados.Pool) error {
-	if pool == *s.m.Pool(pool.ID) {
+	was := s.m.Pool(pool.ID)
+	if pool == *was {
 		return nil
+	}
+	if pool.MinSize > was.MinSize {
+		pool.LeastMinSize, pool.RaisedAfter = min(cmp.Or(was.LeastMinSize, was.MinSize), was.MinSize), s.ballot
 	}
 	inc := s.increment()
 	inc.Pools = []rados.Pool{pool}

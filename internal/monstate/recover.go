@@ -95,7 +95,7 @@ func (s *State) Recover(req Recovery) (out Recovered, err error) {
 			if unsure {
 				r.Void, out.Unsure = s.ballot, append(out.Unsure, id)
 			}
-			r = holdings.widen(id, r, pool.MinSize-len(out.Absent))
+			r = holdings.widen(id, r, leastQuorum(&pool, r.Ballot)-len(out.Absent))
 			if r.Ballot == 0 && !unsure && (pg.Record.Ballot > r.Void || holdings.begunFilling(id)) {
 				return out, rados.Errorf(rados.Guard, "no OSD that answers has a complete copy of PG %v of pool %q; start those that are stopped", id, pool.Name)
 			}

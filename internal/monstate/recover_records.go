@@ -96,12 +96,21 @@ func (h holdings) record(id rados.PGID) (r rados.Record) {
 	return r
 }
 
+// leastQuorum is the fewest OSDs that have acknowledged a write under a ballot, or a later one.
+func leastQuorum(pool *rados.Pool, ballot rados.Ballot) int {
+	if pool.LeastMinSize != 0 && ballot <= pool.RaisedAfter {
+		return min(pool.LeastMinSize, pool.MinSize)
+	}
+	return pool.MinSize
+}
+
 // sure reports whether r, as record made it, has every acknowledged write though some OSDs are absent.
 func (h holdings) sure(pool *rados.Pool, id rados.PGID, r rados.Record, absent int) bool {
-	// A write was on min_size OSDs. One of those may have been rebuilt since, so
+	w := leastQuorum(pool, r.Ballot)
+	// A write was on w OSDs. One of those may have been rebuilt since, so
 	// the copies found must also be a quorum for peering. And a copy may have
 	// become a learner under a later ballot, which only an absent OSD has joined.
-	return absent == 0 || absent < pool.MinSize && len(r.Members) > pool.Size-pool.MinSize &&
+	return absent == 0 || absent < w && len(r.Members) > pool.Size-w &&
 		!slices.ContainsFunc(h.covering(id), func(c holding) bool { return c.Joined == 0 && !c.Merged.Set && c.Promised > r.Ballot })
 }
 

@@ -87,3 +87,16 @@ func TestRecoveryLosesNoWriteUnasked(t *testing.T) {
 		}
 	}
 }
+
+func TestRecoveryDoesNotCountOnARaisedMinSize(t *testing.T) {
+	s := cluster(t, 2)
+	pg := rados.PGID{Pool: ok(s.CreatePool(monproto.CreatePool{Name: "p", PGs: 1, Size: 2, MinSize: 1}))(t).Pool.ID}
+	serve(t, s, pg)
+	apply(t, s, setPool(pg.Pool, monproto.SetPool{MinSize: new(2)}, Use{}))
+	for joined, safe := range map[rados.Ballot]bool{s.ballot: false, s.ballot + 1: true} {
+		_, err := restarted(t, s).Recover(recovery(nil, copies{0: {{PG: pg, Promised: joined, Joined: joined, Complete: true}}}))
+		if (err == nil) != safe {
+			t.Errorf("with one copy of ballot %d, after a raise at %d: %v", joined, s.ballot, err)
+		}
+	}
+}
