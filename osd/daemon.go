@@ -32,6 +32,7 @@ type daemon struct {
 	server  *wire.Server
 	pgConf  *pg.Config
 	control *control.Service
+	pledges control.Pledges
 
 	// view is the map that PGs act on. It is empty until this OSD has booted,
 	// since older maps may show an earlier run of it as up.

@@ -5,6 +5,7 @@ package main
 import (
 	"os"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/shoal-storage/shoal/rados"
@@ -95,4 +96,36 @@ func TestSystemF7QuorumIsLost(t *testing.T) {
 	one.refuses("revoked", "--conf", "/etc/thief.conf", "stat", "later/fourth")
 	intact(one, "p/fifth")
 	one.run("scrub", "later")
+}
+
+// As when the command is typed into a terminal that goes to every host.
+func TestSystemOfRecoveriesAtOnceOneGoesThrough(t *testing.T) {
+	t.Parallel()
+	_, hosts := threeHosts(t)
+	hosts[0].put("p/before")
+	backup := hosts[0].run("mon", "backup", "-")
+	for _, h := range hosts {
+		h.loseMonitor()
+		h.write("/etc/backup", backup)
+	}
+	var recoveries sync.WaitGroup
+	said := make([][]byte, len(hosts))
+	for i, h := range hosts {
+		recoveries.Go(func() {
+			said[i], _ = h.command(patiently([]string{"mon", "recover", "--from", "/etc/backup", "--yes"})...).CombinedOutput()
+		})
+	}
+	recoveries.Wait()
+	var started []*host
+	for _, h := range hosts {
+		if _, err := os.Stat(h.path("/var/lib/shoal/mon")); err == nil {
+			started = append(started, h)
+		}
+	}
+	if len(started) != 1 {
+		t.Fatalf("%d hosts have a monitor, after\n%s", len(started), said)
+	}
+	started[0].run("wait")
+	started[0].put("p/after")
+	started[0].verify("p/before")
 }

@@ -22,7 +22,7 @@ const (
 	InfoCall      wire.Method[None, Info]      = "info"
 	RestartCall   wire.Method[Restart, None]   = "restart"
 	InventoryCall wire.Method[None, Inventory] = "inventory" // Of an OSD.
-	MeetCall      wire.Method[Meet, None]      = "meet"      // Of an OSD.
+	PledgeCall    wire.Method[Pledge, None]    = "pledge"    // Of an OSD.
 	BackupCall    wire.Method[Take, Backup]    = "backup"    // Of a monitor.
 )
 
@@ -43,10 +43,15 @@ type Inventory struct {
 	Map    *rados.Map // The newest that it has seen, if any.
 	Led    bool       // It is in touch with a monitor that leads.
 	Copies []monproto.Copy
+	Pledge Pledge // The last that it gave, if any.
 }
 
-// Meet tells an OSD where else to look for monitors.
-type Meet struct{ Monitors []string }
+// Pledge has an OSD look for the monitor that a recovery is about to start, and
+// refuse other recoveries meanwhile.
+type Pledge struct {
+	Mon  rados.MonID
+	Addr string
+}
 
 // Take asks for a Backup. With Current, only a leader answers, with all that is committed.
 type Take struct{ Current bool }

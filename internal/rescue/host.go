@@ -4,9 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/shoal-storage/shoal/internal/auth"
 	"github.com/shoal-storage/shoal/internal/conf"
@@ -62,40 +61,34 @@ func PrepareOn(ctx context.Context, host *node.Node, req Request) (*Plan, error)
 // Install starts the new monitor on a host, and returns once it leads. It also
 // returns where the host's old monitor was put, if it had one.
 func (p *Plan) Install(ctx context.Context, host *node.Node) (aside string, err error) {
+	if err := p.pledgeOSDs(ctx, host); err != nil {
+		return "", fmt.Errorf("nothing was changed: %w", err)
+	}
 	// The key comes first: until the monitor runs, all this can be done again.
 	if p.HostKeys != nil {
 		if err := host.WriteClient(p.HostKeys, p.Map.MonAddrs()); err != nil {
 			return "", err
 		}
 	}
-	if aside, err = host.InstallMon(ctx, p.Conf(), p.Seed); err != nil {
+	c := &conf.Mon{Cluster: p.Map.Cluster, ID: p.Mon, Monitors: p.Map.Mons, Wire: p.Map.Wire, Keys: p.keys, CA: p.ca, Seeds: p.seeds}
+	if aside, err = host.InstallMon(ctx, c, p.Seed); err != nil {
 		return aside, err
 	}
-	return aside, p.Introduce(ctx)
-}
-
-// Conf describes the new monitor, but for where it listens.
-func (p *Plan) Conf() *conf.Mon {
-	return &conf.Mon{Cluster: p.Map.Cluster, ID: p.Mon, Monitors: p.Map.Mons, Wire: p.Map.Wire, Keys: p.keys, CA: p.ca, Seeds: p.seeds}
-}
-
-// Introduce waits for the new monitor to lead, and tells the OSDs where it is.
-func (p *Plan) Introduce(ctx context.Context) error {
 	mon := monclient.Resume(nil, p.Map, p.admin, nil)
 	defer mon.Close()
-	if _, err := mon.Refresh(ctx); err != nil {
-		return err
+	_, err = mon.Refresh(ctx)
+	return aside, err
+}
+
+// pledgeOSDs goes by id, so that of several recoveries at once the first OSD lets one through.
+func (p *Plan) pledgeOSDs(ctx context.Context, host *node.Node) error {
+	for _, id := range slices.Sorted(maps.Keys(p.osds)) {
+		ctx, cancel := context.WithTimeout(ctx, patience)
+		_, _, err := control.Ask(ctx, p.osds[id], p.admin, auth.OSDIdentity(id), control.PledgeCall, control.Pledge{Mon: p.Mon, Addr: host.MonAddr()})
+		if cancel(); err != nil {
+			return fmt.Errorf("osd.%d: %w", id, err)
+		}
+		host.Progress()
 	}
-	var g errgroup.Group
-	g.SetLimit(sideBySide)
-	for _, addr := range p.osds {
-		g.Go(func() error {
-			ctx, cancel := context.WithTimeout(ctx, patience)
-			defer cancel()
-			// One that misses this stays down, and health says so.
-			_, _, _ = control.Ask(ctx, addr, p.admin, anyOSD, control.MeetCall, control.Meet{Monitors: p.Map.MonAddrs()})
-			return nil
-		})
-	}
-	return g.Wait()
+	return nil
 }

@@ -47,8 +47,8 @@ type Plan struct {
 	HostKeys *auth.Keys // Nil if the host keeps the key that it has.
 
 	ca          *auth.CA
-	keys, admin *auth.Keys // The new monitor's, and one that is never stored.
-	osds        []string   // Where they answered.
+	keys, admin *auth.Keys             // The new monitor's, and one that is never stored.
+	osds        map[rados.OSDID]string // Where they answered.
 	// The new monitor goes on dialling the old ones' addresses, so that one which
 	// returns learns that it was removed.
 	seeds []string
@@ -75,9 +75,9 @@ func Prepare(ctx context.Context, req Request) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := survey{keys: keys, progress: req.Progress, newest: state.Map(), copies: map[rados.OSDID][]monproto.Copy{}, tried: map[string]bool{}}
+	s := survey{keys: keys, progress: req.Progress, newest: state.Map(), copies: map[rados.OSDID][]monproto.Copy{}, addrs: map[rados.OSDID]string{}, tried: map[string]bool{}}
 	s.run(ctx, req.OSDs)
-	old := slices.Compact(slices.Sorted(slices.Values(slices.Concat(state.Map().MonAddrs(), s.newest.MonAddrs(), req.Monitors))))
+	old := slices.Compact(slices.Sorted(slices.Values(slices.Concat(state.Map().MonAddrs(), s.newest.MonAddrs(), s.rivals, req.Monitors))))
 	if s.led || hasQuorum(ctx, old, keys, s.newest) {
 		return nil, errQuorum
 	}
@@ -85,6 +85,8 @@ func Prepare(ctx context.Context, req Request) (*Plan, error) {
 		return nil, err
 	}
 	p := &Plan{ca: ca, admin: keys, osds: s.addrs, Answered: len(s.copies), seeds: slices.DeleteFunc(old, func(a string) bool { return a == req.Addr })}
+	// The monitor of a recovery that failed may yet start, and must then count as removed.
+	s.newest.LastMon = max(s.newest.LastMon, s.pledged)
 	secret := auth.NewSecret()
 	p.Recovered, err = state.Recover(monstate.Recovery{
 		Newest: s.newest, Copies: s.copies, Lost: req.Lost, Host: req.Host, Addr: req.Addr, HostSerial: req.HostSerial, HostKey: secret.Public(),
@@ -137,7 +139,11 @@ type survey struct {
 	newest *rados.Map
 	copies map[rados.OSDID][]monproto.Copy
 	led    bool
-	addrs  []string // Of those that answered.
+	addrs  map[rados.OSDID]string // Of those that answered.
+
+	// The monitors that earlier recoveries meant to start: the highest id, and all addresses.
+	pledged rados.MonID
+	rivals  []string
 }
 
 // run goes on for as long as newer maps tell of more addresses.
@@ -176,7 +182,10 @@ func (s *survey) ask(ctx context.Context, addr string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.copies[rados.OSDID(who.ID)], s.led = inv.Copies, s.led || inv.Led
-	s.addrs = append(s.addrs, addr)
+	s.addrs[rados.OSDID(who.ID)] = addr
+	if inv.Pledge.Addr != "" {
+		s.pledged, s.rivals = max(s.pledged, inv.Pledge.Mon), append(s.rivals, inv.Pledge.Addr)
+	}
 	if inv.Map != nil && inv.Map.Epoch > s.newest.Epoch {
 		s.newest = inv.Map
 	}
