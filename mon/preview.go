@@ -43,9 +43,9 @@ func (d *Monitor) previewOSDs(ctx context.Context, _ *wire.Conn, req monproto.Ne
 		return rados.Change{}, rados.Errorf(rados.TooLarge, "a preview takes up to %d new OSDs", monproto.MaxNewOSDs)
 	}
 	return d.try(ctx, func(scratch *monstate.State, now *census) (r monstate.Result) {
-		for _, boot := range req.OSDs {
-			id := scratch.NextOSD()
-			boot.Disk, boot.Addr, now.osds[id] = rados.NewUUID(), "new:1", osdCount{room: boot.Size}
+		for _, osd := range req.OSDs {
+			id, boot := scratch.NextOSD(), osd.Boot
+			boot.Disk, boot.Addr, now.osds[id] = rados.NewUUID(), "new:1", osdCount{room: osd.Room}
 			if r = scratch.Apply(monstate.Command{From: id, Boot: &boot}); r.Err != nil {
 				break
 			}

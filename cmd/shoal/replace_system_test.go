@@ -39,3 +39,21 @@ func TestSystemReplaceADisk(t *testing.T) {
 		t.Fatalf("the disks are\n%s", list)
 	}
 }
+
+func TestSystemAReplacementThatIsTooSmallIsRefused(t *testing.T) {
+	t.Parallel()
+	h := newSite(t).host("node1", "10.7.0.1/24")
+	h.run("cluster", "init")
+	h.run("osd", "add", "/var/lib/shoal/large", "--size", "320M")
+	h.run("pool", "create", "p", "--size", "1", "--pgs", "4")
+	// That is less than the new disk, and more than its journal and its reserve leave.
+	h.sh("head -c 232M /dev/urandom | shoal --timeout " + patience.String() + " put p/x -")
+	h.addDisk("/dev/vdb")
+	add := []string{"osd", "add", "/dev/vdb", "--replaces", "0"}
+	eventually(t, "the preview to count the object", func() bool {
+		said, _ := h.command(patiently(append(add, "--dry-run"))...).CombinedOutput()
+		return strings.Contains(string(said), "would overfill osd.1")
+	})
+	h.refuses("/dev/vdb cannot take the place of osd.0: that would overfill", add...)
+	h.says("nothing", "disk", "ls")
+}

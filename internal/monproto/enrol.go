@@ -112,8 +112,14 @@ type AddOSD struct {
 // MaxNewOSDs bounds the ids that one host has taken and not used.
 const MaxNewOSDs = 256
 
-// NewOSDs asks what some OSDs would move by joining. Each has a host, a class, a size and perhaps a predecessor.
-type NewOSDs struct{ OSDs []Boot }
+// NewOSDs asks what some OSDs would move by joining.
+type NewOSDs struct{ OSDs []NewOSD }
+
+// NewOSD is a disk that is yet to be formatted.
+type NewOSD struct {
+	Boot Boot  // With a host, a class, a size and perhaps a predecessor.
+	Room int64 // As its first Report will have it.
+}
 
 // AddOSDReply answers AddOSD.
 type AddOSDReply struct {

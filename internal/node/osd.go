@@ -64,6 +64,12 @@ func (n *Node) AddOSDs(ctx context.Context, paths []string, spec OSDSpec, slow f
 	if err != nil {
 		return nil, err
 	}
+	// A replacement gets the old OSD's PGs whether or not they fit.
+	if spec.Replaces != nil && all[0].Label == nil {
+		if _, err := n.preview(ctx, mons, all, spec); err != nil {
+			return nil, fmt.Errorf("%s cannot take the place of osd.%d: %w", all[0].Path, *spec.Replaces, err)
+		}
+	}
 	for _, c := range all {
 		if c.begun == nil {
 			if c.begun, err = n.enrolOSD(ctx, mons, c.Disk, spec); err != nil {
@@ -98,9 +104,14 @@ func (n *Node) PreviewOSDs(ctx context.Context, paths []string, spec OSDSpec) (*
 	if err != nil {
 		return nil, err
 	}
+	return n.preview(ctx, mons, all, spec)
+}
+
+func (n *Node) preview(ctx context.Context, mons *monclient.Client, all []candidate, spec OSDSpec) (*rados.Change, error) {
 	var req monproto.NewOSDs
 	for _, c := range all {
-		req.OSDs = append(req.OSDs, monproto.Boot{Host: n.Host, Class: cmp.Or(spec.Class, c.Class), Size: cmp.Or(spec.Size, c.Size), Replaces: spec.Replaces})
+		boot := monproto.Boot{Host: n.Host, Class: cmp.Or(spec.Class, c.Class), Size: cmp.Or(spec.Size, c.Size), Replaces: spec.Replaces}
+		req.OSDs = append(req.OSDs, monproto.NewOSD{Boot: boot, Room: store.EmptyRoom(boot.Size)})
 	}
 	change, err := mons.PreviewOSDs(ctx, req)
 	return &change, err

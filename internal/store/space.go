@@ -21,9 +21,17 @@ const (
 	claimAll                  // The change stores nothing new, and may be what frees space.
 )
 
+func reserveBlocks(size int64) int64 { return min(size/16, 1<<30) / blockSize }
+
+// EmptyRoom is the Room of a new store of some size, if its index has room too.
+func EmptyRoom(size int64) int64 {
+	sb := superblock{Label: Label{Size: size}, ringBlocks: ringBlocksFor(size)}
+	return max(0, size/blockSize-int64(sb.area().Start)-reserveBlocks(size)) * blockSize
+}
+
 // keep is the number of blocks that c must leave free.
 func (s *Store) keep(c claim) int64 {
-	reserve := min(s.sb.Size/16, 1<<30) / blockSize
+	reserve := reserveBlocks(s.sb.Size)
 	return [...]int64{claimRoom: reserve, claimReserve: reserve / 3, claimAll: 0}[c]
 }
 
