@@ -217,6 +217,7 @@ func TestSystemDisksInUseAreRefused(t *testing.T) {
 		"an ext2, ext3 or ext4 file system": "mkfs.ext4 -q /dev/vdc",
 		"a GPT partition table":             "echo 'label: gpt' | sfdisk -q --no-reread --no-tell-kernel /dev/vdc",
 		"an LVM physical volume":            "pvcreate -qq --devices /dev/vdc /dev/vdc",
+		"a Linux RAID member":               `printf '\374\116\053\251' | dd of=/dev/vdc bs=4K seek=65534 conv=fsync`, // Format 1.0.
 	} {
 		h.sh(script)
 		before := head()
@@ -275,6 +276,27 @@ func TestSystemDisksInUseAreRefused(t *testing.T) {
 	h.powerOff()
 	h.powerOn("10.7.0.1/24")
 	h.says("checked 0 PGs, 0 objects", "osd", "fsck", "/var/lib/shoal/osd.0")
+}
+
+func TestSystemWipingADiskSparesTheOSDOnItsPartition(t *testing.T) {
+	t.Parallel()
+	h := newSite(t).host("node1", "10.7.0.1/24")
+	h.addDiskOf("/dev/vdb", 300<<20)
+	h.sh(`printf 'label: gpt\n,256M\n,\n' | sfdisk -q /dev/vdb; partx --update /dev/vdb
+		for n in 1 2; do mknod /dev/vdb$n b $(cat /sys/dev/block/$(stat -c %Hr:%Lr /dev/vdb)/*p$n/dev | tr : ' '); done
+		mkfs.ext4 -q /dev/vdb2`)
+	h.run("cluster", "init")
+	h.run("osd", "add", "/dev/vdb1")
+	h.run("node", "stop", "osd.0")
+	h.refuses("/dev/vdb1, which holds osd.0", "osd", "wipe", "/dev/vdb", "--yes")
+	h.says("a GPT partition table", "disk", "ls")
+
+	h.run("osd", "out", "0")
+	h.run("osd", "rm", "0", "--yes")
+	h.run("osd", "wipe", "/dev/vdb1", "--yes")
+	h.refuses("a GPT partition table, and an ext2, ext3 or ext4 file system in /dev/vdb2", "osd", "wipe", "/dev/vdb")
+	h.run("osd", "wipe", "/dev/vdb", "--yes")
+	h.run("osd", "add", "/dev/vdb")
 }
 
 // fakeSystemctl runs a unit's own command lines as its user, and notes what is enabled.

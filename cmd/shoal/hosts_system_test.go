@@ -182,11 +182,16 @@ func (h *host) powerOff() {
 // addDisk gives the host a blank loop device, under a name such as "/dev/vdb".
 func (h *host) addDisk(name string) {
 	h.t.Helper()
+	h.addDiskOf(name, 256<<20)
+}
+
+func (h *host) addDiskOf(name string, size int64) {
+	h.t.Helper()
 	f, err := os.CreateTemp(h.root, "disk")
 	must(h.t, err)
 	defer f.Close()
-	must(h.t, f.Truncate(256<<20))
-	loop := h.system("losetup", "--find", "--show", f.Name())
+	must(h.t, f.Truncate(size))
+	loop := h.system("losetup", "--find", "--partscan", "--show", f.Name())
 	held, err := os.Open(loop)
 	must(h.t, err)
 	h.t.Cleanup(func() { held.Close() })

@@ -26,7 +26,9 @@ type Disk struct {
 	store.Contents
 	Err error // Why Contents is unknown.
 
-	held bool // Another device is built on it.
+	held  bool   // Another device is built on it.
+	sys   string // Its folder in sysfs, which holds those of its partitions.
+	split bool   // It has partitions.
 }
 
 // lookPatience bounds a look at a disk, so that one that hangs hides no other.
@@ -78,6 +80,15 @@ func List(ctx context.Context) ([]Disk, error) {
 		}
 	}
 	return all, context.Cause(ctx)
+}
+
+// Partitions examines those of d that the kernel knows.
+func (d Disk) Partitions(ctx context.Context) ([]Disk, error) {
+	if !d.split {
+		return nil, nil
+	}
+	all, err := List(ctx)
+	return slices.DeleteFunc(all, func(part Disk) bool { return filepath.Dir(part.sys) != d.sys }), err
 }
 
 // Find returns the disk whose label has want's cluster and OSD. It looks at the

@@ -34,6 +34,7 @@ func (d *Disk) describe(info fs.FileInfo) {
 	mounts, _ := os.ReadFile("/proc/self/mountinfo")
 	d.InUse = use(dir, string(mounts))
 	parts, _ := filepath.Glob(filepath.Join(dir, "*", "partition"))
+	d.sys, d.split = dir, len(parts) > 0
 	for _, part := range parts {
 		if part = filepath.Dir(part); d.InUse == "" {
 			if how := use(part, string(mounts)); how != "" {

@@ -26,12 +26,15 @@ func Wipe(ctx context.Context, n *Node, path string, confirm func(what string) e
 	case d.File && !d.Shoal:
 		return "", fmt.Errorf("%s is a file that holds %s, and no OSD; if it is not needed, remove it", path, d.What)
 	}
+	if what, err = withPartitions(ctx, d); err != nil {
+		return "", err
+	}
 	own, err := n.release(ctx, d)
 	if err == nil && own == nil {
 		err = asRoot(store.CheckIdle(path))
 	}
 	if err == nil {
-		err = confirm(d.What)
+		err = confirm(what)
 	}
 	if err != nil {
 		return "", err
@@ -45,7 +48,24 @@ func Wipe(ctx context.Context, n *Node, path string, confirm func(what string) e
 			return "", err
 		}
 	}
-	return d.What, asRoot(store.Erase(path))
+	return what, asRoot(store.Erase(path))
+}
+
+// withPartitions says all that goes with a disk's partition table. An OSD must
+// be wiped by its own name, which is checked with the cluster.
+func withPartitions(ctx context.Context, d disks.Disk) (what string, err error) {
+	parts, err := d.Partitions(ctx)
+	what = d.What
+	for _, part := range parts {
+		switch {
+		case d.Shoal: // The kernel's partitions are from before the disk was formatted.
+		case part.Shoal:
+			return "", fmt.Errorf("%s has the partition %s, which holds %s; first wipe that", d.Path, part.Path, part.What)
+		case part.What != "":
+			what += fmt.Sprintf(", and %s in %s", part.What, part.Path)
+		}
+	}
+	return what, err
 }
 
 // release checks that the cluster can do without a disk, and returns the OSD of

@@ -120,7 +120,11 @@ func checkVacant(dev device.Device, regular bool, l Label) error {
 	if regular && (tooShortToRead || slices.ContainsFunc(head, func(b byte) bool { return b != 0 })) {
 		return errors.New("it is a file that holds other data: choose another path, or remove the file")
 	}
-	return nil
+	what, err := device.ProbeEnd(dev.Size(), dev.ReadAt)
+	if what != "" {
+		return fmt.Errorf("it holds %s: choose another, or wipe its last MiB if nothing on it is needed", what)
+	}
+	return err
 }
 
 // format calls prepare once nothing is left that could refuse.

@@ -61,7 +61,8 @@ func InspectFile(f *os.File) (Contents, error) {
 	case info.Mode().IsRegular() && slices.ContainsFunc(head, func(b byte) bool { return b != 0 }):
 		return Contents{What: "other data"}, nil
 	}
-	return Contents{}, nil
+	what, err := device.ProbeEnd(size, unclaimed{f, size}.ReadAt) // An OSD has users' data there, so this comes last.
+	return Contents{What: what}, err
 }
 
 // labelSource is the part of a device that reading its labels takes.

@@ -1,5 +1,7 @@
 package device
 
+import "github.com/shoal-storage/shoal/internal/buf"
+
 // A signature is the magic number that another program's format has at a fixed
 // place. More telling ones come first: a boot sector also looks like an MBR.
 type signature struct {
@@ -7,6 +9,8 @@ type signature struct {
 	magic string
 	what  string
 }
+
+const raidMagic, raidMember = "\xfc\x4e\x2b\xa9", "a Linux RAID member"
 
 var signatures = []signature{
 	{0, "bluestore block device", "a Ceph OSD"},
@@ -29,8 +33,8 @@ var signatures = []signature{
 	{512, "LABELONE", "an LVM physical volume"},
 	{1024, "LABELONE", "an LVM physical volume"},
 	{1536, "LABELONE", "an LVM physical volume"},
-	{0, "\xfc\x4e\x2b\xa9", "a Linux RAID member"},
-	{4096, "\xfc\x4e\x2b\xa9", "a Linux RAID member"},
+	{0, raidMagic, raidMember},
+	{4096, raidMagic, raidMember},
 	{4096 - 10, "SWAPSPACE2", "a swap area"},
 	{16384 - 10, "SWAPSPACE2", "a swap area"},
 	{65536 - 10, "SWAPSPACE2", "a swap area"},
@@ -39,6 +43,24 @@ var signatures = []signature{
 	{4096, "EFI PART", "a GPT partition table"},
 	{0x438, "\x53\xef", "an ext2, ext3 or ext4 file system"},
 	{510, "\x55\xaa", "an MBR partition table"},
+}
+
+// ProbeEnd names what a device holds that leaves no mark at its start, or returns "".
+// Linux RAID has its superblock near the end in formats 0.90 and 1.0.
+func ProbeEnd(size int64, readAt func(p []byte, off int64) error) (string, error) {
+	block := buf.Aligned(BlockSize)
+	for _, off := range []int64{size&^0xffff - 0x10000, (size - 0x2000) &^ 0xfff} {
+		if off < 0 {
+			continue
+		}
+		if err := readAt(block, off); err != nil {
+			return "", err
+		}
+		if string(block[:len(raidMagic)]) == raidMagic {
+			return raidMember, nil
+		}
+	}
+	return "", nil
 }
 
 // Probe names what a device holds, judging by its first MiB, or returns "".
