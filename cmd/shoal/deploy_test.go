@@ -111,6 +111,11 @@ func TestHostsFormAClusterThoughEveryCommandIsKilled(t *testing.T) {
 		t.Errorf("the tokens are:\n%s", list)
 	}
 
+	backup := filepath.Join(t.TempDir(), "backup")
+	a.run("mon", "backup", backup)
+	a.run("mon", "backup", backup)
+	a.fails(1, "is no backup", "mon", "backup", b.conf())
+
 	disk := func(h *loopHost) string { return filepath.Join(h.dir, "disk") }
 	a.fails(1, "give --size", a.local("osd", "add", disk(a))...)
 	a.fails(1, "is a file that holds other data", a.local("osd", "add", a.conf(), "--size", "256M")...)
@@ -149,6 +154,10 @@ func TestHostsFormAClusterThoughEveryCommandIsKilled(t *testing.T) {
 	}
 	if left := c.run(c.local("node", "status")...); strings.Contains(left, "osd.2") {
 		t.Errorf("after the wipe:\n%s", left)
+	}
+	must(t, os.WriteFile(filepath.Join(c.dir, "mon", "mon.conf"), nil, 0o600))
+	if got := c.run(c.local("node", "status", "--json")...); strings.Contains(got, "mon.0") || !strings.Contains(got, "mon.conf: it has no settings") {
+		t.Errorf("with an empty mon.conf:\n%s", got)
 	}
 	eventually(t, "the first host's files to list the last monitor", func() bool {
 		client, _ := os.ReadFile(a.conf())

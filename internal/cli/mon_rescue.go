@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"strings"
 	"time"
@@ -28,6 +29,9 @@ and off the monitors' hosts. An old backup will do, since the OSDs supply what i
 			if args[0] == "-" && isTerminal(os.Stdout) {
 				return errors.New("a backup is binary and secret; name a file, or pipe it")
 			}
+			if err := checkBackupFile(args[0]); err != nil {
+				return err
+			}
 			m, err := c.Mons.Refresh(ctx)
 			if err != nil {
 				return err
@@ -47,6 +51,23 @@ and off the monitors' hosts. An old backup will do, since the OSDs supply what i
 			return nil
 		}),
 	}
+}
+
+// checkBackupFile lets a backup replace only another, and so never a key or a disk.
+func checkBackupFile(path string) error {
+	info, err := os.Stat(path)
+	if path == "-" || err != nil || info.Mode().Type() != fs.ModeDevice && (!info.Mode().IsRegular() || info.Size() == 0) {
+		return nil //nolint:nilerr // Writing it says what is wrong.
+	}
+	f, err := os.Open(path)
+	if err != nil {
+		return fileError("read", path, err)
+	}
+	defer f.Close()
+	if !rescue.IsBackup(f) {
+		return fmt.Errorf("%s exists, and is no backup of the monitors; name another file", display(path))
+	}
+	return nil
 }
 
 func writeSecret(ctx context.Context, path string, data []byte) error {

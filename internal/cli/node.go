@@ -133,7 +133,9 @@ func (a *app) nodeStatus() *cobra.Command {
 				if err != nil {
 					return err
 				}
-				daemons = append(daemons, s)
+				if daemons = append(daemons, s); s.Error != "" {
+					notef("%s cannot start: %s", s.Name, s.Error)
+				}
 			}
 			if a.json {
 				return writeJSON(os.Stdout, struct {

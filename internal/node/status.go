@@ -30,6 +30,7 @@ type DaemonStatus struct {
 	Addr   string `json:"addr"`
 	Device string `json:"device,omitempty"`
 	Dir    string `json:"dir"`
+	Error  string `json:"error,omitempty"` // What is wrong with its conf file.
 }
 
 // Status needs no monitor.
@@ -44,11 +45,15 @@ func (d Daemon) Status() (s DaemonStatus, err error) {
 		s.State = Unformatted
 	}
 	if d.Kind == lab.Mon {
-		if c, err := conf.LoadMon(d.Dir); err == nil { // Starting it tells what is wrong with the file.
+		if c, err := conf.LoadMon(d.Dir); err == nil {
 			s.Addr = c.Advertise
+		} else { // Only that file has its id, and a wrong one could get another monitor removed.
+			s.Name, s.Error = "mon", err.Error()
 		}
 	} else if c, err := conf.LoadOSD(d.Dir); err == nil {
 		s.Addr, s.Device = c.Advertise, c.Device
+	} else {
+		s.Error = err.Error()
 	}
 	return s, asRoot(err)
 }

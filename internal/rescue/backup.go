@@ -44,6 +44,13 @@ func EncodeBackup(b control.Backup) ([]byte, error) {
 	return append(data, sum[:]...), nil
 }
 
+// IsBackup reports whether r starts as a backup file does.
+func IsBackup(r io.Reader) bool {
+	start := make([]byte, len(backupMagic))
+	_, err := io.ReadFull(r, start)
+	return err == nil && string(start) == backupMagic
+}
+
 // ReadBackup reverses EncodeBackup.
 func ReadBackup(r io.Reader) (b control.Backup, err error) {
 	data, err := io.ReadAll(io.LimitReader(r, maxBackup))
