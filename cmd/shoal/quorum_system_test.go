@@ -129,3 +129,27 @@ func TestSystemOfRecoveriesAtOnceOneGoesThrough(t *testing.T) {
 	started[0].put("p/after")
 	started[0].verify("p/before")
 }
+
+func TestSystemABackupFromBeforeThePoolsLosesNone(t *testing.T) {
+	t.Parallel()
+	h := newSite(t).host("node1", "10.7.0.1/24")
+	h.addDisk("/dev/vdb")
+	h.addDisk("/dev/vdc")
+	h.run("cluster", "init")
+	h.run("mon", "backup", "/etc/backup")
+	h.run("osd", "add", "/dev/vdb", "/dev/vdc")
+	h.run("node", "stop", "osd.0") // So it never hears of the pool.
+	h.run("osd", "out", "0")
+	h.run("pool", "create", "p", "--size", "1", "--pgs", "4")
+	h.put("p/x")
+	h.loseMonitor()
+	h.run("node", "stop")
+
+	rescue := []string{"mon", "recover", "--from", "/etc/backup", "--yes"}
+	h.refuses("no OSD answers", rescue...)
+	h.run("node", "start", "osd.0")
+	h.refuses("no answer from osd.1, which may know of pools", rescue...)
+	h.run("node", "start", "osd.1")
+	h.run(rescue...)
+	h.verify("p/x")
+}

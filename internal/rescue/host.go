@@ -54,7 +54,12 @@ func PrepareOn(ctx context.Context, host *node.Node, req Request) (*Plan, error)
 	default:
 		req.HostSerial, req.Monitors = own.Keys.Identity().Serial(), own.Monitors
 	}
-	req.Host, req.Addr = host.Host, host.MonAddr()
+	req.Host, req.Addr, req.OSDs = host.Host, host.MonAddr(), slices.Clone(req.OSDs)
+	for _, d := range host.Daemons() { // The backup may be older than they are.
+		if c, err := conf.LoadOSD(d.Dir); err == nil {
+			req.OSDs = append(req.OSDs, c.Advertise)
+		}
+	}
 	return Prepare(ctx, req)
 }
 

@@ -84,6 +84,9 @@ func Prepare(ctx context.Context, req Request) (*Plan, error) {
 	if err := context.Cause(ctx); err != nil {
 		return nil, err
 	}
+	if err := s.checkWitnesses(req.Lost); err != nil {
+		return nil, err
+	}
 	p := &Plan{ca: ca, admin: keys, osds: s.addrs, Answered: len(s.copies), seeds: slices.DeleteFunc(old, func(a string) bool { return a == req.Addr })}
 	// The monitor of a recovery that failed may yet start, and must then count as removed.
 	s.newest.LastMon = max(s.newest.LastMon, s.pledged)
@@ -168,6 +171,22 @@ func (s *survey) run(ctx context.Context, addrs []string) {
 		}
 		addrs = nil
 	}
+}
+
+// checkWitnesses refuses a map that may be older than the pools. Their OSDs would
+// take them for removed, and delete them. Where the map has a pool, Recover wants
+// enough of that one's OSDs.
+func (s *survey) checkWitnesses(lost []rados.OSDID) error {
+	const advice = "start the OSDs, and give any that has moved or is newer than the backup with --osd HOST:PORT"
+	if len(s.copies) == 0 {
+		return rados.Errorf(rados.Guard, "no OSD answers, and only they know the latest pools; %s", advice)
+	}
+	for _, osd := range s.newest.OSDs {
+		if _, answered := s.copies[osd.ID]; !answered && len(s.newest.Pools) == 0 && !slices.Contains(lost, osd.ID) {
+			return rados.Errorf(rados.Guard, "there is no answer from osd.%d, which may know of pools that the others do not; %s, or give it up with --lost %[1]d", osd.ID, advice)
+		}
+	}
+	return nil
 }
 
 // ask counts an OSD as absent after any failure.
