@@ -3,6 +3,7 @@ package rescue
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -79,6 +80,14 @@ func Prepare(ctx context.Context, req Request) (*Plan, error) {
 	s.run(ctx, req.OSDs)
 	old := slices.Compact(slices.Sorted(slices.Values(slices.Concat(state.Map().MonAddrs(), s.newest.MonAddrs(), s.rivals, req.Monitors))))
 	if s.led || hasQuorum(ctx, old, keys, s.newest) {
+		return nil, errQuorum
+	}
+	// Peering that was under way has now had time to get as far as it can without monitors.
+	answered := slices.Collect(maps.Values(s.addrs))
+	for _, addr := range answered {
+		delete(s.tried, addr)
+	}
+	if s.run(ctx, answered); s.led {
 		return nil, errQuorum
 	}
 	if err := context.Cause(ctx); err != nil {

@@ -3,6 +3,7 @@ package sim
 import (
 	"errors"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/shoal-storage/shoal/internal/monproto"
@@ -10,6 +11,9 @@ import (
 	"github.com/shoal-storage/shoal/internal/pg"
 	"github.com/shoal-storage/shoal/rados"
 )
+
+// leaderless is how long the command makes sure that there is no quorum.
+const leaderless = 3 * time.Second
 
 const recovered pg.EventKind = "monitors recovered"
 
@@ -43,18 +47,31 @@ func (m *Monitors) Recover(backup []byte, newest *rados.Map, lost ...rados.OSDID
 // loseMonitors recovers the monitors every few seconds, from a backup of any age.
 func (s *storm) loseMonitors(r *rand.Rand) {
 	backups := [][]byte{must(s.Mon.State.Snapshot())}
-	var round func()
-	round = func() {
+	var lose func()
+	again := func() { s.After(time.Duration(r.Int64N(int64(len(backups))*int64(2*time.Second))), lose) }
+	rescue := func() {
 		if s.calm {
 			return
 		}
-		// The checks count on changes that the admin was told of, and on epochs that rise.
-		current := s.Mon.State.Map()
-		if err := s.Mon.Recover(pick(r, backups...), current); err != nil && !errors.Is(err, rados.Guard) {
+		// The checks count on the changes that an admin was told of, and on epochs
+		// that rise. Where neither is at stake, the OSDs' own maps have to do.
+		newest := s.Mon.State.Map()
+		if s.admin == 0 && slices.ContainsFunc(s.OSDs, func(o *OSD) bool {
+			return o.running && !o.paused && o.stored != nil && o.stored.GapTo == newest.GapTo && o.stored.Topology == newest.Topology
+		}) {
+			newest = nil
+		}
+		if err := s.Mon.Recover(pick(r, backups...), newest); err != nil && !errors.Is(err, rados.Guard) {
 			panic("sim: recover the monitors: " + err.Error())
 		}
 		backups = append(backups, must(s.Mon.State.Snapshot()))
-		s.After(time.Duration(r.Int64N(int64(time.Duration(len(backups))*2*time.Second))), round)
+		again()
 	}
-	s.After(time.Duration(r.Int64N(int64(3*time.Second))), round)
+	lose = func() {
+		if !s.calm {
+			s.Mon.Away(leaderless + ms)
+			s.After(leaderless, rescue)
+		}
+	}
+	again()
 }
