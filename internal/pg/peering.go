@@ -13,6 +13,9 @@ import (
 func (p *PG) review(s *Step) {
 	if l := p.lead; l != nil {
 		l.add(p.m.Placement(p.id))
+		if l.epoch < p.m.GapTo { // Recovered monitors have made a record of their own.
+			p.again = true
+		}
 		for _, id := range l.record.Members {
 			// It was wiped or given up, so the monitors have rewritten the record.
 			if osd := p.m.OSD(id); osd != nil && osd.Floor >= l.ballot {
