@@ -160,24 +160,6 @@ func benchPool(c call, name string) (*librados.Pool, error) {
 	return c.client.Pool(c.ctx, name, librados.InNamespace(bench.Namespace))
 }
 
-// poolRoom waits for the OSDs of a cluster that has only just started to report theirs.
-func poolRoom(c call, pool string) (int64, error) {
-	for {
-		status, err := c.client.Status(c.ctx)
-		if err != nil {
-			return 0, err
-		}
-		if room, known := bench.Room(status, pool); known {
-			return room, nil
-		}
-		select {
-		case <-time.After(100 * time.Millisecond):
-		case <-c.ctx.Done():
-			return 0, fmt.Errorf("%w while waiting for the OSDs to report their free space", context.Cause(c.ctx))
-		}
-	}
-}
-
 func (a *app) runLoad(c call, f *poolBenchFlags) error {
 	pool, err := benchPool(c, c.args[0])
 	if err != nil {
@@ -188,7 +170,7 @@ func (a *app) runLoad(c call, f *poolBenchFlags) error {
 		run, f.keep = bench.NamedRunID(f.name, load.Sizes), true
 	}
 	if load.Objects == 0 {
-		room, err := poolRoom(c, pool.Name())
+		room, err := bench.AwaitRoom(c.ctx, c.client, pool.Name())
 		if err != nil {
 			return err
 		}

@@ -13,7 +13,6 @@ import (
 	"github.com/shoal-storage/shoal/internal/bench"
 	"github.com/shoal-storage/shoal/internal/units"
 	"github.com/shoal-storage/shoal/librados"
-	"github.com/shoal-storage/shoal/placement"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -54,7 +53,7 @@ stops growing. Without POOL it makes a pool of its own, and removes that afterwa
 				return a.speedtest(c, f, run, c.args[0])
 			}
 			name := run.ScratchPool()
-			err := createScratchPool(c, name)
+			err := bench.CreateScratchPool(c.ctx, c.client, name)
 			if errors.Is(err, fs.ErrPermission) {
 				return withStep(err, `Making a pool needs an admin's key. Name one to use: "shoal bench speedtest POOL".`)
 			}
@@ -75,16 +74,6 @@ stops growing. Without POOL it makes a pool of its own, and removes that afterwa
 	return cmd
 }
 
-// createScratchPool makes a default pool, with fewer copies if the cluster has too few hosts for three.
-func createScratchPool(c call, name string) error {
-	copies := 3
-	for copies > 1 && c.client.Map().CheckPlaceable(placement.DefaultRule, copies) != nil {
-		copies--
-	}
-	_, err := c.client.CreatePool(c.ctx, name, librados.PoolSize(copies))
-	return err
-}
-
 func (a *app) speedtest(c call, f *speedtestFlags, run bench.RunID, name string) error {
 	pool, err := benchPool(c, name)
 	if err != nil {
@@ -95,7 +84,7 @@ func (a *app) speedtest(c call, f *speedtestFlags, run bench.RunID, name string)
 		return err
 	}
 	defer leave()
-	room, err := poolRoom(c, name)
+	room, err := bench.AwaitRoom(c.ctx, c.client, name)
 	if err != nil {
 		return err
 	}

@@ -56,23 +56,23 @@ func (e *endpoint) check(cmd *cobra.Command) error {
 	case e.insecure && (e.tlsDir != "" || e.socket != ""):
 		return errors.New("--insecure is for --listen without --tls")
 	case e.address != "":
-		_, _, err := splitListen(e.address)
+		_, _, err := splitListen(e.address, nbdPort)
 		return err
 	}
 	return nil
 }
 
 // splitListen reads PORT, :PORT, HOST or HOST:PORT.
-func splitListen(address string) (host string, port uint16, err error) {
+func splitListen(address, usualPort string) (host string, port uint16, err error) {
 	host, digits, err := net.SplitHostPort(address)
 	if err != nil {
-		if host, digits = strings.Trim(address, "[]"), nbdPort; strings.Trim(address, "-0123456789") == "" {
+		if host, digits = strings.Trim(address, "[]"), usualPort; strings.Trim(address, "-0123456789") == "" {
 			host, digits = "", address
 		}
 	}
 	n, err := strconv.ParseUint(digits, 10, 16)
 	if err != nil {
-		return "", 0, fmt.Errorf("--listen: %q is not [HOST:]PORT with a port from 0 to 65535, such as 10809 or 10.0.0.5:10809", address)
+		return "", 0, fmt.Errorf("--listen: %q is not [HOST:]PORT with a port from 0 to 65535, such as %s or 10.0.0.5:%[2]s", address, usualPort)
 	}
 	if host == "" {
 		host = "127.0.0.1"
@@ -119,7 +119,7 @@ func (e *endpoint) prepareSocket() (err error) {
 
 // prepareTCP resolves the host once, so that the address checked is the one bound.
 func (e *endpoint) prepareTCP(ctx context.Context) error {
-	host, port, err := splitListen(e.address)
+	host, port, err := splitListen(e.address, nbdPort)
 	if err != nil {
 		return err
 	}
