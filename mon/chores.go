@@ -29,6 +29,7 @@ const (
 func (d *Monitor) doChores(ctx context.Context) {
 	var term uint64
 	var placed *rados.Map
+	var health lookout
 	shapes := reshaper{}
 	for turn := 0; wait(ctx, choreEvery); turn++ {
 		standing := d.node.view.Load().standing
@@ -53,6 +54,7 @@ func (d *Monitor) doChores(ctx context.Context) {
 			d.autoscale(ctx)
 			d.balance(ctx)
 			d.survey(func(s *survey) { s.recovery() })
+			d.logHealth(ctx, &health)
 		}
 	}
 }

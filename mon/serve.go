@@ -58,6 +58,7 @@ func (d *Monitor) routes() {
 	route(d, monproto.SafeToDestroyCall, admins, d.safeToDestroy)
 	route(d, monproto.MarkLostCall, admins, d.markLost)
 	route(d, monproto.AuditCall, admins, d.audit)
+	route(d, monproto.EventsCall, admins, d.events)
 }
 
 func route[Req, Rep any](d *Monitor, m wire.Method[Req, Rep], a audience, serve func(context.Context, *wire.Conn, Req) (Rep, error)) {

@@ -17,9 +17,9 @@ const (
 // Audit returns the audit log, oldest first.
 func (s *State) Audit() []rados.AuditEntry { return slices.Clone(s.audit) }
 
-// Apply runs the method that c names. If somebody asked for it, the audit log
+// runAudited runs the method that c names. If somebody asked for it, the audit log
 // gets an entry, even if the method refuses.
-func (s *State) Apply(c Command) Result {
+func (s *State) runAudited(c Command) Result {
 	if c.By == "" || c.routine() {
 		return s.run(c)
 	}

@@ -8,7 +8,7 @@ import (
 // Command is a change as the Raft log holds it. One of its pointers is set.
 type Command struct {
 	From       rados.OSDID          `msgpack:",omitempty"` // The caller of Boot, Begin, Activate and Rebuild.
-	Now        int64                `msgpack:",omitempty"` // The monitors' time, in Unix milliseconds. It only dates scrubs, snapshots and tokens.
+	Now        int64                `msgpack:",omitempty"` // The monitors' time, in Unix milliseconds. It only dates scrubs, snapshots, tokens and events.
 	By         string               `msgpack:",omitempty"` // The admin or host that asked, for the audit log.
 	Boot       *monproto.Boot       `msgpack:",omitempty"`
 	Down       *monproto.Down       `msgpack:",omitempty"`
@@ -35,6 +35,7 @@ type Command struct {
 	RaiseMinSize *RaiseMinSize `msgpack:",omitempty"`
 	Autoscale    *Autoscale    `msgpack:",omitempty"`
 	Counted      *Counted      `msgpack:",omitempty"`
+	Observed     *Observed     `msgpack:",omitempty"`
 
 	CreateSnapshot  *monproto.CreateSnapshot  `msgpack:",omitempty"`
 	RemoveSnapshots *monproto.RemoveSnapshots `msgpack:",omitempty"`
@@ -72,7 +73,7 @@ type Result struct {
 	Host     monproto.HostRemoval
 }
 
-// run is Apply without the audit log.
+// run is Apply without the logs.
 func (s *State) run(c Command) (r Result) {
 	s.now = c.Now
 	switch {
@@ -96,6 +97,8 @@ func (s *State) run(c Command) (r Result) {
 		r.Epoch, r.Err = s.autoscale(*c.Autoscale)
 	case c.Counted != nil:
 		r.Epoch, r.Err = s.counted(*c.Counted)
+	case c.Observed != nil:
+		s.observe(*c.Observed)
 	case c.Fence != nil:
 		r.Epoch, r.Err = s.Fence(*c.Fence)
 	case c.Edit != nil:

@@ -29,13 +29,14 @@ type snapshot struct {
 	Balance     balancing
 	Enrolment   enrolment
 	Audit       []rados.AuditEntry
+	Log         eventLog
 }
 
 // Snapshot encodes the state.
 func (s *State) Snapshot() ([]byte, error) {
 	snap := snapshot{Version: snapshotVersion, Map: s.m, Ballot: s.ballot, Answers: s.answers, Barred: s.barred, AutoOut: s.autoOut}
 	snap.Liveness, snap.SnapAnswers, snap.Balance = s.liveness, s.snapAnswers, s.balance
-	snap.Enrolment, snap.Audit = s.enrolment, s.audit
+	snap.Enrolment, snap.Audit, snap.Log = s.enrolment, s.audit, s.log
 	for _, pool := range s.m.Pools {
 		snap.PGs, snap.RoundAt = append(snap.PGs, s.pgs[pool.ID]), append(snap.RoundAt, s.roundAt[pool.ID])
 	}
@@ -66,7 +67,7 @@ func Restore(data []byte) (*State, error) {
 		return nil, err
 	}
 	s := newState(snap.Map)
-	s.balance, s.enrolment, s.audit = snap.Balance, snap.Enrolment, snap.Audit
+	s.balance, s.enrolment, s.audit, s.log = snap.Balance, snap.Enrolment, snap.Audit, snap.Log
 	s.ballot, s.answers, s.liveness = snap.Ballot, snap.Answers, snap.Liveness
 	s.barred, s.autoOut, s.snapAnswers = snap.Barred, snap.AutoOut, snap.SnapAnswers
 	for i, pool := range s.m.Pools {

@@ -130,6 +130,7 @@ func (s *State) Recover(req Recovery) (out Recovered, err error) {
 	out.Absent = dropOSDs(out.Absent, req.Lost)
 	out.HostKey, err = s.admitRescuer(req)
 	s.increments = nil
+	s.recordRecovery(out.Mon)
 	return out, err
 }
 

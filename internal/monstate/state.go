@@ -3,7 +3,7 @@
 //
 // It does no I/O and reads no clock, so the same commands give the same state
 // on every monitor and in a simulator. A command that fails changes nothing
-// but the audit log.
+// but the logs.
 package monstate
 
 import (
@@ -34,6 +34,7 @@ type State struct {
 	balance     balancing
 	enrolment   enrolment
 	audit       []rados.AuditEntry
+	log         eventLog
 	barred      rados.Ballot           // Ballots up to here may no longer Activate.
 	autoOut     []rados.OSDID          // Those that come back in when they boot.
 	roundAt     map[rados.PoolID]int64 // When its latest round of scrub began, or it was created.
