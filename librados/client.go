@@ -53,6 +53,8 @@ func WithLogger(logger *slog.Logger) ConnectOption {
 type Client struct {
 	mons      *monclient.Client
 	osds      *osdclient.Client
+	keys      *auth.Keys
+	images    imageNames
 	collector *collector
 	logger    *slog.Logger
 	striping  striping
@@ -94,7 +96,7 @@ func connect(ctx context.Context, cfg *conf.Client, opts []ConnectOption) (*Clie
 		_ = mons.Close() // The first error is the one that matters.
 		return nil, fmt.Errorf("connect: %w", err)
 	}
-	c := &Client{mons: mons, osds: osdclient.New(mons, cfg.Keys, s.logger), logger: s.logger, striping: s.striping}
+	c := &Client{mons: mons, keys: cfg.Keys, osds: osdclient.New(mons, cfg.Keys, s.logger), logger: s.logger, striping: s.striping}
 	c.collector = newCollector(c)
 	context.AfterFunc(mons.Welcome(), func() { c.osds.End(context.Cause(mons.Welcome())) })
 	return c, nil

@@ -15,6 +15,7 @@ import (
 	"github.com/shoal-storage/shoal/internal/conf"
 	"github.com/shoal-storage/shoal/internal/control"
 	"github.com/shoal-storage/shoal/internal/heartbeat"
+	"github.com/shoal-storage/shoal/internal/meter"
 	"github.com/shoal-storage/shoal/internal/monclient"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/internal/pg"
@@ -48,6 +49,7 @@ type daemon struct {
 	strays    batch[rados.PGID]
 	seals     batch[monproto.Sealed]
 	early     early
+	meter     meter.Meter // Of clients' ops.
 	repaired  atomic.Int64
 	changed   chan struct{} // Asks for a report.
 

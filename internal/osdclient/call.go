@@ -100,7 +100,7 @@ func (c *Client) run(ctx context.Context, req *Request, size int64) (*osdproto.R
 		c.machine.Submit(&k.op, now)
 	}))
 	if !submitted {
-		return nil, c.ended()
+		return nil, c.Ended()
 	}
 	select {
 	case <-k.done:

@@ -99,7 +99,8 @@ func (c *Client) End(cause error) {
 	c.stop()
 }
 
-func (c *Client) ended() error {
+// Ended returns why the client takes no more calls, or nil.
+func (c *Client) Ended() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.closed

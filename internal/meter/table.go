@@ -1,0 +1,131 @@
+package meter
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/shoal-storage/shoal/internal/object"
+	"github.com/shoal-storage/shoal/rados"
+)
+
+// Client is one connection to the cluster, the same at every OSD.
+type Client struct {
+	rados.Caller
+	Instance uint64
+}
+
+// Image is a block image. Its name is in its directory.
+type Image struct {
+	Pool      rados.PoolID
+	Namespace string // Of its objects.
+	ID        string
+}
+
+// imageOf knows an image's data by its name, data.ID.N.
+func imageOf(pool rados.PoolID, key *object.Key) (Image, bool) {
+	const prefix, digits = "data.", 20
+	name := key.Name
+	if len(name) <= len(prefix)+digits || !strings.HasPrefix(name, prefix) {
+		return Image{}, false
+	}
+	_, ok := rados.CutAnnex(key.Namespace, rados.ImagesNamespace)
+	return Image{pool, key.Namespace, name[len(prefix):][:digits]}, ok
+}
+
+// Row is the count of one client, image or pool.
+type Row[K comparable] struct {
+	Of K
+	Count
+}
+
+// Table has the busiest rows, and the sum of the rest.
+type Table[K comparable] struct {
+	Rows  []Row[K]
+	Other Count
+}
+
+// Merge adds u, multiplied by scale. Trim has to follow.
+func (t *Table[K]) Merge(u *Table[K], scale float64) {
+	t.Other.Add(&u.Other, scale)
+	for i := range u.Rows {
+		row := Row[K]{Of: u.Rows[i].Of}
+		row.Add(&u.Rows[i].Count, scale)
+		t.Rows = append(t.Rows, row)
+	}
+}
+
+// Trim unites the rows of each K, puts the busiest first, and keeps at most n.
+func (t *Table[K]) Trim(n int) {
+	at, rows := make(map[K]int, len(t.Rows)), t.Rows[:0]
+	for _, row := range t.Rows {
+		if i, ok := at[row.Of]; ok {
+			rows[i].Add(&row.Count, 1)
+		} else {
+			at[row.Of], rows = len(rows), append(rows, row)
+		}
+	}
+	slices.SortStableFunc(rows, func(a, b Row[K]) int { return cmp.Compare(b.Work(), a.Work()) })
+	for i := n; i < len(rows); i++ {
+		t.Other.Add(&rows[i].Count, 1)
+	}
+	t.Rows = rows[:min(n, len(rows))]
+}
+
+// tallyRows bounds the pools, and the images, that one connection tells apart in a second.
+const tallyRows = 64
+
+// count adds c to a row. When there is no room, a newcomer takes the place of the
+// idlest, so no row that is busier than the rest can be kept out.
+func (t *Table[K]) count(of K, c *Count) {
+	for i := range t.Rows {
+		if t.Rows[i].Of == of {
+			t.Rows[i].Add(c, 1)
+			return
+		}
+	}
+	if len(t.Rows) < tallyRows {
+		t.Rows = append(t.Rows, Row[K]{of, *c})
+		return
+	}
+	idlest := &t.Rows[0]
+	for i := range t.Rows {
+		if t.Rows[i].Work() < idlest.Work() {
+			idlest = &t.Rows[i]
+		}
+	}
+	t.Other.Add(&idlest.Count, 1)
+	*idlest = Row[K]{of, *c}
+}
+
+func (t *Table[K]) empty() { *t = Table[K]{Rows: t.Rows[:0]} }
+
+// MaxRows bounds each table of a Sample.
+const MaxRows = 128
+
+// Sample is the work of a span of time. From Meter.Recent, that is one second.
+type Sample struct {
+	Total   Count
+	Clients Table[Client]
+	Images  Table[Image]
+	Pools   Table[rados.PoolID]
+}
+
+// Merge adds u, multiplied by scale. However often, s stays bounded.
+func (s *Sample) Merge(u *Sample, scale float64) {
+	s.Total.Add(&u.Total, scale)
+	s.Clients.Merge(&u.Clients, scale)
+	s.Images.Merge(&u.Images, scale)
+	s.Pools.Merge(&u.Pools, scale)
+	// The slack lets a row that is spread thinly over the parts add up before it is judged.
+	if max(len(s.Clients.Rows), len(s.Images.Rows), len(s.Pools.Rows)) > 8*MaxRows {
+		s.Trim(4 * MaxRows)
+	}
+}
+
+// Trim trims each table.
+func (s *Sample) Trim(n int) {
+	s.Clients.Trim(n)
+	s.Images.Trim(n)
+	s.Pools.Trim(n)
+}
