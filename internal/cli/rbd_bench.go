@@ -74,7 +74,7 @@ data, so that asks first.`,
 
 func (a *app) benchScratchImage(c call, pool *librados.Pool, spec imageSpec, f *imageBenchFlags) error {
 	signal.Ignore(syscall.SIGPIPE) // A reader such as head must not end the process before the image is removed.
-	room, err := poolRoom(c, spec.pool)
+	room, err := bench.AwaitRoom(c.ctx, c.client, spec.pool)
 	if err != nil {
 		return err
 	}
