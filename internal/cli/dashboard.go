@@ -1,0 +1,127 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"net"
+	"net/netip"
+	"os"
+	"os/signal"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/shoal-storage/shoal/internal/dashboard"
+	"github.com/shoal-storage/shoal/rbd/nbd"
+)
+
+const dashboardPort = "8480"
+
+type dashboardFlags struct {
+	listen string
+	tlsDir string
+	hosts  []string
+	step   duration
+}
+
+func (a *app) dashboard() *cobra.Command {
+	f := &dashboardFlags{step: duration(time.Second)}
+	cmd := &cobra.Command{
+		Use:   "dashboard",
+		Short: "Serve a web page that shows the cluster",
+		Long: `Serve a web page with the cluster's health, OSDs, pools, images, load and events,
+until Ctrl-C. The URL that it prints has a token: whoever has that sees all that
+this key sees, and can run the speed test.`,
+		Example: `  shoal dashboard
+  shoal dashboard --listen 10.0.0.5:8480 --tls /etc/shoal/tls --host ops.example.com`,
+		Args: cobra.MatchAll(argsOfUse, func(cmd *cobra.Command, _ []string) error { return f.check(cmd) }),
+		RunE: a.connected(func(c call) error {
+			config := dashboard.Config{Hosts: f.hosts, Step: time.Duration(f.step), ErrorLog: log.New(noteWriter{}, "", 0)}
+			if f.tlsDir != "" {
+				var err error
+				if config.TLS, err = nbd.LoadTLS(f.tlsDir); err != nil {
+					return err
+				}
+			}
+			l, name, err := f.bind(c.ctx)
+			if err != nil {
+				return err
+			}
+			config.Hosts = append(config.Hosts, name)
+			server := dashboard.New(c.client, config)
+			c.dog.pause()                  // It serves until a signal comes.
+			signal.Ignore(syscall.SIGPIPE) // A reader such as head may leave once it has the URL.
+			fmt.Println(server.URL(net.JoinHostPort(config.Hosts[0], strconv.Itoa(l.Addr().(*net.TCPAddr).Port))))
+			return server.Serve(c.ctx, l)
+		}),
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&f.listen, "listen", "127.0.0.1:"+dashboardPort, "listen at `[HOST:]PORT`; the default HOST is loopback, and port 0 picks one")
+	flags.StringVar(&f.tlsDir, "tls", "", "serve HTTPS, with server-cert.pem and server-key.pem in `DIR`; ca-cert.pem there checks browsers")
+	flags.StringArrayVar(&f.hosts, "host", nil, "also answer to this `NAME`, and put the first in the URL")
+	flags.Var(&f.step, "speedtest-step", "how long the speed test measures each concurrency")
+	return cmd
+}
+
+func (f *dashboardFlags) check(cmd *cobra.Command) error {
+	for _, name := range []string{"listen", "tls"} {
+		if flag := cmd.Flags().Lookup(name); flag.Changed && flag.Value.String() == "" {
+			return fmt.Errorf("--%s is empty", name)
+		}
+	}
+	for _, host := range f.hosts {
+		if _, err := netip.ParseAddr(host); err != nil && (host == "" || strings.ContainsFunc(host, notInHostName)) {
+			return fmt.Errorf("--host: %q is not a name or an address; give one such as ops.example.com, with no port", host)
+		}
+	}
+	if time.Duration(f.step) > dashboard.MaxStep {
+		return fmt.Errorf(`--speedtest-step is limited to %v; "shoal bench speedtest" takes longer steps`, dashboard.MaxStep)
+	}
+	_, _, err := splitListen(f.listen, dashboardPort)
+	return err
+}
+
+func notInHostName(r rune) bool {
+	return !strings.ContainsRune("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_.", r)
+}
+
+// bind listens, and returns the name under which a browser finds that address.
+func (f *dashboardFlags) bind(ctx context.Context) (l net.Listener, name string, err error) {
+	name, port, err := splitListen(f.listen, dashboardPort)
+	if err != nil {
+		return nil, "", err
+	}
+	network := "tcp"
+	if addr, err := netip.ParseAddr(name); err == nil && addr.Is4() {
+		network = "tcp4" // Or 0.0.0.0 would take in IPv6.
+	}
+	l, err = new(net.ListenConfig).Listen(ctx, network, net.JoinHostPort(name, strconv.Itoa(int(port))))
+	if errors.Is(err, syscall.EADDRINUSE) {
+		return nil, "", withStep(err, "Give another port with --listen; 0 picks a free one.")
+	} else if err != nil {
+		return nil, "", fmt.Errorf("--listen: %w", err)
+	}
+	bound := l.Addr().(*net.TCPAddr).IP
+	if !bound.IsLoopback() && f.tlsDir == "" {
+		notef("warning: %v is not loopback, so the token and all that the page shows cross the network in the clear; give --tls DIR, or use an SSH tunnel", bound)
+	}
+	if bound.IsUnspecified() {
+		if name, err = os.Hostname(); err != nil {
+			name = "localhost"
+		}
+	}
+	return l, name, nil
+}
+
+// noteWriter passes a log's lines to notef.
+type noteWriter struct{}
+
+func (noteWriter) Write(line []byte) (int, error) {
+	notef("%s", strings.TrimSuffix(string(line), "\n"))
+	return len(line), nil
+}
