@@ -19,6 +19,7 @@ import (
 	"github.com/shoal-storage/shoal/internal/auth"
 	"github.com/shoal-storage/shoal/internal/conf"
 	"github.com/shoal-storage/shoal/internal/control"
+	"github.com/shoal-storage/shoal/internal/metrics"
 	"github.com/shoal-storage/shoal/internal/wire"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -50,6 +51,7 @@ type Monitor struct {
 	mux      wire.Mux
 	control  *control.Service
 	server   *wire.Server
+	metrics  *metrics.Server
 
 	retired atomic.Bool
 	stop    context.CancelFunc
@@ -99,7 +101,7 @@ func Start(ctx context.Context, cfg Config) (*Monitor, error) {
 	d.detectRoutes()
 	d.enrolRoutes()
 	d.memberRoutes()
-	d.control = d.newControl()
+	d.control, d.metrics = d.newControl(), d.newMetrics()
 	life, stop := context.WithCancel(context.Background())
 	d.stop = stop
 	d.server = wire.Serve(l, wire.ServeOptions{Keys: c.Keys, Logger: log, Guests: true}, d.accept)
@@ -119,6 +121,7 @@ func (d *Monitor) run(ctx context.Context) {
 	wg.Go(func() { d.judgeOSDs(ctx) })
 	wg.Go(func() { d.doChores(ctx) })
 	wg.Go(func() { d.watchSpace(ctx) })
+	wg.Go(func() { d.serveMetrics(ctx) })
 	err := d.node.run(ctx)
 	if err == nil && d.retired.Load() {
 		err = errRemoved(d.node.id, d.dir)

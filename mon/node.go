@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"go.etcd.io/raft/v3"
 	pb "go.etcd.io/raft/v3/raftpb"
 	"google.golang.org/protobuf/proto"
@@ -66,6 +67,7 @@ type node struct {
 	calls        chan func()
 	stopped      chan struct{}
 	view         atomic.Pointer[view]
+	flushTimes   prometheus.Histogram
 
 	mu    sync.RWMutex // Only the loop writes state.
 	state *monstate.State
@@ -94,7 +96,7 @@ func newNode(s *store, room *space, now func() int64, log *slog.Logger, send fun
 	defer catchRaftFault(&err)
 	n = &node{
 		id: s.head.ID, log: log, send: send, compactEvery: compactEvery, store: s, space: room, now: now,
-		calls: make(chan func(), 256), stopped: make(chan struct{}),
+		calls: make(chan func(), 256), stopped: make(chan struct{}), flushTimes: newFlushTimes(),
 		waiters: map[uint64]*waiter{}, heard: map[uint64]int{},
 	}
 	snap, err := s.Snapshot()
@@ -189,8 +191,12 @@ func (n *node) advance() error {
 		rd := n.raft.Ready()
 		// A leader's appends promise nothing, so both disks can flush at once.
 		notable := n.sendAll(rd.Messages, true)
+		start := time.Now()
 		if err := n.store.save(&rd); err != nil {
 			return fmt.Errorf("write the store in %s: %w", n.store.disk.dir, err)
+		}
+		if rd.MustSync {
+			n.flushTimes.Observe(time.Since(start).Seconds())
 		}
 		notable = append(notable, n.sendAll(rd.Messages, false)...)
 		if err := n.apply(&rd); err != nil {

@@ -43,6 +43,8 @@ type peer struct {
 	back chan struct{} // It has dialled in or moved, so it is worth dialling at once.
 	stop func()        // Nil until it is dialled. It belongs to keepPeers.
 
+	metricsPort atomic.Uint32
+
 	// The roster's lock guards these.
 	addr    string // Where to dial.
 	mapped  string // What the map said last.

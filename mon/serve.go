@@ -33,6 +33,7 @@ func (d *Monitor) routes() {
 	route(d, monproto.StatusCall, anyone, d.status)
 	route(d, monproto.UsageCall, anyone, d.usage)
 	route(d, monproto.ListPGsCall, anyone, d.listPGs)
+	route(d, monproto.DiscoveryCall, anyone, d.discovery)
 	route(d, monproto.BootCall, osds, d.boot)
 	route(d, monproto.DownCall, osdsAndAdmins, d.down)
 	route(d, monproto.UnreachableCall, osds, d.unreachable)

@@ -20,6 +20,8 @@ type vitals struct {
 	Free  int64  // Bytes on its file system.
 	Clock int64  // In Unix milliseconds.
 
+	MetricsPort uint16
+
 	// The monitors as its map has them, and the addresses that others have given it lately.
 	Mons    []rados.Mon
 	LastMon rados.MonID
@@ -32,6 +34,7 @@ func (d *Monitor) sendVitals(c *wire.Conn) {
 	}
 	m := d.node.view.Load().m
 	v := vitals{Addr: d.conf.Advertise, Free: d.node.space.free(), Clock: d.clocks.own().UnixMilli(), Mons: m.Mons, LastMon: m.LastMon}
+	v.MetricsPort = uint16(d.metrics.Port())
 	for _, p := range d.roster.all() {
 		if addr := d.advertised(p.id); addr != "" {
 			v.Heard = append(v.Heard, rados.Mon{ID: p.id, Addr: addr})
@@ -60,6 +63,7 @@ func (d *Monitor) takeVitals(from rados.MonID, v *vitals) {
 	d.clocks.pair.Store(len(m.Mons) == 2)
 	d.clocks.note(auth.MonIdentity(from), v.Clock)
 	d.roster.update(from, func(p *peer) {
+		p.metricsPort.Store(uint32(v.MetricsPort))
 		if conf.CheckAddress(v.Addr) == nil {
 			p.said, p.saidAt = v.Addr, time.Now()
 			p.moveTo(v.Addr)

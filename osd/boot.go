@@ -18,6 +18,7 @@ func (o *daemon) boot() bool {
 	label := o.store.Label()
 	req := monproto.Boot{
 		Disk: label.Disk, Nonce: rand.Uint64(), Addr: o.advertised(), Host: o.conf.Host, Class: o.conf.Class, Size: label.Size, Replaces: o.conf.Replaces,
+		MetricsPort: uint16(o.metrics.Port()),
 	}
 	return o.insist("take this OSD", func() error {
 		if err := o.mon.Connect(o.ctx); err != nil {

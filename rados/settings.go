@@ -29,6 +29,7 @@ type Settings struct {
 	OutAfter      time.Duration // How long an OSD is down before it is marked out. Zero is never.
 	SlowPing      time.Duration // How long an OSD's pings must take before it may be marked slow. Zero is never.
 	Balancer      bool          // The monitors even out the OSDs.
+	RemoteMetrics bool          // Daemons serve their metrics on their own addresses, and not only on loopback.
 }
 
 // DefaultSettings returns the settings of a new cluster.
@@ -64,6 +65,7 @@ func (s *Settings) fields() []settingField {
 		{"out_after", "how long an OSD is down before its copies are made elsewhere", (*period)(&s.OutAfter)},
 		{"slow_ping", "how long an OSD's pings must take before it may be marked slow", (*period)(&s.SlowPing)},
 		{"balancer", "whether copies and primaries are moved to even out the OSDs", (*toggle)(&s.Balancer)},
+		{"remote_metrics", "whether daemons serve metrics to other machines, which need no key", (*toggle)(&s.RemoteMetrics)},
 	}
 }
 

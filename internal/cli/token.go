@@ -19,8 +19,8 @@ func (a *app) token() *cobra.Command {
 	return group("token", "Make, list or revoke the tokens with which hosts join", a.tokenCreate(), a.tokenLs(), a.tokenRevoke())
 }
 
-// onTokens runs body with a client of the monitors alone.
-func (a *app) onTokens(body func(call, *monclient.Client) error) runFunc {
+// onMonitors runs body with a client of the monitors alone.
+func (a *app) onMonitors(body func(call, *monclient.Client) error) runFunc {
 	return func(cmd *cobra.Command, args []string) error {
 		ctx, dog, stop := watch(cmd.Context(), a.timeout)
 		defer stop()
@@ -64,7 +64,7 @@ func (a *app) tokenCreate() *cobra.Command {
 		Long: `Make a token that is good for one host, and print the command that uses it. With the
 role mon, that host runs a monitor and gets an admin's key. With osd, its key can only
 add its disks. auto is mon until the cluster has three monitors.`,
-		RunE: a.onTokens(func(c call, mons *monclient.Client) error {
+		RunE: a.onMonitors(func(c call, mons *monclient.Client) error {
 			token, info, err := mons.CreateToken(c.ctx, role, life)
 			if err != nil {
 				return err
@@ -88,7 +88,7 @@ func (a *app) tokenLs() *cobra.Command {
 	return a.jsonFlag(&cobra.Command{
 		Use:   "ls",
 		Short: "List the tokens, with those used or expired lately",
-		RunE: a.onTokens(func(c call, mons *monclient.Client) error {
+		RunE: a.onMonitors(func(c call, mons *monclient.Client) error {
 			list, err := mons.Tokens(c.ctx)
 			if err != nil {
 				return err
@@ -115,7 +115,7 @@ func (a *app) tokenRevoke() *cobra.Command {
 		Use:   "revoke ID",
 		Short: "Make a token useless",
 		Long:  "Make a token useless. Give its ID, or the token itself. A host that has joined with it stays.",
-		RunE: a.onTokens(func(c call, mons *monclient.Client) error {
+		RunE: a.onMonitors(func(c call, mons *monclient.Client) error {
 			list, err := mons.Tokens(c.ctx)
 			if err != nil {
 				return err

@@ -3,6 +3,7 @@ package conf
 import (
 	"errors"
 	"fmt"
+	"math"
 	"net"
 	"net/netip"
 	"slices"
@@ -64,6 +65,19 @@ func CheckAddress(addr string) error {
 		return fmt.Errorf("nobody can dial %s; give one of the host's own addresses", addr)
 	}
 	return checkAddress(addr, false)
+}
+
+func (d *document) metricsPort() *int {
+	if d.values["metrics_port"] == nil {
+		return nil
+	}
+	return new(int(d.number("metrics_port", math.MaxUint16)))
+}
+
+func (r *render) metricsPort(port *int) {
+	if port != nil {
+		set(r, "metrics_port", int64(*port))
+	}
 }
 
 func (d *document) advertise() string {

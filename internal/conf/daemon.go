@@ -48,6 +48,8 @@ type Mon struct {
 	Advertise string   // Where the others find it. Empty leaves the map's address alone.
 	Seeds     []string // Where to look for the others, besides the map's addresses.
 	CA        *auth.CA // Without it, the monitor cannot make keys.
+
+	MetricsPort *int // Zero is a free one, and nil serves no metrics.
 }
 
 // OSD is a storage daemon's settings. LoadOSD makes its paths absolute.
@@ -66,6 +68,8 @@ type OSD struct {
 
 	Advertise string       // Where the others find it. Empty for the address that it listens on.
 	Replaces  *rados.OSDID // Whose place it takes when it first joins.
+
+	MetricsPort *int // Zero is a free one, and nil serves no metrics.
 }
 
 // LoadMon reads the conf file in a monitor's folder.
@@ -78,8 +82,9 @@ func LoadMon(dir string) (*Mon, error) {
 }
 
 func readMon(d *document) (*Mon, error) {
-	d.expect([]string{"cluster", "id", "listen", "monitors", "key"}, "wire", "host", "advertise", "seeds", "ca")
+	d.expect([]string{"cluster", "id", "listen", "monitors", "key"}, "wire", "host", "advertise", "seeds", "ca", "metrics_port")
 	m := &Mon{Listen: d.listen(), Monitors: d.numberedMonitors(), Wire: d.wire(), Host: d.text("host", ""), Advertise: d.advertise()}
+	m.MetricsPort = d.metricsPort()
 	if d.values["seeds"] != nil {
 		m.Seeds = d.list("seeds")
 		d.check("seeds", CheckMonitors(m.Seeds))
@@ -126,6 +131,7 @@ func (m *Mon) Write(dir string) error {
 	if len(m.Seeds) > 0 {
 		set(&r, "seeds", m.Seeds)
 	}
+	r.metricsPort(m.MetricsPort)
 	r.key(m.Keys.Credentials())
 	if m.CA != nil {
 		r.credentials("ca", m.CA.Credentials())
@@ -153,11 +159,11 @@ func LoadOSD(dir string) (*OSD, error) {
 }
 
 func readOSD(d *document) (*OSD, error) {
-	d.expect([]string{"cluster", "id", "listen", "monitors", "device", "host", "key"}, "size", "class", "memory", "replaces", "advertise")
+	d.expect([]string{"cluster", "id", "listen", "monitors", "device", "host", "key"}, "size", "class", "memory", "replaces", "advertise", "metrics_port")
 	o := &OSD{
 		Listen: d.listen(), Monitors: d.monitors(), Device: d.text("device", ""), Size: d.size("size"),
 		Host: d.text("host", ""), Class: d.text("class", ""), Memory: cmp.Or(d.size("memory"), DefaultMemory),
-		Advertise: d.advertise(),
+		Advertise: d.advertise(), MetricsPort: d.metricsPort(),
 	}
 	if d.values["replaces"] != nil {
 		o.Replaces = new(rados.OSDID(d.number("replaces", math.MaxInt32)))
@@ -198,6 +204,7 @@ func (o *OSD) Write(dir string) error {
 	if o.Memory != 0 {
 		set(&r, "memory", units.Size(o.Memory).String())
 	}
+	r.metricsPort(o.MetricsPort)
 	r.key(o.Keys.Credentials())
 	return write(&r, filepath.Join(dir, OSDFile), readOSD)
 }

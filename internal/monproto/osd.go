@@ -14,6 +14,8 @@ type Boot struct {
 	Size  int64 // Bytes, for the initial weight.
 	// Replaces has the first boot take an old OSD's place, as Replace does.
 	Replaces *rados.OSDID `msgpack:",omitempty"`
+
+	MetricsPort uint16 `msgpack:",omitempty"`
 }
 
 // Down marks an OSD down, if it has not booted again since UpFrom. An OSD may
@@ -97,6 +99,15 @@ type Report struct {
 	Repaired   int64       // Times that it was given good data for bad, since it started.
 	Clock      int64       // Its wall clock, in Unix milliseconds.
 	PGs        []PGReport
+	SlowOps    SlowOps
+}
+
+// SlowOps counts the ops that have waited long enough to bear on health.
+type SlowOps struct {
+	Count int
+	// Of the oldest.
+	Seconds  int64
+	WaitsFor string
 }
 
 // PGReport is a primary's view of one PG.

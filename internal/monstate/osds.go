@@ -17,8 +17,17 @@ const (
 )
 
 type boot struct {
-	Nonce  uint64
-	UpFrom rados.Epoch
+	Nonce       uint64
+	UpFrom      rados.Epoch
+	MetricsPort uint16 `msgpack:",omitempty"`
+}
+
+// MetricsPort is the port that an OSD gave at its last boot, or zero.
+func (s *State) MetricsPort(id rados.OSDID) int {
+	if boots := s.boots[id]; len(boots) > 0 {
+		return int(boots[len(boots)-1].MetricsPort)
+	}
+	return 0
 }
 
 // Boot marks an OSD up and returns its UpFrom. A new nonce always makes a new
@@ -58,7 +67,7 @@ func (s *State) Boot(id rados.OSDID, req monproto.Boot) (rados.Epoch, error) {
 		return 0, err
 	}
 	s.forgetAutoOut(id)
-	s.boots[id] = append(boots[max(0, len(boots)-keptBoots+1):], boot{req.Nonce, inc.Epoch})
+	s.boots[id] = append(boots[max(0, len(boots)-keptBoots+1):], boot{req.Nonce, inc.Epoch, req.MetricsPort})
 	return inc.Epoch, nil
 }
 

@@ -41,6 +41,9 @@ func (s *State) LastScrub(id rados.PGID) Scrub {
 	return Scrub{}
 }
 
+// ScrubBegan is when a pool's latest round began, or else when it was created, in Unix milliseconds.
+func (s *State) ScrubBegan(id rados.PoolID) int64 { return s.roundAt[id] }
+
 // StartScrub begins a new round of a pool's scrub.
 func (s *State) StartScrub(id rados.PoolID) (monproto.PoolReply, error) {
 	old := s.m.Pool(id)

@@ -18,6 +18,8 @@ const (
 	MonPort      = 7400
 	firstOSDPort = 7410
 	lastOSDPort  = 7664 // Of the 128th OSD of a host.
+
+	metricsOffset = 300 // From a daemon's port to that of its metrics.
 )
 
 // everywhere is the Bind for all of a host's addresses, IPv6 ones included.

@@ -66,6 +66,7 @@ func (n *Node) InstallMon(ctx context.Context, c *conf.Mon, seed []byte) (aside 
 // placeMon formats a monitor, and only then puts it in place. A nil seed begins a cluster.
 func (n *Node) placeMon(ctx context.Context, c *conf.Mon, seed []byte) (aside string, err error) {
 	c.Host, c.Listen, c.Advertise = cmp.Or(c.Host, n.Host), cmp.Or(c.Listen, hostPort(n.Bind, MonPort)), cmp.Or(c.Advertise, n.MonAddr())
+	c.MetricsPort = new(MonPort + metricsOffset)
 	dir := filepath.Join(n.Dir, newMonDir)
 	// What an earlier attempt left has never run, so it has promised nothing.
 	if err := emptyBut(dir, secretFile); err != nil {

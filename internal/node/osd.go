@@ -243,7 +243,7 @@ func (n *Node) enrolOSD(ctx context.Context, mons *monclient.Client, disk disks.
 	}
 	c := &conf.OSD{
 		Cluster: keys.Cluster(), ID: rados.OSDID(keys.Identity().ID), Keys: keys, Host: n.Host, Monitors: mons.Map().MonAddrs(),
-		Listen: hostPort(n.Bind, port), Advertise: hostPort(n.Advertise, port),
+		Listen: hostPort(n.Bind, port), Advertise: hostPort(n.Advertise, port), MetricsPort: new(port + metricsOffset),
 	}
 	spec.apply(c, disk)
 	if err := c.Write(dir); err != nil {

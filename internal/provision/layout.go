@@ -153,6 +153,10 @@ func (l *Layout) writeMon(id rados.MonID) error {
 	for i, addr := range l.Monitors {
 		m.Monitors = append(m.Monitors, rados.Mon{ID: rados.MonID(i), Addr: addr})
 	}
+	// It is fixed, since Prometheus finds all the others through it.
+	if m.MetricsPort, err = l.freeMetricsPort(); err != nil {
+		return err
+	}
 	return m.Write(l.MonDir(id))
 }
 
@@ -163,7 +167,7 @@ func (l *Layout) writeOSD(id rados.OSDID, old *Predecessor) error {
 	}
 	o := conf.OSD{
 		Cluster: l.Cluster, ID: id, Listen: loopback + ":0", Monitors: l.Monitors,
-		Device: deviceFile, Size: l.OSDSize, Host: fmt.Sprintf("host%d", id), Keys: keys,
+		Device: deviceFile, Size: l.OSDSize, Host: fmt.Sprintf("host%d", id), Keys: keys, MetricsPort: new(0),
 	}
 	if old != nil {
 		o.Replaces, o.Host = &old.ID, cmp.Or(old.Host, o.Host)

@@ -4,7 +4,12 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net"
+	"net/netip"
 	"os"
+	"slices"
+
+	"github.com/shoal-storage/shoal/internal/conf"
+	"github.com/shoal-storage/shoal/rados"
 )
 
 const (
@@ -34,6 +39,22 @@ func freeAddresses(n int) ([]string, error) {
 		}
 	}
 	return nil, fmt.Errorf("find %d free ports for the monitors: %w", n, err)
+}
+
+// freeMetricsPort avoids the ports of the monitors, none of which may be running yet.
+func (l *Layout) freeMetricsPort() (*int, error) {
+	taken := slices.Clone(l.Monitors)
+	for id := range rados.MonID(l.Mons) {
+		if c, err := conf.LoadMon(l.MonDir(id)); err == nil && c.MetricsPort != nil {
+			taken = append(taken, fmt.Sprintf("%s:%d", loopback, *c.MetricsPort))
+		}
+	}
+	addrs, err := freeAddresses(len(taken) + 1)
+	if err != nil {
+		return nil, err
+	}
+	addr, err := netip.ParseAddrPort(slices.DeleteFunc(addrs, func(a string) bool { return slices.Contains(taken, a) })[0])
+	return new(int(addr.Port())), err
 }
 
 // quietPorts lists the ports that the kernel does not hand out by itself, as

@@ -66,9 +66,14 @@ func (d *DB) Commit(g *Generation) error {
 // pace waits for compactions, without which lookups would get ever slower. On a
 // full file system that is the lesser evil: it is checkpoints that free space.
 func (d *DB) pace(db *pebble.DB) error {
-	for db.Metrics().Levels[0].Sublevels > maxSublevels && !d.files.starved.Load() {
+	for first := true; db.Metrics().Levels[0].Sublevels > maxSublevels && !d.files.starved.Load(); first = false {
+		if first {
+			d.stalls.Add(1)
+		}
+		start := time.Now()
 		select {
 		case <-time.After(retryPause):
+			d.stalled.Add(int64(time.Since(start)))
 		case <-d.failed:
 			return d.failure
 		}

@@ -59,6 +59,8 @@ type DB struct {
 
 	open    atomic.Pointer[Generation]
 	steps   atomic.Int64
+	stalls  atomic.Int64
+	stalled atomic.Int64  // Nanoseconds.
 	layers  atomic.Uint64 // How many have been made.
 	deleted atomic.Bool
 }
