@@ -24,6 +24,8 @@ contents:
   - {src: "packaging/systemd/*.target", dst: /usr/lib/systemd/system/}
   - {src: "packaging/systemd/*.rules", dst: /usr/lib/udev/rules.d/}
   - {src: packaging/systemd/shoal.sysusers, dst: /usr/lib/sysusers.d/shoal.conf}
+  - {src: packaging/monitoring/alerts.yml, dst: /usr/share/shoal/monitoring/alerts.yml}
+  - {src: packaging/monitoring/grafana.json, dst: /usr/share/shoal/monitoring/grafana.json}
   - {src: README.md, dst: /usr/share/doc/shoal/README.md}
   - {src: "docs/*.md", dst: /usr/share/doc/shoal/docs/}
   - {src: packaging/cloud-init.yaml, dst: /usr/share/doc/shoal/examples/cloud-init.yaml}

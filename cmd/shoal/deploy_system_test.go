@@ -47,7 +47,7 @@ func (h *host) sees(want ...string) {
 	h.run("wait")
 }
 
-// listens waits until the host has exactly these sockets open to others, all for the user "shoal".
+// listens waits until the host has exactly these sockets open, all for the user "shoal".
 func (h *host) listens(want ...string) {
 	h.t.Helper()
 	slices.Sort(want)
@@ -65,8 +65,38 @@ func (h *host) listens(want ...string) {
 	})
 }
 
-func ports(ip string) []string {
+func ports(ip string) []string { return append(daemonPorts(ip), metricsPorts("127.0.0.1")...) }
+
+func daemonPorts(ip string) []string {
 	return []string{"tcp " + ip + ":7400", "tcp " + ip + ":7401", "udp " + ip + ":7401", "tcp " + ip + ":7410", "tcp " + ip + ":7411", "udp " + ip + ":7411"}
+}
+
+func metricsPorts(ip string) []string { return []string{"tcp " + ip + ":7700", "tcp " + ip + ":7710"} }
+
+// httpGet returns the whole answer, with its header.
+func (h *host) httpGet(ip string, port int, path string) string {
+	h.t.Helper()
+	return h.exits(0, "", nil, "bash", "-ec", fmt.Sprintf(`exec 3<>/dev/tcp/%s/%d; printf 'GET %s HTTP/1.0\r\n\r\n' >&3; cat <&3`, ip, port, path))
+}
+
+// checkRemoteMetrics opens the metrics of threeHosts to another machine, and closes them again.
+func checkRemoteMetrics(hosts []*host, other *host) {
+	h := hosts[1]
+	h.t.Helper()
+	if list := h.httpGet("127.0.0.1", 7700, "/targets"); strings.Count(list, `"127.0.0.1:77`) != 2 || strings.Count(list, "daemon") != 2 || !strings.Contains(list, "osd.1") {
+		h.t.Errorf("on loopback, the targets are %s", list)
+	}
+	h.run("config", "set", "remote_metrics", "on")
+	h.listens(append(ports("10.7.0.2"), metricsPorts("10.7.0.2")...)...)
+	h.says("http://10.7.0.3:7700/targets", "metrics")
+	if list := other.httpGet("10.7.0.2", 7700, "/targets"); strings.Count(list, `"10.7.0.`) != 6 || !strings.Contains(list, "10.7.0.3:7710") {
+		h.t.Errorf("on the network, the targets are %s", list)
+	}
+	if text := other.httpGet("10.7.0.2", 7710, "/metrics"); !strings.Contains(text, "\nshoal_healthy 1") {
+		h.t.Errorf("the OSD serves %s", text)
+	}
+	h.run("config", "set", "remote_metrics", "off")
+	h.listens(ports("10.7.0.2")...)
 }
 
 // checkOwners wants every file to be the daemons', and every secret theirs alone.
@@ -98,6 +128,7 @@ func TestSystemAClusterMovesToNewAddresses(t *testing.T) {
 	must(t, os.Mkdir(laptop.path("/etc/shoal"), 0o700))
 	laptop.write("/etc/shoal/shoal.conf", string(admin))
 	laptop.verify("p/before")
+	checkRemoteMetrics(hosts, laptop)
 
 	for _, h := range hosts {
 		h.powerOff()
@@ -192,6 +223,10 @@ func TestSystemHostsUseIPv6AndNames(t *testing.T) {
 	hosts[2].verify("p/a")
 	hosts[0].listens(ports("[fd07::1]")...)
 	hosts[1].listens(ports("*")...)
+	hosts[1].run("config", "set", "remote_metrics", "on")
+	hosts[0].listens(append(ports("[fd07::1]"), metricsPorts("[fd07::1]")...)...)
+	hosts[1].listens(append(daemonPorts("*"), metricsPorts("*")...)...)
+	hosts[1].run("config", "set", "remote_metrics", "off")
 	hosts[2].listens(ports("*")...)
 	if m := hosts[0].status().Monitors[1]; m.Host != "node2" {
 		t.Errorf("the second host is named %q", m.Host)

@@ -10,7 +10,11 @@ import (
 	"os"
 	"path/filepath"
 	"time"
+
+	"golang.org/x/net/netutil"
 )
+
+const maxProfileConns = 16
 
 // serveProfiles serves Go's profiles at $SHOAL_PPROF, if that is set, and says
 // where on stderr. A daemon gives its folder, and the URL is left there too, so
@@ -41,8 +45,9 @@ func serveProfiles(dir string) (stop func(), err error) {
 	mux.HandleFunc("/debug/pprof/", pprof.Index)
 	mux.HandleFunc("/debug/pprof/profile", pprof.Profile)
 	mux.HandleFunc("/debug/pprof/trace", pprof.Trace)
-	server := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second}
-	go func() { _ = server.Serve(l) }()
+	// A profile adds its own length to the time for writing.
+	server := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second, WriteTimeout: time.Minute, IdleTimeout: time.Minute}
+	go func() { _ = server.Serve(netutil.LimitListener(l, maxProfileConns)) }()
 	return func() {
 		_ = server.Close()
 		if dir != "" {
