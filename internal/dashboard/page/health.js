@@ -14,7 +14,7 @@ export function drawVerdict({ data, live, age }) {
   for (const t of ["ok", "warn", "error", "idle"]) $("#health").classList.toggle(t, t === tone);
   document.title = `${verdict} · Shoal`;
   show($("#verdict"), badge(tone, verdict));
-  let summary = settled ? "Every daemon that is in is up, and every PG is clean." : capital(plain(pending ?? ""));
+  let summary = settled ? "Every PG is clean, and nothing has to move." : capital(plain(pending ?? ""));
   if (checks?.length) summary = count(checks.length, "problem");
   show($("#summary"), live ? summary : `${span(age)} ago it was: ${verdicts[health].toLowerCase()}.`);
 }

@@ -11,7 +11,7 @@ const table = new Table($("#images"), [
   { head: "Image", kind: "name", value: spec, cell: (i) => [h("bdi", {}, spec(i)), notes(i).map((n) => h("small", {}, plain(n)))] },
   { head: "Size", kind: "number", value: (i) => i.size, cell: (i) => (i.error ? "?" : bytes(i.size)) },
   { head: "Snapshots", kind: "number minor", value: (i) => i.snapshots, cell: (i) => (i.error ? "?" : whole(i.snapshots)) },
-  { head: "Owner", kind: "text muted", value: (i) => plain(i.owner ?? ""), cell: (i) => plain(i.owner ?? (i.error ? "?" : "none")) },
+  { head: "Owner", kind: "text muted minor", value: (i) => plain(i.owner ?? ""), cell: (i) => plain(i.owner ?? (i.error ? "?" : "none")) },
 ], { empty: "No images to show. `shoal rbd create POOL/IMAGE --size 10G` makes one." });
 
 export function drawImages({ images, omitted, unlisted }) {

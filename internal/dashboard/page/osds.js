@@ -66,7 +66,10 @@ function draw() {
 
 function drawMap(shown) {
   const dense = shown.length >= denseFrom;
-  const groups = Map.groupBy(shown.toSorted((a, b) => a.place.rank - b.place.rank), (o) => o.place.path);
+  // A large map scrolls, so there the hosts in trouble come first.
+  const troubled = new Set(shown.filter((o) => dense && ["warn", "error"].includes(o.state.tone)).map((o) => o.place));
+  const ordered = shown.toSorted((a, b) => troubled.has(b.place) - troubled.has(a.place) || a.place.rank - b.place.rank);
+  const groups = Map.groupBy(ordered, (o) => o.place.path);
   const host = ([{ host }, its]) => h("div", { class: "host" }, h("h4", {}, host), h("ul", {}, its.map((o) => tile(o, dense))));
   $(".map", section).classList.toggle("dense", dense);
   show($(".map", section),

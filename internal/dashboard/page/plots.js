@@ -10,7 +10,7 @@ const styles = ["first", "second"]; // Of a plot's two lines.
 // ceiling is a round number that is no less than n, and has a round half.
 function ceiling(n, base) {
   const unit = base ** Math.floor(Math.log(n) / Math.log(base));
-  return unit * [1, 2, 4, 6, 10, 20, 40, 60, 100, 200, 400, 600, 1024].find((step) => step * unit >= n * 0.9999);
+  return unit * [1, 2, 3, 4, 6, 8, 10, 20, 30, 40, 60, 80, 100, 150, 200, 300, 400, 600, 800, 1024].find((step) => step * unit >= n * 0.9999);
 }
 
 // runs splits a series wherever it has no value, so that no line suggests one.

@@ -2,9 +2,10 @@
 import { $, h } from "./dom.js";
 import { bytes, count, fraction, plain, whole } from "./format.js";
 import { Table } from "./table.js";
-import { badge, gauge } from "./widgets.js";
+import { badge, fillTone, gauge } from "./widgets.js";
 
 const fill = (p) => fraction(p.bytes, p.bytes + p.usable);
+const troubled = (p) => p.clean_pgs < p.pgs || p.damaged > 0 || fillTone(fill(p)) !== "busy";
 
 function traits(p) {
   return [
@@ -25,5 +26,7 @@ const table = new Table($("#pools"), [
 
 export function drawPools({ status, usage }) {
   const used = new Map((usage.pools ?? []).map((p) => [p.id, p]));
-  table.update((status.pools ?? []).filter((p) => used.has(p.id)).map((p) => ({ ...p, ...used.get(p.id) })));
+  const pools = (status.pools ?? []).filter((p) => used.has(p.id)).map((p) => ({ ...p, ...used.get(p.id) }));
+  // In a list that is cut short, the pools in trouble come first.
+  table.update(pools.length > table.first ? pools.toSorted((a, b) => troubled(b) - troubled(a)) : pools);
 }
