@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/shoal-storage/shoal/internal/monproto"
+	"github.com/shoal-storage/shoal/internal/poolprop"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -43,6 +44,7 @@ type Key struct {
 	Role   rados.KeyRole
 	Host   string  // The host that got it by joining, if any.
 	Grants []Grant // Of a client. Those of pools that were removed are left out.
+	Cap    rados.Cap
 }
 
 // CreateKey makes a key, and returns what ConnectConfig needs to use it. That is the
@@ -88,7 +90,7 @@ func (c *Client) Keys(ctx context.Context, _ ...KeyOption) ([]Key, error) {
 	}
 	keys := make([]Key, len(m.Keys))
 	for i, k := range m.Keys {
-		keys[i] = Key{Name: k.Name, Role: k.Role, Host: k.Host}
+		keys[i] = Key{Name: k.Name, Role: k.Role, Host: k.Host, Cap: k.Cap}
 		for _, g := range k.Grants {
 			if g.Namespace != nil {
 				g.Namespace = new(*g.Namespace) // The map's is shared.
@@ -101,6 +103,31 @@ func (c *Client) Keys(ctx context.Context, _ ...KeyOption) ([]Key, error) {
 	return keys, nil
 }
 
+// SetKey caps what all the holders of a key may do together, from now on. The
+// properties are max_iops and max_bandwidth, as in SetPool. An unknown key gives fs.ErrNotExist.
+func (c *Client) SetKey(ctx context.Context, name, property, value string, _ ...KeyOption) error {
+	change, err := poolprop.ParseCap(property, value)
+	if err != nil {
+		return err
+	}
+	k, err := c.latestKey(ctx, name)
+	if err == nil {
+		err = c.mons.SetKey(ctx, monproto.SetKey{Serial: k.Serial, SetCap: change})
+	}
+	return adminError(err, "change key %s", printable(name))
+}
+
+func (c *Client) latestKey(ctx context.Context, name string) (*rados.Key, error) {
+	m, err := c.mons.Refresh(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if k := m.KeyNamed(name); k != nil {
+		return k, nil
+	}
+	return nil, rados.Errorf(rados.NoObject, "no such key; `shoal key ls` lists the keys")
+}
+
 // RevokeKey makes a key useless for good, or gives fs.ErrNotExist. The daemons close
 // its connections, and its clients' calls fail with fs.ErrPermission. It waits up to
 // 2 seconds for the OSDs that serve the key's pools to know.
@@ -109,13 +136,9 @@ func (c *Client) RevokeKey(ctx context.Context, name string, _ ...KeyOption) err
 }
 
 func (c *Client) revokeKey(ctx context.Context, name string) error {
-	m, err := c.mons.Refresh(ctx)
+	k, err := c.latestKey(ctx, name)
 	if err != nil {
 		return err
-	}
-	k := m.KeyNamed(name)
-	if k == nil {
-		return rados.Errorf(rados.NoObject, "no such key; `shoal key ls` lists the keys")
 	}
 	if _, err := c.mons.RevokeKey(ctx, k.Serial); err != nil {
 		return err

@@ -35,6 +35,8 @@ func changeSettingsOf(opts []ChangeOption) (s changeSettings) {
 //	autoscale        "on" or "off"
 //	max_bytes        a size such as "10GiB", or "unlimited"
 //	max_objects      a number, or "unlimited"
+//	max_iops         ops a second, for all clients together, or "unlimited"
+//	max_bandwidth    a size that may be read and written each second, or "unlimited"
 func (c *Client) SetPool(ctx context.Context, pool, property, value string, opts ...ChangeOption) (*rados.Change, error) {
 	req, err := poolprop.Parse(property, value)
 	if err != nil {

@@ -6,8 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/vmihailenco/msgpack/v5"
-
+	"github.com/shoal-storage/shoal/internal/codec"
 	"github.com/shoal-storage/shoal/internal/meter"
 )
 
@@ -67,6 +66,6 @@ func (c *Client) readImageName(ctx context.Context, image meter.Image) (string, 
 		return "", err
 	}
 	var entry struct{ Name string }
-	err := msgpack.Unmarshal(found[key], &entry)
+	err := codec.Unmarshal(found[key], &entry)
 	return entry.Name, err
 }

@@ -27,6 +27,7 @@ func (d *Monitor) enrolRoutes() {
 	route(d, monproto.AddOSDCall, nodesAndAdmins, d.addOSD)
 	route(d, monproto.PreviewOSDsCall, nodesAndAdmins, d.previewOSDs)
 	route(d, monproto.CreateKeyCall, admins, d.createKey)
+	route(d, monproto.SetKeyCall, admins, d.setKey)
 	route(d, monproto.RevokeKeyCall, admins, d.revokeKey)
 	route(d, monproto.CreateTokenCall, admins, d.createToken)
 	route(d, monproto.ListTokensCall, admins, d.listTokens)
@@ -112,6 +113,10 @@ func (d *Monitor) addOSD(ctx context.Context, c *wire.Conn, req monproto.AddOSD)
 
 func (d *Monitor) createKey(ctx context.Context, _ *wire.Conn, req monproto.CreateKey) (monproto.KeyReply, error) {
 	return d.signKey(d.enrol(ctx, monstate.Command{CreateKey: &req}))
+}
+
+func (d *Monitor) setKey(ctx context.Context, c *wire.Conn, req monproto.SetKey) (monproto.EpochReply, error) {
+	return d.decree(ctx, c, monstate.Command{SetKey: &req}, "changed the cap of a key", "serial", req.Serial)
 }
 
 func (d *Monitor) revokeKey(ctx context.Context, c *wire.Conn, req monproto.RevokeKey) (monproto.EpochReply, error) {

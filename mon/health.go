@@ -64,6 +64,7 @@ func (s *survey) judge() {
 	s.checkCapacity()
 	s.checkQuotas()
 	s.checkDisks()
+	s.checkSlowOps()
 	s.checkMaintained()
 	s.checkClocks()
 

@@ -19,6 +19,7 @@ type osdReport struct {
 	upFrom              rados.Epoch
 	size, used, room    int64
 	repaired, recovered int64
+	slowOps             monproto.SlowOps
 	intake              series          // Of recovered.
 	gone                <-chan struct{} // Closed when the connection that carried it ends.
 }
@@ -107,7 +108,7 @@ func (rs *reports) add(m *rados.Map, from rados.OSDID, r *monproto.Report, now t
 	}
 	rs.osds[from] = osdReport{
 		at: now, upFrom: r.UpFrom, size: r.Size, used: r.Used, room: r.Room, gone: gone,
-		repaired: r.Repaired, recovered: r.Recovered, intake: last.intake.add(now, r.Recovered),
+		slowOps: r.SlowOps, repaired: r.Repaired, recovered: r.Recovered, intake: last.intake.add(now, r.Recovered),
 	}
 	for _, pg := range r.PGs {
 		if m.Primary(pg.PG) != from {

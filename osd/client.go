@@ -1,13 +1,17 @@
 package osd
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"math/rand/v2"
+	"net"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/shoal-storage/shoal/internal/auth"
+	"github.com/shoal-storage/shoal/internal/meter"
 	"github.com/shoal-storage/shoal/internal/osdproto"
 	"github.com/shoal-storage/shoal/internal/pg"
 	"github.com/shoal-storage/shoal/internal/wire"
@@ -36,6 +40,19 @@ type client struct {
 	fetching atomic.Int64 // Bytes of small reads at the disk.
 	large    *budget
 	gaveUpOn rados.Epoch // The map that the last wait did not bring.
+
+	tally    *meter.Tally
+	share    share
+	limits   limits
+	lastRead atomic.Int64 // The size of the latest read's data.
+	cappedAt pg.Time
+	waits    waits
+	timer    *time.Timer
+
+	// Of the frame being read.
+	next    []byte  // The start of its head.
+	arrived pg.Time // Zero unless it has had to wait.
+	toll    toll
 }
 
 // request is an op, and the way back to its client.
@@ -43,6 +60,12 @@ type request struct {
 	pg.Op
 	client *client
 	cost   int64
+	passage
+	bytes int64
+
+	// Under client.waits.mu, while its data is fetched.
+	why            rados.Wait
+	earlier, later *request
 
 	repeated bool // After a repair.
 	read     read
@@ -75,20 +98,53 @@ func requestOf(op *pg.Op) *request {
 func newClient(o *daemon, c *wire.Conn) *client {
 	// A client that is dropped loses nothing: it sends its ops again when it wakes.
 	c.DropIfStalled(func() bool { return o.ops.exhausted() || o.replies.exhausted() })
-	return &client{
+	host, _, _ := net.SplitHostPort(c.RemoteAddr().String()) // It is a TCP address.
+	who := meter.Client{Caller: rados.Caller{Key: c.Peer().Name, Addr: host}}
+	k := &client{
 		worker: worker{o: o}, conn: c, rights: auth.RightsOf(o.mon.Map(), c.Peer()),
 		large: newBudget(min(clientLargeReads, o.replies.size/2)),
+		tally: o.meter.Open(who), share: share{instance: rand.Uint64(), eased: make(chan struct{}, 1)}, timer: time.NewTimer(0),
 	}
+	k.lastRead.Store(meter.OpBytes)
+	o.clients.add(k)
+	return k
+}
+
+func (c *client) greet(head []byte) error {
+	hello, err := osdproto.DecodeHello(head)
+	if err == nil {
+		who := c.tally.Client()
+		who.Instance, who.Program, who.PID = hello.Instance, hello.Program, hello.PID
+		c.tally.Rename(who)
+		c.share.instance = hello.Instance
+	}
+	return badFrame(err)
+}
+
+// Pace slows a client down for its caps, and for the sake of other clients.
+func (c *client) Pace(typ uint8, head []byte, size int) error {
+	c.next, c.arrived, c.toll = head, 0, toll{}
+	switch {
+	case typ == osdproto.HelloFrame && size <= 2*osdproto.MaxProgram:
+		return nil
+	case typ != osdproto.OpFrame || size > osdproto.MaxHead+rados.MaxObject:
+		return fmt.Errorf("%w: type %d with %d bytes from a client", wire.ErrBadFrame, typ, size)
+	}
+	if err := c.awaitCaps(size); err != nil {
+		return err
+	}
+	return c.awaitTurn()
 }
 
 // Admit slows a client down while memory or the disk is behind.
 func (c *client) Admit(conn *wire.Conn, typ uint8, size int) error {
-	if typ != osdproto.OpFrame || size > osdproto.MaxHead+rados.MaxObject {
-		return fmt.Errorf("%w: type %d with %d bytes from a client", wire.ErrBadFrame, typ, size)
+	if typ == osdproto.HelloFrame {
+		return nil
 	}
 	ctx, cost := conn.Context(), int64(size)+opOverhead
 	if conn.Queued() > clientBacklog+int(c.large.size) {
-		c.flush()
+		c.stall(rados.WaitClient, nil)
+		defer c.resume()
 		if err := conn.WaitQueued(ctx, clientBacklog); err != nil {
 			return err
 		}
@@ -97,30 +153,43 @@ func (c *client) Admit(conn *wire.Conn, typ uint8, size int) error {
 		c.flush() // What came before must not wait while this arrives.
 	}
 	if !c.o.ops.try(cost) {
-		c.flush()
+		c.stall(rados.WaitMemory, nil)
+		defer c.resume()
 		if err := c.o.ops.take(ctx, cost); err != nil {
 			return err
 		}
 	}
-	c.admitted = cost
+	if c.admitted = cost; !c.o.store.HasRoom() {
+		c.stall(rados.WaitDisk, nil)
+		defer c.resume()
+	}
 	return c.o.store.WaitRoom(ctx)
 }
 
-func (c *client) Idle(*wire.Conn) { c.flush() }
+func (c *client) Idle(*wire.Conn) {
+	c.share.run = 0
+	c.flush()
+}
 
 func (c *client) Closed(conn *wire.Conn, err error) {
 	c.flush()
 	c.o.ops.give(c.admitted)
+	c.o.clients.remove(c)
+	c.tally.Close()
 	c.o.logClosed(conn, err)
 }
 
 func (c *client) Frame(_ *wire.Conn, f wire.Frame) error {
+	if f.Type == osdproto.HelloFrame {
+		f.Data.Release()
+		return c.greet(f.Head)
+	}
 	r := requests.Get().(*request)
 	op := &r.decoded
 	op.Queries = r.oneQuery[:0]
 	if err := op.Decode(f.Head, f.Data); err != nil {
 		f.Data.Release()
-		return fmt.Errorf("%w: %w", wire.ErrBadFrame, err)
+		return badFrame(err)
 	}
 	cost := c.admitted
 	c.admitted = 0
@@ -130,6 +199,10 @@ func (c *client) Frame(_ *wire.Conn, f wire.Frame) error {
 			continue
 		}
 		r.Op, r.client, r.cost = pg.Op{Op: op, From: r, Reserve: op.UsesReserve()}, c, cost
+		if t := c.step.Now; !op.Kind.Talks() {
+			r.passage = passage{arrived: cmp.Or(c.arrived, t), submitted: t, weight: weightOf(cost - opOverhead), toll: c.toll}
+			c.claim(r, g.pg.ID())
+		}
 		g.pg.Submit(&c.step, &r.Op)
 		c.leave(g)
 		return nil
@@ -152,7 +225,7 @@ func (c *client) route(op *osdproto.Op) (*group, rados.Error) {
 	if (op.Kind == osdproto.Write || op.Kind == osdproto.Cancel) && (op.Request.Client == 0 || op.Request.ID == 0) {
 		return nil, rados.Error{Code: rados.Invalid, Message: "the write has no id"}
 	}
-	m := c.mapFor(op.Epoch)
+	m := c.mapFor(op)
 	if m == nil {
 		return nil, rados.Error{Code: rados.Again, Message: "the OSD does not have the client's map yet"}
 	}
@@ -175,10 +248,10 @@ func refusalOf(err error) rados.Error {
 	return *refusal
 }
 
-// mapFor returns a map of at least the given epoch, or nil. Waiting on the
+// mapFor returns a map of at least op's epoch, or nil. Waiting on the
 // reader keeps the client's ops in order.
-func (c *client) mapFor(epoch rados.Epoch) *rados.Map {
-	v := c.o.view.Load()
+func (c *client) mapFor(op *osdproto.Op) *rados.Map {
+	v, epoch := c.o.view.Load(), op.Epoch
 	if v.has(epoch) {
 		return v.m
 	}
@@ -186,6 +259,9 @@ func (c *client) mapFor(epoch rados.Epoch) *rados.Map {
 		return nil
 	}
 	c.flush()
+	c.arrived = cmp.Or(c.arrived, now())
+	c.setFront(waiter{client: c, op: op.Preview(), arrived: c.arrived, why: rados.WaitMap})
+	defer c.resume()
 	timeout := time.NewTimer(mapWait)
 	defer timeout.Stop()
 	for ; !v.has(epoch); v = c.o.view.Load() {

@@ -11,6 +11,8 @@ import (
 func (o *daemon) newControl() *control.Service {
 	s := control.NewService(o.newestMap)
 	control.Handle(s, control.InventoryCall, o.inventory)
+	control.Handle(s, control.LoadCall, o.recentLoad)
+	control.Handle(s, control.OpsCall, o.slowOps)
 	control.Handle(s, control.MeetCall, func(_ context.Context, _ auth.Identity, req control.Meet) (control.None, error) {
 		err := conf.CheckMonitors(req.Monitors)
 		if err == nil {

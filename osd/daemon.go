@@ -16,6 +16,7 @@ import (
 	"github.com/shoal-storage/shoal/internal/control"
 	"github.com/shoal-storage/shoal/internal/heartbeat"
 	"github.com/shoal-storage/shoal/internal/meter"
+	"github.com/shoal-storage/shoal/internal/metrics"
 	"github.com/shoal-storage/shoal/internal/monclient"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/internal/pg"
@@ -33,6 +34,7 @@ type daemon struct {
 	server  *wire.Server
 	pgConf  *pg.Config
 	control *control.Service
+	metrics *metrics.Server
 
 	// view is the map that PGs act on. It is empty until this OSD has booted,
 	// since older maps may show an earlier run of it as up.
@@ -50,6 +52,9 @@ type daemon struct {
 	seals     batch[monproto.Sealed]
 	early     early
 	meter     meter.Meter // Of clients' ops.
+	clients   clients
+	claims    claims
+	bank      bank
 	repaired  atomic.Int64
 	changed   chan struct{} // Asks for a report.
 
@@ -78,6 +83,7 @@ func startDaemon(ctx context.Context, c *conf.OSD, log *slog.Logger, f faults) (
 	o.strays.ready, o.groups.stirred = make(chan struct{}, 1), make(chan struct{}, 1)
 	o.seals.ready = make(chan struct{}, 1)
 	o.wakeups.worker = worker{o: o}
+	o.clients.all, o.bank.buckets, o.bank.asked = map[*client]struct{}{}, map[account]*bucket{}, map[uint64]chan time.Duration{}
 	if err := o.open(ctx); err != nil {
 		o.cancel()
 		return nil, fmt.Errorf("osd.%d: %w", c.ID, err)
@@ -112,11 +118,13 @@ func (o *daemon) open(ctx context.Context) (err error) {
 	}
 	o.loadMap()
 	o.mon, o.control = monclient.Resume(c.Monitors, o.stored.Load(), c.Keys, o.log), o.newControl()
+	o.metrics = o.newMetrics()
 	watches := o.prepareDetector()
 	o.server = wire.Serve(listener, wire.ServeOptions{Keys: c.Keys, AllowCRC: o.allowCRC, Logger: o.log}, o.accept)
-	for _, loop := range append(watches, o.followMaps, o.dropBanned, o.sendBegins, o.sendProposals, o.sendSeals, o.askRecords, o.sendReports, o.tick) {
+	for _, loop := range append(watches, o.followMaps, o.dropBanned, o.sendBegins, o.sendProposals, o.sendSeals, o.askRecords, o.sendReports, o.keepAccounts, o.tick) {
 		o.tasks.start(loop)
 	}
+	o.tasks.start(o.serveMetrics)
 	o.log.Info("listening", "addr", o.Addr())
 	return nil
 }

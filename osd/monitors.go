@@ -53,6 +53,7 @@ func (o *daemon) publish(w *worker, m *rados.Map) {
 	o.groups.shaping.Unlock()
 	close(old.next)
 	o.peers.prune(m)
+	o.bank.retire(m)
 	o.reshapeAll(m)
 	for i := range m.Pools {
 		pool := &m.Pools[i]
@@ -208,6 +209,7 @@ func (o *daemon) report(m *rados.Map) monproto.Report {
 	r := monproto.Report{Epoch: m.Epoch, Room: o.store.Room(), Recovered: o.pgConf.Recovery.Moved(), Repaired: o.repaired.Load()}
 	r.Size, r.Used = o.store.Space()
 	r.Clock = time.Now().UnixMilli()
+	r.SlowOps = o.unhealthyOps()
 	for _, g := range o.groups.all(nil) {
 		g.mu.Lock()
 		if report, leads := g.pg.Report(); leads {

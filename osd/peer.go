@@ -15,6 +15,9 @@ import (
 const (
 	messageFrame = osdproto.FirstPeerFrame     // The head is a PG's message.
 	longFrame    = osdproto.FirstPeerFrame + 1 // The data is one that has no data of its own.
+	claimFrame   = osdproto.FirstPeerFrame + 2 // See claims.
+	drawFrame    = osdproto.FirstPeerFrame + 3 // See bank.
+	drawnFrame   = osdproto.FirstPeerFrame + 4
 )
 
 const longMessage = 1 << 20
@@ -50,7 +53,7 @@ func (o *daemon) acceptPeer(c *wire.Conn, id rados.OSDID) (wire.Handler, error) 
 // Admit holds back only entries and copies. Acks and control messages are what
 // frees memory, so they never wait.
 func (p *peerConn) Admit(c *wire.Conn, typ uint8, size int) error {
-	if typ != messageFrame && typ != longFrame {
+	if typ < messageFrame || typ > drawnFrame {
 		return fmt.Errorf("%w: type %d from an OSD", wire.ErrBadFrame, typ)
 	}
 	if p.dialled || p.link.lane != dataLane {
@@ -67,22 +70,36 @@ func (p *peerConn) Admit(c *wire.Conn, typ uint8, size int) error {
 	return p.o.store.WaitRoom(c.Context())
 }
 
-func (p *peerConn) Frame(_ *wire.Conn, f wire.Frame) error {
+func (p *peerConn) Frame(c *wire.Conn, f wire.Frame) error {
 	defer p.giveBack()
 	defer f.Data.Release()
 	head, data := f.Head, f.Data
-	if f.Type == longFrame {
+	switch f.Type {
+	case longFrame:
 		head, data = f.Data.B, buf.Buf{}
+	case claimFrame:
+		return badFrame(p.o.claims.receive(head))
+	case drawFrame:
+		return badFrame(p.onDraw(c, head))
+	case drawnFrame:
+		return badFrame(p.o.bank.onDrawn(head))
 	}
 	id, m, err := pg.Decode(head, data)
 	if err != nil {
-		return fmt.Errorf("%w: %w", wire.ErrBadFrame, err)
+		return badFrame(err)
 	}
 	if g := p.o.group(id); g != nil && p.enter(g) {
 		g.pg.Receive(&p.step, p.link.id, m)
 		p.leave(g)
 	} else if prepare, ok := m.(*pg.Prepare); ok {
 		p.keepEarly(earlyPrepare{id, p.link.id, prepare, time.Now()})
+	}
+	return nil
+}
+
+func badFrame(err error) error {
+	if err != nil {
+		return fmt.Errorf("%w: %w", wire.ErrBadFrame, err)
 	}
 	return nil
 }

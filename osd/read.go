@@ -37,12 +37,13 @@ func (w *worker) fetch(rd *read) {
 		}
 		return
 	}
+	r.fetchWaits(rados.WaitDisk)
 	c.fetching.Add(size)
 	data := buf.Get(int(size))
 	// Whoever comes second to r.fetched sees to the flush. So a reply from the
 	// cache shares its write with the worker's others.
 	rd.parts.Fill(data, func(err error) {
-		o.sendData(r, data, err)
+		o.sendData(r, r.answered, data, err)
 		c.fetching.Add(-size)
 		if r.read.sent = err == nil; r.fetched.Swap(true) {
 			c.conn.FlushSoon()
@@ -67,16 +68,20 @@ func (r *request) finish() {
 func (o *daemon) fetchLarge(r *request) {
 	c, parts := r.client, r.read.parts
 	ctx, size := c.conn.Context(), parts.Len()
+	r.fetchWaits(rados.WaitMemory)
 	for _, b := range []*budget{c.large, o.replies} {
 		if b.take(ctx, size) != nil {
+			r.fetchEnded()
 			parts.Release()
 			o.ops.give(r.read.cost)
 			return
 		}
 		defer b.give(size)
 	}
+	r.fetchWaits(rados.WaitDisk)
+	began := now()
 	data, err := fill(parts)
-	o.sendData(r, data, err)
+	o.sendData(r, began, data, err)
 	drain(ctx, c.conn)
 }
 
@@ -94,8 +99,9 @@ func drain(ctx context.Context, c *wire.Conn) {
 
 // sendData queues a reply. A bad block first sends the read back to its PG, for
 // another try after a repair.
-func (o *daemon) sendData(r *request, data buf.Buf, err error) {
+func (o *daemon) sendData(r *request, began pg.Time, data buf.Buf, err error) {
 	defer data.Release()
+	r.fetchEnded()
 	rd := &r.read
 	f := wire.Frame{Type: osdproto.ReplyFrame, Data: data}
 	reply := &rd.reply
@@ -110,13 +116,14 @@ func (o *daemon) sendData(r *request, data buf.Buf, err error) {
 			reply.Detail = damage.Detail(span.Off, span.End()-1)
 		}
 	}
+	r.accountDone(began, now())
 	f.Head = reply.Append(r.head[:0])
 	r.client.conn.Send(f)
 	o.ops.give(rd.cost)
 }
 
 func (o *daemon) reread(failed *request) {
-	r := &request{Op: pg.Op{Op: failed.Op.Op}, client: failed.client, cost: failed.read.cost, repeated: true}
+	r := &request{Op: pg.Op{Op: failed.Op.Op}, client: failed.client, cost: failed.read.cost, passage: failed.passage, repeated: true}
 	r.From = r
 	w, g := worker{o: o}, failed.read.group
 	if w.enter(g) {
@@ -125,6 +132,7 @@ func (o *daemon) reread(failed *request) {
 	} else {
 		w.reply(r.client.conn, &osdproto.Reply{Tag: r.Tag, Epoch: failed.read.reply.Epoch, Code: rados.Again})
 		o.ops.give(r.cost)
+		r.client.share.leave(r.weight)
 	}
 	w.flush()
 }

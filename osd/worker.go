@@ -95,6 +95,7 @@ func (w *worker) carryOut(g *group) {
 	for i := range s.Answers {
 		a := &s.Answers[i]
 		r := requestOf(a.Op)
+		r.accountAnswer(a, s.Now)
 		if len(a.Parts) == 0 {
 			w.reply(r.client.conn, &a.Reply)
 			continue

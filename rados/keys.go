@@ -56,6 +56,7 @@ type Key struct {
 	Public PublicKey
 	Host   string  `msgpack:",omitempty"` // The host that got it by joining.
 	Grants []Grant `msgpack:",omitempty"`
+	Cap    Cap     `msgpack:",omitempty"`
 }
 
 // CheckKeyName refuses what cannot name a key, or a host that joins.

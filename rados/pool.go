@@ -56,6 +56,8 @@ type Pool struct {
 	// The monitors set these while a quota is reached. Then no object may grow, or be made.
 	BytesFull   bool `msgpack:",omitempty"`
 	ObjectsFull bool `msgpack:",omitempty"`
+
+	Cap Cap `msgpack:",omitempty"`
 }
 
 // TargetPGs is the number of placement groups once no split or merge is pending.
@@ -107,6 +109,8 @@ func (p *Pool) Validate() error {
 		return Errorf(Invalid, "pool %q: its pending min size is out of range", p.Name)
 	case p.MaxBytes < 0 || p.MaxObjects < 0:
 		return Errorf(Invalid, "pool %q: a quota is negative", p.Name)
+	case p.Cap.IOPS < 0 || p.Cap.Bandwidth < 0:
+		return Errorf(Invalid, "pool %q: a cap is negative", p.Name)
 	}
 	return nil
 }

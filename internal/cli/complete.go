@@ -41,6 +41,8 @@ func (a *app) completeArgs(cmd *cobra.Command, args []string, typed string) ([]s
 				words = append(words, d.String())
 			}
 		}
+	case "CAP":
+		words = []string{poolprop.MaxIOPS, poolprop.MaxBandwidth}
 	case "SETTING":
 		words = settingNames()
 	case "PROPERTY", "[PROPERTY]":

@@ -22,7 +22,7 @@ import (
 )
 
 func (a *app) key() *cobra.Command {
-	return group("key", "Create, list and revoke the keys of clients and admins", a.keyCreate(), a.keyLs(), a.keyRevoke())
+	return group("key", "Create, list, cap and revoke the keys of clients and admins", a.keyCreate(), a.keyLs(), a.keySet(), a.keyRevoke())
 }
 
 // keyRequest is the flags of key create.
@@ -185,6 +185,7 @@ func (a *app) keyLs() *cobra.Command {
 		Role   rados.KeyRole `json:"role"`
 		Host   string        `json:"host,omitempty"`
 		Grants []grant       `json:"grants"`
+		rados.Cap
 	}
 	return a.jsonFlag(&cobra.Command{
 		Use:   "ls",
@@ -206,7 +207,7 @@ func (a *app) keyLs() *cobra.Command {
 						grants[i].Exact = exact(*g.Namespace)
 					}
 				}
-				rows = append(rows, row{k.Name, k.Role, k.Host, grants})
+				rows = append(rows, row{k.Name, k.Role, k.Host, grants, k.Cap})
 			}
 			return writeJSON(os.Stdout, rows)
 		}),
@@ -230,7 +231,7 @@ func printKeys(keys []librados.Key) error {
 		case opens == "":
 			opens = "nothing; its pools were removed"
 		}
-		fmt.Fprintf(t, "%s\t%s\t%s\n", display(k.Name), display(string(k.Role)), opens)
+		fmt.Fprintf(t, "%s\t%s\t%s\n", display(k.Name), display(string(k.Role)), opens+describeCap(k.Cap))
 	}
 	return t.Flush()
 }

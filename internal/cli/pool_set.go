@@ -15,7 +15,7 @@ import (
 func (a *app) poolSet() *cobra.Command {
 	var help strings.Builder
 	for _, p := range poolprop.All {
-		fmt.Fprintf(&help, "\n  %-12s %s", p.Name, p.Help)
+		fmt.Fprintf(&help, "\n  %-14s %s", p.Name, p.Help)
 	}
 	return a.changeFlags(&cobra.Command{
 		Use:   "set POOL PROPERTY VALUE",
@@ -23,7 +23,7 @@ func (a *app) poolSet() *cobra.Command {
 		Long: "Change a property of a pool while it is in use.\n" + help.String() + `
 
 A min_size that is the default follows the size. A number of PGs turns the
-autoscaler off. "unlimited" lifts a quota.`,
+autoscaler off. "unlimited" lifts a quota or a cap.`,
 		Example: "  shoal pool set photos size 4 --dry-run\n  shoal pool set photos max_bytes 10G\n  shoal pool set photos pgs auto",
 		Args: cobra.MatchAll(argsOfUse, func(_ *cobra.Command, args []string) error {
 			_, err := poolprop.Parse(args[1], args[2])
@@ -93,6 +93,7 @@ func propertiesOf(p *rados.Pool, only []string) map[string]any {
 	all := map[string]any{
 		"size": p.Size, "min_size": p.MinSize, "ack": p.Ack, "rule": p.Rule, "pgs": p.TargetPGs(),
 		"autoscale": p.Autoscale, "max_bytes": p.MaxBytes, "max_objects": p.MaxObjects,
+		poolprop.MaxIOPS: p.Cap.IOPS, poolprop.MaxBandwidth: p.Cap.Bandwidth,
 	}
 	if len(only) == 0 {
 		return all

@@ -24,6 +24,15 @@ func (c *Client) CreateKey(ctx context.Context, req monproto.CreateKey) (*auth.K
 	return secret.With(rep.Chain)
 }
 
+// SetKey returns once the client has a map with the change.
+func (c *Client) SetKey(ctx context.Context, req monproto.SetKey) error {
+	_, err := call(ctx, c, monproto.SetKeyCall, req)
+	if err == nil {
+		_, err = c.Refresh(ctx)
+	}
+	return err
+}
+
 // RevokeKey returns the epoch from which a key is refused.
 func (c *Client) RevokeKey(ctx context.Context, serial rados.KeySerial) (rados.Epoch, error) {
 	rep, err := call(ctx, c, monproto.RevokeKeyCall, monproto.RevokeKey{Serial: serial})

@@ -22,6 +22,7 @@ const (
 	// For admins.
 	CreateKeyCall   wire.Method[CreateKey, KeyReply]     = "create-key"
 	RevokeKeyCall   wire.Method[RevokeKey, EpochReply]   = "revoke-key"
+	SetKeyCall      wire.Method[SetKey, EpochReply]      = "set-key"
 	CreateTokenCall wire.Method[CreateToken, TokenInfo]  = "create-token"
 	ListTokensCall  wire.Method[None, Tokens]            = "list-tokens"
 	RevokeTokenCall wire.Method[RevokeToken, EpochReply] = "revoke-token"
@@ -43,6 +44,12 @@ type KeyReply struct {
 	Epoch rados.Epoch
 	Key   rados.Key
 	Chain auth.Chain
+}
+
+// SetKey changes a key's cap.
+type SetKey struct {
+	Serial rados.KeySerial
+	SetCap
 }
 
 // RevokeKey takes a key out of the map. Repeating it is harmless.

@@ -1,6 +1,10 @@
 package monproto
 
-import "github.com/shoal-storage/shoal/rados"
+import (
+	"cmp"
+
+	"github.com/shoal-storage/shoal/rados"
+)
 
 // SetPool changes the properties of a pool that are not nil.
 type SetPool struct {
@@ -17,4 +21,13 @@ type SetPool struct {
 	Autoscale  *bool
 	MaxBytes   *int64 // Zero lifts the quota.
 	MaxObjects *int64
+	SetCap
+}
+
+// SetCap changes the limits that are not nil. Zero lifts one.
+type SetCap struct{ MaxIOPS, MaxBandwidth *int64 }
+
+// Of returns c as changed.
+func (s SetCap) Of(c rados.Cap) rados.Cap {
+	return rados.Cap{IOPS: *cmp.Or(s.MaxIOPS, &c.IOPS), Bandwidth: *cmp.Or(s.MaxBandwidth, &c.Bandwidth)}
 }

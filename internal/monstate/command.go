@@ -41,6 +41,7 @@ type Command struct {
 	RemoveSnapshots *monproto.RemoveSnapshots `msgpack:",omitempty"`
 
 	CreateKey   *monproto.CreateKey   `msgpack:",omitempty"`
+	SetKey      *monproto.SetKey      `msgpack:",omitempty"`
 	RevokeKey   *monproto.RevokeKey   `msgpack:",omitempty"`
 	CreateToken *monproto.CreateToken `msgpack:",omitempty"`
 	RevokeToken *monproto.RevokeToken `msgpack:",omitempty"`
@@ -134,6 +135,8 @@ func (s *State) run(c Command) (r Result) {
 	case c.CreateKey != nil:
 		r.Key, r.Err = s.CreateKey(*c.CreateKey)
 		r.Epoch = s.m.Epoch
+	case c.SetKey != nil:
+		r.Epoch, r.Err = s.SetKey(*c.SetKey)
 	case c.RevokeKey != nil:
 		r.Epoch, r.Err = s.RevokeKey(*c.RevokeKey)
 	case c.CreateToken != nil:

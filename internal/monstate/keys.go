@@ -61,6 +61,24 @@ func (s *State) listKey(k rados.Key) (rados.Key, error) {
 	return k, nil
 }
 
+// SetKey returns an epoch in which a key has its new cap.
+func (s *State) SetKey(req monproto.SetKey) (rados.Epoch, error) {
+	was := s.m.Key(req.Serial)
+	if was == nil {
+		return 0, rados.Errorf(rados.NoObject, "there is no key %d; `shoal key ls` lists the keys", req.Serial)
+	}
+	k := *was
+	switch k.Cap = req.Of(k.Cap); {
+	case k.Cap.IOPS < 0 || k.Cap.Bandwidth < 0:
+		return 0, rados.Errorf(rados.Invalid, "a cap cannot be negative")
+	case k.Cap != was.Cap:
+		inc := s.increment()
+		inc.Keys = []rados.Key{k}
+		s.install(inc, mustApply(s.m, inc))
+	}
+	return s.m.Epoch, nil
+}
+
 // RevokeKey returns an epoch in which a key is refused.
 func (s *State) RevokeKey(req monproto.RevokeKey) (rados.Epoch, error) {
 	if req.Serial == 0 || req.Serial > s.m.LastKey {

@@ -57,7 +57,7 @@ func (s *State) commitPool(pool rados.Pool) error {
 func (s *State) editPool(p rados.Pool, req SetPool) (rados.Pool, error) {
 	was := p
 	p.Name, p.Ack, p.Rule = *cmp.Or(req.Name, &p.Name), *cmp.Or(req.Ack, &p.Ack), *cmp.Or(req.Rule, &p.Rule)
-	p.Autoscale = *cmp.Or(req.Autoscale, &p.Autoscale)
+	p.Autoscale, p.Cap = *cmp.Or(req.Autoscale, &p.Autoscale), req.Of(p.Cap)
 	if other := s.m.PoolNamed(p.Name); other != nil && other.ID != p.ID {
 		return p, rados.Errorf(rados.Exists, "pool %q already exists", p.Name)
 	}

@@ -33,6 +33,7 @@ type call struct {
 	done     chan struct{}
 	finished bool // Guarded by Client.mu until done has been signalled.
 	closed   error
+	began    time.Duration
 	into     []byte
 	landing  *landing // Guarded by Client.mu until the machine has let go of op.
 
@@ -96,7 +97,8 @@ func (c *Client) run(ctx context.Context, req *Request, size int64) (*osdproto.R
 
 	submitted := false
 	c.flush(c.stepQueued(t, func(now time.Duration) {
-		submitted = true
+		submitted, k.began = true, now
+		c.setApart(&k.op.Op)
 		c.machine.Submit(&k.op, now)
 	}))
 	if !submitted {
@@ -137,7 +139,7 @@ func join(pieces [][]byte, size int, seal bool) buf.Buf {
 // flush gets queued frames going. Callers that have just been answered are
 // likely to send again at once, so if there are any, they get their turn first,
 // and one socket write serves them all. A lone caller is never delayed.
-func (c *Client) flush(l *link) {
+func (c *Client) flush(l *socket) {
 	if l == nil || l.flushDue.Load() {
 		return
 	}
@@ -145,7 +147,7 @@ func (c *Client) flush(l *link) {
 		runtime.Gosched()
 		l.flushDue.Store(false)
 	}
-	l.conn.Flush()
+	l.Flush()
 }
 
 // abandon takes back a call whose context has ended. It returns nil if the call

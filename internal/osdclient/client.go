@@ -9,6 +9,8 @@ import (
 	"encoding/binary"
 	"errors"
 	"log/slog"
+	"os"
+	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -41,6 +43,7 @@ type Client struct {
 	keys   *auth.Keys
 	rights auth.Rights // A monitor serves a key only once it lists it, so the first map tells.
 	logger *slog.Logger
+	hello  []byte
 
 	life    context.Context
 	stop    context.CancelFunc
@@ -57,7 +60,8 @@ type Client struct {
 	clock   clock
 	armed   time.Duration // When the timer fires.
 	links   map[rados.OSDID]*link
-	head    []byte // Scratch space for encoding.
+	apart   map[rados.PoolID]bool // The capped pools that it has used.
+	head    []byte                // Scratch space for encoding.
 }
 
 // New returns a client that follows maps. It connects to an OSD when an op needs it.
@@ -66,13 +70,21 @@ func New(maps Maps, keys *auth.Keys, logger *slog.Logger) *Client {
 		maps: maps, keys: keys, rights: auth.RightsOf(maps.Map(), keys.Identity()), logger: logger,
 		timer: time.NewTimer(resend.Never), armed: resend.Never,
 		clock: clock{start: time.Now()},
-		links: map[rados.OSDID]*link{},
+		links: map[rados.OSDID]*link{}, apart: map[rados.PoolID]bool{},
+		hello: osdproto.Hello{Instance: randomID(), PID: os.Getpid(), Program: program()}.Append(nil),
 	}
 	c.life, c.stop = context.WithCancel(context.Background())
 	c.machine = resend.New[*call](maps.Map(), func() object.ClientID { return object.ClientID(randomID()) })
 	c.routes.Store(c.machine.Map())
 	c.workers.Go(c.follow)
 	return c
+}
+
+func program() string {
+	if len(os.Args) == 0 {
+		return ""
+	}
+	return filepath.Base(os.Args[0])
 }
 
 func randomID() (id uint64) {
@@ -147,15 +159,15 @@ func (c *Client) follow() {
 // the effects.
 func (c *Client) step(input func(now time.Duration)) {
 	if l := c.stepQueued(time.Now(), input); l != nil {
-		l.conn.Flush()
+		l.Flush()
 	}
 }
 
-// stepQueued is step, except that it may return a link for the caller to flush.
+// stepQueued is step, except that it may return a socket for the caller to flush.
 //
 // The newest map goes in first. So an op that is started after a monitor's
 // answer, such as a fence, carries that answer's epoch.
-func (c *Client) stepQueued(t time.Time, input func(now time.Duration)) (unflushed *link) {
+func (c *Client) stepQueued(t time.Time, input func(now time.Duration)) (unflushed *socket) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.closed != nil {
@@ -175,8 +187,8 @@ func (c *Client) stepQueued(t time.Time, input func(now time.Duration)) (unflush
 	return c.carryOut(unflushed)
 }
 
-// carryOut leaves the last link that has had a send unflushed, and returns it.
-func (c *Client) carryOut(unflushed *link) *link {
+// carryOut leaves the last socket that has had a send unflushed, and returns it.
+func (c *Client) carryOut(unflushed *socket) *socket {
 	fx := c.machine.Take()
 	for _, osd := range fx.Hangup {
 		c.links[osd].hangUp()
@@ -186,10 +198,16 @@ func (c *Client) carryOut(unflushed *link) *link {
 		c.links[osd] = c.dial(osd)
 	}
 	for _, s := range fx.Send {
-		l := c.links[s.To]
+		l := c.links[s.To].socketFor(&s.Op.Op)
+		if l == nil {
+			continue
+		}
+		if k := s.Op.Owner; k != nil {
+			s.Op.Waited = c.clock.last - k.began
+		}
 		c.head = l.send(&s.Op.Op, c.head)
 		if unflushed != nil && unflushed != l {
-			unflushed.conn.FlushSoon()
+			unflushed.FlushSoon()
 		}
 		unflushed = l
 	}

@@ -41,6 +41,9 @@ func (o *fakeOSD) Idle(*wire.Conn)                    {}
 func (o *fakeOSD) Closed(*wire.Conn, error)           {}
 
 func (o *fakeOSD) Frame(c *wire.Conn, f wire.Frame) error {
+	if f.Type == osdproto.HelloFrame {
+		return nil
+	}
 	op, err := osdproto.DecodeOp(f.Head, f.Data)
 	if err == nil {
 		o.ops <- received{op, c}

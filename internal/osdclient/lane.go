@@ -34,6 +34,7 @@ type lane struct {
 	main, spare room
 	jammed      atomic.Bool // Waiting for the main room has been in vain.
 	probes      sync.Map    // From rados.PGID to the *probe under way.
+	sides       sync.Map    // From a capped rados.PoolID to its *lane.
 
 	conn    atomic.Pointer[wire.Conn]
 	failure atomic.Pointer[error] // Why there is no connection.
@@ -49,13 +50,14 @@ type probe struct {
 	answered bool
 }
 
+func newLane() *lane {
+	return &lane{main: room{free: semaphore.NewWeighted(laneBytes)}, spare: room{free: semaphore.NewWeighted(laneBytes)}}
+}
+
 func (c *Client) lane(osd rados.OSDID) *lane {
 	l, ok := c.lanes.Load(osd)
 	if !ok {
-		l, _ = c.lanes.LoadOrStore(osd, &lane{
-			main:  room{free: semaphore.NewWeighted(laneBytes)},
-			spare: room{free: semaphore.NewWeighted(laneBytes)},
-		})
+		l, _ = c.lanes.LoadOrStore(osd, newLane())
 	}
 	return l.(*lane)
 }
@@ -64,7 +66,11 @@ func (c *Client) laneOf(op *osdproto.Op) (*lane, rados.PGID) {
 	m := c.routes.Load()
 	if pool := m.Pool(op.Pool); pool != nil {
 		pg := pool.PGOf(op.Key.Hash)
-		return c.lane(m.Primary(pg)), pg
+		l := c.lane(m.Primary(pg))
+		if c.capped(m, op.Pool) && bulk(op) {
+			l = l.side(op.Pool)
+		}
+		return l, pg
 	}
 	return c.lane(rados.NoOSD), rados.PGID{Pool: op.Pool}
 }

@@ -17,24 +17,31 @@ const (
 	maxScratch  = 1 << 20 // An encoding buffer that has grown past this is let go.
 )
 
-// link is one connection to an OSD, from its dial on. It speaks to the machine
+// link is the connections to an OSD, from their dial on. It speaks to the machine
 // only while Client.links holds it.
 type link struct {
 	client *Client
 	osd    rados.OSDID
 	hangUp context.CancelFunc
-	conn   *wire.Conn // Set before the machine hears of it.
+	// These are set before the machine hears of the link.
+	conn     *socket
+	sides    map[rados.PoolID]*socket // For capped pools.
+	outgrown bool
+}
+
+type socket struct {
+	*wire.Conn
 	// flushDue is set while some caller has promised to flush.
 	flushDue atomic.Bool
 }
 
 func (c *Client) dial(osd rados.OSDID) *link {
-	m := c.machine.Map()
+	m, apart := c.machine.Map(), c.poolsApart()
 	ctx, hangUp := context.WithCancel(c.life)
 	l := &link{client: c, osd: osd, hangUp: hangUp}
 	c.workers.Go(func() {
 		defer hangUp()
-		err := l.run(ctx, m)
+		err := l.run(ctx, m, apart)
 		if refusal := wire.Ban(err); refusal != nil {
 			c.End(refusal)
 		}
@@ -48,32 +55,68 @@ func (c *Client) dial(osd rados.OSDID) *link {
 	return l
 }
 
-// run connects, and returns why the connection has failed or ended.
-func (l *link) run(ctx context.Context, m *rados.Map) error {
+// run connects, and returns why a connection has failed or ended.
+func (l *link) run(ctx context.Context, m *rados.Map, apart []rados.PoolID) error {
 	c := l.client
-	dialCtx, cancel := context.WithTimeout(ctx, dialTimeout)
-	conn, err := wire.Dial(dialCtx, m.OSD(l.osd).Addr, wire.DialOptions{
-		Keys: c.keys, Want: auth.OSDIdentity(l.osd), AllowCRC: m.Wire == rados.WireCRC,
-	}, l)
-	cancel()
-	if err != nil {
-		return err
+	ctx, end := context.WithCancelCause(ctx)
+	defer end(nil)
+	lanes := []*lane{c.lane(l.osd)}
+	for _, pool := range apart {
+		lanes = append(lanes, lanes[0].side(pool))
 	}
-	defer conn.Close()
-	lane := c.lane(l.osd)
-	defer lane.conn.CompareAndSwap(conn, nil)
+	var sockets []*socket
+	for _, lane := range lanes {
+		conn, err := l.connect(ctx, m)
+		if err != nil {
+			return err
+		}
+		defer conn.Close()
+		defer lane.conn.CompareAndSwap(conn, nil)
+		context.AfterFunc(conn.Context(), func() { end(fmt.Errorf("the connection has ended: %w", conn.Err())) })
+		sockets = append(sockets, &socket{Conn: conn})
+	}
 	l.step(func(now time.Duration) {
-		l.conn = conn
-		lane.conn.Store(conn)
-		lane.failure.Store(nil)
+		l.conn, l.sides = sockets[0], map[rados.PoolID]*socket{}
+		for i, pool := range apart {
+			l.sides[pool] = sockets[i+1]
+		}
+		for i, lane := range lanes {
+			lane.conn.Store(sockets[i].Conn)
+		}
+		lanes[0].failure.Store(nil)
 		c.machine.Connected(l.osd, now)
 	})
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-conn.Context().Done():
-		return fmt.Errorf("the connection has ended: %w", conn.Err())
+	<-ctx.Done()
+	return context.Cause(ctx)
+}
+
+func (l *link) connect(ctx context.Context, m *rados.Map) (*wire.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	conn, err := wire.Dial(ctx, m.OSD(l.osd).Addr, wire.DialOptions{
+		Keys: l.client.keys, Want: auth.OSDIdentity(l.osd), AllowCRC: m.Wire == rados.WireCRC,
+	}, l)
+	if err == nil {
+		conn.Send(wire.Frame{Type: osdproto.HelloFrame, Head: l.client.hello}) // It goes out with the first op.
 	}
+	return conn, err
+}
+
+// socketFor returns nil if the link lacks the connection that op needs. It then ends,
+// and the next one sends all that is unanswered again, in order.
+func (l *link) socketFor(op *osdproto.Op) *socket {
+	side := l.sides[op.Pool]
+	switch {
+	case l.outgrown:
+		return nil
+	case side != nil && bulk(op):
+		return side
+	case l.client.setApart(op):
+		l.outgrown = true
+		l.hangUp()
+		return nil
+	}
+	return l.conn
 }
 
 func (l *link) step(input func(now time.Duration)) {
@@ -85,9 +128,9 @@ func (l *link) step(input func(now time.Duration)) {
 }
 
 // send queues op. It encodes into scratch, which it returns for the next call.
-func (l *link) send(op *osdproto.Op, scratch []byte) []byte {
+func (s *socket) send(op *osdproto.Op, scratch []byte) []byte {
 	scratch = op.Append(scratch[:0])
-	l.conn.Send(wire.Frame{Type: osdproto.OpFrame, Head: scratch, Data: op.Data})
+	s.Send(wire.Frame{Type: osdproto.OpFrame, Head: scratch, Data: op.Data})
 	if cap(scratch) > maxScratch {
 		return nil
 	}

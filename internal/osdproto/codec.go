@@ -2,6 +2,8 @@ package osdproto
 
 import (
 	"fmt"
+	"math"
+	"time"
 
 	"github.com/shoal-storage/shoal/internal/buf"
 	"github.com/shoal-storage/shoal/internal/codec"
@@ -13,6 +15,7 @@ import (
 func (o *Op) Append(b []byte) []byte {
 	b = codec.Uint(codec.Uint(codec.Uint(b, o.Tag), o.Kind), o.Epoch)
 	b = o.Key.Append(codec.Uint(codec.Uint(b, o.Session), o.Pool))
+	b = codec.Uint(b, min(o.Waited.Milliseconds(), math.MaxUint32))
 	switch o.Kind {
 	case Write:
 		b = appendGuards(o.Request.Append(b), o.Guards)
@@ -40,14 +43,46 @@ func DecodeOp(head []byte, data buf.Buf) (*Op, error) {
 	return o, nil
 }
 
+func (o *Op) readStart(r *codec.Reader) {
+	*o = Op{
+		Tag: r.Uint(), Kind: OpKind(r.Byte()), Epoch: rados.Epoch(r.Uint()),
+		Session: rados.SessionID(r.Uint()), Pool: rados.PoolID(r.Uint32()), Key: object.ReadKey(r),
+		Waited: time.Duration(r.Uint32()) * time.Millisecond,
+	}
+}
+
+// Preview is what the start of an op's head tells.
+type Preview struct {
+	Kind   OpKind
+	Epoch  rados.Epoch
+	Pool   rados.PoolID
+	Key    object.Key
+	Waited time.Duration
+}
+
+// Preview returns what PeekOp would.
+func (o *Op) Preview() Preview { return Preview{o.Kind, o.Epoch, o.Pool, o.Key, o.Waited} }
+
+// PeekOp agrees with Decode on every head that Decode takes.
+func PeekOp(start []byte) Preview {
+	var o Op
+	r := codec.NewReader(start)
+	o.readStart(&r)
+	return o.Preview()
+}
+
+// PeekKind is the Kind of PeekOp, and allocates nothing.
+func PeekKind(start []byte) OpKind {
+	r := codec.NewReader(start)
+	r.Uint()
+	return OpKind(r.Byte())
+}
+
 // Decode is DecodeOp into o, and into the memory of its Queries.
 func (o *Op) Decode(head []byte, data buf.Buf) error {
 	r, room := codec.NewReader(head), o.Queries[:0]
-	*o = Op{
-		Tag: r.Uint(), Kind: OpKind(r.Byte()), Epoch: rados.Epoch(r.Uint()),
-		Session: rados.SessionID(r.Uint()), Pool: rados.PoolID(r.Uint32()), Key: object.ReadKey(&r),
-		Data: data,
-	}
+	o.readStart(&r)
+	o.Data = data
 	switch o.Kind {
 	case Write:
 		o.Request, o.Guards = object.ReadRequest(&r), readGuards(&r)

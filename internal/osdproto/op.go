@@ -3,6 +3,8 @@
 package osdproto
 
 import (
+	"time"
+
 	"github.com/shoal-storage/shoal/internal/buf"
 	"github.com/shoal-storage/shoal/internal/object"
 	"github.com/shoal-storage/shoal/rados"
@@ -12,6 +14,7 @@ import (
 const (
 	OpFrame        = 16
 	ReplyFrame     = 17
+	HelloFrame     = 18
 	FirstPeerFrame = 32
 )
 
@@ -50,6 +53,9 @@ type Op struct {
 	Session rados.SessionID
 	Pool    rados.PoolID
 	Key     object.Key // Of a head.
+	// Waited is how long the client has had the op, in whole milliseconds. It only
+	// dates slow ops, which may have been sent many times.
+	Waited time.Duration
 
 	// Set, in a Write, puts the object under that set's snapshots for as long as it
 	// exists. An object of another set refuses it with rados.Invalid. In a Read or

@@ -137,6 +137,7 @@ func (p *PG) Wake(s *Step) {
 	switch {
 	case p.safe.last <= before:
 	case p.serving():
+		p.noteStored(s, before)
 		p.commit(s)
 	case p.following():
 		p.applyCommitted(s)

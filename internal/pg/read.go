@@ -16,6 +16,7 @@ const maxExtents = 65536
 // so it stays of this moment however late the driver fetches it.
 func (p *PG) read(s *Step, op *Op) {
 	a := Answer{Op: op}
+	op.Started = s.Now
 	switch {
 	case !p.knowsSnapshots(op):
 		a.Reply.Code = rados.NoSnapshot

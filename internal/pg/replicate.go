@@ -44,6 +44,7 @@ func (p *PG) replicate(s *Step, sl *slot, size int64) {
 	l := p.lead
 	e := &sl.entry
 	sl.op.holds++
+	sl.op.Started, sl.op.Stored = s.Now, 0
 	sl.bytesBefore, l.bytes = l.bytes, l.bytes+size
 	l.queue = append(l.queue, sl)
 	l.requests[requestID{e.Request.Client, e.Request.ID}] = sl

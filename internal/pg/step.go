@@ -71,6 +71,9 @@ type Op struct {
 	From fmt.Stringer // The driver's way back to the client.
 	// Reserve lets a write use the space that is kept back for a full disk.
 	Reserve bool
+	// The PG sets Started when it logs or reads, and Stored once a write is durable
+	// here. An op that is answered without either leaves them zero.
+	Started, Stored Time
 
 	arrived Time
 	holds   int // One until it is answered, and one while its entry may be resent.

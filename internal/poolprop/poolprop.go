@@ -50,6 +50,8 @@ var All = []Property{
 	{"autoscale", "whether the monitors choose the number of PGs", getAutoscale, setAutoscale},
 	{"max_bytes", "the quota of bytes, counting one copy", func(p *rados.Pool) string { return quota(p.MaxBytes, units.Size(p.MaxBytes).String()) }, setMaxBytes},
 	{"max_objects", "the quota of objects", func(p *rados.Pool) string { return quota(p.MaxObjects, strconv.FormatInt(p.MaxObjects, 10)) }, setMaxObjects},
+	{MaxIOPS, "the cap on ops a second, for all clients together", getMaxIOPS, setMaxIOPS},
+	{MaxBandwidth, "the cap on bytes a second, read and written", getMaxBandwidth, setMaxBandwidth},
 }
 
 // Names lists the names of the properties.
@@ -161,7 +163,7 @@ func setMaxBytes(req *monproto.SetPool, text string) error {
 	case err != nil:
 		return fmt.Errorf("%w (or %q)", err, unlimited)
 	case n == 0:
-		return errors.New(`a quota cannot be zero; write "unlimited" for none`)
+		return errors.New(`a limit cannot be zero; write "unlimited" for none`)
 	case n < minQuota:
 		return fmt.Errorf("%d bytes is next to nothing; add a unit, as in %dGiB", n, n)
 	}

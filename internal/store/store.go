@@ -151,13 +151,16 @@ func (s *Store) damage(err error) error {
 // WaitRoom waits until the store has worked off enough to take more. No call on
 // a Disk waits, so this is all that bounds the store's queues.
 func (s *Store) WaitRoom(ctx context.Context) error {
-	return s.await(ctx, func() bool {
-		if s.unwritten.Load() > s.budget.unwritten {
-			s.flushSoon()
-			return false
-		}
-		return s.uncommitted.Load() <= 1 && s.merges.bytes.Load() <= s.budget.fragments
-	})
+	return s.await(ctx, s.HasRoom)
+}
+
+// HasRoom reports whether WaitRoom would not wait.
+func (s *Store) HasRoom() bool {
+	if s.unwritten.Load() > s.budget.unwritten {
+		s.flushSoon()
+		return false
+	}
+	return s.uncommitted.Load() <= 1 && s.merges.bytes.Load() <= s.budget.fragments
 }
 
 func (s *Store) awaitDurable(ctx context.Context, t object.Ticket) error {

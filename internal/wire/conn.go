@@ -35,6 +35,13 @@ type Handler interface {
 	Closed(c *Conn, err error)
 }
 
+// Gate is a Handler that may hold a frame back for what it says.
+type Gate interface {
+	// Pace comes before Admit, and may block as that does. It gets the first 8 KiB
+	// or more of the head, which are not checked yet, and stay valid through Admit.
+	Pace(typ uint8, head []byte, size int) error
+}
+
 // Placer is a Handler that may know where a large frame's data is wanted.
 type Placer interface {
 	// Place returns nil to have the data in a buffer as usual. Neither head nor
@@ -157,6 +164,7 @@ func (c *Conn) readLoop(h Handler) error {
 		hurry: c.link.in.hurry,
 	}
 	r.placer, _ = h.(Placer)
+	r.gate, _ = h.(Gate)
 	for c.ctx.Err() == nil {
 		f, err := r.next()
 		if err != nil {

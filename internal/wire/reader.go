@@ -14,6 +14,7 @@ type frameReader struct {
 	crc    bool
 	admit  func(typ uint8, size int) error
 	placer Placer        // May be nil.
+	gate   Gate          // May be nil.
 	hurry  func(on bool) // Brackets the reads during which an admitted frame holds memory.
 	head   buf.Buf       // Of the last frame, if that did not fit in src.
 }
@@ -62,13 +63,22 @@ func (r *frameReader) view(n int) ([]byte, error) {
 	return b, err
 }
 
+func (r *frameReader) pass(h header, start []byte) error {
+	if r.gate != nil {
+		if err := r.gate.Pace(h.typ, start, h.head+h.data); err != nil {
+			return err
+		}
+	}
+	return r.admit(h.typ, h.head+h.data)
+}
+
 // small leaves the head in the read buffer.
 func (r *frameReader) small(h header) (_ Frame, sum uint32, _ error) {
 	b, err := r.view(h.head + h.data)
 	if err != nil {
 		return Frame{}, 0, err
 	}
-	if err := r.admit(h.typ, len(b)); err != nil {
+	if err := r.pass(h, b[:h.head]); err != nil {
 		return Frame{}, 0, err
 	}
 	f := Frame{Type: h.typ, Head: b[:h.head:h.head], Data: buf.Copy(b[h.head:])}
@@ -84,7 +94,14 @@ const warmBytes = 256 << 10
 
 // large reads past the buffer, which bufio does once that is empty.
 func (r *frameReader) large(h header) (_ Frame, sum uint32, _ error) {
-	if err := r.admit(h.typ, h.head+h.data); err != nil {
+	var start []byte
+	if r.gate != nil {
+		var err error
+		if start, err = r.src.Peek(min(h.head, r.src.Size()/2)); err != nil {
+			return Frame{}, 0, err
+		}
+	}
+	if err := r.pass(h, start); err != nil {
 		return Frame{}, 0, err
 	}
 	r.hurry(true)

@@ -1,0 +1,62 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/shoal-storage/shoal/librados"
+	"github.com/shoal-storage/shoal/rados"
+)
+
+func (a *app) slowOps() *cobra.Command {
+	var age time.Duration
+	cmd := a.jsonFlag(&cobra.Command{
+		Use:   "ops",
+		Short: "List slow ops, and what each waits for",
+		Long: `List the ops that OSDs have yet to answer, oldest first, with what each waits for: a
+map, peering, a replica, the disk, a repair, a cap, memory, or its client.`,
+		Example: "  shoal ops\n  shoal ops --older-than 50ms --json",
+		Args: cobra.MatchAll(argsOfUse, func(*cobra.Command, []string) error {
+			if age < 0 {
+				return errors.New("--older-than is negative")
+			}
+			return nil
+		}),
+		RunE: a.connected(func(c call) error {
+			slow, err := c.client.SlowOps(c.ctx, librados.OlderThan(age))
+			switch {
+			case err != nil:
+				return err
+			case a.json:
+				return writeJSON(os.Stdout, slow)
+			}
+			return printSlowOps(slow, age)
+		}),
+	})
+	cmd.Flags().DurationVar(&age, "older-than", time.Second, "list the ops that have waited this long")
+	return cmd
+}
+
+func printSlowOps(slow *rados.SlowOps, age time.Duration) error {
+	if len(slow.Silent) > 0 {
+		defer notef("no answer from %s, whose own ops are not listed", nameSilent(slow.Silent))
+	}
+	if len(slow.Ops) == 0 {
+		notef("no op has waited for %v", age)
+		return nil
+	}
+	if more := slow.Total - len(slow.Ops); more > 0 {
+		defer notef("and %d more", more)
+	}
+	t := newTable(os.Stdout)
+	fmt.Fprintln(t, "AGE\tWAITS FOR\tOSD\tPG\tKEY\tADDRESS\tPROGRAM\tOP\tOBJECT")
+	for _, op := range slow.Ops {
+		fmt.Fprintf(t, "%s\t%s\tosd.%d\t%s\t%s\t%s\t%s\t%s\t%s\n", millis(op.Age*1000), display(op.Detail), op.OSD, display(op.PG),
+			display(op.Client.Key), display(op.Client.Addr), programOf(op.Client), display(op.Kind), objectIn(op.Pool, op.Namespace, op.Object))
+	}
+	return t.Flush()
+}
