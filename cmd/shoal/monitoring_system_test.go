@@ -105,12 +105,9 @@ func TestSystemPrometheusScrapesALab(t *testing.T) {
 	p.await(alert, "1")
 	targets := l.targets(l.discovery()[0])
 	delete(targets, "osd.1")
-	var leader string
-	for daemon, base := range targets {
+	for _, base := range targets {
 		_, text := l.fetch(base + "/metrics")
-		if promtool(l, text, "check", "metrics"); strings.Contains(text, "\nshoal_mon_raft_leading 1") {
-			leader = daemon
-		}
+		promtool(l, text, "check", "metrics")
 	}
 
 	_, panels := shippedQueries(t)
@@ -124,6 +121,7 @@ func TestSystemPrometheusScrapesALab(t *testing.T) {
 	}
 
 	// A leader that hangs gives no sign, and still the cluster is only ever there once.
+	leader := l.scrapedLeader(targets)
 	l.signal(syscall.SIGSTOP, leader)
 	p.await("sum(shoal_cluster_mon_in_quorum)", "2")
 	l.signal(syscall.SIGCONT, leader)

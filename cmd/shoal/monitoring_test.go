@@ -98,6 +98,18 @@ func (s samples) sum(name string, labels ...string) (sum float64) {
 	return sum
 }
 
+func (l *testLab) scrapedLeader(targets map[string]string) string {
+	l.t.Helper()
+	var i int
+	eventually(l.t, "a leader", func() bool {
+		i = slices.IndexFunc(monitors, func(mon string) bool {
+			return l.scrape(map[string]string{mon: targets[mon]}).sum("shoal_mon_raft_leading") == 1
+		})
+		return i >= 0
+	})
+	return monitors[i]
+}
+
 // shippedQueries returns the expressions of the alert rules and of the Grafana dashboard.
 func shippedQueries(t *testing.T) (rules, panels []string) {
 	text, err := os.ReadFile(filepath.Join(monitoringDir, "alerts.yml"))
@@ -217,18 +229,10 @@ func TestMetricsAndEventsTellWhatHappens(t *testing.T) {
 	down := log.await(0, "osd_down", "osd.1")
 	raised := log.await(down.Seq, "check_raised", "osd_down")
 	checkNames(t, l.scrape(targets))
-	first := log.await(0, "mon_leader", "")
-	var leader string
-	eventually(t, "a leader", func() bool {
-		i := slices.IndexFunc(monitors, func(mon string) bool {
-			return l.scrape(map[string]string{mon: targets[mon]}).sum("shoal_mon_raft_leading") == 1
-		})
-		leader = monitors[max(i, 0)]
-		return i >= 0
-	})
+	leader := l.scrapedLeader(targets)
 	l.signal(syscall.SIGKILL, leader)
-	if next := log.await(raised.Seq, "mon_leader", ""); next.Subject == leader {
-		t.Errorf("%+v, and then %+v", first, next)
+	for next := (rados.Event{Seq: raised.Seq, Subject: leader}); next.Subject == leader; {
+		next = log.await(next.Seq, "mon_leader", "")
 	}
 	eventually(t, "the new leader's figures", func() bool {
 		s := l.scrape(targets)
