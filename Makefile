@@ -6,7 +6,7 @@ NFPM := bin/nfpm-$(NFPM_VERSION)
 
 export CGO_ENABLED := 0
 
-.PHONY: build demo dist vm-lab vm-console vm-power-off vm-lab-down test lint soak bench bench-shoal bench-stalls clean
+.PHONY: build demo dist vm-lab vm-console vm-power-off vm-lab-down test lint soak bench bench-shoal bench-stalls bench-sharing clean
 
 build:
 	$(GO) build -trimpath -o bin/shoal ./cmd/shoal
@@ -76,6 +76,10 @@ bench-shoal: $(if $(SHOAL),,build)
 # STALLS="kill|freeze" selects among healthy, sigterm, kill, freeze and limp.
 bench-stalls:
 	$(GO) test ./internal/chaos -run '^$$' -bench 'Stalls/($(or $(STALLS),.))' -benchtime 1x -timeout 30m
+
+# SHARING selects among greedy, shallow and cpu.
+bench-sharing:
+	$(GO) test ./internal/chaos -run '^$$' -bench 'Sharing/($(or $(SHARING),.))' -benchtime 1x -timeout 30m
 
 clean:
 	rm -rf bin dist
