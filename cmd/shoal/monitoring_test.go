@@ -246,7 +246,12 @@ func TestMetricsAndEventsTellWhatHappens(t *testing.T) {
 	if again := slices.IndexFunc(log.events[raised.Seq:cleared.Seq], func(e rados.Event) bool { return e.Subject == "osd_down" }); uint64(again) != cleared.Seq-raised.Seq-1 {
 		t.Errorf("the new leader repeated a check: %+v", log.events)
 	}
+	l.run("config", "set", "recovery_limit", "1k") // One that is over in a moment is no event.
 	l.run("lab", "add", l.dir)
+	begun := log.await(log.await(0, "osd_added", "osd.3").Seq, "check_raised", "pg_recovering")
+	l.run("config", "reset", "recovery_limit")
+	log.await(begun.Seq, "recovery_done", "cluster")
+	log.await(raised.Seq, "recovery_begun", "cluster")
 	l.run("pool", "set", "p", "pgs", "64")
 	log.await(cleared.Seq, "pool_split", "p")
 	l.run("wait")
