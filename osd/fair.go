@@ -22,9 +22,8 @@ import (
 const (
 	// depthClasses are the depths that claim time: up to 1, 2, 4 and so on.
 	depthClasses = 7
-	// depthRatio is how much deeper than a claimant others may be.
-	depthRatio = 4
-	minWindow  = 8
+	// minWindow is how deep others may be for each op of a claimant's depth.
+	minWindow = 4
 	// depthMemory is how long, at least, a client counts as deep after it was.
 	depthMemory = 500 * time.Millisecond
 
@@ -65,7 +64,7 @@ func (cs *claims) add(class int, owner uint64, until pg.Time) {
 func (cs *claims) window(client uint64, now pg.Time) (depth int64, until pg.Time) {
 	for class := range cs {
 		if until := pg.Time(cs[class].until.Load()); until > now && cs[class].owner.Load() != client {
-			return max(minWindow, int64(depthRatio)<<class), until
+			return int64(minWindow) << class, until
 		}
 	}
 	return 0, 0

@@ -120,7 +120,7 @@ func (m *Meter) collect(t *Tally, closed bool) {
 		return
 	}
 	m.totals.add(&t.totals)
-	s.Clients.Rows = append(s.Clients.Rows[:0], Row[Client]{t.client, s.Total})
+	s.Clients.Rows = append(s.Clients.Rows[:0], Row[Client]{Of: t.client, Count: s.Total})
 	m.spans[0].Merge(s, 1)
 	t.totals, s.Total = Totals{}, Count{}
 	s.Images.empty()

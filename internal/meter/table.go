@@ -2,6 +2,7 @@ package meter
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"strings"
 
@@ -37,6 +38,7 @@ func imageOf(pool rados.PoolID, key *object.Key) (Image, bool) {
 type Row[K comparable] struct {
 	Of K
 	Count
+	credit float64 // See count.
 }
 
 // Table has the busiest rows, and the sum of the rest.
@@ -76,7 +78,8 @@ func (t *Table[K]) Trim(n int) {
 const tallyRows = 64
 
 // count adds c to a row. When there is no room, a newcomer takes the place of the
-// idlest, so no row that is busier than the rest can be kept out.
+// idlest, and is credited with its work. So a row that has over 1/tallyRows of all the
+// work cannot be kept out, however late it comes.
 func (t *Table[K]) count(of K, c *Count) {
 	for i := range t.Rows {
 		if t.Rows[i].Of == of {
@@ -85,17 +88,17 @@ func (t *Table[K]) count(of K, c *Count) {
 		}
 	}
 	if len(t.Rows) < tallyRows {
-		t.Rows = append(t.Rows, Row[K]{of, *c})
+		t.Rows = append(t.Rows, Row[K]{Of: of, Count: *c})
 		return
 	}
-	idlest := &t.Rows[0]
+	idlest, least := &t.Rows[0], math.Inf(1)
 	for i := range t.Rows {
-		if t.Rows[i].Work() < idlest.Work() {
-			idlest = &t.Rows[i]
+		if row := &t.Rows[i]; row.Work()+row.credit < least {
+			idlest, least = row, row.Work()+row.credit
 		}
 	}
 	t.Other.Add(&idlest.Count, 1)
-	*idlest = Row[K]{of, *c}
+	*idlest = Row[K]{of, *c, least}
 }
 
 func (t *Table[K]) empty() { *t = Table[K]{Rows: t.Rows[:0]} }

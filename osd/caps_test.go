@@ -1,0 +1,55 @@
+package osd_test
+
+import (
+	"bytes"
+	"testing"
+
+	"github.com/shoal-storage/shoal/internal/buf"
+	"github.com/shoal-storage/shoal/internal/object"
+	"github.com/shoal-storage/shoal/internal/osdproto"
+	"github.com/shoal-storage/shoal/librados"
+	"github.com/shoal-storage/shoal/rados"
+)
+
+// A client that knows nothing of caps is held too, and its ops keep their order
+// while the cap changes under them.
+func TestCappedOpsWaitInOrder(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, 1)
+	setCap := func(value string) {
+		_, err := r.Client().SetPool(r.ctx, "p", "max_bandwidth", value)
+		r.check(err)
+	}
+	setCap("1K")
+	k := r.dial(0)
+	k.call(r.op(osdproto.Read, "o")) // The OSD now has the map with the cap.
+	var want []byte
+	const ops, size = 8, 1 << 20
+	for i := range ops {
+		op := r.op(osdproto.Write, "o")
+		op.Tag, op.Request = uint64(i), object.Request{Client: 1, ID: uint64(i + 1), Lowest: 1}
+		op.Effects, op.Data = []object.Effect{{Kind: object.AppendData, Len: size}}, buf.Buf{B: bytes.Repeat([]byte{byte(i)}, size)}
+		want = append(want, op.Data.B...)
+		k.send(op)
+	}
+	for _, next := range []string{"2K", "unlimited"} {
+		if reply := k.reply(); reply.Code != rados.OK {
+			t.Fatal(reply.Code)
+		}
+		for waits := false; !waits; {
+			slow, err := r.Client().SlowOps(r.ctx, librados.OlderThan(0))
+			r.check(err)
+			waits = len(slow.Ops) == 1 && slow.Ops[0].WaitsFor == rados.WaitCap && slow.Ops[0].Object == "o"
+		}
+		setCap(next)
+	}
+	for range ops - 2 {
+		if reply := k.reply(); reply.Code != rados.OK {
+			t.Fatal(reply.Code)
+		}
+	}
+	got, err := r.pool.Get(r.ctx, "o")
+	if r.check(err); !bytes.Equal(got, want) {
+		t.Error("the appends were reordered")
+	}
+}
