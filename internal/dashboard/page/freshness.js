@@ -8,7 +8,7 @@ function trouble({ link, feeds: { cluster } }) {
     return [cluster.data ? "The dashboard was restarted." : "This page needs its token.", "Open the whole URL that `shoal dashboard` printed."];
   }
   if (link === "down") return ["The dashboard's process is not answering.", "Check that `shoal dashboard` is running, and can be reached."];
-  if (cluster.error || (cluster.data && !cluster.live)) return ["The cluster's monitors are not answering.", plain(cluster.error)];
+  if (cluster.error || (cluster.data && !cluster.live)) return ["The cluster's monitors are not answering.", cluster.error && `(${plain(cluster.error)})`];
   return null;
 }
 
@@ -22,7 +22,7 @@ export function drawFreshness(state) {
 
   $("#alarm").hidden = !known || !what;
   show($("#alarm strong"), known && what);
-  show($("#alarm span"), known && what && [`What you see is ${span(cluster.age)} old. `, withCode(more)]);
+  show($("#alarm span"), known && what && [`The grey panels are ${span(cluster.age)} old. `, withCode(more)]);
   show($("#pulse"), known && (cluster.live ? badge("ok", "Live") : badge("error", `${span(cluster.age)} old`)));
 
   for (const section of document.querySelectorAll("[data-feed]")) {

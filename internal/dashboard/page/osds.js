@@ -36,7 +36,7 @@ function places({ roots, buckets }) {
   const visit = (name, path) => {
     const bucket = unvisited.get(name);
     if (!unvisited.delete(name)) return;
-    const place = { host: name, path: path.join(" › "), rank: found.size };
+    const place = { host: plain(name), path: plain(path.join(" › ")), rank: found.size };
     for (const id of bucket.osds ?? []) if (!found.has(id)) found.set(id, place);
     for (const child of (bucket.buckets ?? []).toSorted(byName)) visit(child, [...path, `${bucket.type} ${name}`]);
   };
@@ -49,7 +49,7 @@ export function drawOSDs(cluster) {
   const nowhere = { host: "in no bucket", path: "", rank: placed.size };
   const usage = new Map((cluster.usage.osds ?? []).map((u) => [u.id, u]));
   osds = (cluster.status.osds ?? []).map((o) => ({
-    class: "", pgs: 0, ...usage.get(o.id), ...o,
+    ...o, class: plain(usage.get(o.id)?.class ?? ""), pgs: usage.get(o.id)?.pgs ?? 0,
     state: osdState(o), fill: fraction(o.used, o.used + o.room), place: placed.get(o.id) ?? nowhere,
   }));
   draw();
