@@ -2,6 +2,7 @@ package osd
 
 import (
 	"context"
+	"maps"
 	"sync"
 	"time"
 
@@ -88,13 +89,13 @@ func (l *ledger) draw(a account, amount float64, now pg.Time) time.Duration {
 }
 
 func (l *ledger) sweep(now pg.Time) {
+	l.drop(func(_ account, spent pg.Time) bool { return now > spent+accountLife })
+}
+
+func (l *ledger) drop(over func(account, pg.Time) bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for a, spent := range l.spent {
-		if now > spent+accountLife {
-			delete(l.spent, a)
-		}
-	}
+	maps.DeleteFunc(l.spent, over)
 }
 
 // bank is an OSD's end of the draws, as a keeper and as one who asks.

@@ -54,8 +54,12 @@ func (o *daemon) bucket(a account) *bucket {
 	return k.buckets[a]
 }
 
-// retire lets go of the ops that wait under limits which m has changed.
+// retire lets go of the ops that wait under limits which m has changed. Their
+// debts go too, or they would come back with the old rate.
 func (k *bank) retire(m *rados.Map) {
+	outdated := func(a account, _ pg.Time) bool { return a.current(m) != a }
+	k.kept.drop(outdated)
+	k.shares.drop(outdated)
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	for a, b := range k.buckets {

@@ -32,7 +32,7 @@ func TestCappedOpsWaitInOrder(t *testing.T) {
 		want = append(want, op.Data.B...)
 		k.send(op)
 	}
-	for _, next := range []string{"2K", "unlimited"} {
+	for _, next := range []string{"2K", "1K", "unlimited"} {
 		if reply := k.reply(); reply.Code != rados.OK {
 			t.Fatal(reply.Code)
 		}
@@ -43,7 +43,7 @@ func TestCappedOpsWaitInOrder(t *testing.T) {
 		}
 		setCap(next)
 	}
-	for range ops - 2 {
+	for range ops - 3 {
 		if reply := k.reply(); reply.Code != rados.OK {
 			t.Fatal(reply.Code)
 		}

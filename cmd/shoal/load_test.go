@@ -185,6 +185,21 @@ func TestTopNamesAGreedyClientAndCapsHoldIt(t *testing.T) {
 	l.run("pool", "set", "p", "max_bandwidth", "unlimited")
 	stuck.stop()
 
+	// Without fairness their ops would take equally long, and the counts be as 256 to 1.
+	t.Log("a deep queue leaves time for a shallow one")
+	_, other, _ := l.holderOf(quietKey)
+	deep := l.newTraffic().add(256, put(p, "o", 256, small))
+	deep.await(256)
+	before, shallow := deep.done.Load(), l.newTraffic().add(1, put(other, "shallow", 16, small))
+	shallow.await(200)
+	if ratio := (deep.done.Load() - before) / shallow.done.Load(); ratio > 64 {
+		t.Errorf("the deep client got %d ops done for each of the shallow one's", ratio)
+	} else {
+		t.Logf("%d to 1", ratio)
+	}
+	shallow.stop()
+	deep.stop()
+
 	t.Log("images go by name")
 	must(t, rbd.Create(l.ctx, q, "disk", 8<<20))
 	image, err := rbd.Open(l.ctx, q, "disk")
