@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"go.etcd.io/raft/v3"
 	pb "go.etcd.io/raft/v3/raftpb"
 	"google.golang.org/protobuf/proto"
@@ -37,9 +38,10 @@ const (
 
 // view is what a monitor serves without asking its Raft loop.
 type view struct {
-	m        *rados.Map
-	standing monproto.Standing
-	changed  chan struct{} // Closed when there is a newer view.
+	m         *rados.Map
+	standing  monproto.Standing
+	lastEvent uint64
+	changed   chan struct{} // Closed when there is a newer view.
 }
 
 // proposal is the data of a log entry.
@@ -65,6 +67,7 @@ type node struct {
 	calls        chan func()
 	stopped      chan struct{}
 	view         atomic.Pointer[view]
+	flushTimes   prometheus.Histogram
 
 	mu    sync.RWMutex // Only the loop writes state.
 	state *monstate.State
@@ -93,7 +96,7 @@ func newNode(s *store, room *space, now func() int64, log *slog.Logger, send fun
 	defer catchRaftFault(&err)
 	n = &node{
 		id: s.head.ID, log: log, send: send, compactEvery: compactEvery, store: s, space: room, now: now,
-		calls: make(chan func(), 256), stopped: make(chan struct{}),
+		calls: make(chan func(), 256), stopped: make(chan struct{}), flushTimes: newFlushTimes(),
 		waiters: map[uint64]*waiter{}, heard: map[uint64]int{},
 	}
 	snap, err := s.Snapshot()
@@ -188,8 +191,12 @@ func (n *node) advance() error {
 		rd := n.raft.Ready()
 		// A leader's appends promise nothing, so both disks can flush at once.
 		notable := n.sendAll(rd.Messages, true)
+		start := time.Now()
 		if err := n.store.save(&rd); err != nil {
 			return fmt.Errorf("write the store in %s: %w", n.store.disk.dir, err)
+		}
+		if rd.MustSync {
+			n.flushTimes.Observe(time.Since(start).Seconds())
 		}
 		notable = append(notable, n.sendAll(rd.Messages, false)...)
 		if err := n.apply(&rd); err != nil {
@@ -357,10 +364,10 @@ func (n *node) hears(id uint64, withinTicks int) bool {
 // has lost its place is told to ask again.
 func (n *node) publish() {
 	old, m, s := n.view.Load(), n.state.Map(), n.standing()
-	if old != nil && old.m == m && old.standing == s {
+	if old != nil && old.m == m && old.standing == s && old.lastEvent == n.state.LastEvent() {
 		return
 	}
-	n.view.Store(&view{m: m, standing: s, changed: make(chan struct{})})
+	n.view.Store(&view{m: m, standing: s, lastEvent: n.state.LastEvent(), changed: make(chan struct{})})
 	if old == nil {
 		return
 	}

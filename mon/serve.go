@@ -33,6 +33,7 @@ func (d *Monitor) routes() {
 	route(d, monproto.StatusCall, anyone, d.status)
 	route(d, monproto.UsageCall, anyone, d.usage)
 	route(d, monproto.ListPGsCall, anyone, d.listPGs)
+	route(d, monproto.DiscoveryCall, anyone, d.discovery)
 	route(d, monproto.BootCall, osds, d.boot)
 	route(d, monproto.DownCall, osdsAndAdmins, d.down)
 	route(d, monproto.UnreachableCall, osds, d.unreachable)
@@ -58,6 +59,7 @@ func (d *Monitor) routes() {
 	route(d, monproto.SafeToDestroyCall, admins, d.safeToDestroy)
 	route(d, monproto.MarkLostCall, admins, d.markLost)
 	route(d, monproto.AuditCall, admins, d.audit)
+	route(d, monproto.EventsCall, admins, d.events)
 }
 
 func route[Req, Rep any](d *Monitor, m wire.Method[Req, Rep], a audience, serve func(context.Context, *wire.Conn, Req) (Rep, error)) {

@@ -14,6 +14,8 @@ func (o *daemon) newControl() *control.Service {
 	s := control.NewService(o.newestMap)
 	control.Handle(s, control.InventoryCall, o.inventory)
 	control.Handle(s, control.PledgeCall, o.pledge)
+	control.Handle(s, control.LoadCall, o.recentLoad)
+	control.Handle(s, control.OpsCall, o.slowOps)
 	return s
 }
 
