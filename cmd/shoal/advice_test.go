@@ -19,6 +19,7 @@ import (
 )
 
 func TestNobodyIsLedToGiveUpTheIntactCopy(t *testing.T) {
+	variation(t)
 	t.Parallel()
 	l := startLab(t, "--mons", "1")
 	client, pool := l.connect("p")
@@ -55,6 +56,7 @@ func TestNobodyIsLedToGiveUpTheIntactCopy(t *testing.T) {
 }
 
 func TestDamageInAPartIsTracedToItsObject(t *testing.T) {
+	variation(t)
 	t.Parallel()
 	const size, bad, span = 10 << 20, 5 << 20, "bytes 5242880 to 5246975"
 	l := startLab(t, "--mons", "1", "--osds", "4")
@@ -97,6 +99,7 @@ func TestDamageInAPartIsTracedToItsObject(t *testing.T) {
 }
 
 func TestOutWarnsOfTooLittleRoom(t *testing.T) {
+	variation(t)
 	t.Parallel()
 	l := newLab(t)
 	l.run("lab", "up", l.dir, "--mons", "1", "--osds", "2", "--osd-size", "256M", "--wire", "crc")

@@ -38,6 +38,14 @@ func testContext(t *testing.T) context.Context {
 	return ctx
 }
 
+// variation leaves a test out of short runs, which the race detector makes slow,
+// because another test there has the same parts at work side by side.
+func variation(t *testing.T) {
+	if testing.Short() {
+		t.Skip("a variation of another test")
+	}
+}
+
 func must(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {

@@ -68,6 +68,7 @@ func TestTimeoutCountsOnlyTheClustersSilence(t *testing.T) {
 // A get that fails half-way is made from an object whose head can be read, and
 // some of whose parts cannot.
 func TestFailedGetLeavesTheFile(t *testing.T) {
+	variation(t)
 	t.Parallel()
 	l := newLab(t)
 	l.run("lab", "up", l.dir, "--mons", "1", "--osds", "2", "--osd-size", "256M")

@@ -36,6 +36,7 @@ func (l *testLab) together(commands ...[]string) {
 }
 
 func TestLabIgnoresAReusedPID(t *testing.T) {
+	variation(t)
 	t.Parallel()
 	l := startLab(t, "--mons", "1")
 	stranger := exec.Command("sleep", "600")
@@ -77,6 +78,7 @@ func TestLabCommandsRunSideBySide(t *testing.T) {
 }
 
 func TestLabStartsADaemonThatIsStillDying(t *testing.T) {
+	variation(t)
 	t.Parallel()
 	l := startLab(t, "--mons", "1")
 	for _, sig := range []syscall.Signal{syscall.SIGKILL, syscall.SIGKILL, syscall.SIGTERM} {
@@ -98,6 +100,7 @@ func TestLabStartsADaemonThatIsStillDying(t *testing.T) {
 }
 
 func TestLabShowsWhyADaemonDoesNotStart(t *testing.T) {
+	variation(t)
 	t.Parallel()
 	l := startLab(t, "--mons", "1")
 	l.run("lab", "stop", l.dir, "osd.1")

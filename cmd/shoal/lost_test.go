@@ -53,6 +53,7 @@ func TestLosingOneOfThreeCopiesLosesNothing(t *testing.T) {
 }
 
 func TestLosingTheOnlyCopy(t *testing.T) {
+	variation(t)
 	t.Parallel()
 	l := startLab(t, "--mons", "1")
 	l.run("pool", "create", "single", "--size", "1")
@@ -101,6 +102,7 @@ func TestLosingTheOnlyCopy(t *testing.T) {
 }
 
 func TestLosingAWriteQuorum(t *testing.T) {
+	variation(t)
 	t.Parallel()
 	l := startLab(t, "--mons", "1")
 	_, pool := l.connect("p")
@@ -129,6 +131,7 @@ func TestLosingAWriteQuorum(t *testing.T) {
 
 // Either way the survivor is known to have every write, so nothing has to be given up.
 func TestOneCopyIsEnough(t *testing.T) {
+	variation(t)
 	for ack, lose := range map[string]func(*testLab){
 		"all": func(l *testLab) { l.destroy("osd.1", "osd.2") },
 		"quorum": func(l *testLab) {

@@ -29,6 +29,7 @@ func tryPlacement(t *testing.T, args ...string) (r placementReport) {
 
 // In both samples, OSDs are numbered host by host.
 func TestF3PlacementIsCompleteWhereCrushIsNot(t *testing.T) {
+	variation(t)
 	for _, balance := range []string{"--balance=false", "--balance"} {
 		for pg, osds := range tryPlacement(t, "../../maps/lopsided.txt", "--rule", "replicated_rule", balance).Mappings {
 			if slices.Sort(osds); len(osds) != 3 || osds[0]/4 != 0 || osds[1]/4 != 1 || osds[2] != 8 {

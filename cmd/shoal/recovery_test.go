@@ -81,6 +81,7 @@ func TestOutInAndAddMoveDataAndFreeSpace(t *testing.T) {
 }
 
 func TestDownOSDIsMarkedOutAndReplaced(t *testing.T) {
+	variation(t)
 	t.Parallel()
 	l := startLab(t, "--mons", "1", "--osds", "4")
 	_, pool := l.connect("p")
@@ -96,6 +97,7 @@ func TestDownOSDIsMarkedOutAndReplaced(t *testing.T) {
 }
 
 func TestCatchingUpMovesLittleMoreThanWasMissed(t *testing.T) {
+	variation(t)
 	t.Parallel()
 	l := startLab(t, "--mons", "1")
 	_, pool := l.connect("p")
@@ -129,6 +131,7 @@ func TestCatchingUpMovesLittleMoreThanWasMissed(t *testing.T) {
 }
 
 func TestF17RecoveryLimitChangesLive(t *testing.T) {
+	variation(t)
 	t.Parallel()
 	l := startLab(t, "--mons", "1")
 	_, pool := l.connect("p")

@@ -111,6 +111,7 @@ func TestReadsRepairRot(t *testing.T) {
 }
 
 func TestScrubRepairsRot(t *testing.T) {
+	variation(t)
 	t.Parallel()
 	l := startLab(t, "--mons", "1")
 	objects := repairable()
@@ -131,6 +132,7 @@ func TestScrubRepairsRot(t *testing.T) {
 }
 
 func TestRotOnAllCopiesNamesTheRange(t *testing.T) {
+	variation(t)
 	t.Parallel()
 	l := startLab(t, "--mons", "1")
 	const name, span = "gone", "bytes 28672 to 32767"
@@ -181,6 +183,7 @@ func (l *testLab) spoilManifest(osd string) {
 }
 
 func TestDamagedOSDKeepsAnOnlyCopyUntilItIsGivenUp(t *testing.T) {
+	variation(t)
 	t.Parallel()
 	l := startLab(t, "--mons", "1")
 	l.run("pool", "create", "single", "--size", "1")

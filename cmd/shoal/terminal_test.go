@@ -83,6 +83,7 @@ func (term *terminal) press(keys string) {
 }
 
 func TestRemovingAPoolAsks(t *testing.T) {
+	variation(t)
 	t.Parallel()
 	l := startLab(t, "--mons", "1")
 	l.feed(strings.NewReader("data"), "put", "p/o", "-")
