@@ -41,13 +41,14 @@ type client struct {
 	large    *budget
 	gaveUpOn rados.Epoch // The map that the last wait did not bring.
 
-	tally    *meter.Tally
-	share    share
-	limits   limits
-	lastRead atomic.Int64 // The size of the latest read's data.
-	cappedAt pg.Time
-	waits    waits
-	timer    *time.Timer
+	tally     *meter.Tally
+	share     share
+	limits    limits
+	lastRead  atomic.Int64 // The size of the latest read's data.
+	cappedAt  pg.Time
+	cappedFor time.Duration
+	waits     waits
+	timer     *time.Timer
 
 	// Of the frame being read.
 	next    []byte  // The start of its head.
@@ -201,6 +202,9 @@ func (c *client) Frame(_ *wire.Conn, f wire.Frame) error {
 		r.Op, r.client, r.cost = pg.Op{Op: op, From: r, Reserve: op.UsesReserve()}, c, cost
 		if t := c.step.Now; !op.Kind.Talks() {
 			r.passage = passage{arrived: cmp.Or(c.arrived, t), submitted: t, weight: weightOf(cost - opOverhead), toll: c.toll}
+			if g.pg.Peering() { // It costs others nothing, and would only fill its client's window.
+				r.weight = 0
+			}
 			c.claim(r, g.pg.ID())
 		}
 		g.pg.Submit(&c.step, &r.Op)
@@ -279,7 +283,7 @@ func (c *client) mapFor(op *osdproto.Op) *rados.Map {
 
 // logClosed tells only of connections that ended badly.
 func (o *daemon) logClosed(c *wire.Conn, err error) {
-	if errors.Is(err, wire.ErrBadFrame) || errors.Is(err, wire.ErrStalled) {
+	if errors.Is(err, wire.ErrBadFrame) || errors.Is(err, wire.ErrStalled) || errors.Is(err, errCappedTooLong) {
 		o.log.Warn("closed a connection", "peer", c.Peer().String(), "addr", c.RemoteAddr().String(), "cause", err)
 	}
 }

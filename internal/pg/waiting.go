@@ -72,8 +72,11 @@ func (p *PG) whyPending(seq object.Seq) (rados.Wait, []rados.OSDID) {
 	return rados.WaitReplica, p.membersThat(func(f *peer) bool { return f.acked < seq })
 }
 
+// Peering reports whether ops have to wait for the PG to serve, or to be merged.
+func (p *PG) Peering() bool { return !p.serving() || p.closed() }
+
 func (p *PG) whyHeld() (rados.Wait, []rados.OSDID) {
-	if !p.serving() || p.closed() {
+	if p.Peering() {
 		r, _ := p.Report()
 		return rados.WaitPeering, r.WaitingFor
 	}
