@@ -1,15 +1,24 @@
 package osd
 
 import (
+	"context"
 	"errors"
 	"slices"
 
 	"github.com/shoal-storage/shoal/internal/auth"
 	"github.com/shoal-storage/shoal/internal/buf"
 	"github.com/shoal-storage/shoal/internal/meter"
+	"github.com/shoal-storage/shoal/internal/object"
 	"github.com/shoal-storage/shoal/internal/osdproto"
 	"github.com/shoal-storage/shoal/rados"
 )
+
+// capPatience bounds all of a connection's waits for caps together, and so how long
+// they keep any op in its socket. A write that came out after object.ForgetAfter
+// could run twice, or after it was cancelled. A live client sends its ops again.
+var capPatience = object.ResendLimit
+
+var errCappedTooLong = errors.New("the connection has waited too long for caps")
 
 // limits are the buckets that a client's ops in one pool draw on, under one map.
 type limits struct {
@@ -110,7 +119,11 @@ func (c *client) pay() error {
 			continue
 		}
 		c.stall(rados.WaitCap, b)
-		held, err := c.o.take(c.conn.Context(), b, n)
+		began := now()
+		ctx, cancel := context.WithTimeoutCause(c.conn.Context(), capPatience-c.cappedFor, errCappedTooLong)
+		held, err := c.o.take(ctx, b, n)
+		cancel()
+		c.cappedFor += now() - began
 		if c.resume(); held {
 			c.toll.held, c.cappedAt = true, now()
 		}

@@ -3,11 +3,13 @@ package osd_test
 import (
 	"bytes"
 	"testing"
+	"time"
 
 	"github.com/shoal-storage/shoal/internal/buf"
 	"github.com/shoal-storage/shoal/internal/object"
 	"github.com/shoal-storage/shoal/internal/osdproto"
 	"github.com/shoal-storage/shoal/librados"
+	"github.com/shoal-storage/shoal/osd"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -51,5 +53,33 @@ func TestCappedOpsWaitInOrder(t *testing.T) {
 	got, err := r.pool.Get(r.ctx, "o")
 	if r.check(err); !bytes.Equal(got, want) {
 		t.Error("the appends were reordered")
+	}
+}
+
+// A write that stayed for hours would outlast the record that keeps it from running twice.
+func TestACapDoesNotKeepAWriteForever(t *testing.T) {
+	osd.SetCapPatience(t, 200*time.Millisecond)
+	r := newRig(t, 1)
+	_, err := r.Client().SetPool(r.ctx, "p", "max_bandwidth", "1K")
+	r.check(err)
+	k := r.dial(0)
+	k.call(r.op(osdproto.Read, "o"))
+	const size = 1 << 20
+	for id := range uint64(2) {
+		op := r.op(osdproto.Write, "o")
+		op.Request = object.Request{Client: 1, ID: id + 1, Lowest: 1}
+		op.Effects, op.Data = []object.Effect{{Kind: object.AppendData, Len: size}}, buf.Buf{B: make([]byte, size)}
+		k.send(op)
+	}
+	for answered := 0; k.Err() == nil; {
+		select {
+		case <-k.replies:
+			if answered++; answered == 2 {
+				t.Fatal("the second write ran")
+			}
+		case <-k.Done():
+		case <-r.ctx.Done():
+			t.Fatal("the second write still waits")
+		}
 	}
 }
