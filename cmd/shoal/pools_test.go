@@ -48,7 +48,7 @@ func TestPoolsChangeLive(t *testing.T) {
 }
 
 func testPoolProperties(t *testing.T, l *testLab) {
-	contains(t, l.run("pool", "get", "p"), "min_size", "autoscale    on", "max_bytes    unlimited")
+	contains(t, l.run("pool", "get", "p"), "min_size", "autoscale      on", "max_bytes      unlimited", "max_iops       unlimited")
 	l.says("pool set p pgs 32", "turns the autoscaler off")
 	l.says("pool set p max-objects 7")
 	contains(t, l.run("pool", "get", "p", "--json"), `"autoscale": false`, `"max_objects": 7`, `"pgs": 32`)
