@@ -57,6 +57,12 @@ var ErrBusy = errors.New("it is in use: mounted, or held by a running OSD")
 // kernel has finished its I/O.
 const busyWait = 2 * time.Second
 
+// errProbed means that the device has only shared locks. udev takes one while it
+// runs its rules, which it does whenever a writer has closed the device.
+var errProbed = errors.New("udev or another program keeps it locked for reading")
+
+const probeWait = time.Minute
+
 // File is a Device on a block device or a regular file.
 type File struct {
 	f       *os.File
@@ -77,9 +83,10 @@ func open(path string, direct bool) (*File, error) {
 	if !d.regular && info.Mode().Type() != fs.ModeDevice {
 		return nil, fmt.Errorf("%s is neither a block device nor a regular file", path)
 	}
-	for deadline := time.Now().Add(busyWait); ; time.Sleep(20 * time.Millisecond) {
+	for began := time.Now(); ; time.Sleep(20 * time.Millisecond) {
 		d.f, err = openExclusive(path, d.regular)
-		if !errors.Is(err, ErrBusy) || time.Now().After(deadline) {
+		waited := time.Since(began)
+		if again := errors.Is(err, ErrBusy) && waited < busyWait || errors.Is(err, errProbed) && waited < probeWait; !again {
 			break
 		}
 	}

@@ -22,8 +22,11 @@ func openExclusive(path string, regular bool) (*os.File, error) {
 		return nil, err
 	}
 	if err := unix.Flock(int(f.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
-		_ = f.Close() // Nothing was written.
+		defer f.Close() // Nothing was written.
 		if errors.Is(err, unix.EWOULDBLOCK) {
+			if unix.Flock(int(f.Fd()), unix.LOCK_SH|unix.LOCK_NB) == nil && unlock(f) == nil {
+				return nil, &fs.PathError{Op: "open", Path: path, Err: errProbed}
+			}
 			return nil, busy(path)
 		}
 		return nil, &fs.PathError{Op: "lock", Path: path, Err: err}
