@@ -48,7 +48,7 @@ func BuildImage(ctx context.Context, dir string, c Contents) (Image, error) {
 	if err != nil {
 		return Image{}, err
 	}
-	defer os.RemoveAll(root)
+	defer func() { _ = os.RemoveAll(root) }() // It is only a temporary folder.
 	kernel, err := addDrivers(root, cmp.Or(c.KernelRoot, "/"))
 	if err != nil {
 		return Image{}, err
