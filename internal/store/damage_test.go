@@ -180,6 +180,10 @@ func TestIndexDamagedWhileRunning(t *testing.T) {
 			for i := range 500 {
 				mustCopy(t, f.PG(wholePool), wholeCopy(fmt.Sprint(i), noise(1, 1000)))
 			}
+			// A compaction that is due would replace the tables while they are being damaged.
+			if !f.index.Shrink(t.Context()) {
+				t.Fatal("the index was not compacted")
+			}
 			f.reopen()
 			must(t, damage(opts.IndexDir))
 			for _, err := range []error{f.Check(), receive(t, failed), f.Close()} {
