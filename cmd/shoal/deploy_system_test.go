@@ -152,7 +152,9 @@ func TestSystemAClusterMovesToNewAddresses(t *testing.T) {
 
 	// The files have learnt the other monitors, so the first is not needed to find them.
 	eventually(t, "the client file to list mon.2", func() bool { return strings.Contains(hosts[1].sh("cat /etc/shoal/shoal.conf"), "10.8.0.3:7400") })
-	hosts[0].powerOff()
+	// The OSDs stay up: one monitor is no quorum, so no PG could peer.
+	hosts[0].run("wait")
+	hosts[0].run("node", "stop", "mon")
 	hosts[1].run("node", "stop", "mon")
 	hosts[1].verify("p/after")
 	for _, h := range hosts {

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -41,7 +42,12 @@ func TestSystemFullOfOmap(t *testing.T) {
 		return values
 	}
 	write := func(name string) error { return pool.SetOmap(l.ctx, name, omap(name)) }
-	stored := l.fill(pool, 8, write)
+	// A compaction holds room that it gives back when it ends, so the first refusal need not be the last.
+	var stored []string
+	for more := l.fill(pool, 8, write); len(more) > 0; more = l.fillFrom(len(stored), pool, 8, write) {
+		stored = append(stored, more...)
+		time.Sleep(2 * time.Second)
+	}
 	t.Logf("the omaps hold %d MiB", len(stored)*keys*size>>20)
 	if len(stored)*keys*size < 8<<20 {
 		t.Fatal("that is too little for 64 MiB of room")

@@ -20,13 +20,19 @@ import (
 // space, and returns the names that were stored. A write that hangs fails it.
 func (l *testLab) fill(pool *librados.Pool, writers int, write func(name string) error) (stored []string) {
 	l.t.Helper()
+	return l.fillFrom(0, pool, writers, write)
+}
+
+// fillFrom is fill with names that are numbered from first on.
+func (l *testLab) fillFrom(first int, pool *librados.Pool, writers int, write func(name string) error) (stored []string) {
+	l.t.Helper()
 	var (
 		mu    sync.Mutex
 		group errgroup.Group
 	)
 	for w := range writers {
 		group.Go(func() error {
-			for n := 0; ; n++ {
+			for n := first; ; n++ {
 				name := fmt.Sprintf("%d-%d", w, n)
 				err := write(name)
 				if errors.Is(err, librados.ErrNoSpace) && !errors.Is(err, librados.ErrOutcomeUnknown) {

@@ -163,7 +163,9 @@ func TestIndexDamagedWhileRunning(t *testing.T) {
 		return func(dir string) error {
 			paths, err := filepath.Glob(dir + "/*.sst")
 			for _, path := range paths {
-				err = errors.Join(err, damage(path))
+				if failed := damage(path); !errors.Is(failed, os.ErrNotExist) { // Obsolete ones are deleted in the background.
+					err = errors.Join(err, failed)
+				}
 			}
 			return err
 		}
@@ -180,11 +182,11 @@ func TestIndexDamagedWhileRunning(t *testing.T) {
 			for i := range 500 {
 				mustCopy(t, f.PG(wholePool), wholeCopy(fmt.Sprint(i), noise(1, 1000)))
 			}
+			f.reopen()
 			// A compaction that is due would replace the tables while they are being damaged.
 			if !f.index.Shrink(t.Context()) {
 				t.Fatal("the index was not compacted")
 			}
-			f.reopen()
 			must(t, damage(opts.IndexDir))
 			for _, err := range []error{f.Check(), receive(t, failed), f.Close()} {
 				if !errors.Is(err, rados.Corrupt) {
