@@ -173,7 +173,13 @@ func TestIndexDamagedWhileRunning(t *testing.T) {
 	for name, damage := range map[string]func(dir string) error{
 		"folder removed": os.RemoveAll,
 		"tables emptied": tables(func(path string) error { return os.Truncate(path, 0) }),
-		"tables rotten":  tables(func(path string) error { overwrite(t, path, 1000, noise(1, 20_000)); return nil }),
+		"tables rotten": tables(func(path string) error { // All of each, since Open reads only some blocks.
+			info, err := os.Stat(path)
+			if err == nil {
+				overwrite(t, path, 0, noise(1, int(info.Size())))
+			}
+			return err
+		}),
 	} {
 		t.Run(name, func(t *testing.T) {
 			opts, failed := optionsIn(t.TempDir()), make(chan error, 1)
