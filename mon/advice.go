@@ -46,7 +46,7 @@ func (s *survey) checkRebuild(id rados.OSDID, disk rados.UUID) error {
 	}
 	var hopeless, waiting trouble
 	for pg, r := range s.state.RecordsOf(id) {
-		if monstate.HarmOf(r) != monstate.NoHarm {
+		if monstate.HarmOf(r, id) != monstate.NoHarm {
 			return err
 		}
 		switch harm, away := s.harm(r, id); harm {

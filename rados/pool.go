@@ -62,6 +62,9 @@ type Pool struct {
 	ObjectsFull bool `msgpack:",omitempty"`
 
 	Cap Cap `msgpack:",omitempty"`
+
+	// Erasure never changes. If it is set, Size and MinSize count shards, and Ack is AckAll.
+	Erasure Erasure `msgpack:",omitempty"`
 }
 
 // TargetPGs is the number of placement groups once no split or merge is pending.
@@ -84,6 +87,9 @@ func (p *Pool) PG(index int) PGID { return PGAt(p.ID, p.PGBits, index) }
 // PGOf returns the placement group that holds h.
 func (p *Pool) PGOf(h Hash) PGID { return p.PG(int(h >> (64 - p.PGBits))) }
 
+// Coded reports whether the pool is erasure-coded.
+func (p *Pool) Coded() bool { return p.Erasure.Data > 0 }
+
 // WriteQuorum is how many of a PG's members must hold a write.
 func (p *Pool) WriteQuorum(members int) int {
 	if p.Ack == AckAll {
@@ -97,6 +103,18 @@ func (p *Pool) WriteQuorum(members int) int {
 func (p *Pool) Validate() error {
 	if err := CheckPoolName(p.Name); err != nil {
 		return err
+	}
+	if e := p.Erasure; !e.IsZero() {
+		switch err := e.Validate(); {
+		case err != nil:
+			return err
+		case p.Size != e.Shards():
+			return Errorf(Invalid, "pool %q: the size of a %v pool is %d, its number of shards", p.Name, e, e.Shards())
+		case p.MinSize < e.Data || p.MinSize > p.Size:
+			return Errorf(Invalid, "pool %q: min size %d is not between %d and %d, as a %v pool's must be", p.Name, p.MinSize, e.Data, p.Size, e)
+		case p.Ack != AckAll:
+			return Errorf(Invalid, "pool %q: every shard must have a write, so an erasure-coded pool's ack mode is %q", p.Name, AckAll)
+		}
 	}
 	switch {
 	case p.Size < 1 || p.Size > MaxPoolSize:
@@ -153,31 +171,3 @@ func checkName(kind, name string) error {
 func (p PGID) Compare(q PGID) int {
 	return cmp.Or(cmp.Compare(p.Pool, q.Pool), cmp.Compare(p.Start, q.Start), cmp.Compare(p.Bits, q.Bits))
 }
-
-// Record is the last configuration in which a PG was allowed to serve. A PG
-// that has never served has the zero Record.
-type Record struct {
-	Ballot  Ballot
-	Primary OSDID
-	Members []OSDID // The complete copies, the primary among them. A position is a shard.
-	W       int     // Members that hold every acknowledged write.
-	// Void is set once an admin has given up writes that only a lost OSD held.
-	// A copy that is no member and last promised a lower ballot may hold some of
-	// them, under numbers that were used again, so it starts from nothing.
-	Void Ballot
-	// Holed is set once recovery has copied blocks that no member had intact. A
-	// former member may have them, so none deletes its copy until a scrub of at
-	// least this round finds no damage.
-	Holed uint64 `msgpack:",omitempty"`
-	// Merged is set in the record that a merge makes, under which nobody serves.
-	Merged Halves `msgpack:",omitempty"`
-}
-
-// Halves says where the logs of two PGs ended when they became one.
-type Halves struct {
-	Set          bool
-	Lower, Upper uint64
-}
-
-// IsZero lets an encoder leave h out.
-func (h Halves) IsZero() bool { return !h.Set }

@@ -45,6 +45,7 @@ type CreatePool struct {
 	PGs     int // A power of two. Without it the autoscaler is on.
 	Ack     rados.AckMode
 	Rule    string
+	Erasure rados.Erasure // Its Unit may be left out.
 
 	MaxBytes, MaxObjects int64
 }

@@ -10,4 +10,5 @@ type Copy struct {
 	Tail, Applied    uint64
 	Holed            uint64       `msgpack:",omitempty"`
 	Merged           rados.Halves `msgpack:",omitempty"`
+	Seat             rados.Seat   `msgpack:",omitempty"`
 }

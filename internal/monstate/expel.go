@@ -17,13 +17,13 @@ const (
 	NoHarm       Harm = iota // Every acknowledged write is on another member too.
 	NeedsOthers              // The same, but perhaps only on members that are down, and may be gone too.
 	LosesWrites              // Some may be on this member alone.
-	LosesObjects             // There is no other member.
+	LosesObjects             // There is no other member, or there are too few shards.
 )
 
-// HarmOf tells what the loss of any one of r's members does, if the rest are intact.
-func HarmOf(r rados.Record) Harm {
+// HarmOf tells what the loss of one of r's members does, if the rest are intact.
+func HarmOf(r rados.Record, id rados.OSDID) Harm {
 	switch {
-	case len(r.Members) == 1:
+	case r.Without(id).Copies() < max(r.Data, 1):
 		return LosesObjects
 	case r.W == 1:
 		return LosesWrites
@@ -34,8 +34,8 @@ func HarmOf(r rados.Record) Harm {
 // harmNow tells what the loss of one of r's members does, and lists the others that are down.
 func (s *State) harmNow(r rados.Record, id rados.OSDID) (Harm, []rados.OSDID) {
 	away := slices.DeleteFunc(slices.Clone(r.Members), func(o rados.OSDID) bool { return o == id || s.m.Up(o) })
-	harm := HarmOf(r)
-	if up := len(r.Members) - 1 - len(away); harm == NoHarm && up < len(r.Members)-r.W+1 {
+	harm := HarmOf(r, id)
+	if harm == NoHarm && r.Without(id).Count(s.m.Up) < r.PeeringQuorum() {
 		harm = NeedsOthers
 	}
 	return harm, away
@@ -152,8 +152,8 @@ func (s *State) expel(osd rados.OSD) {
 	changed, void := false, s.ballot+1
 	for id, r := range s.RecordsOf(osd.ID) {
 		_, pg, _ := s.pg(id)
-		harm := HarmOf(r)
-		r.Members = slices.DeleteFunc(slices.Clone(r.Members), func(o rados.OSDID) bool { return o == osd.ID })
+		harm := HarmOf(r, osd.ID)
+		r = r.Without(osd.ID)
 		switch harm {
 		case NoHarm, NeedsOthers:
 			r.W--

@@ -125,7 +125,11 @@ func (s *State) activate(from rados.OSDID, p monproto.Proposal) rados.Code {
 }
 
 func (s *State) validMembers(pool *rados.Pool, r rados.Record) bool {
-	if len(r.Members) < pool.MinSize || r.W != pool.WriteQuorum(len(r.Members)) || !slices.Contains(r.Members, r.Primary) {
+	if r.Data != pool.Erasure.Data || len(r.Seats) != len(r.Members)*min(r.Data, 1) ||
+		slices.ContainsFunc(r.Seats, func(seat rados.Seat) bool { return !seat.Fits(pool.Size) }) {
+		return false
+	}
+	if r.Copies() < pool.MinSize || r.W != pool.WriteQuorum(len(r.Members)) || !slices.Contains(r.Members, r.Primary) {
 		return false
 	}
 	for i, id := range r.Members {
@@ -137,10 +141,10 @@ func (s *State) validMembers(pool *rados.Pool, r rados.Record) bool {
 }
 
 func sameRecord(a, b rados.Record) bool {
-	return a.Ballot == b.Ballot && a.Primary == b.Primary && a.W == b.W && slices.Equal(a.Members, b.Members)
+	return a.Ballot == b.Ballot && a.Primary == b.Primary && a.W == b.W && slices.Equal(a.Members, b.Members) && slices.Equal(a.Seats, b.Seats)
 }
 
 func cloneRecord(r rados.Record) rados.Record {
-	r.Members = slices.Clone(r.Members)
+	r.Members, r.Seats = slices.Clone(r.Members), slices.Clone(r.Seats)
 	return r
 }

@@ -68,6 +68,10 @@ func (s *State) CreatePool(req monproto.CreatePool) (monproto.PoolReply, error) 
 	return reply, nil
 }
 
+// stripeUnit is the store's block. So an object of a few blocks already has full
+// stripes, and a write of one block changes one block of each parity shard.
+const stripeUnit = 4096
+
 // newPool fills in the defaults and checks the result.
 func (s *State) newPool(req monproto.CreatePool) (rados.Pool, error) {
 	p := rados.Pool{
@@ -76,6 +80,10 @@ func (s *State) newPool(req monproto.CreatePool) (rados.Pool, error) {
 		Autoscale: req.PGs == 0, MaxBytes: req.MaxBytes, MaxObjects: req.MaxObjects,
 	}
 	p.MinSize = cmp.Or(req.MinSize, defaultMinSize(p.Size))
+	if e := req.Erasure; !e.IsZero() {
+		e.Unit = cmp.Or(e.Unit, stripeUnit)
+		p.Erasure, p.Size, p.MinSize, p.Ack = e, cmp.Or(req.Size, e.Shards()), cmp.Or(req.MinSize, e.Data+1), cmp.Or(req.Ack, rados.AckAll)
+	}
 	if err := p.Validate(); err != nil {
 		return p, err
 	}

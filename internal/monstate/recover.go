@@ -88,6 +88,11 @@ func (s *State) Recover(req Recovery) (out Recovered, err error) {
 			r := holdings.record(id)
 			r.Void, r.Holed = max(void, pg.Record.Void), max(r.Holed, pg.Record.Holed)
 			unsure := !holdings.sure(&pool, id, r, len(out.Absent))
+			if pool.Coded() {
+				var widened bool
+				r, widened = holdings.seated(id, r, pool.Erasure.Data)
+				unsure = unsure || len(out.Absent) > 0 && (widened || r.Ballot == 0)
+			}
 			if unnamed := dropOSDs(out.Absent, req.Lost); unsure && unnamed != nil {
 				return out, rados.Errorf(rados.Guard, "there is no answer from %s, and writes to pool %q may be only there; start each, "+
 					"give a new address with --osd HOST:PORT, or give up those that are gone for good with --lost %d", NameOSDs(unnamed), pool.Name, unnamed[0])
@@ -95,7 +100,9 @@ func (s *State) Recover(req Recovery) (out Recovered, err error) {
 			if unsure {
 				r.Void, out.Unsure = s.ballot, append(out.Unsure, id)
 			}
-			r = holdings.widen(id, r, leastQuorum(&pool, r.Ballot)-len(out.Absent))
+			if !pool.Coded() {
+				r = holdings.widen(id, r, leastQuorum(&pool, r.Ballot)-len(out.Absent))
+			}
 			if r.Ballot == 0 && !unsure && (pg.Record.Ballot > r.Void || holdings.begunFilling(id)) {
 				return out, rados.Errorf(rados.Guard, "no OSD that answers has a complete copy of PG %v of pool %q; start those that are stopped", id, pool.Name)
 			}

@@ -29,9 +29,12 @@ func indexCopies(m *rados.Map, copies map[rados.OSDID][]monproto.Copy) holdings 
 // covering lists the copies of a PG, and of those that have yet to split into it.
 func (h holdings) covering(id rados.PGID) []holding {
 	list := slices.Clone(h[id])
-	for id.Bits > 0 {
-		id = id.Whole()
-		list = append(list, h[id]...)
+	for whole := id; whole.Bits > 0; {
+		whole = whole.Whole()
+		for _, c := range h[whole] {
+			c.Seat = seatWithin(c.Seat, whole.Bits, id)
+			list = append(list, c)
+		}
 	}
 	return list
 }
@@ -53,6 +56,7 @@ func (h holdings) merged(id rados.PGID) []holding {
 			if lower.osd == upper.osd && lower.Complete && upper.Complete {
 				lower.Promised, lower.Holed = max(lower.Promised, upper.Promised), max(lower.Holed, upper.Holed)
 				lower.Merged = rados.Halves{Set: true, Lower: lower.Applied, Upper: upper.Applied}
+				lower.Seat = lower.Seat.Merge(upper.Seat)
 				list = append(list, lower)
 			}
 		}
@@ -131,4 +135,36 @@ func (h holdings) widen(id rados.PGID, r rados.Record, members int) rados.Record
 		}
 	}
 	return r
+}
+
+// seated turns r, as record made it, into the record of an erasure-coded PG, or the
+// zero Record if too few shards are left.
+//
+// An active ballot has been joined by enough shards to decode. So if the latest has not,
+// it died, and the copies of the ballots before count too. All of them have the same log
+// as far as the shortest, which peering takes once it has heard every one. widened says
+// that there are such copies, which are out of date if the ballot did not die.
+func (h holdings) seated(id rados.PGID, r rados.Record, data int) (_ rados.Record, widened bool) {
+	if r.Ballot == 0 {
+		return r, false
+	}
+	copies := keep(h.merged(id), func(c holding) bool { return c.Merged == r.Merged })
+	if !r.Merged.Set {
+		copies = keep(h.covering(id), func(c holding) bool { return c.Complete && c.Joined > 0 })
+		slices.SortStableFunc(copies, func(a, b holding) int { return cmp.Compare(b.Joined, a.Joined) })
+	}
+	r.Data, r.Members = data, nil
+	for _, c := range copies {
+		if !r.Merged.Set && c.Joined < r.Ballot {
+			if r.Copies() >= data {
+				break
+			}
+			r.Ballot, widened = c.Joined, true
+		}
+		r.Members, r.Seats = append(r.Members, c.osd), append(r.Seats, c.Seat)
+	}
+	if r.W = len(r.Members); r.Copies() < data {
+		return rados.Record{Void: r.Void, Holed: r.Holed}, widened
+	}
+	return r, widened
 }

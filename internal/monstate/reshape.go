@@ -2,6 +2,7 @@ package monstate
 
 import (
 	"fmt"
+	"math/bits"
 	"slices"
 
 	"github.com/shoal-storage/shoal/internal/monproto"
@@ -106,12 +107,28 @@ func sameSet(a, b []rados.OSDID) bool {
 	return len(a) == len(b) && !slices.ContainsFunc(a, func(id rados.OSDID) bool { return !slices.Contains(b, id) })
 }
 
-func alike(a, b rados.Record) bool { return a.W == b.W && sameSet(a.Members, b.Members) }
+// alike reports whether two PGs can merge. They need not give an OSD the same shard, but
+// none may be held twice: the members of the whole must hold the same shards or different ones.
+func alike(a, b rados.Record) bool {
+	return a.W == b.W && sameSet(a.Members, b.Members) && a.Copies() == len(a.Members) && b.Copies() == len(b.Members)
+}
+
+// seatWithin returns what is left in a part of the seat in a PG of so many bits.
+func seatWithin(seat rados.Seat, wholeBits uint8, part rados.PGID) rados.Seat {
+	for bit := wholeBits; bit < part.Bits; bit++ {
+		seat = seat.Half(int(part.Start >> (63 - bit) & 1))
+	}
+	return seat
+}
 
 // part returns the state of one of the n PGs that pg splits into. No ballot that
 // was begun can activate it.
 func (pg pgState) part(id rados.PGID, n int64) pgState {
 	pg.Begun, pg.Sealed = pg.Record.Ballot, nil
+	pg.Record.Seats = slices.Clone(pg.Record.Seats)
+	for i, seat := range pg.Record.Seats {
+		pg.Record.Seats[i] = seatWithin(seat, id.Bits-uint8(bits.TrailingZeros64(uint64(n))), id)
+	}
 	if pg.Scrub == nil {
 		return pg
 	}
@@ -199,6 +216,10 @@ func united(lower, upper pgState, ballot rados.Ballot) pgState {
 	pg.addHomes(slices.Concat(lower.Homes, upper.Homes))
 	r := &pg.Record
 	r.Ballot, r.Holed = ballot, max(r.Holed, upper.Record.Holed)
+	r.Seats = slices.Clone(r.Seats)
+	for i, seat := range r.Seats {
+		r.Seats[i] = seat.Merge(upper.Record.Seat(r.Members[i]))
+	}
 	r.Merged = rados.Halves{Set: true, Lower: lower.Sealed.Last, Upper: upper.Sealed.Last}
 	if max(r.Void, upper.Record.Void) != 0 { // A merged copy shows only the later of its halves' promises.
 		r.Void = ballot
