@@ -22,8 +22,17 @@ type poolSpec struct{ monproto.CreatePool }
 // PoolSize sets the number of copies. The default is 3.
 func PoolSize(n int) CreateOption { return func(s *poolSpec) { s.Size = n } }
 
-// PoolMinSize sets the number of copies below which data is not served. The
-// default is a majority of the size.
+// PoolErasure has the pool cut each object into so many data shards, and add so many
+// of parity, in place of keeping copies. It outlasts the loss of as many shards as it
+// has parity. The code sets the size and the ack mode, and never changes.
+//
+// If the rule cannot place the shards, CreatePool's error names one that can.
+func PoolErasure(data, parity int) CreateOption {
+	return func(s *poolSpec) { s.Erasure = rados.Erasure{Data: data, Parity: parity} }
+}
+
+// PoolMinSize sets the number of copies or shards below which data is not served. The
+// default is a majority of the size, or one more than a code's data shards.
 func PoolMinSize(n int) CreateOption { return func(s *poolSpec) { s.MinSize = n } }
 
 // PoolPGs sets the number of placement groups, which is a power of two. Without

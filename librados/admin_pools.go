@@ -37,6 +37,8 @@ func changeSettingsOf(opts []ChangeOption) (s changeSettings) {
 //	max_objects      a number, or "unlimited"
 //	max_iops         ops a second, for all clients together, or "unlimited"
 //	max_bandwidth    a size that may be read and written each second, or "unlimited"
+//
+// An erasure-coded pool's min_size counts shards, and its size and ack are fixed.
 func (c *Client) SetPool(ctx context.Context, pool, property, value string, opts ...ChangeOption) (*rados.Change, error) {
 	req, err := poolprop.Parse(property, value)
 	if err != nil {

@@ -9,6 +9,7 @@ import (
 	"github.com/shoal-storage/shoal/internal/control"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/internal/monstate"
+	"github.com/shoal-storage/shoal/internal/poolprop"
 	"github.com/shoal-storage/shoal/internal/wire"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -225,7 +226,7 @@ func (d *Monitor) fence(ctx context.Context, c *wire.Conn, req monproto.Fence) (
 func (d *Monitor) createPool(ctx context.Context, c *wire.Conn, req monproto.CreatePool) (monproto.PoolReply, error) {
 	r := d.node.propose(ctx, monstate.Command{CreatePool: &req})
 	if p := r.Pool.Pool; r.Err == nil {
-		d.log.Info("created a pool", "pool", p.ID, "name", p.Name, "pgs", p.PGs(), "by", c.Peer().String())
+		d.log.Info("created a pool", "pool", p.ID, "name", p.Name, "size", p.Size, "ec", poolprop.Code(&p), "pgs", p.PGs(), "by", c.Peer().String())
 	}
 	return r.Pool, r.Err
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/internal/monstate"
+	"github.com/shoal-storage/shoal/internal/poolprop"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -92,7 +93,7 @@ func (s *survey) addOSD(osd *rados.OSD) {
 func (s *survey) addPool(pool *rados.Pool) {
 	ps := rados.PoolStatus{
 		ID: pool.ID, Name: pool.Name, Size: pool.Size, MinSize: pool.MinSize, Ack: pool.Ack, Rule: pool.Rule, PGs: pool.PGs(),
-		TargetPGs: pool.TargetPGs(), Autoscale: pool.Autoscale, MaxBytes: pool.MaxBytes, MaxObjects: pool.MaxObjects,
+		TargetPGs: pool.TargetPGs(), Autoscale: pool.Autoscale, MaxBytes: pool.MaxBytes, MaxObjects: pool.MaxObjects, EC: poolprop.Code(pool),
 	}
 	for i := range pool.PGs() {
 		pg := pool.PG(i)

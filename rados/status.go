@@ -103,6 +103,7 @@ type PoolStatus struct {
 	Name       string  `json:"name"`
 	Size       int     `json:"size"`
 	MinSize    int     `json:"min_size"`
+	EC         string  `json:"ec"` // The erasure code, such as "4+2", or empty. With one, the sizes count shards.
 	Ack        AckMode `json:"ack"`
 	Rule       string  `json:"rule"`
 	PGs        int     `json:"pgs"`

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/shoal-storage/shoal/internal/coding"
 	"github.com/shoal-storage/shoal/internal/units"
 	"github.com/shoal-storage/shoal/librados"
 	"github.com/shoal-storage/shoal/rados"
@@ -29,19 +30,33 @@ func (a *app) poolCreate() *cobra.Command {
 		maxBytes             size
 		ack                  = rados.AckQuorum
 		rule                 string
+		code                 erasure
 	)
 	cmd := &cobra.Command{
 		Use:     "create NAME",
 		Short:   "Create a pool",
-		Example: "  shoal pool create photos\n  shoal pool create ledger --size 3 --ack all",
+		Example: "  shoal pool create photos\n  shoal pool create ledger --size 3 --ack all\n  shoal pool create archive --ec 4+2",
+		Args: cobra.MatchAll(argsOfUse, func(cmd *cobra.Command, _ []string) error {
+			if !cmd.Flags().Changed("ack") {
+				ack = "" // The default depends on the kind of pool.
+			}
+			return code.checkBeside(int(copies), int(minSize), ack)
+		}),
 		RunE: a.connected(func(c call) error {
 			_, err := c.client.CreatePool(c.ctx, c.args[0], librados.PoolSize(int(copies)), librados.PoolMinSize(int(minSize)),
-				librados.PoolPGs(int(pgs)), librados.PoolAck(ack), librados.PoolRule(rule),
+				librados.PoolPGs(int(pgs)), librados.PoolAck(ack), librados.PoolRule(rule), librados.PoolErasure(code.Data, code.Parity),
 				librados.PoolMaxBytes(int64(maxBytes)), librados.PoolMaxObjects(int64(maxObjects)))
 			if err != nil {
 				return err
 			}
-			if p := c.client.Map().PoolNamed(c.args[0]); p != nil {
+			switch p := c.client.Map().PoolNamed(c.args[0]); {
+			case p == nil:
+			case p.Coded():
+				notef("created pool %s: erasure code %v, min-size %d, %s", p.Name, p.Erasure, p.MinSize, count(p.PGs(), "PG"))
+				for _, warning := range coding.Warnings(c.client.Map(), nil, p) {
+					notef("%s", warning)
+				}
+			default:
 				notef("created pool %s: size %d, min-size %d, %s, ack %s", p.Name, p.Size, p.MinSize, count(p.PGs(), "PG"), p.Ack)
 			}
 			return nil
@@ -49,10 +64,11 @@ func (a *app) poolCreate() *cobra.Command {
 	}
 	flags := cmd.Flags()
 	flags.Var(&copies, "size", "copies of each object (default 3)")
-	flags.Var(&minSize, "min-size", "copies below which data is not served (default size/2+1)")
+	flags.Var(&code, "ec", "an erasure code in place of copies: K data and M parity shards, such as 4+2")
+	flags.Var(&minSize, "min-size", "copies or shards below which data is not served (default size/2+1, or K+1)")
 	flags.Var(&pgs, "pgs", "placement groups, a power of two (default: the autoscaler chooses, and keeps choosing)")
 	choiceFlag(cmd, &ack, "ack", "copies that a write waits for", rados.AckQuorum, rados.AckAll)
-	flags.StringVar(&rule, "rule", "", "the placement `RULE` (default: each copy on another host)")
+	flags.StringVar(&rule, "rule", "", "the placement `RULE` (default: each copy or shard on another host)")
 	flags.Var(&maxBytes, "max-bytes", "a quota on the bytes, counting one copy")
 	flags.Var(&maxObjects, "max-objects", "a quota on the number of objects")
 	return cmd
@@ -87,8 +103,8 @@ func printPools(w io.Writer, pools []rados.PoolStatus) error {
 		if p.Autoscale {
 			target += " (auto)"
 		}
-		fmt.Fprintf(t, "%s\t%d\t%d\t%s\t%s\t%d/%d\t%s\t%d\t%s\n",
-			display(p.Name), p.Size, p.MinSize, p.Ack, display(p.Rule), p.Clean, p.PGs, target, p.Objects, units.Format(p.Bytes))
+		fmt.Fprintf(t, "%s\t%s\t%d\t%s\t%s\t%d/%d\t%s\t%d\t%s\n",
+			display(p.Name), sizeOrCode(p.Size, p.EC), p.MinSize, p.Ack, display(p.Rule), p.Clean, p.PGs, target, p.Objects, units.Format(p.Bytes))
 	}
 	return t.Flush()
 }

@@ -23,7 +23,7 @@ func (a *app) poolSet() *cobra.Command {
 		Long: "Change a property of a pool while it is in use.\n" + help.String() + `
 
 A min_size that is the default follows the size. A number of PGs turns the
-autoscaler off. "unlimited" lifts a quota or a cap.`,
+autoscaler off. "unlimited" lifts a quota or a cap. An erasure code fixes size and ack.`,
 		Example: "  shoal pool set photos size 4 --dry-run\n  shoal pool set photos max_bytes 10G\n  shoal pool set photos pgs auto",
 		Args: cobra.MatchAll(argsOfUse, func(_ *cobra.Command, args []string) error {
 			_, err := poolprop.Parse(args[1], args[2])
@@ -91,7 +91,7 @@ func (a *app) poolGet() *cobra.Command {
 // propertiesOf gives all properties, or the one named, with the types that "pool ls" gives them.
 func propertiesOf(p *rados.Pool, only []string) map[string]any {
 	all := map[string]any{
-		"size": p.Size, "min_size": p.MinSize, "ack": p.Ack, "rule": p.Rule, "pgs": p.TargetPGs(),
+		"size": p.Size, "min_size": p.MinSize, "ec": poolprop.Code(p), "ack": p.Ack, "rule": p.Rule, "pgs": p.TargetPGs(),
 		"autoscale": p.Autoscale, "max_bytes": p.MaxBytes, "max_objects": p.MaxObjects,
 		poolprop.MaxIOPS: p.Cap.IOPS, poolprop.MaxBandwidth: p.Cap.Bandwidth,
 	}

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -20,14 +21,28 @@ func (a *app) rule() *cobra.Command {
 
 func (a *app) ruleCreate() *cobra.Command {
 	take := placement.Take{Steps: make([]placement.Step, 1)}
+	var atMost number
 	cmd := a.changeFlags(&cobra.Command{
 		Use:   "create NAME",
 		Short: "Make a rule that puts each copy in another host, rack or such",
-		Long: `Make a rule that puts each copy in another host, rack or such. For nested steps or
-several takes, write the rule into the text of "shoal topology export", and apply that.`,
-		Example: "  shoal rule create fast --across host --class ssd\n  shoal pool create db --rule fast",
+		Long: `Make a rule that puts each copy in another host, rack or such. With --at-most,
+several shards of an erasure code share one. For other nested steps or several takes,
+write the rule into the text of "shoal topology export", and apply that.`,
+		Example: "  shoal rule create fast --across host --class ssd\n  shoal pool create db --rule fast\n  shoal rule create pairs --across host --at-most 2",
+		Args: cobra.MatchAll(argsOfUse, func(*cobra.Command, []string) error {
+			switch {
+			case atMost > placement.MaxCopies:
+				return fmt.Errorf("--at-most is from 1 to %d, the most shards that a PG can have", placement.MaxCopies)
+			case atMost > 1 && take.Steps[0].Type == hierarchy.TypeOSD:
+				return errors.New("an OSD holds one copy or shard of a PG at most; leave out --at-most, or use it with --across host")
+			}
+			return nil
+		}),
 		RunE: a.withMap(func(c call, m *rados.Map) error {
 			take.Root = cmp.Or(take.Root, m.Topology.MainRoot())
+			if atMost > 1 {
+				take.Steps = append(take.Steps, placement.Step{Count: int(atMost), Type: hierarchy.TypeOSD})
+			}
 			change, err := c.client.CreateRule(c.ctx, placement.Rule{Name: c.args[0], Takes: []placement.Take{take}}, a.changeOptions()...)
 			if err != nil {
 				return err
@@ -43,6 +58,7 @@ several takes, write the rule into the text of "shoal topology export", and appl
 	})
 	flags := cmd.Flags()
 	flags.StringVar(&take.Steps[0].Type, "across", hierarchy.TypeHost, "the `TYPE` of the failure domains, or osd")
+	flags.Var(&atMost, "at-most", "shards or copies of a PG that may share one failure domain (default 1)")
 	flags.StringVar(&take.Class, "class", "", "use only OSDs of this `CLASS`")
 	flags.StringVar(&take.Root, "root", "", "use only OSDs under this `BUCKET` (default \"default\", or else the only root)")
 	return cmd

@@ -115,6 +115,8 @@ func (s *State) recordPools(old *rados.Map, c Command) {
 		say := func(kind, what string) { s.record(s.poolEvent(pool, rados.HealthOK, kind, what)) }
 		was := old.Pool(pool.ID)
 		switch {
+		case was == nil && pool.Coded():
+			say("pool_created", fmt.Sprintf("was created, with erasure code %v and %d PGs", pool.Erasure, pool.PGs()))
 		case was == nil:
 			say("pool_created", fmt.Sprintf("was created, with size %d and %d PGs", pool.Size, pool.PGs()))
 		case was.Name != pool.Name:

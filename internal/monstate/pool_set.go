@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/shoal-storage/shoal/internal/coding"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/internal/suggest"
 	"github.com/shoal-storage/shoal/rados"
@@ -68,6 +69,9 @@ func (s *State) editPool(p rados.Pool, req SetPool) (rados.Pool, error) {
 	if err := s.checkRule(p.Rule); err != nil {
 		return p, err
 	}
+	if err := s.checkCoded(&was, req); err != nil {
+		return p, err
+	}
 	if req.Size != nil {
 		p = s.resize(p, *req.Size)
 	}
@@ -95,6 +99,21 @@ func (s *State) editPool(p rados.Pool, req SetPool) (rados.Pool, error) {
 		return p, s.checkPGCount(&p)
 	}
 	return p, nil
+}
+
+// checkCoded refuses what a pool's erasure code rules out.
+func (s *State) checkCoded(p *rados.Pool, req SetPool) error {
+	switch {
+	case !p.Coded():
+	case req.Size != nil && *req.Size != p.Size:
+		return rados.Errorf(rados.Invalid, "its size is the %d shards of its erasure code, %v, which cannot change; "+
+			"make another pool with `shoal pool create NAME --ec K+M`, and copy the data", p.Size, p.Erasure)
+	case req.Ack != nil && *req.Ack != p.Ack:
+		return rados.Errorf(rados.Invalid, "it is erasure-coded, so no shard can stand in for another, and a write waits for all that are in use")
+	case req.Rule != nil && *req.Rule != p.Rule:
+		return coding.CheckRule(s.m, p, *req.Rule)
+	}
+	return nil
 }
 
 func (s *State) checkRule(name string) error {
@@ -127,16 +146,10 @@ func (s *State) resize(p rados.Pool, size int) rados.Pool {
 	return p
 }
 
-// shortOf lists the PGs of a pool that have served, and have fewer than n members up.
+// shortOf lists the PGs of a pool that have served, and have fewer than n copies or shards up.
 func (s *State) shortOf(p *rados.Pool, n int) (short []rados.PGID) {
 	for i, pg := range s.pgs[p.ID] {
-		up := 0
-		for _, id := range pg.Record.Members {
-			if s.m.Up(id) {
-				up++
-			}
-		}
-		if pg.Record.Ballot != 0 && up < n {
+		if pg.Record.Ballot != 0 && pg.Record.Count(s.m.Up) < n {
 			short = append(short, p.PG(i))
 		}
 	}
@@ -182,6 +195,8 @@ func (s *State) safetyNotes(was, p *rados.Pool) (notes []string) {
 		add("warning: the pool keeps %d copies of each object in place of %d", p.Size, was.Size)
 	}
 	switch holders := p.WriteQuorum(p.Size); {
+	case p.Coded():
+		notes = append(notes, coding.Warnings(s.m, was, p)...)
 	case p.Size == 1:
 	case p.MinSize == 1 && was.MinSize > 1:
 		add("warning: with min_size 1, a write may be acknowledged by one disk, and is lost if that fails")
@@ -190,12 +205,12 @@ func (s *State) safetyNotes(was, p *rados.Pool) (notes []string) {
 	case p.Ack != was.Ack && holders < was.WriteQuorum(was.Size):
 		add("warning: a write is acknowledged once %d of the %d copies hold it", holders, p.Size)
 	}
-	if p.Size > 1 && p.MinSize == p.Size && (was.MinSize < was.Size || was.Size == 1) {
+	if !p.Coded() && p.Size > 1 && p.MinSize == p.Size && (was.MinSize < was.Size || was.Size == 1) {
 		add("warning: with min_size equal to size, a PG stops serving when any one of its OSDs is down")
 	}
 	if p.MinSize > was.MinSize {
 		if short := s.shortOf(p, p.MinSize); short != nil {
-			add("warning: %s will not serve before %d copies are up", s.NamePGs(short), p.MinSize)
+			add("warning: %s will not serve before %d %s are up", s.NamePGs(short), p.MinSize, coding.Pieces(p))
 		}
 	}
 	return notes

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math/bits"
 
+	"github.com/shoal-storage/shoal/internal/coding"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/placement"
 	"github.com/shoal-storage/shoal/rados"
@@ -94,7 +95,9 @@ func (s *State) newPool(req monproto.CreatePool) (rados.Pool, error) {
 		return p, rados.Errorf(rados.TooLarge, "the cluster has %d pools, which is the limit; remove one first", maxPools)
 	}
 	err := s.checkRule(p.Rule)
-	if err == nil {
+	if err == nil && p.Coded() {
+		err = coding.CheckNew(s.m, &p, req.PGs)
+	} else if err == nil {
 		err = s.m.CheckPlaceable(p.Rule, p.Size)
 	}
 	if err == nil {

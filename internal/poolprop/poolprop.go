@@ -21,25 +21,26 @@ const (
 	unlimited = "unlimited"
 )
 
-// Property is something of a pool that an admin can change.
+// Property is something of a pool that an admin can read and, but for its code, change.
 type Property struct {
 	Name, Help string
-	Get        func(*rados.Pool) string // Parse takes it back.
+	Get        func(*rados.Pool) string // Parse takes it back, if it can be changed.
 	set        func(req *monproto.SetPool, text string) error
 }
 
 // All lists the properties.
 var All = []Property{
 	{
-		"size", "copies of each object",
+		"size", "copies or shards of each object",
 		func(p *rados.Pool) string { return strconv.Itoa(p.Size) },
 		func(req *monproto.SetPool, text string) (err error) { req.Size, err = copies(text); return err },
 	},
 	{
-		"min_size", "copies below which data is not served",
+		"min_size", "copies or shards below which data is not served",
 		func(p *rados.Pool) string { return strconv.Itoa(p.MinSize) },
 		func(req *monproto.SetPool, text string) (err error) { req.MinSize, err = copies(text); return err },
 	},
+	{"ec", "the erasure code, which is fixed: data+parity shards", getErasure, setErasure},
 	{"ack", "copies that a write waits for: quorum or all", func(p *rados.Pool) string { return string(p.Ack) }, setAck},
 	{
 		"rule", "the rule that places the copies",
@@ -101,7 +102,7 @@ func isOneOf(text string, words ...string) bool { return slices.Contains(words, 
 func copies(text string) (*int, error) {
 	n, err := strconv.Atoi(text)
 	if err != nil || n < 1 || n > rados.MaxPoolSize {
-		return nil, fmt.Errorf("%q is not a number of copies from 1 to %d", text, rados.MaxPoolSize)
+		return nil, fmt.Errorf("%q is not a number of copies or shards from 1 to %d", text, rados.MaxPoolSize)
 	}
 	return &n, nil
 }
