@@ -27,12 +27,13 @@ func (s *survey) undamaged(ids []rados.OSDID) []rados.OSDID {
 func (s *survey) harm(r rados.Record, id rados.OSDID) (monstate.Harm, []rados.OSDID) {
 	others := s.undamaged(without(r.Members, []rados.OSDID{id}))
 	away := slices.DeleteFunc(slices.Clone(others), func(o rados.OSDID) bool { return s.reporting[o] })
-	switch quorum := len(r.Members) - r.W + 1; {
-	case len(others) == 0:
+	intact := func(o rados.OSDID) bool { return slices.Contains(others, o) }
+	switch quorum := r.PeeringQuorum(); {
+	case r.Count(intact) < max(r.Data, 1):
 		return monstate.LosesObjects, nil
-	case len(others) < quorum:
+	case r.Count(intact) < quorum:
 		return monstate.LosesWrites, nil
-	case len(others)-len(away) < quorum:
+	case r.Count(func(o rados.OSDID) bool { return intact(o) && s.reporting[o] }) < quorum:
 		return monstate.NeedsOthers, away
 	}
 	return monstate.NoHarm, nil
@@ -77,7 +78,7 @@ func (s *survey) reviveAdvice(t *trouble) string {
 	var unsure trouble // Short of a peering quorum, with the members that they miss.
 	short := false     // Some only lack places for their copies.
 	for _, pg := range t.pgs {
-		if r := s.state.Record(pg); r.Ballot != 0 && s.countUp(r.Members) <= len(r.Members)-r.W {
+		if r := s.state.Record(pg); r.Ballot != 0 && r.Count(s.m.Up) < r.PeeringQuorum() {
 			unsure.add(pg, slices.DeleteFunc(slices.Clone(r.Members), s.m.Up))
 		} else {
 			short = true

@@ -3,6 +3,7 @@ package mon
 import (
 	"context"
 
+	"github.com/shoal-storage/shoal/internal/coding"
 	"github.com/shoal-storage/shoal/internal/monstate"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -52,14 +53,14 @@ func (s *survey) pendingBalance() []string {
 	return []string{"the balancer is about to run"}
 }
 
-// poolWeight is about what one copy of a pool takes, if each of its PGs is counted.
+// poolWeight is about what one copy or shard of a pool takes, if each of its PGs is counted.
 func (s *survey) poolWeight(pool *rados.Pool) (weight int64, known bool) {
 	for i := range pool.PGs() {
 		r := s.reports.pgs[pool.PG(i)]
 		if !r.Active || !s.current(pool.PG(i), &r) {
 			return 0, false
 		}
-		weight += r.Bytes + r.Objects*objectOverhead
+		weight += coding.Share(pool, r.Objects, r.Bytes) + r.Objects*objectOverhead
 	}
 	return weight, true
 }

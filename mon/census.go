@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/shoal-storage/shoal/internal/coding"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -29,12 +30,13 @@ type census struct {
 
 type pgCount struct {
 	objects, bytes int64
+	share          int64 // Of those bytes, what one member holds.
 	known          bool
 	members        []rados.OSDID
 }
 
-// weight is about what one copy takes.
-func (p pgCount) weight() int64 { return p.bytes + p.objects*objectOverhead }
+// weight is about what one copy or shard takes.
+func (p pgCount) weight() int64 { return p.share + p.objects*objectOverhead }
 
 type osdCount struct {
 	size, used, room int64
@@ -59,6 +61,7 @@ func (s *survey) census() *census {
 		for i := range counts {
 			p, record := &counts[i], s.state.Record(pool.PG(i))
 			p.objects, p.bytes, p.known = s.usage(pool.PG(i))
+			p.share = coding.Share(&pool, p.objects, p.bytes)
 			p.members, p.known = record.Members, p.known || record.Ballot == 0
 			for _, id := range p.members {
 				held[id] += p.weight()
@@ -88,7 +91,8 @@ func (c *census) part(pg rados.PGID) pgCount {
 		return pgCount{}
 	}
 	p := c.pgs[pg.Pool][within(pg, pool.PGBits).Index()]
-	p.objects, p.bytes = p.objects>>(pg.Bits-pool.PGBits), p.bytes>>(pg.Bits-pool.PGBits)
+	split := pg.Bits - pool.PGBits
+	p.objects, p.bytes, p.share = p.objects>>split, p.bytes>>split, p.share>>split
 	return p
 }
 

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/shoal-storage/shoal/internal/coding"
 	"github.com/shoal-storage/shoal/internal/monstate"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -181,7 +182,7 @@ func (s *survey) checkOut(id rados.OSDID) error {
 			pg := pool.PG(i)
 			objects, bytes, _ := s.usage(pg)
 			for _, to := range without(next.Placement(pg), s.state.Record(pg).Members) {
-				owed[to] += bytes + objects*objectOverhead
+				owed[to] += coding.Share(&pool, objects, bytes) + objects*objectOverhead
 				if slices.Contains(s.m.Placement(pg), to) {
 					continue
 				}

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/shoal-storage/shoal/internal/codec"
+	"github.com/shoal-storage/shoal/internal/coding"
 	"github.com/shoal-storage/shoal/internal/hierarchy"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/internal/monstate"
@@ -104,8 +105,8 @@ func (s *survey) weigh(safety rados.Safety, err error) (rados.Safety, error) {
 		for i := range pool.PGs() {
 			for _, id := range s.state.Record(pool.PG(i)).Members {
 				if _, ok := slices.BinarySearch(safety.OSDs, id); ok {
-					_, bytes, _ := s.usage(pool.PG(i))
-					safety.Bytes += bytes
+					objects, bytes, _ := s.usage(pool.PG(i))
+					safety.Bytes += coding.Share(&pool, objects, bytes)
 				}
 			}
 		}

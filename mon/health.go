@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/shoal-storage/shoal/internal/coding"
 	"github.com/shoal-storage/shoal/internal/damage"
 	"github.com/shoal-storage/shoal/internal/monstate"
 	"github.com/shoal-storage/shoal/internal/osdproto"
@@ -168,7 +169,7 @@ func (s *survey) outlook(id rados.OSDID) string {
 
 // cause says that some PGs are what, and whom they wait for.
 func (s *survey) cause(t *trouble, what string) string {
-	cause := s.state.NamePGs(t.pgs) + isOrAre(len(t.pgs)) + what
+	cause := s.state.NamePGs(t.pgs) + isOrAre(len(t.pgs)) + s.reword(t, what)
 	if len(t.osds) > 0 {
 		cause += " (waiting for " + monstate.NameOSDs(slices.Sorted(maps.Keys(t.osds))) + ")"
 	}
@@ -190,13 +191,14 @@ func (s *survey) checkPGs() {
 	}
 	for _, c := range pgChecks {
 		if t := s.troubled[c.state]; t != nil {
-			next := t.fill(c.next)
+			next := s.reword(t, t.fill(c.next))
 			if c.state == rados.PGDown {
 				next = s.reviveAdvice(t)
 			}
 			s.add("pg_"+string(c.state), c.severity, s.cause(t, c.what), next)
 		}
 	}
+	s.checkInactive()
 }
 
 func (s *survey) checkDamagedOSDs() {
@@ -223,9 +225,12 @@ func (s *survey) checkDamage() {
 			objects = "object"
 		}
 		cause := fmt.Sprintf("no copy in use is intact of %d %s in pool %q", pool.Damaged, objects, pool.Name)
+		if pool.EC != "" {
+			cause = fmt.Sprintf("too few shards are intact of %d %s in pool %q", pool.Damaged, objects, pool.Name)
+		}
 		var names []string
 		for _, d := range s.damaged[pool.ID] {
-			names = append(names, describeDamage(d))
+			names = append(names, describeDamage(d, coding.Pieces(s.m.Pool(pool.ID))))
 		}
 		if more := pool.Damaged - int64(len(names)); names != nil && more > 0 {
 			cause += fmt.Sprintf(": %s and %d more", strings.Join(names, ", "), more)
@@ -247,11 +252,11 @@ func (s *survey) checkDamage() {
 // checkObjectDamaged is the one check that names objects.
 const checkObjectDamaged = "object_damaged"
 
-func describeDamage(d rados.Damage) string {
+func describeDamage(d rados.Damage, pieces string) string {
 	if _, part := rados.CutAnnex(d.Namespace, osdproto.PartsNamespace); part {
 		return fmt.Sprintf("a part of a striped object (`shoal pg query %s` names the object, or says that the part is garbage)", d.PG)
 	}
-	name, where := fmt.Sprintf("%.200q", d.Name), "its copies differ"
+	name, where := fmt.Sprintf("%.200q", d.Name), "its "+pieces+" differ"
 	if d.Namespace != "" {
 		name += fmt.Sprintf(" in namespace %q", d.Namespace)
 	}
@@ -271,7 +276,7 @@ func (s *survey) checkPlaces() {
 			s.cause(t, "short of copies, with too few OSDs in to hold them"), next)
 	}
 	if t := &s.stranded; t.pgs != nil {
-		s.add("osd_not_drained", rados.HealthWarn, fmt.Sprintf("copies of %s stay on %s, with too few OSDs in to take them",
+		s.add("osd_not_drained", rados.HealthWarn, fmt.Sprintf(s.reword(t, "copies")+" of %s stay on %s, with too few OSDs in to take them",
 			s.state.NamePGs(t.pgs), monstate.NameOSDs(slices.Sorted(maps.Keys(t.osds)))), next)
 	}
 }

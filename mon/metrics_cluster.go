@@ -1,6 +1,7 @@
 package mon
 
 import (
+	"cmp"
 	"context"
 	"strconv"
 	"sync"
@@ -115,6 +116,8 @@ func collectOSDs(b *metrics.Batch, st *rados.Status, u *rados.Usage) {
 func collectPools(b *metrics.Batch, st *rados.Status, u *rados.Usage) {
 	objects := b.Gauge("shoal_cluster_pool_objects", "Objects in a pool.", "pool")
 	stored := b.Gauge("shoal_cluster_pool_stored_bytes", "Bytes in a pool, counting one copy.", "pool")
+	raw := b.Gauge("shoal_cluster_pool_raw_bytes", "Bytes in a pool, counting every copy or shard.", "pool")
+	size := b.Gauge("shoal_cluster_pool_size", "Copies or shards of each object. ec is the erasure code, or none.", "pool", "ec")
 	usable := b.Gauge("shoal_cluster_pool_usable_bytes", "Bytes that a pool can still take, before an OSD is full or its quota is reached.", "pool")
 	pgs := b.Gauge("shoal_cluster_pool_pgs", "PGs of a pool.", "pool")
 	clean := b.Gauge("shoal_cluster_pool_clean_pgs", "Those that are clean.", "pool")
@@ -123,6 +126,8 @@ func collectPools(b *metrics.Batch, st *rados.Status, u *rados.Usage) {
 	for i, pool := range st.Pools {
 		objects.Put(float64(u.Pools[i].Objects), pool.Name)
 		stored.Put(float64(u.Pools[i].Bytes), pool.Name)
+		raw.Put(float64(u.Pools[i].Raw), pool.Name)
+		size.Put(float64(pool.Size), pool.Name, cmp.Or(pool.EC, "none"))
 		usable.Put(float64(u.Pools[i].Usable), pool.Name)
 		pgs.Put(float64(pool.PGs), pool.Name)
 		clean.Put(float64(pool.Clean), pool.Name)

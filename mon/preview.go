@@ -146,7 +146,10 @@ func (c *census) countMoves(change *rados.Change, before, after *rados.Map) (tak
 			if len(to) == 0 {
 				continue
 			}
-			change.PGs, change.Copies, change.Bytes = change.PGs+1, change.Copies+len(to), change.Bytes+int64(len(to))*part.bytes
+			change.PGs, change.Copies, change.Bytes = change.PGs+1, change.Copies+len(to), change.Bytes+int64(len(to))*part.share
+			if pool.Coded() {
+				change.Shards += len(to)
+			}
 			if !part.known {
 				unknown++
 			}

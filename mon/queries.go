@@ -7,8 +7,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/shoal-storage/shoal/internal/coding"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/internal/monstate"
+	"github.com/shoal-storage/shoal/internal/poolprop"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -50,7 +52,13 @@ func (s *survey) describe(pool *rados.Pool, pg rados.PGID) rados.PGStatus {
 		OSDs: listed(record.Members), Placement: listed(s.m.Placement(pg)), Primary: s.m.Primary(pg),
 		Learners: listed(r.Learners), WaitingFor: listed(waitsFor), NoRoom: listed(r.NoRoom),
 		Ballot: record.Ballot, WriteQuorum: record.W, LogTail: r.LogTail, LogApplied: r.Applied, LogLast: r.Last,
-		Objects: r.Objects, Bytes: r.Bytes, ObjectsLeft: r.Left, Scrubbing: r.Scrubbing, Damage: listed(damage),
+		Objects: r.Objects, Bytes: r.Bytes, ObjectsLeft: r.Left, Scrubbing: r.Scrubbing, Damage: listed(damage), EC: poolprop.Code(pool),
+	}
+	if record.Ballot != 0 {
+		st.PeeringQuorum = record.PeeringQuorum()
+	}
+	for _, seat := range record.Seats {
+		st.Shards = append(st.Shards, seat.String())
 	}
 	if last := s.state.LastScrub(pg); last.Result.Round > 0 {
 		st.LastScrub = &rados.PGScrub{
@@ -66,11 +74,15 @@ func (s *survey) phase(pool *rados.Pool, pg rados.PGID, state rados.PGState, r *
 	record, placed := s.state.Record(pg), s.m.Placement(pg)
 	switch state {
 	case rados.PGDown:
-		if up, need := s.countUp(record.Members), len(record.Members)-record.W+1; record.Ballot != 0 && up < need {
+		switch up, need := record.Count(s.m.Up), record.PeeringQuorum(); {
+		case record.Ballot != 0 && up < need && pool.Coded():
+			return fmt.Sprintf("%d of its %d shards are up, and it takes %d to read anything", up, pool.Size, need)
+		case record.Ballot != 0 && up < need:
 			return fmt.Sprintf("%d of its %d members are up, and it takes %d to be sure of every write", up, len(record.Members), need)
-		}
-		if len(r.NoRoom) > 0 {
-			return fmt.Sprintf("it needs %d complete copies, the pool's min size, and there is no room on %s", pool.MinSize, monstate.NameOSDs(r.NoRoom))
+		case len(r.NoRoom) > 0:
+			return fmt.Sprintf("it needs %d complete %s, the pool's min size, and there is no room on %s", pool.MinSize, coding.Pieces(pool), monstate.NameOSDs(r.NoRoom))
+		case s.belowMinSize(pool, pg):
+			return fmt.Sprintf("%d of its %d shards are up, which hold all its data, but it serves only with %d, the pool's min size", up, pool.Size, pool.MinSize)
 		}
 		return fmt.Sprintf("it needs %d OSDs that are up, the pool's min size", pool.MinSize)
 	case rados.PGUnknown:
@@ -79,7 +91,7 @@ func (s *survey) phase(pool *rados.Pool, pg rados.PGID, state rados.PGState, r *
 		return cmp.Or(r.Phase, "its primary has yet to take up a change")
 	case rados.PGDegraded:
 		if len(placed) < pool.Size {
-			return fmt.Sprintf("the OSDs that are in have places for %d of its %d copies", len(placed), pool.Size)
+			return fmt.Sprintf("the OSDs that are in have places for %d of its %d %s", len(placed), pool.Size, coding.Pieces(pool))
 		}
 		return "some of its OSDs are down"
 	case rados.PGRecovering:
@@ -90,6 +102,8 @@ func (s *survey) phase(pool *rados.Pool, pg rados.PGID, state rados.PGState, r *
 			return "copying to " + monstate.NameOSDs(r.Learners)
 		case len(without(placed, record.Members)) > 0:
 			return "waiting for its turn to copy"
+		case pool.Coded() && record.Copies() < pool.Size:
+			return "two members hold the same shard, and one is to take another"
 		}
 		return "letting go of a copy that has moved"
 	default:
@@ -124,7 +138,7 @@ func (s *survey) scrubReport(req monproto.ScrubProgress) (rados.ScrubReport, err
 	if err != nil {
 		return rados.ScrubReport{}, err
 	}
-	report := rados.ScrubReport{Pool: pool.Name, Round: req.Round, PGs: pool.PGs(), Damage: []rados.Damage{}}
+	report := rados.ScrubReport{Pool: pool.Name, Round: req.Round, EC: poolprop.Code(pool), PGs: pool.PGs(), Damage: []rados.Damage{}}
 	for i := range pool.PGs() {
 		pg := pool.PG(i)
 		if last := s.state.LastScrub(pg).Result; last.Round >= req.Round {
@@ -160,6 +174,9 @@ func (s *survey) loss(id rados.OSDID) (rados.Loss, error) {
 	for pg, record := range s.state.RecordsOf(id) {
 		l := rados.LossPG{ID: pg.String(), Pool: s.m.Pool(pg.Pool).Name, Others: listed(without(record.Members, []rados.OSDID{id}))}
 		l.Objects, l.Bytes, l.Counted = s.usage(pg)
+		if pool := s.m.Pool(pg.Pool); pool.Coded() {
+			l.EC, l.ShardsLeft = poolprop.Code(pool), record.Count(func(o rados.OSDID) bool { return o != id && !s.isDamaged(o) })
+		}
 		harm, away := s.harm(record, id)
 		l.Awaited, l.Stale = listed(away), listed(without(s.m.Placement(pg), record.Members))
 		lists[harm] = append(lists[harm], l)

@@ -4,6 +4,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/shoal-storage/shoal/internal/coding"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -70,7 +71,7 @@ func (s *survey) recovery() *rados.Recovery {
 		// One that waits for its turn has every object to fetch or compare.
 		left := r.Left + max(0, filling-int64(len(r.Learners)))*r.Objects
 		rec.PGs, rec.ObjectsLeft = rec.PGs+1, rec.ObjectsLeft+left
-		bytesLeft += min(left, filling*r.Objects) * max(1, r.Bytes/max(r.Objects, 1))
+		bytesLeft += min(left, filling*r.Objects) * max(1, coding.Share(s.m.Pool(pg.Pool), r.Objects, r.Bytes)/max(r.Objects, 1))
 		if len(r.NoRoom) > 0 {
 			rec.Stuck++
 		}

@@ -26,6 +26,7 @@ type survey struct {
 	cramped  trouble                         // A learner has no room.
 	unplaced trouble                         // Degraded, with nowhere to make more copies.
 	stranded trouble                         // Whole, thanks to copies on OSDs that placement does not want.
+	inactive []inactive                      // Erasure-coded, and only short of their min size. These are not in troubled.
 	damaged  map[rados.PoolID][]rados.Damage // The first few.
 }
 
@@ -127,6 +128,8 @@ func (s *survey) addPG(pool *rados.Pool, pg rados.PGID, r *pgReport) rados.PGSta
 		}
 	case state == rados.PGDegraded && len(waitsFor) == 0:
 		s.unplaced.add(pg, nil)
+	case (state == rados.PGDown || state == rados.PGPeering) && s.belowMinSize(pool, pg):
+		s.addInactive(pool, state, pg, waitsFor)
 	default:
 		s.trouble(state).add(pg, waitsFor)
 	}
@@ -153,9 +156,9 @@ func (s *survey) classify(pool *rados.Pool, pg rados.PGID, r *pgReport) (rados.P
 	record, placed, primary := s.state.Record(pg), s.m.Placement(pg), s.m.Primary(pg)
 	known := slices.Concat(record.Members, without(placed, record.Members))
 	down := slices.DeleteFunc(slices.Clone(known), s.m.Up)
-	membersUp := len(without(record.Members, down))
-	if !s.m.Up(primary) || len(known)-len(down) < pool.MinSize ||
-		record.Ballot != 0 && membersUp <= len(record.Members)-record.W {
+	membersUp, copiesUp := s.countUp(record.Members), record.Count(s.m.Up) // They differ while two hold the same shard.
+	possible := copiesUp + s.countUp(known[len(record.Members):])
+	if !s.m.Up(primary) || possible < pool.MinSize || record.Ballot != 0 && copiesUp < record.PeeringQuorum() {
 		return rados.PGDown, down
 	}
 	if !s.reporting[primary] {
@@ -167,13 +170,13 @@ func (s *survey) classify(pool *rados.Pool, pg rados.PGID, r *pgReport) (rados.P
 	// A member that has booted since the report ends that configuration.
 	rebooted := func(id rados.OSDID) bool { return s.m.OSD(id).UpFrom > r.epoch }
 	switch {
-	case !r.Active && membersUp < pool.MinSize && len(known)-len(down)-len(r.NoRoom) < pool.MinSize:
+	case !r.Active && copiesUp < pool.MinSize && possible-len(r.NoRoom) < pool.MinSize:
 		return rados.PGDown, down // The copy that it needs has no room.
 	case !r.Active || r.Ballot != record.Ballot || record.Ballot == 0 || record.Primary != primary:
 		return rados.PGPeering, r.WaitingFor
 	case membersUp < record.W || record.W != pool.WriteQuorum(len(record.Members)) || slices.ContainsFunc(record.Members, rebooted):
 		return rados.PGPeering, down
-	case len(down) == 0 && len(known) == len(record.Members) && len(known) >= pool.Size && (len(known) == pool.Size || len(placed) < pool.Size):
+	case len(down) == 0 && len(known) == len(record.Members) && record.Copies() >= pool.Size && (len(known) == pool.Size || len(placed) < pool.Size):
 		// Where placement is short, the copies that it does not want have nowhere to go.
 		return rados.PGClean, nil
 	}

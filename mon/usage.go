@@ -4,7 +4,9 @@ import (
 	"context"
 	"math"
 
+	"github.com/shoal-storage/shoal/internal/coding"
 	"github.com/shoal-storage/shoal/internal/monproto"
+	"github.com/shoal-storage/shoal/internal/poolprop"
 	"github.com/shoal-storage/shoal/internal/wire"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -47,12 +49,13 @@ func (c *census) usage() rados.Usage {
 
 func (c *census) poolUsage(pool *rados.Pool, loads map[rados.OSDID]load) rados.PoolUsage {
 	u := rados.PoolUsage{
-		ID: pool.ID, Name: pool.Name, Size: pool.Size, Counted: true,
+		ID: pool.ID, Name: pool.Name, Size: pool.Size, EC: poolprop.Code(pool), Counted: true,
 		LimitedBy: rados.NoOSD, MaxBytes: pool.MaxBytes, MaxObjects: pool.MaxObjects,
 	}
 	placed := map[rados.OSDID]int{}
 	for i, p := range c.pgs[pool.ID] {
 		u.Objects, u.Bytes, u.Counted = u.Objects+p.objects, u.Bytes+p.bytes, u.Counted && p.known
+		u.Raw += p.share * int64(len(p.members))
 		for _, id := range c.m.Placement(pool.PG(i)) {
 			placed[id]++
 		}
@@ -65,7 +68,7 @@ func (c *census) poolUsage(pool *rados.Pool, loads map[rados.OSDID]load) rados.P
 		}
 		// The room that a move will free is not there yet, but what one will take is spoken for.
 		room := max(0, o.capacity()-max(o.used, c.usedWith(id, loads[id])))
-		usable := int64(min(float64(room)*float64(pool.PGs())/float64(pgs), math.MaxInt64/2))
+		usable := int64(min(float64(room)*float64(coding.Spread(pool))*float64(pool.PGs())/float64(pgs), math.MaxInt64/2))
 		if u.LimitedBy == rados.NoOSD || usable < u.Usable || usable == u.Usable && id < u.LimitedBy {
 			u.Usable, u.LimitedBy = usable, id
 		}

@@ -8,6 +8,7 @@ type Change struct {
 
 	PGs    int   `json:"pgs"`    // That gain a copy on some OSD.
 	Copies int   `json:"copies"` // That are to be made.
+	Shards int   `json:"shards"` // Those of them that are shards of an erasure code.
 	Bytes  int64 `json:"bytes"`  // In those copies.
 
 	OSDs  []OSDChange `json:"osds"`  // By ID.

@@ -18,6 +18,13 @@ type PGStatus struct {
 	NoRoom      []OSDID `json:"no_room"` // The learners that lack space.
 	Ballot      Ballot  `json:"ballot"`
 	WriteQuorum int     `json:"write_quorum"` // Members that hold every acknowledged write.
+	// PeeringQuorum is the number of members, or of different shards, that it takes to be sure of every write.
+	PeeringQuorum int `json:"peering_quorum"`
+
+	// EC is as in PoolStatus. With one, Shards has the number of the shard that each of OSDs holds, the
+	// data shards coming first from 0. After a merge that may differ over the PG's range, as in "0/3".
+	EC     string   `json:"ec"`
+	Shards []string `json:"shards,omitempty"`
 
 	LogTail    uint64 `json:"log_tail"`
 	LogApplied uint64 `json:"log_applied"`
@@ -46,6 +53,7 @@ type PGScrub struct {
 // of scrub, or a later one.
 type ScrubReport struct {
 	Pool     string   `json:"pool"`
+	EC       string   `json:"ec"` // As in PoolStatus.
 	Round    uint64   `json:"round"`
 	PGs      int      `json:"pgs"`
 	Done     int      `json:"done_pgs"`
@@ -101,4 +109,7 @@ type LossPG struct {
 	Counted bool  `json:"counted"`
 	Objects int64 `json:"objects"`
 	Bytes   int64 `json:"bytes"`
+	// EC is as in PoolStatus. With one, ShardsLeft counts the different shards that remain, up or down.
+	EC         string `json:"ec"`
+	ShardsLeft int    `json:"shards_left,omitempty"`
 }

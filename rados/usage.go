@@ -16,8 +16,10 @@ type PoolUsage struct {
 	ID      PoolID `json:"id"`
 	Name    string `json:"name"`
 	Size    int    `json:"size"`
+	EC      string `json:"ec"` // As in PoolStatus.
 	Objects int64  `json:"objects"`
 	Bytes   int64  `json:"bytes"`
+	Raw     int64  `json:"raw"`     // What Bytes come to in all the copies or shards that are complete.
 	Counted bool   `json:"counted"` // Every PG and OSD of the pool has reported. Otherwise the figures leave some out.
 
 	// Usable is what can be written, spread over the pool's PGs, before the first of

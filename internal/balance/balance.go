@@ -34,7 +34,7 @@ type Input struct {
 	// Holed is true of a PG that lacks blocks which a former member may have. It is
 	// not kept where it was, so that it returns to an OSD that comes back in.
 	Holed func(rados.PGID) bool
-	// Bytes returns the size of one copy of a pool.
+	// Bytes returns the size of one copy of a pool, or of one shard if it is erasure-coded.
 	Bytes func(rados.PoolID) int64
 	// Full lists the OSDs that must be given nothing.
 	Full []rados.OSDID

@@ -54,7 +54,12 @@ func (a *app) printChange(change *rados.Change, format string, args ...any) erro
 
 func describeMoves(change *rados.Change) string {
 	copies := fmt.Sprintf("%d copies", change.Copies)
-	if change.Copies == 1 {
+	switch {
+	case change.Shards > 0 && change.Shards == change.Copies:
+		copies = count(change.Shards, "shard")
+	case change.Shards > 0:
+		copies += " and shards"
+	case change.Copies == 1:
 		copies = "1 copy"
 	}
 	return fmt.Sprintf("%s (%s, %s)", count(change.PGs, "PG"), copies, units.Format(change.Bytes))

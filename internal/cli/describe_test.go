@@ -52,11 +52,24 @@ In 1 PG nothing is lost, since other copies have every acknowledged write:
 
 func TestDamagedNamesStayText(t *testing.T) {
 	d := rados.Damage{Name: "a\n\x1b[2J\xff", Offset: 4096, Length: 8192}
-	if got, want := describeDamage("p", d), `"p/a\n\x1b[2J\xff": bytes 4096 to 12287 are damaged in every copy`; got != want {
+	if got, want := describeDamage("p", "", d), `"p/a\n\x1b[2J\xff": bytes 4096 to 12287 are damaged in every copy`; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
 	got, err := marshal(pgJSON(rados.PGStatus{Damage: []rados.Damage{d}}), "")
 	if err != nil || !strings.Contains(string(got), `"name_base64":"YQobWzJK/w=="`) {
 		t.Errorf("got %s, %v", got, err)
+	}
+}
+
+func TestLossOfShardsIsSpeltOut(t *testing.T) {
+	text := describeLoss(&rados.Loss{OSD: 1, Objects: []rados.LossPG{
+		{ID: "1.0", Pool: "copies"}, {ID: "2.0", Pool: "coded", EC: "4+2", ShardsLeft: 3, Counted: true, Objects: 7},
+	}})
+	for _, want := range []string{
+		"can lose data", "intact copy:\n  pool copies: 1.0", "every object is lost, since too few shards remain", "7 objects", "3 shards of 4+2 left",
+	} {
+		if !strings.Contains(text, want) {
+			t.Errorf("%q lacks %q", text, want)
+		}
 	}
 }

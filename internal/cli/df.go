@@ -16,9 +16,11 @@ func (a *app) df() *cobra.Command {
 	return a.jsonFlag(&cobra.Command{
 		Use:   "df",
 		Short: "Show what each pool holds, and can still take",
-		Long: `Show what each pool holds and can still take, counting one copy. USABLE is what can
-be written before the first of the pool's OSDs refuses writes, or the quota is
-reached. Pools that share OSDs draw on the same room, so their figures do not add up.`,
+		Long: `Show what each pool holds and can still take. STORED counts one copy, and RAW
+all the copies or shards. USABLE is what can be added to STORED before the first
+of the pool's OSDs refuses writes, or the quota is reached.
+
+Pools that share OSDs draw on the same room, so their figures do not add up.`,
 		RunE: a.connected(func(c call) error {
 			usage, err := c.client.Usage(c.ctx)
 			switch {
@@ -46,7 +48,7 @@ func printUsage(w io.Writer, u *rados.Usage) error {
 	t := newTable(w)
 	fmt.Fprintln(t, describeTotals(u))
 	if len(u.Pools) > 0 {
-		fmt.Fprintln(t, "\nPOOL\tSIZE\tOBJECTS\tSTORED\tUSABLE\tFILL\tLIMITED BY\tQUOTA")
+		fmt.Fprintln(t, "\nPOOL\tSIZE\tOBJECTS\tSTORED\tRAW\tUSABLE\tFILL\tLIMITED BY\tQUOTA")
 	}
 	for _, p := range u.Pools {
 		limit := "-"
@@ -55,7 +57,7 @@ func printUsage(w io.Writer, u *rados.Usage) error {
 		} else if p.MaxBytes > 0 {
 			limit = "quota"
 		}
-		fmt.Fprintf(t, "%s\t%d\t%d\t%s\t%s\t%s\t%s\t%s\n", display(p.Name), p.Size, p.Objects, units.Format(p.Bytes),
+		fmt.Fprintf(t, "%s\t%s\t%d\t%s\t%s\t%s\t%s\t%s\t%s\n", display(p.Name), sizeOrCode(p.Size, p.EC), p.Objects, units.Format(p.Bytes), units.Format(p.Raw),
 			units.Format(p.Usable), fillOf(p.Bytes, p.Bytes+p.Usable), limit, describeQuota(p.MaxBytes, p.MaxObjects))
 	}
 	return t.Flush()

@@ -86,7 +86,8 @@ func describeLoss(loss *rados.Loss) string {
 	} else {
 		fmt.Fprintf(&b, "Giving up osd.%d can lose data. If it can be started at all, do that instead: its copies are never used again.\n", loss.OSD)
 	}
-	describeLossPGs(&b, loss.Objects, "every object is lost, since no other OSD has a current, intact copy")
+	describeEither(&b, loss.Objects, "every object is lost, since no other OSD has a current, intact copy",
+		"every object is lost, since too few shards remain to rebuild any, and those are deleted")
 	describeLossPGs(&b, loss.Writes, "the latest acknowledged writes may be lost, since the other copies may lack them")
 	if doomed := slices.Concat(loss.Objects, loss.Writes); len(doomed) > 0 {
 		b.WriteString("Any older copies of those PGs, on OSDs that are no longer members, are not used and will be deleted")
@@ -100,9 +101,17 @@ func describeLoss(loss *rados.Loss) string {
 	if len(awaited) > 1 {
 		who = "enough of " + strings.Join(awaited, ", ") + " return with their data"
 	}
-	describeLossPGs(&b, loss.Unsure, "the data is safe only if "+who+"; otherwise this gives up what may be the last copy")
-	describeLossPGs(&b, loss.Safe, "nothing is lost, since other copies have every acknowledged write")
+	describeEither(&b, loss.Unsure, "the data is safe only if "+who+"; otherwise this gives up what may be the last copy",
+		"the data is safe only if "+who+"; otherwise too few shards remain, and every object is lost")
+	describeEither(&b, loss.Safe, "nothing is lost, since other copies have every acknowledged write",
+		"nothing is lost, since the other shards are enough to rebuild this one")
 	return b.String()
+}
+
+// describeEither gives the PGs of replicated pools one fate, and those of erasure-coded pools another.
+func describeEither(b *strings.Builder, pgs []rados.LossPG, replicated, coded string) {
+	describeLossPGs(b, slices.DeleteFunc(slices.Clone(pgs), func(pg rados.LossPG) bool { return pg.EC != "" }), replicated)
+	describeLossPGs(b, slices.DeleteFunc(slices.Clone(pgs), func(pg rados.LossPG) bool { return pg.EC == "" }), coded)
 }
 
 // osdsOf names, in order and once each, the OSDs that pick finds in some PGs.
@@ -126,13 +135,15 @@ func describeLossPGs(b *strings.Builder, pgs []rados.LossPG, fate string) {
 	}
 	for len(pgs) > 0 {
 		var (
-			pool           = pgs[0].Pool
+			pool, code     = pgs[0].Pool, pgs[0].EC
+			fewest         = pgs[0].ShardsLeft
 			ids            []string
 			objects, bytes int64
 			uncounted      int
 		)
 		for ; len(pgs) > 0 && pgs[0].Pool == pool; pgs = pgs[1:] {
 			ids, objects, bytes = append(ids, pgs[0].ID), objects+pgs[0].Objects, bytes+pgs[0].Bytes
+			fewest = min(fewest, pgs[0].ShardsLeft)
 			if !pgs[0].Counted {
 				uncounted++
 			}
@@ -146,6 +157,9 @@ func describeLossPGs(b *strings.Builder, pgs []rados.LossPG, fate string) {
 			held = "content unknown"
 		} else if uncounted > 0 {
 			held += fmt.Sprintf(", and %s of unknown content", count(uncounted, "PG"))
+		}
+		if code != "" {
+			held += fmt.Sprintf("; as few as %s of %s left", count(fewest, "shard"), display(code))
 		}
 		fmt.Fprintf(b, "  pool %s: %s (%s)\n", display(pool), list, held)
 	}

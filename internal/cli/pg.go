@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -44,10 +45,18 @@ func (a *app) pgLs() *cobra.Command {
 				return array.end()
 			}
 			t := newTable(os.Stdout)
-			fmt.Fprintln(t, "PG\tSTATE\tPRIMARY\tMEMBERS\tLEARNERS\tOBJECTS\tSTORED\tNOTE")
+			head := "MEMBERS"
+			if len(pgs) > 0 && pgs[0].EC != "" {
+				head += "\tSHARDS"
+			}
+			fmt.Fprintf(t, "PG\tSTATE\tPRIMARY\t%s\tLEARNERS\tOBJECTS\tSTORED\tNOTE\n", head)
 			for _, pg := range pgs {
+				members := osdNumbers(pg.OSDs...)
+				if pg.EC != "" {
+					members += "\t" + display(cmp.Or(strings.Join(pg.Shards, ","), "-"))
+				}
 				fmt.Fprintf(t, "%s\t%s\t%s\t%s\t%s\t%d\t%s\t%s\n", pg.ID, pg.State, osdNumbers(pg.Primary),
-					osdNumbers(pg.OSDs...), osdNumbers(pg.Learners...), pg.Objects, units.Format(pg.Bytes), pgNote(pg))
+					members, osdNumbers(pg.Learners...), pg.Objects, units.Format(pg.Bytes), pgNote(pg))
 			}
 			return t.Flush()
 		}),
@@ -126,6 +135,14 @@ func printPG(w io.Writer, pg rados.PGStatus, m *rados.Map) error {
 		fmt.Fprintf(t, "waiting for\t%s\n", osdNames(m, pg.WaitingFor...))
 	}
 	fmt.Fprintf(t, "primary\t%s\nmembers\t%s\nplacement\t%s\n", osdNames(m, pg.Primary), osdNames(m, pg.OSDs...), osdNames(m, pg.Placement...))
+	if pg.EC != "" {
+		var shards []string
+		for i, shard := range pg.Shards[:min(len(pg.Shards), len(pg.OSDs))] {
+			shards = append(shards, fmt.Sprintf("%s on osd.%d", display(shard), pg.OSDs[i]))
+		}
+		slices.Sort(shards)
+		fmt.Fprintf(t, "erasure code\t%s\nshards\t%s\n", display(pg.EC), cmp.Or(strings.Join(shards, ", "), "none"))
+	}
 	if len(pg.Learners) > 0 {
 		fmt.Fprintf(t, "learners\t%s, with about %s to go\n", osdNames(m, pg.Learners...), count(pg.ObjectsLeft, "object"))
 	}
@@ -133,7 +150,7 @@ func printPG(w io.Writer, pg rados.PGStatus, m *rados.Map) error {
 		fmt.Fprintf(t, "no room on\t%s\n", osdNames(m, pg.NoRoom...))
 	}
 	if n := len(pg.OSDs); n > 0 {
-		fmt.Fprintf(t, "quorums\t%d of %d to write, %d to peer (ballot %d)\n", pg.WriteQuorum, n, n-pg.WriteQuorum+1, pg.Ballot)
+		fmt.Fprintf(t, "quorums\t%d of %d to write, %d to peer (ballot %d)\n", pg.WriteQuorum, n, pg.PeeringQuorum, pg.Ballot)
 	}
 	fmt.Fprintf(t, "log\ttail %d, applied %d, last %d\n", pg.LogTail, pg.LogApplied, pg.LogLast)
 	fmt.Fprintf(t, "stored\t%s, %s\n", count(pg.Objects, "object"), units.Format(pg.Bytes))
@@ -146,7 +163,7 @@ func printPG(w io.Writer, pg rados.PGStatus, m *rados.Map) error {
 	}
 	fmt.Fprintf(t, "last scrub\t%s\n", scrub)
 	for _, d := range pg.Damage {
-		fmt.Fprintf(t, "damaged\t%s\n", describeDamage(pg.Pool, d))
+		fmt.Fprintf(t, "damaged\t%s\n", describeDamage(pg.Pool, pg.EC, d))
 	}
 	return t.Flush()
 }

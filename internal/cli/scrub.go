@@ -76,7 +76,7 @@ func (a *app) printScrub(r *rados.ScrubReport) error {
 	}
 	var b strings.Builder
 	for _, d := range r.Damage {
-		fmt.Fprintf(&b, "%s (PG %s)\n", describeDamage(r.Pool, d), d.PG)
+		fmt.Fprintf(&b, "%s (PG %s)\n", describeDamage(r.Pool, r.EC, d), d.PG)
 	}
 	if more := r.Damaged - int64(len(r.Damage)); more > 0 {
 		fmt.Fprintf(&b, "and %d more, which a scrub lists once those are dealt with\n", more)
@@ -90,7 +90,7 @@ func scrubOutcome(objects, bytes, repaired, damaged int64) string {
 	return fmt.Sprintf("verified %s, %s; %d repaired, %d beyond repair", count(objects, "object"), units.Format(bytes), repaired, damaged)
 }
 
-func describeDamage(pool string, d rados.Damage) string {
+func describeDamage(pool, code string, d rados.Damage) string {
 	what := display(pool + "/" + d.Name)
 	if d.Namespace != "" {
 		what += " in namespace " + display(d.Namespace)
@@ -107,7 +107,12 @@ func describeDamage(pool string, d rados.Damage) string {
 	case d.Part != "" && d.Name == "":
 		what = fmt.Sprintf("part %s of a striped object whose name cannot be read now", display(d.Part))
 	}
-	if d.Length == 0 {
+	switch {
+	case code != "" && d.Length == 0:
+		return what + ": the shards disagree, and too few agree to tell which are right"
+	case code != "":
+		return fmt.Sprintf("%s: bytes %d to %d are damaged in too many shards to rebuild", what, d.Offset, d.Offset+d.Length-1)
+	case d.Length == 0:
 		return what + ": the copies differ, and none has a majority"
 	}
 	return fmt.Sprintf("%s: bytes %d to %d are damaged in every copy", what, d.Offset, d.Offset+d.Length-1)

@@ -20,19 +20,16 @@ func Pieces(p *rados.Pool) string {
 // Spread is the number of a PG's members over which one copy of its data is spread.
 func Spread(p *rados.Pool) int64 { return int64(max(p.Erasure.Data, 1)) }
 
-// Share is about what one member holds of objects that have so many bytes.
-func Share(p *rados.Pool, bytes int64) int64 { return bytes / Spread(p) }
-
-// Raw is about what all members together hold of objects that have so many bytes.
+// Share is about what the average member of a PG holds of objects that have so many bytes.
 //
-// Parity is as long as the longest data shard, which is a whole object if that has
-// one unit or less. The count of objects tells how far small ones weigh in.
-func Raw(p *rados.Pool, objects, bytes int64) int64 {
+// A parity shard is as long as the longest data shard, which is the whole of an object
+// of one unit or less. The number of objects tells how far small ones weigh in.
+func Share(p *rados.Pool, objects, bytes int64) int64 {
 	if !p.Coded() {
-		return bytes * int64(p.Size)
+		return bytes
 	}
-	e := p.Erasure
-	return bytes + int64(e.Parity)*max(Share(p, bytes), min(bytes, objects*e.Unit))
+	parity := max(bytes/Spread(p), min(bytes, objects*p.Erasure.Unit))
+	return (bytes + int64(p.Erasure.Parity)*parity) / int64(p.Size)
 }
 
 // Warnings says what is risky about an erasure-coded pool, unless it was so before. was is nil for a new pool.

@@ -31,6 +31,23 @@ func CheckRule(m *rados.Map, p *rados.Pool, rule string) error {
 	return check(m, p, rule, fmt.Sprintf("shoal pool set %s rule", p.Name))
 }
 
+// CheckPlaceable is m.CheckPlaceable for a pool of either kind. It does not advise fewer copies where there are none.
+func CheckPlaceable(m *rados.Map, p *rados.Pool) error {
+	err := m.CheckPlaceable(p.Rule, p.Size)
+	if err == nil || !p.Coded() {
+		return err
+	}
+	rule, err := hierarchy.Of(m.Topology).Rule(p.Rule)
+	if err != nil {
+		return err
+	}
+	return rados.Errorf(rados.Invalid, "%s; add OSDs in more failure domains, or give the pool another rule", shortfall(m, p, rule))
+}
+
+func shortfall(m *rados.Map, p *rados.Pool, rule placement.Rule) string {
+	return fmt.Sprintf("rule %q has places for %d of the %d shards of %v", rule.Name, room(m, rule, p.Size), p.Size, p.Erasure)
+}
+
 // check ends the command that it suggests with use and the name of a rule.
 func check(m *rados.Map, p *rados.Pool, name, use string) error {
 	if m.CheckPlaceable(name, p.Size) == nil {
@@ -47,7 +64,7 @@ func check(m *rados.Map, p *rados.Pool, name, use string) error {
 		where += " with class " + take.Class
 	}
 	osds := room(m, spread{take, hierarchy.TypeOSD, 1}.rule(""), p.Size)
-	text := fmt.Sprintf("rule %q has places for %d of the %d shards of %v", name, room(m, rule, p.Size), p.Size, p.Erasure)
+	text := shortfall(m, p, rule)
 	s, found := fittest(m, p, take)
 	if !found {
 		return rados.Errorf(rados.Invalid, "%s: each needs an OSD of its own, and %s %s in; add OSDs, or use %s",

@@ -4,6 +4,7 @@ import (
 	"math/bits"
 	"slices"
 
+	"github.com/shoal-storage/shoal/internal/coding"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -95,7 +96,8 @@ type neighbourhood struct {
 // Each opinion holds if it is the only one carried out.
 func (s *State) Scalings(reach Reach, uses map[rados.PoolID]Use, diskSize func(rados.OSDID) int64) (list []Scaling) {
 	weight := func(p *rados.Pool) float64 {
-		return float64(uses[p.ID].Bytes) + float64(uses[p.ID].Objects)*objectWeight
+		use := uses[p.ID]
+		return float64(coding.Share(p, use.Objects, use.Bytes)) + float64(use.Objects)*objectWeight
 	}
 	around := map[rados.OSDID]neighbourhood{}
 	for _, p := range s.m.Pools {
@@ -130,7 +132,7 @@ func (s *State) Scalings(reach Reach, uses map[rados.PoolID]Use, diskSize func(r
 	return list
 }
 
-// choosePGs sizes a pool that has so many bytes, on OSDs that hold all between them.
+// choosePGs sizes a pool of which one copy or shard has so many bytes, on OSDs that hold all between them.
 func choosePGs(p *rados.Pool, bytes float64, osds int, all neighbourhood, diskSize float64) (pgs int, ripe bool) {
 	now, slots := float64(p.PGs()), float64(osds)/float64(p.Size) // A PG on each OSD takes this many.
 	perOSD := float64(scaledPerOSD)

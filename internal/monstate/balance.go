@@ -43,7 +43,7 @@ func (b *Balance) size(pool rados.PoolID) int64 {
 }
 
 // BalanceDue returns the command that the balancer needs, or nil if it is off or
-// has no news. size gives the bytes of a pool, if they are known, and full whether
+// has no news. size gives the bytes of one copy or shard of a pool, if they are known, and full whether
 // an OSD is nearly full, given whether it last counted as that.
 func (s *State) BalanceDue(size func(*rados.Pool) (int64, bool), full func(id rados.OSDID, was bool) bool) *Balance {
 	if !s.m.Settings.Balancer {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/shoal-storage/shoal/internal/coding"
 	"github.com/shoal-storage/shoal/internal/hierarchy"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/rados"
@@ -128,9 +129,9 @@ func (s *State) mark(req monproto.Mark) error {
 // checkDrain returns nil if, in next, every copy on some OSDs has another place.
 func (s *State) checkDrain(next *rados.Map, ids []rados.OSDID) error {
 	for _, pool := range next.Pools {
-		err := next.CheckPlaceable(pool.Rule, pool.Size)
+		err := coding.CheckPlaceable(next, &pool)
 		if err != nil && slices.ContainsFunc(s.pgs[pool.ID], func(pg pgState) bool { return overlap(pg.Record.Members, ids) }) {
-			return rados.Errorf(rados.Guard, "the copies of pool %q have nowhere to go: %v", pool.Name, err)
+			return rados.Errorf(rados.Guard, "the %s of pool %q have nowhere to go: %v", coding.Pieces(&pool), pool.Name, err)
 		}
 	}
 	return nil

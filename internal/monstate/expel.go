@@ -82,13 +82,20 @@ func (s *State) CheckRebuild(id rados.OSDID, disk rados.UUID) error {
 	slices.Sort(down)
 	switch {
 	case len(alone) > 0:
-		return rados.Errorf(rados.Guard, "it may hold the only copy of writes to %s; `shoal osd lost %d` shows what giving it up costs",
-			s.NamePGs(alone), id)
+		return rados.Errorf(rados.Guard, "it %s; `shoal osd lost %d` shows what giving it up costs", s.holdsAlone(alone), id)
 	case len(short) > 0:
 		return rados.Errorf(rados.Guard, "%s cannot do without it until more of their OSDs are up; start %s",
 			s.NamePGs(short), NameOSDs(slices.Compact(down)))
 	}
 	return nil
+}
+
+// holdsAlone says of an OSD or a host that some PGs cannot lose it.
+func (s *State) holdsAlone(pgs []rados.PGID) string {
+	if coded := slices.DeleteFunc(slices.Clone(pgs), func(pg rados.PGID) bool { return !s.m.Pool(pg.Pool).Coded() }); len(coded) > 0 {
+		return "holds shards without which every object is lost in " + s.NamePGs(coded)
+	}
+	return "may hold the only copy of writes to " + s.NamePGs(pgs)
 }
 
 // CheckLost returns nil if an OSD may be declared lost.

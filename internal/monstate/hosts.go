@@ -118,7 +118,8 @@ func (s *State) checkDispensable(ids []rados.OSDID) error {
 	for pg := range allPGs(s.m) {
 		r := s.Record(pg)
 		rest := dropOSDs(r.Members, ids)
-		if up := keep(rest, s.m.Up); len(rest) < len(r.Members) && len(up) < len(r.Members)-r.W+1 {
+		up := keep(rest, s.m.Up)
+		if len(rest) < len(r.Members) && r.Count(among(up)) < r.PeeringQuorum() {
 			needed, holders, away = append(needed, pg), append(holders, dropOSDs(r.Members, rest)...), append(away, dropOSDs(rest, up)...)
 		}
 	}
@@ -126,7 +127,7 @@ func (s *State) checkDispensable(ids []rados.OSDID) error {
 	case away != nil:
 		return rados.Errorf(rados.Guard, "%s cannot do without the host until more of their OSDs are up; start %s", s.NamePGs(needed), NameOSDs(distinctOSDs(away)))
 	case needed != nil:
-		return rados.Errorf(rados.Guard, "the host may hold the only copy of writes to %s; `shoal osd lost %d` shows what giving it up costs", s.NamePGs(needed), slices.Min(holders))
+		return rados.Errorf(rados.Guard, "the host %s; `shoal osd lost %d` shows what giving it up costs", s.holdsAlone(needed), slices.Min(holders))
 	}
 	return nil
 }

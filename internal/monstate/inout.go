@@ -3,6 +3,7 @@ package monstate
 import (
 	"slices"
 
+	"github.com/shoal-storage/shoal/internal/coding"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -63,7 +64,7 @@ func MapWithout(m *rados.Map, id rados.OSDID) (*rados.Map, error) {
 		}
 		for i := range pool.PGs() {
 			if slices.Contains(m.Placement(pool.PG(i)), id) {
-				return nil, rados.Errorf(rados.Guard, "pool %q has no other place for its copies", pool.Name)
+				return nil, rados.Errorf(rados.Guard, "pool %q has no other place for its %s", pool.Name, coding.Pieces(&pool))
 			}
 		}
 	}

@@ -112,18 +112,13 @@ func (s *State) witnesses(osd *rados.OSD) []rados.OSDID {
 func (s *State) needs(id rados.OSDID) bool {
 	for pg := range allPGs(s.m) {
 		record := s.Record(pg)
-		members, want := record.Members, s.m.Pool(pg.Pool).MinSize
+		want := s.m.Pool(pg.Pool).MinSize
 		if record.Ballot == 0 {
-			members = s.m.Placement(pg)
+			record = rados.Record{Members: s.m.Placement(pg)}
 		} else {
-			want = max(want, len(members)-record.W+1)
+			want = max(want, record.PeeringQuorum())
 		}
-		for _, member := range members {
-			if s.m.Up(member) {
-				want--
-			}
-		}
-		if want > 0 && slices.Contains(members, id) {
+		if slices.Contains(record.Members, id) && record.Count(s.m.Up) < want {
 			return true
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/shoal-storage/shoal/internal/coding"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -58,7 +59,7 @@ func (s *State) Outlook() (*rados.Map, error) {
 // unless it lacks them already, keeps its rule, asks for no more and loses none.
 func (s *State) checkPlaceable(next *rados.Map) error {
 	for _, pool := range next.Pools {
-		err := next.CheckPlaceable(pool.Rule, pool.Size)
+		err := coding.CheckPlaceable(next, &pool)
 		if err == nil {
 			continue
 		}

@@ -4,13 +4,14 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/shoal-storage/shoal/internal/coding"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/rados"
 )
 
 // noteFormer keeps Former up to date as r replaces the record.
 func (pg *pgState) noteFormer(r rados.Record, size int) {
-	if len(r.Members) >= size {
+	if r.Copies() >= size {
 		pg.Former = nil
 		return
 	}
@@ -35,6 +36,10 @@ func dropOSDs(ids, drop []rados.OSDID) (kept []rados.OSDID) {
 		}
 	}
 	return kept
+}
+
+func among(ids []rados.OSDID) func(rados.OSDID) bool {
+	return func(id rados.OSDID) bool { return slices.Contains(ids, id) }
 }
 
 // peering reports whether a ballot that is under way may yet replace a PG's record.
@@ -85,7 +90,7 @@ func (s *State) SafeToDestroy(ids []rados.OSDID) (rados.Safety, error) {
 		switch r := s.Record(id); {
 		case overlap(r.Members, ids):
 			held = append(held, id)
-		case overlap(pg.Former, kept) && len(r.Members) < s.m.Pool(id.Pool).Size:
+		case overlap(pg.Former, kept) && r.Copies() < s.m.Pool(id.Pool).Size:
 			short = append(short, id)
 		case r.Holed != 0 && kept != nil:
 			holed = append(holed, id)
@@ -123,6 +128,7 @@ func (s *State) OKToStop(ids []rados.OSDID, alive func(rados.OSDID) bool) (rados
 	var stuck, unsettled []rados.PGID
 	var why string
 	var absent []rados.OSDID
+	var lower *rados.Pool // A coded pool in which enough shards would be left to read, though not for its min size.
 	for id := range allPGs(s.m) {
 		pool, pg, _ := s.pg(id)
 		members, placed := pg.Record.Members, s.m.Placement(id)
@@ -130,23 +136,26 @@ func (s *State) OKToStop(ids []rados.OSDID, alive func(rados.OSDID) bool) (rados
 			continue
 		}
 		// It takes min_size to serve, and a peering quorum to be allowed to.
-		lacks := func(members []rados.OSDID, w int) bool {
-			rest := dropOSDs(members, running)
+		lacks := func(r rados.Record) bool {
+			rest := dropOSDs(r.Members, running)
 			away := slices.DeleteFunc(slices.Clone(rest), func(o rados.OSDID) bool { return s.m.Up(o) && !s.m.OSD(o).Maintenance && alive(o) })
-			left, need := len(rest)-len(away), max(pool.MinSize, len(members)-w+1)
-			if left >= need || len(rest) == len(members) {
+			left, need := r.Count(among(dropOSDs(rest, away))), max(pool.MinSize, r.PeeringQuorum())
+			if left >= need || len(rest) == len(r.Members) {
 				return false
 			}
 			lapsed := slices.DeleteFunc(slices.Clone(placed), s.m.Up) // These have ceased to be members.
 			if absent = append(append(absent, away...), dropOSDs(lapsed, ids)...); why == "" {
-				why = fmt.Sprintf("PG %v would have %d of the %d copies that it needs", id, left, need)
+				why = fmt.Sprintf("PG %v would have %d of the %d %s that it needs", id, left, need, coding.Pieces(pool))
+				if pool.Coded() && left >= pool.Erasure.Data {
+					lower = pool
+				}
 			}
 			return true
 		}
 		// A PG that is on the move may have its placement for members at any moment.
 		arriving := pg.Record.Ballot == 0 || len(placed) == pool.Size && !slices.ContainsFunc(placed, func(o rados.OSDID) bool { return !s.m.Up(o) })
 		switch {
-		case lacks(members, pg.Record.W), arriving && lacks(placed, pool.WriteQuorum(len(placed))):
+		case lacks(pg.Record), arriving && lacks(rados.Record{Members: placed, W: pool.WriteQuorum(len(placed))}):
 			stuck = append(stuck, id)
 		case s.peering(pg):
 			unsettled = append(unsettled, id)
@@ -159,6 +168,9 @@ func (s *State) OKToStop(ids []rados.OSDID, alive func(rados.OSDID) bool) (rados
 			safety.Reason += fmt.Sprintf("first bring back %s, which may be down, silent or in maintenance", NameOSDs(distinctOSDs(absent)))
 		} else {
 			safety.Reason += "stop fewer OSDs, let `shoal wait` finish a recovery, or move the copies away with `shoal osd drain`"
+		}
+		if lower != nil {
+			safety.Reason += fmt.Sprintf("; `shoal pool set %s min_size %d` lets that pool serve with no shard to spare", lower.Name, lower.Erasure.Data)
 		}
 	case unsettled != nil:
 		safety.Passing, safety.Reason = true, fmt.Sprintf("the members of %s are about to change; run `shoal wait`, and ask again", s.NamePGs(unsettled))

@@ -9,7 +9,7 @@ const troubled = (p) => p.clean_pgs < p.pgs || p.damaged > 0 || fillTone(fill(p)
 
 function traits(p) {
   return [
-    `size ${p.size}`, p.ack !== "quorum" && `ack ${p.ack}`,
+    p.ec ? `erasure code ${p.ec}` : `size ${p.size}`, !p.ec && p.ack !== "quorum" && `ack ${p.ack}`,
     p.max_bytes > 0 && `quota ${bytes(p.max_bytes)}`, p.max_objects > 0 && `quota ${count(p.max_objects, "object")}`,
     p.target_pgs !== p.pgs && `going to ${count(p.target_pgs, "PG")}`, p.scrubbing_pgs > 0 && "scrubbing", !p.counted && "partly counted",
   ].filter(Boolean).join(", ");
