@@ -98,7 +98,7 @@ func requestOf(op *pg.Op) *request {
 
 func newClient(o *daemon, c *wire.Conn) *client {
 	// A client that is dropped loses nothing: it sends its ops again when it wakes.
-	c.DropIfStalled(func() bool { return o.ops.exhausted() || o.replies.exhausted() })
+	c.DropIfStalled(func() bool { return o.ops.exhausted() || o.replies.exhausted() || o.pgConf.Gathered.Full() })
 	host, _, _ := net.SplitHostPort(c.RemoteAddr().String()) // It is a TCP address.
 	who := meter.Client{Caller: rados.Caller{Key: c.Peer().Name, Addr: host}}
 	k := &client{
@@ -143,6 +143,9 @@ func (c *client) Admit(conn *wire.Conn, typ uint8, size int) error {
 		return nil
 	}
 	ctx, cost := conn.Context(), int64(size)+opOverhead
+	if size > maxScratch {
+		cost += c.shareBytes(size)
+	}
 	if conn.Queued() > clientBacklog+int(c.large.size) {
 		c.stall(rados.WaitClient, nil)
 		defer c.resume()
@@ -165,6 +168,16 @@ func (c *client) Admit(conn *wire.Conn, typ uint8, size int) error {
 		defer c.resume()
 	}
 	return c.o.store.WaitRoom(ctx)
+}
+
+// shareBytes is what the shards of the next op take beside it, if its pool is erasure-coded.
+func (c *client) shareBytes(size int) int64 {
+	if m := c.o.view.Load().m; m != nil {
+		if pool := m.Pool(osdproto.PeekOp(c.next).Pool); pool != nil && pool.Coded() {
+			return int64(size) * int64(pool.Size) / int64(pool.Erasure.Data)
+		}
+	}
+	return 0
 }
 
 func (c *client) Idle(*wire.Conn) {
@@ -201,7 +214,7 @@ func (c *client) Frame(_ *wire.Conn, f wire.Frame) error {
 		}
 		r.Op, r.client, r.cost = pg.Op{Op: op, From: r, Reserve: op.UsesReserve()}, c, cost
 		if t := c.step.Now; !op.Kind.Talks() {
-			r.passage = passage{arrived: cmp.Or(c.arrived, t), submitted: t, weight: weightOf(cost - opOverhead), toll: c.toll}
+			r.passage = passage{arrived: cmp.Or(c.arrived, t), submitted: t, weight: weightOf(int64(len(f.Head) + len(f.Data.B))), toll: c.toll}
 			if g.pg.Peering() { // It costs others nothing, and would only fill its client's window.
 				r.weight = 0
 			}

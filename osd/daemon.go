@@ -51,6 +51,7 @@ type daemon struct {
 	proposals batch[pg.Proposal]
 	strays    batch[rados.PGID]
 	seals     batch[monproto.Sealed]
+	loaded    batch[*smallLoad]
 	early     early
 	meter     meter.Meter // Of clients' ops.
 	clients   clients
@@ -82,7 +83,8 @@ func startDaemon(ctx context.Context, c *conf.OSD, log *slog.Logger, f faults) (
 	o.view.Store(&view{next: make(chan struct{})})
 	o.begins.ready, o.proposals.ready = make(chan struct{}, 1), make(chan struct{}, 1)
 	o.strays.ready, o.groups.stirred = make(chan struct{}, 1), make(chan struct{}, 1)
-	o.seals.ready = make(chan struct{}, 1)
+	o.seals.ready, o.loaded.ready = make(chan struct{}, 1), make(chan struct{}, 1)
+	o.pgConf.Gathered.Limit = c.Memory / 16
 	o.wakeups.worker = worker{o: o}
 	o.clients.all, o.bank.buckets, o.bank.asked = map[*client]struct{}{}, map[account]*bucket{}, map[uint64]chan time.Duration{}
 	if err := o.open(ctx); err != nil {
@@ -122,7 +124,7 @@ func (o *daemon) open(ctx context.Context) (err error) {
 	o.metrics = o.newMetrics()
 	watches := o.prepareDetector()
 	o.server = wire.Serve(listener, wire.ServeOptions{Keys: c.Keys, AllowCRC: o.allowCRC, Logger: o.log}, o.accept)
-	for _, loop := range append(watches, o.followMaps, o.dropBanned, o.sendBegins, o.sendProposals, o.sendSeals, o.askRecords, o.sendReports, o.keepAccounts, o.tick) {
+	for _, loop := range append(watches, o.followMaps, o.dropBanned, o.sendBegins, o.sendProposals, o.sendSeals, o.askRecords, o.sendReports, o.keepAccounts, o.handOverLoads, o.tick) {
 		o.tasks.start(loop)
 	}
 	o.tasks.start(o.serveMetrics)

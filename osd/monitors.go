@@ -78,7 +78,7 @@ func (o *daemon) publish(w *worker, m *rados.Map) {
 
 // batch gathers the PGs' requests while the one before is on its way. A PG has
 // at most one of a kind for each ballot.
-type batch[T pg.Begin | pg.Proposal | monproto.Sealed | rados.PGID] struct {
+type batch[T pg.Begin | pg.Proposal | monproto.Sealed | rados.PGID | *smallLoad] struct {
 	mu    sync.Mutex
 	items []T
 	ready chan struct{}

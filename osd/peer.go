@@ -128,12 +128,13 @@ func (w *worker) sendToPeer(s *pg.Send) {
 	}
 	var c *wire.Conn
 	_, isAck := s.Msg.(*pg.Ack)
+	_, isRows := s.Msg.(*pg.Fetched)
 	switch {
 	case pg.Bulky(s.Msg):
 		c = o.peers.link(o, s.To, dataLane).send(f)
 	case w.back != nil && w.backTo == s.To:
 		c = offer(w.back, f)
-	case isAck:
+	case isAck, isRows:
 		// Nothing else flows this way on the connection that brought the entries,
 		// and TCP's own acknowledgements ride along.
 		c = offer(o.peers.link(o, s.To, dataLane).inbound.Load(), f)

@@ -19,7 +19,8 @@ type worker struct {
 	step  pg.Step
 	head  []byte
 	dirty []*wire.Conn
-	reads []read // Wait for the PG's lock to be dropped.
+	reads []read    // Wait for the PG's lock to be dropped.
+	loads []pg.Load // The same.
 	wrote bool
 	ticks bool // It is the ticker's.
 
@@ -81,6 +82,11 @@ func (w *worker) leave(g *group) {
 	}
 	clear(w.reads)
 	w.reads = w.reads[:0]
+	for n := len(w.loads); n > 0; n = len(w.loads) { // Each may take further steps, on this PG.
+		l := w.loads[n-1]
+		w.loads[n-1], w.loads = pg.Load{}, w.loads[:n-1]
+		w.loadSmall(g, l)
+	}
 }
 
 func (w *worker) carryOut(g *group) {
@@ -113,7 +119,14 @@ func (w *worker) carryOut(g *group) {
 	o.strays.add(s.Strays)
 	o.seals.add(s.Seals)
 	for _, l := range s.Loads {
-		o.load(g, l)
+		if l.Awaited && l.Parts.Len() <= smallRead {
+			w.loads = append(w.loads, l)
+		} else {
+			o.load(g, l)
+		}
+	}
+	for _, b := range s.Spent {
+		b.Release()
 	}
 	for _, e := range s.Events {
 		o.note(g.pg.ID(), e)

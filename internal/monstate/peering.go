@@ -75,10 +75,25 @@ func (s *State) Begin(from rados.OSDID, req monproto.Begin) monproto.BeginReply 
 		s.ballot++
 		pg.Begun, pg.Owner, pg.Sealed = s.ballot, from, nil
 		s.callOffMerge(id.Pool)
+		s.dropTwins(id, pg, from)
 		reply.PGs[i] = monproto.Begun{Ballot: s.ballot, Record: cloneRecord(pg.Record), Scrubbed: s.LastScrub(id).Result.Round}
 	}
 	reply.Epoch = s.m.Epoch
 	return reply
+}
+
+// dropTwins takes a member out of a record if placement also wants another with the same
+// shard. It has to learn a shard of its own, and until then must not be counted on.
+func (s *State) dropTwins(id rados.PGID, pg *pgState, primary rados.OSDID) {
+	if r := &pg.Record; r.Data > 0 && r.Copies() < len(r.Members) {
+		wanted := keep(s.m.Placement(id), func(o rados.OSDID) bool { return r.Seat(o) != "" && s.m.Up(o) })
+		for _, o := range wanted {
+			if o != primary && slices.ContainsFunc(wanted, func(twin rados.OSDID) bool { return twin != o && r.Seat(twin) == r.Seat(o) }) {
+				*r = r.Without(o)
+				r.W--
+			}
+		}
+	}
 }
 
 // Activate replaces the record of each PG whose latest ballot is the proposed

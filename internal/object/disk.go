@@ -1,6 +1,8 @@
 package object
 
 import (
+	"strings"
+
 	"github.com/shoal-storage/shoal/internal/buf"
 	"github.com/shoal-storage/shoal/internal/codec"
 	"github.com/shoal-storage/shoal/rados"
@@ -27,20 +29,33 @@ type Standing struct {
 
 	// Merged is set on an incomplete copy that was made of two complete ones, with their applied points.
 	Merged rados.Halves
+
+	// Seat is the shard that its objects and pending entries are of. It changes only while there are none.
+	Seat rados.Seat
+}
+
+// ReadSeat decodes a seat, which codec.Bytes encodes.
+func ReadSeat(r *codec.Reader) rados.Seat {
+	seat := r.String(1 << rados.MaxPGBits)
+	if n := len(seat); n&(n-1) != 0 || strings.ContainsFunc(seat, func(shard rune) bool { return shard > rados.MaxPoolSize }) {
+		r.Fail()
+		return ""
+	}
+	return rados.Seat(seat)
 }
 
 // Append encodes s.
 func (s Standing) Append(b []byte) []byte {
 	b = codec.Bool(codec.Uint(codec.Uint(b, s.Promised), s.Joined), s.Complete)
 	b = codec.Uint(s.Cursor.Append(codec.Bool(codec.Uint(b, s.Clean), s.Backfill)), s.Holed)
-	return AppendHalves(b, s.Merged)
+	return codec.Bytes(AppendHalves(b, s.Merged), string(s.Seat))
 }
 
 // ReadStanding decodes a Standing.
 func ReadStanding(r *codec.Reader) Standing {
 	return Standing{
 		Promised: rados.Ballot(r.Uint()), Joined: rados.Ballot(r.Uint()), Complete: r.Bool(),
-		Clean: Seq(r.Uint()), Backfill: r.Bool(), Cursor: ReadKey(r), Holed: r.Uint(), Merged: ReadHalves(r),
+		Clean: Seq(r.Uint()), Backfill: r.Bool(), Cursor: ReadKey(r), Holed: r.Uint(), Merged: ReadHalves(r), Seat: ReadSeat(r),
 	}
 }
 

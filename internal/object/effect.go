@@ -25,8 +25,11 @@ const (
 	AppendData EffectKind = 10
 	// Lost makes Len bytes at Off, which lie within the object, read as BadBlocks
 	// until they are overwritten, so that damage is copied as damage and not as
-	// zeros. It may take the rest of their blocks with them. Only a Copy holds it.
+	// zeros. It may take the rest of their blocks with them. No request holds it.
 	Lost EffectKind = 11
+	// Touch changes nothing. In an entry of an erasure-coded PG it names rows that change
+	// in any shard, so that each member's log can tell what another has missed.
+	Touch EffectKind = 12
 )
 
 // Effect is one change to an object.
@@ -38,7 +41,7 @@ type Effect struct {
 }
 
 func (k EffectKind) hasRange() bool {
-	return k == Write || k == Zero || k == Truncate || k == AppendData || k == Lost
+	return k == Write || k == Zero || k == Truncate || k >= AppendData
 }
 
 func (k EffectKind) hasText() bool { return SetAttr <= k && k <= SetLayout }
@@ -107,7 +110,7 @@ func ReadEffects(r *codec.Reader) []Effect {
 	effects := make([]Effect, n)
 	for i := range effects {
 		e := &effects[i]
-		if e.Kind = EffectKind(r.Byte()); e.Kind < Create || e.Kind > Lost {
+		if e.Kind = EffectKind(r.Byte()); e.Kind < Create || e.Kind > Touch {
 			r.Fail()
 			return nil
 		}

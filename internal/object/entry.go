@@ -36,8 +36,7 @@ type Entry struct {
 	Data    buf.Buf  // The bytes of the Write effects, end to end. It travels beside the encoding.
 }
 
-// The parts that an encoded entry has. A decoder refuses bits that it does not
-// know; shards take a new one.
+// The parts that an encoded entry has. A decoder refuses bits that it does not know.
 const (
 	hasRequest = 1 << iota
 	hasForget
@@ -108,7 +107,7 @@ func ReadEntry(r *codec.Reader) *Entry {
 		r.Fail()
 	}
 	for i := range e.Effects {
-		if e.Effects[i].Kind >= AppendData {
+		if e.Effects[i].Kind == AppendData {
 			r.Fail()
 		}
 	}

@@ -26,7 +26,7 @@ func (p *PG) stepAside(s *Step, ballot rados.Ballot) {
 // last. The latest to fail goes first, so each gets another turn.
 func (p *PG) withoutBadSources(voters []*peer) []*peer {
 	slices.SortStableFunc(voters, func(a, b *peer) int { return cmp.Compare(p.badSources[a.id], p.badSources[b.id]) })
-	for len(voters) > peeringQuorum(p.lead.record) && p.badSources[voters[len(voters)-1].id] != 0 {
+	for len(voters) > p.lead.record.PeeringQuorum() && p.badSources[voters[len(voters)-1].id] != 0 {
 		voters = voters[:len(voters)-1]
 	}
 	return voters

@@ -50,7 +50,9 @@ func (p *PG) startJoin(s *Step, from rados.OSDID, m *Offer) {
 	// Without applied entries there are no objects, so any copy is complete.
 	complete := p.standing.Complete || m.Applied.Seq == 0
 	common := max(m.Common, p.applied)
-	if !complete || m.Tail.Seq > common || common > min(p.safe.last, p.last, m.Last.Seq) {
+	// A shard is of no use unless its seat and its log are the ones that the primary takes them for.
+	foreign := p.standing.Seat != "" && (p.standing.Seat != m.Seat || common == m.Last.Seq && !p.holds(m.Last))
+	if !complete || foreign || m.Tail.Seq > common || common > min(p.safe.last, p.last, m.Last.Seq) {
 		p.send(s, from, &Refuse{m.Ballot})
 		return
 	}
@@ -125,6 +127,9 @@ func (p *PG) advanceAfter(t object.Ticket) {
 
 func (p *PG) startPull(s *Step, m *Pull) {
 	m.Ballot, m.ID, m.Bytes = p.standing.Promised, p.stamp(s), p.cfg.PageBytes
+	if m.Seat = p.standing.Seat; p.catch.offer != nil {
+		m.Seat = p.catch.offer.Seat
+	}
 	// Only what clients wait for runs outside the limit.
 	if c := p.catch; c.rank > 0 {
 		var ok bool
@@ -293,7 +298,7 @@ func (p *PG) join(s *Step) {
 	m := c.offer
 	w := &object.Rewrite{
 		Keep: c.keep, Pending: c.entries,
-		Standing: object.Standing{Promised: m.Ballot, Joined: m.Ballot, Complete: true},
+		Standing: object.Standing{Promised: m.Ballot, Joined: m.Ballot, Complete: true, Seat: m.Seat},
 	}
 	if p.applied < m.Applied.Seq {
 		// The entries that it skips would have recorded their results.

@@ -15,6 +15,8 @@ const (
 	maxItems   = 1 << 16
 	maxHistory = 1 << 20
 	maxPage    = 4 << 20
+	maxRanges  = maxItems / 2
+	maxHolders = 64
 )
 
 // Encode appends a message for PG id. Its data travels beside it.
@@ -63,7 +65,7 @@ func (d *decoder) message() Message {
 	case kindReplicate:
 		m := &Replicate{Ballot: ballot, SentAt: d.time(), Commit: d.seq(), Trim: d.seq(), Sent: d.seq(), Base: d.Int(), Need: d.Int()}
 		if d.Bool() {
-			m.Entry = d.entry()
+			m.Shard, m.Entry = int(d.UpTo(rados.MaxPoolSize)), d.entry()
 		} else {
 			m.Flush = d.Bool()
 		}
@@ -74,18 +76,27 @@ func (d *decoder) message() Message {
 		wants := func(*codec.Reader) Want {
 			return Want{d.key(), d.seq(), CloneID{rados.SnapID(d.Uint()), d.seq()}, d.seq(), d.page(), d.ranges()}
 		}
-		return &Pull{ballot, d.time(), d.pageBytes(), d.Bool(), codec.ReadList(&d.Reader, maxItems, 16, wants), d.seq(), d.Bool(), object.ReadKey(&d.Reader)}
+		return &Pull{ballot, d.time(), d.pageBytes(), d.Bool(), codec.ReadList(&d.Reader, maxItems, 16, wants), d.seq(), d.Bool(), object.ReadKey(&d.Reader), d.seat(), d.holders()}
 	case kindPulled:
 		return d.pulled(ballot)
 	case kindInspect:
 		return &Inspect{ballot, d.time(), d.seq(), d.seq(), d.cursor(), d.Bool(), d.span(), d.pageBytes(), int(d.UpTo(maxItems - 1))}
 	case kindInspected:
-		digest := func(r *codec.Reader) Digest { return Digest{d.key(), object.ReadInfo(r), d.Fixed(), d.ranges()} }
+		digest := func(r *codec.Reader) Digest {
+			return Digest{d.key(), object.ReadInfo(r), d.Fixed(), d.ranges(), d.span(), d.Fixed()}
+		}
 		return &Inspected{ballot, d.time(), codec.ReadList(&d.Reader, maxItems, 30, digest), d.Int(), d.cursor(), d.Bool(), rados.Epoch(d.Uint())}
 	case kindMend:
-		return &Mend{ballot, d.time(), d.seq(), rados.OSDID(d.UpTo(math.MaxInt32)), d.key(), d.seq(), d.ranges()}
+		return &Mend{ballot, d.time(), d.seq(), rados.OSDID(d.UpTo(math.MaxInt32)), d.key(), d.seq(), d.ranges(), d.holders()}
 	case kindMended:
 		return &Mended{ballot, d.time(), d.Bool()}
+	case kindFetch:
+		return d.fetch(ballot)
+	case kindFetched:
+		ranges := func(*codec.Reader) []object.Range { return d.ranges() }
+		m := &Fetched{ballot, d.time(), d.Bool(), codec.ReadList(&d.Reader, maxItems, 1, ranges), d.data}
+		d.data = buf.Buf{}
+		return m
 	}
 	d.Fail()
 	return nil
@@ -143,12 +154,31 @@ func (d *decoder) span() object.Range {
 
 func (d *decoder) ranges() []object.Range {
 	var end int64
-	return codec.ReadList(&d.Reader, maxItems/2, 2, func(*codec.Reader) object.Range {
+	return codec.ReadList(&d.Reader, maxRanges, 2, func(*codec.Reader) object.Range {
 		r := d.span()
 		d.require(r.Off >= end && r.Len > 0)
 		end = r.End()
 		return r
 	})
+}
+
+func (d *decoder) seat() rados.Seat { return object.ReadSeat(&d.Reader) }
+
+func (d *decoder) holders() []Holder {
+	return codec.ReadList(&d.Reader, maxHolders, 2, func(*codec.Reader) Holder { return Holder{rados.OSDID(d.UpTo(math.MaxInt32)), d.seat()} })
+}
+
+func (d *decoder) fetch(ballot rados.Ballot) *Fetch {
+	var size int64
+	return &Fetch{ballot, d.time(), object.ReadPos(&d.Reader), codec.ReadList(&d.Reader, maxItems, 16, func(r *codec.Reader) Item {
+		v := View{ViewKind(d.UpTo(uint64(changedRows))), d.key(), d.seq(), object.ReadPos(r), rados.SnapID(d.Uint()), d.seq()}
+		rows := d.span()
+		if v.Kind.hasData() {
+			size += rows.Len
+		}
+		d.require(rows.End() <= rados.MaxObject && size <= rados.MaxObject+maxPage)
+		return Item{v, rows}
+	})}
 }
 
 func (d *decoder) cursor() Cursor {
@@ -160,7 +190,7 @@ func (d *decoder) cursor() Cursor {
 func (d *decoder) offer(ballot rados.Ballot) *Offer {
 	r := &d.Reader
 	m := &Offer{
-		ballot, d.time(), int(d.Byte()), d.seq(), object.ReadPos(r), object.ReadPos(r), object.ReadPos(r),
+		ballot, d.time(), int(d.Byte()), d.seat(), d.seq(), object.ReadPos(r), object.ReadPos(r), object.ReadPos(r),
 		codec.ReadList(r, maxHistory, 16, object.ReadChange), object.ReadResults(r),
 	}
 	end := m.Tail
@@ -215,7 +245,7 @@ func (m *Promise) append(b []byte) []byte {
 }
 
 func (m *Offer) append(b []byte) []byte {
-	b = codec.Uint(codec.Uint(codec.Uint(codec.Uint(b, m.Ballot), m.Round), m.Copies), m.Common)
+	b = codec.Uint(codec.Bytes(codec.Uint(codec.Uint(codec.Uint(b, m.Ballot), m.Round), m.Copies), string(m.Seat)), m.Common)
 	b = codec.Uint(m.Last.Append(m.Applied.Append(m.Tail.Append(b))), len(m.History))
 	for i := range m.History {
 		b = m.History[i].Append(b)
@@ -228,7 +258,7 @@ func (m *Replicate) append(b []byte) []byte {
 	b = codec.Uint(codec.Uint(codec.Uint(codec.Uint(b, m.Commit), m.Trim), m.Sent), m.Base)
 	b = codec.Uint(b, m.Need)
 	if b = codec.Bool(b, m.Entry != nil); m.Entry != nil {
-		return m.Entry.Append(b)
+		return m.Entry.Append(codec.Uint(b, m.Shard))
 	}
 	return codec.Bool(b, m.Flush)
 }
@@ -252,7 +282,34 @@ func (m *Pull) append(b []byte) []byte {
 		b = codec.Uint(codec.Uint(codec.Uint(w.Key.Append(b), w.Have), w.Newest.Snap), w.Newest.Made)
 		b = appendRanges(w.Page.append(codec.Uint(b, w.Since)), w.Ranges)
 	}
-	return m.After.Append(codec.Bool(codec.Uint(b, m.Entries), m.Scan))
+	b = m.After.Append(codec.Bool(codec.Uint(b, m.Entries), m.Scan))
+	return appendHolders(codec.Bytes(b, string(m.Seat)), m.Holders)
+}
+
+func appendHolders(b []byte, holders []Holder) []byte {
+	b = codec.Uint(b, len(holders))
+	for _, h := range holders {
+		b = codec.Bytes(codec.Uint(b, h.ID), string(h.Seat))
+	}
+	return b
+}
+
+func (m *Fetch) append(b []byte) []byte {
+	b = codec.Uint(m.Commit.Append(codec.Uint(codec.Uint(b, m.Ballot), m.ID)), len(m.Items))
+	for i := range m.Items {
+		it := &m.Items[i]
+		b = it.Through.Append(codec.Uint(it.Key.Append(codec.Uint(b, it.Kind)), it.Version))
+		b = codec.Uint(codec.Uint(codec.Uint(codec.Uint(b, it.Was), it.WasVersion), it.Rows.Off), it.Rows.Len)
+	}
+	return b
+}
+
+func (m *Fetched) append(b []byte) []byte {
+	b = codec.Uint(codec.Bool(codec.Uint(codec.Uint(b, m.Ballot), m.ID), m.Gone), len(m.Ranges))
+	for _, ranges := range m.Ranges {
+		b = appendRanges(b, ranges)
+	}
+	return b
 }
 
 func (m *Pulled) append(b []byte) []byte {
@@ -296,13 +353,14 @@ func (m *Inspected) append(b []byte) []byte {
 	for i := range m.Digests {
 		d := &m.Digests[i]
 		b = appendRanges(codec.Fixed(d.Info.Append(d.Key.Append(b)), d.Sum), d.Bad)
+		b = codec.Fixed(codec.Uint(codec.Uint(b, d.Rows.Off), d.Rows.Len), d.Coded)
 	}
 	return codec.Uint(codec.Bool(m.Next.append(codec.Uint(b, m.Read)), m.End), m.Snapshots)
 }
 
 func (m *Mend) append(b []byte) []byte {
 	b = codec.Uint(codec.Uint(codec.Uint(codec.Uint(b, m.Ballot), m.ID), m.At), m.Source)
-	return appendRanges(codec.Uint(m.Key.Append(b), m.Version), m.Ranges)
+	return appendHolders(appendRanges(codec.Uint(m.Key.Append(b), m.Version), m.Ranges), m.Holders)
 }
 
 func (m *Mended) append(b []byte) []byte {

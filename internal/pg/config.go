@@ -41,6 +41,7 @@ type Config struct {
 	Trims    *Pacer // Of dead clones.
 	Starts   *Pacer // Of long logs on their way to learners, which take much memory.
 	Earmarks *Earmarks
+	Gathered *Budget
 }
 
 // NewConfig returns the settings of a real OSD. The longest log fits one frame
@@ -53,5 +54,6 @@ func NewConfig(self rados.OSDID, boot Time) *Config {
 		Window: 4096, LogClean: 1024, LogDegraded: 24 << 10, TrimBatch: 256,
 		PageBytes: 4 << 20, DeltaBytes: 16 << 20, PageItems: 256,
 		Recovery: NewPacer(4), Scrubs: NewPacer(2), Trims: NewPacer(2), Starts: NewPacer(2), Earmarks: &Earmarks{},
+		Gathered: &Budget{Limit: 64 << 20},
 	}
 }

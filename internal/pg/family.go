@@ -137,7 +137,7 @@ func (k *packer) difference(a, b object.Key) (*touched, bool) {
 	for name := range theirs {
 		t.attrs[name] = true
 	}
-	t.ranges = k.disk.Changes(a, b, object.Range{Len: rados.MaxObject})
+	t.ranges = k.from.Changes(a, b, object.Range{Len: rados.MaxObject})
 	return t, true
 }
 

@@ -24,6 +24,7 @@ type follower struct {
 
 func (p *PG) unfollow() {
 	p.setEarmark(0)
+	p.dropGathers()
 	p.follower, p.catch = follower{}, nil
 }
 
@@ -96,7 +97,7 @@ func (p *PG) onReplicate(s *Step, from rados.OSDID, m *Replicate) {
 				p.ack(s, 0)
 			}
 		})
-	case e == nil || e.Seq <= p.last:
+	case e == nil || e.Seq <= p.last || m.Shard != 0 && m.Shard-1 != p.standing.Seat.Shard(p.id, e.Key.Hash):
 		p.ack(s, 0)
 	default:
 		if p.mend != nil && len(e.Effects) > 0 && e.Key == p.mend.Key {

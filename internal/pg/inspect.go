@@ -7,6 +7,7 @@ import (
 
 	"github.com/shoal-storage/shoal/internal/buf"
 	"github.com/shoal-storage/shoal/internal/codec"
+	"github.com/shoal-storage/shoal/internal/erasure"
 	"github.com/shoal-storage/shoal/internal/object"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -120,6 +121,9 @@ func (d *digester) object(at Cursor, span object.Range) Cursor {
 	at.Within = true
 	if at.Page.Stage == inData {
 		end := info.Size
+		if d.code != nil {
+			end = min(end, alignUp(d.code.Rows(end, 0)))
+		}
 		if span.Len > 0 {
 			end = min(end, alignUp(span.End()))
 		}
@@ -143,11 +147,16 @@ func (d *digester) object(at Cursor, span object.Range) Cursor {
 // data pins the blocks of r that are not holes.
 func (d *digester) data(key object.Key, r object.Range) {
 	d.left -= r.Len
+	if i := len(d.reply.Digests) - 1; d.code != nil { // Holes count in the sum of rows.
+		d.reply.Digests[i].Rows = r
+		d.parts, d.places = append(d.parts, Part{d.disk.Reread(key, r), r.Len}), append(d.places, place{i, r.Off})
+		return
+	}
 	extents := d.disk.Extents(key, r)
 	for i, x := range extents {
 		extents[i] = object.Range{Off: alignDown(x.Off), Len: alignUp(x.End()) - alignDown(x.Off)}
 	}
-	for _, x := range merge(extents, r.End()) {
+	for _, x := range object.Merge(extents, r.End()) {
 		d.parts = append(d.parts, Part{d.disk.Reread(key, x), x.Len})
 		d.places = append(d.places, place{len(d.reply.Digests) - 1, x.Off})
 	}
@@ -177,8 +186,11 @@ func (d *digester) sum(data []byte, bad []object.Range) {
 	for i, part := range d.parts {
 		at := d.places[i]
 		digest := &d.reply.Digests[at.digest]
-		digest.Bad = append(digest.Bad, shifted(bad, object.Range{Off: start, Len: part.Len}, at.off)...)
-		for off := int64(0); off < part.Len; off += object.BlockSize {
+		digest.Bad = append(digest.Bad, object.Shifted(bad, object.Range{Off: start, Len: part.Len}, at.off)...)
+		if d.code != nil {
+			digest.Coded = erasure.Sum(data[start : start+part.Len])
+		}
+		for off := int64(0); off < part.Len && d.code == nil; off += object.BlockSize {
 			if block := data[start+off : start+min(off+object.BlockSize, part.Len)]; !bytes.Equal(block, zeroBlock[:len(block)]) {
 				digest.Sum += xxh3.HashSeed(block, uint64(at.off+off))
 			}

@@ -17,9 +17,11 @@ type leader struct {
 	phase  phase
 	peers  []*peer // This OSD first.
 
-	source     *peer // Of the chosen log.
-	progressAt Time  // When the phase began or last got further.
-	leaseEnds  Time  // Of the grants that the promises reported.
+	source     *peer      // Of the chosen log.
+	end        object.Pos // With an erasure code: where that ends.
+	sources    []Holder   // The same: the members, once it is active.
+	progressAt Time       // When the phase began or last got further.
+	leaseEnds  Time       // Of the grants that the promises reported.
 	proposal   rados.Record
 
 	pipeline
@@ -57,6 +59,7 @@ const (
 type peer struct {
 	id      rados.OSDID
 	role    role
+	seat    rados.Seat
 	promise *Promise
 	offer   *Offer // Until it is taken.
 	joined  bool   // The offer was taken.
@@ -102,9 +105,6 @@ func (l *leader) inRecord(f *peer) bool { return slices.Contains(l.record.Member
 func (l *leader) votes(f *peer) bool {
 	return f.promise != nil && l.inRecord(f) && f.promise.State.Complete && f.promise.State.Joined >= l.record.Ballot
 }
-
-// peeringQuorum is the number of members that meets every write quorum.
-func peeringQuorum(r rados.Record) int { return len(r.Members) - r.W + 1 }
 
 // quorum returns the highest value that W-1 other members have reached, and
 // own if the primary needs nobody.
@@ -155,12 +155,18 @@ func (p *PG) resign(s *Step) {
 		a.Parts.Release()
 		ops = append(ops, a.Op)
 	}
+	var queued []*Op
+	for _, ln := range l.lanesInOrder() {
+		queued = append(queued, p.closeLane(ln)...)
+	}
+	ops = append(ops, p.dropGathers()...)
 	for _, sl := range l.queue {
 		if sl.entry.Seq > p.applied {
 			ops = append(append(append(ops, sl.op), sl.repeats...), sl.readers...)
 		}
-		s.release(sl.op)
+		s.releaseSlot(sl)
 	}
+	ops = append(ops, queued...)
 	for _, r := range append(l.repairs, l.repair) {
 		if r != nil {
 			ops = append(ops, r.parked...)

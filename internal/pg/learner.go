@@ -20,6 +20,10 @@ func (p *PG) startLearning(s *Step, from rados.OSDID, m *Offer) {
 	if p.joined() || p.lead != nil || m.Round <= p.round || m.Applied.Seq < p.applied {
 		return
 	}
+	if p.standing.Seat != m.Seat && (p.standing.Seat != "" || p.last > 0) {
+		s.note(Reseated, m.Ballot, from)
+		p.destroy(m.Ballot)
+	}
 	st := p.standing
 	if st.Complete {
 		st = object.Standing{Promised: st.Promised, Clean: p.applied}
@@ -28,6 +32,7 @@ func (p *PG) startLearning(s *Step, from rados.OSDID, m *Offer) {
 		// Nothing tells what changed in the gap, not even behind the cursor.
 		st = object.Standing{Promised: st.Promised, Clean: m.Applied.Seq, Backfill: true}
 	}
+	st.Seat = m.Seat
 	t, err := p.rewrite(&object.Rewrite{
 		Keep: p.applied, Restart: &m.Tail, History: m.History, Results: m.Results.Clone(), Standing: st,
 	})

@@ -1,6 +1,10 @@
 package pg
 
-import "github.com/shoal-storage/shoal/internal/object"
+import (
+	"cmp"
+
+	"github.com/shoal-storage/shoal/internal/object"
+)
 
 // log is a copy's disk, with its ends at hand and a record of which of them a
 // crash would keep.
@@ -103,14 +107,14 @@ func (l *log) trim(through object.Seq) {
 }
 
 func (l *log) setStanding(st object.Standing) object.Ticket {
-	st.Holed = max(st.Holed, l.standing.Holed)
+	st.Holed, st.Seat = max(st.Holed, l.standing.Holed), l.standing.Seat
 	l.standing = st
 	return l.disk.SetStanding(st)
 }
 
 // rewrite may shorten the log, so safe means nothing until its ticket is durable.
 func (l *log) rewrite(w *object.Rewrite) (object.Ticket, error) {
-	w.Standing.Holed = l.standing.Holed
+	w.Standing.Holed, w.Standing.Seat = l.standing.Holed, cmp.Or(w.Standing.Seat, l.standing.Seat)
 	t, err := l.disk.Rewrite(w)
 	if err != nil {
 		return 0, err

@@ -10,7 +10,8 @@ import (
 // reviewMembers asks for a new ballot if this one's members are not the right ones.
 func (p *PG) reviewMembers(s *Step) {
 	l := p.lead
-	live, placed, extra := p.liveMembers(), 0, false
+	live := l.those(func(f *peer) bool { return f.role == member && p.m.Up(f.id) })
+	placed, extra := 0, false
 	for _, f := range l.peers {
 		switch {
 		case f.role != member:
@@ -20,17 +21,28 @@ func (p *PG) reviewMembers(s *Step) {
 			placed++
 		}
 	}
-	enough := max(p.pool.MinSize, peeringQuorum(l.record))
+	enough := max(p.pool.MinSize, l.record.PeeringQuorum())
 	n := len(l.record.Members)
-	if live < n && live >= enough || extra && placed >= p.pool.Size || n < p.pool.MinSize || l.record.W != p.pool.WriteQuorum(n) {
+	if len(live) < n && p.count(live) >= enough || extra && placed >= p.pool.Size || l.record.Copies() < p.pool.MinSize || l.record.W != p.pool.WriteQuorum(n) {
 		p.again = true
 	}
 	for _, f := range l.others() {
-		if f.role == member && p.m.Up(f.id) && live > enough && p.lagging(s, f) {
+		if f.role != member || !p.m.Up(f.id) || !p.lagging(s, f) {
+			continue
+		}
+		if rest := slices.DeleteFunc(slices.Clone(live), func(o *peer) bool { return o == f }); p.count(rest) >= enough {
 			p.leaveOut(s, f)
-			live--
+			live = rest
 		}
 	}
+}
+
+// rank says how urgent a PG's recovery is: one more than the members that it could lose.
+func (p *PG) rank() int {
+	if p.code == nil {
+		return p.liveMembers()
+	}
+	return max(1, p.lead.record.Count(p.m.Up)-p.code.Data+1)
 }
 
 func (p *PG) liveMembers() (n int) {
@@ -66,7 +78,7 @@ func (p *PG) reviewLearners(s *Step) {
 	for _, f := range l.others() {
 		wanted := p.placed(f) && p.m.Up(f.id)
 		switch {
-		case f.role == learner && !wanted:
+		case f.role == learner && (!wanted || p.seatFor(f, f.seat) != f.seat):
 			p.dismiss(s, f)
 		case f.role == learner && p.lagging(s, f):
 			s.note(LeftOut, l.ballot, f.id)
@@ -74,15 +86,18 @@ func (p *PG) reviewLearners(s *Step) {
 			p.dismiss(s, f)
 		case f.role != outsider || !wanted || f.promise == nil || p.isShunned(s, f):
 		case !l.votes(f): // A learner loses its vote, which the record may still need.
-			from := p.learnerTail(f.promise.State)
+			from, seat := p.learnerTail(f.promise.State), p.seatFor(f, f.promise.State.Seat)
+			if seat == "" && p.code != nil {
+				continue
+			}
 			if p.applied-from > p.cfg.LogClean {
-				if _, ok := p.cfg.Starts.take(s.Now, p.id, p.liveMembers(), 0, p.cfg); !ok {
+				if _, ok := p.cfg.Starts.take(s.Now, p.id, p.rank(), 0, p.cfg); !ok {
 					continue
 				}
 			}
 			round := p.stamp(s)
 			*f = peer{
-				id: f.id, promise: f.promise, role: learner, round: round, offer: p.learnerOffer(round, from),
+				id: f.id, promise: f.promise, role: learner, seat: seat, round: round, offer: p.learnerOffer(round, from, seat),
 				progress: Progress{Unscanned: wholeRange},
 				acked:    p.applied, told: p.applied, waitingSince: s.Now,
 			}
@@ -96,13 +111,13 @@ func (p *PG) worthPromoting(s *Step) bool {
 	if p.lead.phase != gathering {
 		return true
 	}
-	n := len(p.pickMembers(s))
+	members := p.pickMembers(s)
 	for _, f := range p.lead.others() {
 		if f.role == learner && slices.Contains(p.ready, f.id) {
-			n++
+			members = append(members, f)
 		}
 	}
-	return n >= p.pool.MinSize
+	return p.count(members) >= p.pool.MinSize
 }
 
 func (p *PG) dismiss(s *Step, f *peer) {
@@ -127,7 +142,7 @@ func (p *PG) tendFollowers(s *Step) {
 			}
 		case quiet >= p.cfg.Resend && (f.role == learner || p.owes(f)),
 			quiet >= p.cfg.Repeat && f.applied < p.applied, // It may have restarted, and forgotten.
-			quiet >= p.cfg.Resend/4 && p.serving() && (f.told < p.applied || len(p.held) > 0):
+			quiet >= p.cfg.Resend/4 && p.serving() && (f.told < p.applied || len(p.held)+len(p.lead.ready) > 0):
 			p.probe(s, f, true)
 		}
 	}

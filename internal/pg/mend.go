@@ -38,6 +38,7 @@ func (p *PG) onMend(s *Step, from rados.OSDID, m *Mend) {
 func (p *PG) pullMend(s *Step, w Want) {
 	m := p.mend
 	m.pull, m.retryAt = &Pull{Ballot: m.Ballot, ID: p.stamp(s), Bytes: p.cfg.PageBytes, Mend: true, Wants: []Want{w}}, s.Now+p.cfg.Repeat
+	m.pull.Seat, m.pull.Holders = p.standing.Seat, m.Holders
 	p.send(s, m.Source, m.pull)
 }
 

@@ -3,6 +3,7 @@ package pg
 import (
 	"time"
 
+	"github.com/shoal-storage/shoal/internal/buf"
 	"github.com/shoal-storage/shoal/internal/object"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -32,6 +33,8 @@ const (
 	kindInspected kind = 13
 	kindMend      kind = 14
 	kindMended    kind = 15
+	kindFetch     kind = 16
+	kindFetched   kind = 17
 )
 
 // Prepare asks a copy to promise a ballot.
@@ -72,6 +75,8 @@ type Offer struct {
 	Round Time
 	// Copies ranks a learner's start: the members that serve, or zero if none do.
 	Copies int
+	// Seat is the receiver's from now on. A learner that has another starts from nothing.
+	Seat rados.Seat
 	// Common is, in a join, how far the receiver's log is known to agree.
 	Common object.Seq
 	// History follows Tail and ends at Applied.
@@ -97,6 +102,7 @@ type Replicate struct {
 	Base, Need int64
 	Flush      bool // Without an entry: make all that is committed durable before the Ack.
 	Entry      *object.Entry
+	Shard      int // Whose share the entry is, plus one, or zero. A learner may have changed seats since.
 }
 
 // Ack is a follower's progress.
@@ -134,6 +140,14 @@ type Pull struct {
 	Entries object.Seq // The first pending entry wanted, or zero.
 	Scan    bool
 	After   object.Key // Where the listing starts.
+	Seat    rados.Seat // The asker's.
+	Holders []Holder   // The Mend's.
+}
+
+// Holder is a copy whose shard may be combined with others.
+type Holder struct {
+	ID   rados.OSDID
+	Seat rados.Seat
 }
 
 // Want names a family by its head, or in a repair one version, and what the asker has of it.
@@ -223,6 +237,9 @@ type Digest struct {
 	Info object.Info
 	Sum  uint64 // Meaningless if any is Bad.
 	Bad  []object.Range
+	// With an erasure code, Sum leaves the data out. Coded is the erasure.Sum of these rows.
+	Rows  object.Range
+	Coded uint64
 }
 
 // Mend tells a member to pull some ranges of an object, or without any all of
@@ -235,6 +252,7 @@ type Mend struct {
 	Key     object.Key
 	Version object.Seq // The source's.
 	Ranges  []object.Range
+	Holders []Holder // With an erasure code: where the source gets the rows.
 }
 
 // Mended says that a Mend is Done and durable, or else that it is getting on.
@@ -244,6 +262,54 @@ type Mended struct {
 	Done   bool
 }
 
+// Fetch asks a copy of an erasure-coded PG about its shard, once it has applied the log up to Commit.
+type Fetch struct {
+	Ballot rados.Ballot
+	ID     Time
+	Commit object.Pos
+	Items  []Item
+}
+
+// Item is one question of a Fetch.
+type Item struct {
+	View
+	Rows object.Range
+}
+
+// View says what an Item asks, and of which version of an object.
+type View struct {
+	Kind    ViewKind
+	Key     object.Key
+	Version object.Seq
+	Through object.Pos // If set, the rows are to be as the pending entries up to here leave them.
+	// The version that changedRows compares with.
+	Was        rados.SnapID
+	WasVersion object.Seq
+}
+
+// ViewKind says what is asked about some rows.
+type ViewKind uint8
+
+const (
+	exactRows   ViewKind = iota // Their bytes.
+	anyRows                     // The same, in whatever version the copy has, or zeros.
+	extentRows                  // Which of them are not holes.
+	changedRows                 // Which of them may differ from another version's.
+)
+
+func (k ViewKind) hasData() bool { return k <= anyRows }
+
+// Fetched answers a Fetch.
+type Fetched struct {
+	Ballot rados.Ballot
+	ID     Time
+	Gone   bool             // The copy lacks a version that was asked for, and says nothing more.
+	Ranges [][]object.Range // For each item: the rows that were found, or the bad ones among its bytes.
+	Data   buf.Buf          // The items' bytes, end to end.
+}
+
+func (*Fetch) kind() kind     { return kindFetch }
+func (*Fetched) kind() kind   { return kindFetched }
 func (*Resigned) kind() kind  { return kindResigned }
 func (*Inspect) kind() kind   { return kindInspect }
 func (*Inspected) kind() kind { return kindInspected }
@@ -266,8 +332,10 @@ func Bulky(m Message) bool {
 	switch m := m.(type) {
 	case *Replicate:
 		return m.Entry != nil || m.Sent != 0
-	case *Pulled, *Inspect:
+	case *Pulled, *Inspect, *Fetch:
 		return true
+	case *Fetched:
+		return len(m.Data.B) > smallGather
 	case *Offer:
 		return m.Round != 0
 	}

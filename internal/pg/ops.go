@@ -15,7 +15,7 @@ func (p *PG) Submit(s *Step, op *Op) {
 	switch {
 	case !p.primary:
 		p.turnAway(s, op)
-	case len(p.held) > 0 || !p.run(s, op):
+	case len(p.held) > 0 || p.serving() && len(p.lead.ready) > 0 || !p.run(s, op):
 		p.held = append(p.held, op)
 	}
 }
@@ -29,7 +29,16 @@ func (p *PG) run(s *Step, op *Op) bool {
 		p.talk(s, op)
 		return true
 	}
-	if r := p.lead.repair; r != nil && r.key.Head() == op.Key && op.Kind != osdproto.List {
+	if ln := p.lead.lanes[op.Key]; ln != nil && op.Kind != osdproto.List {
+		p.queue(s, ln, op)
+		return true
+	}
+	return p.start(s, op)
+}
+
+// start is run for an op that has no other on its object ahead of it.
+func (p *PG) start(s *Step, op *Op) bool {
+	if r := p.lead.repair; p.repairing(op.Key) && op.Kind != osdproto.List {
 		r.parked = append(r.parked, op)
 		return true
 	}
@@ -53,6 +62,9 @@ func (p *PG) run(s *Step, op *Op) bool {
 }
 
 func (p *PG) runHeld(s *Step) {
+	if p.serving() && !p.runLanes(s) {
+		return
+	}
 	n := 0
 	for n < len(p.held) && p.run(s, p.held[n]) {
 		n++
@@ -78,7 +90,10 @@ func (p *PG) expireHeld(s *Step) {
 	}
 	expire(&p.held)
 	if l := p.lead; l != nil {
-		if len(p.held) == 0 {
+		for len(l.ready) > 0 && s.Now > l.ready[0].ops[0].arrived+limit {
+			p.turnLaneBack(s, l.ready[0])
+		}
+		if len(p.held)+len(l.ready) == 0 {
 			l.wanted = 0
 		}
 		if l.repair != nil {

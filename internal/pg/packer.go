@@ -16,6 +16,8 @@ const itemCost = 128
 // packer fills one Pulled.
 type packer struct {
 	*PG
+	from  reader
+	scout *scout // The same, in an erasure-coded PG.
 	limit int64
 	parts Parts
 	size  int64
@@ -25,11 +27,36 @@ func (k *packer) full() bool { return k.size >= k.limit }
 
 func (k *packer) entry(seq object.Seq) *object.Entry {
 	e := k.disk.Pending(seq)
-	if n := object.DataLen(e.Effects); n > 0 {
+	if k.scout != nil {
+		e = k.rebuiltEntry(e)
+	} else if n := object.DataLen(e.Effects); n > 0 {
 		k.parts = append(k.parts, Part{k.disk.PendingData(seq), n})
 	}
 	k.size += itemCost + cost(e.Effects)
 	return e
+}
+
+// pieces answers as many wants as the page has room for.
+func (k *packer) pieces(m *Pull) (pieces []Piece) {
+	for _, w := range m.Wants {
+		if k.full() {
+			break
+		}
+		parts := len(k.parts)
+		if m.Mend {
+			pieces = append(pieces, k.versionPiece(w))
+		} else {
+			pieces = append(pieces, k.familyPiece(w))
+		}
+		// A scout has one round of guesses. The page then ends before the next guess.
+		if c := k.scout; c != nil && len(c.open) > 0 && c.known != nil {
+			if len(pieces) > 1 {
+				c.open, c.reads, k.parts, pieces = nil, c.reads[:parts], k.parts[:parts], pieces[:len(pieces)-1]
+			}
+			break
+		}
+	}
+	return pieces
 }
 
 func cost(effects []object.Effect) int64 {
@@ -51,7 +78,7 @@ func (k *packer) piece(w Want, v object.Clone) Piece {
 		return Piece{Copy: c}
 	case len(w.Ranges) > 0:
 		c.Mode, ok = object.CopyDelta, true
-		for _, r := range merge(w.Ranges, c.Info.Size) {
+		for _, r := range object.Merge(w.Ranges, c.Info.Size) {
 			c.Effects = append(c.Effects, object.Effect{Kind: object.Write, Off: r.Off, Len: r.Len})
 		}
 	case !paging && w.Have == c.Info.Version && v.Key == w.Key:
@@ -88,7 +115,7 @@ func (k *packer) piece(w Want, v object.Clone) Piece {
 func (k *packer) hold(c object.Copy) {
 	for _, e := range c.Effects {
 		if e.Kind == object.Write {
-			k.parts = append(k.parts, Part{k.disk.Read(c.Key, object.Range{Off: e.Off, Len: e.Len}), e.Len})
+			k.parts = append(k.parts, Part{k.from.Read(c.Key, object.Range{Off: e.Off, Len: e.Len}), e.Len})
 		}
 	}
 }
@@ -104,7 +131,7 @@ func (k *packer) page(c object.Copy, at Page, mode, last object.CopyMode) Piece 
 	room := func() bool { return len(c.Effects) == 0 || !k.full() }
 	if at.Stage == inData {
 		at.Stage = inXattrs
-		for _, r := range k.disk.Extents(c.Key, object.Range{Off: at.Off, Len: max(0, c.Info.Size-at.Off)}) {
+		for _, r := range k.from.Extents(c.Key, object.Range{Off: at.Off, Len: max(0, c.Info.Size-at.Off)}) {
 			if !room() {
 				at.Stage, at.Off = inData, r.Off
 				break
@@ -183,7 +210,7 @@ func (k *packer) since(c object.Copy, from object.Seq) (*touched, bool) {
 		}
 		for _, e := range change.Touched {
 			switch e.Kind {
-			case object.Write, object.Zero:
+			case object.Write, object.Zero, object.Touch:
 				t.ranges = append(t.ranges, object.Range{Off: e.Off, Len: e.Len})
 			case object.Truncate:
 				t.cut = min(t.cut, e.Off)
@@ -208,8 +235,8 @@ func (k *packer) delta(c object.Copy, t *touched, limit int64) ([]object.Effect,
 	if t.cut < rados.MaxObject {
 		effects = append(effects, object.Effect{Kind: object.Truncate, Off: t.cut})
 	}
-	for _, r := range merge(t.ranges, c.Info.Size) {
-		extents := k.disk.Extents(c.Key, r)
+	for _, r := range object.Merge(t.ranges, c.Info.Size) {
+		extents := k.from.Extents(c.Key, r)
 		if len(extents) != 1 || extents[0] != r {
 			effects = append(effects, object.Effect{Kind: object.Zero, Off: r.Off, Len: r.Len})
 		}

@@ -55,7 +55,7 @@ func (ps Parts) join(errs []error) error {
 	var off int64
 	for i, err := range errs {
 		if bad, ok := errors.AsType[*object.BadBlocks](err); ok {
-			all = append(all, shifted(bad.Ranges, object.Range{Len: ps[i].Len}, off)...)
+			all = append(all, object.Shifted(bad.Ranges, object.Range{Len: ps[i].Len}, off)...)
 		} else if err != nil {
 			return err
 		}
@@ -64,12 +64,12 @@ func (ps Parts) join(errs []error) error {
 	if len(all) == 0 {
 		return nil
 	}
-	return &object.BadBlocks{Ranges: merge(all, off)}
+	return &object.BadBlocks{Ranges: object.Merge(all, off)}
 }
 
 // load calls then with the bytes of parts, and those of them that are bad.
 func (p *PG) load(s *Step, parts Parts, then func(*Step, buf.Buf, []object.Range)) {
-	s.Loads = append(s.Loads, Load{parts, then})
+	s.Loads = append(s.Loads, Load{Parts: parts, then: then})
 }
 
 // Loaded passes on the outcome of a Load's Fill. Any error but bad blocks means that
@@ -91,8 +91,8 @@ func BadSpan(op *osdproto.Op, answers []osdproto.Answer, bad *object.BadBlocks) 
 			sent = a.Extents
 		}
 		for _, x := range sent {
-			for _, r := range shifted(bad.Ranges, object.Range{Off: start, Len: x.Len}, x.Off) {
-				span = hull(span, r)
+			for _, r := range object.Shifted(bad.Ranges, object.Range{Off: start, Len: x.Len}, x.Off) {
+				span = object.Hull(span, r)
 			}
 			start += x.Len
 		}

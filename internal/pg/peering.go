@@ -22,6 +22,7 @@ func (p *PG) review(s *Step) {
 				p.again = true
 			}
 		}
+		p.again = p.again || p.hasTwins()
 		p.prepare(s)
 		p.progress(s)
 	}
@@ -114,7 +115,7 @@ func (p *PG) onPromise(s *Step, from rados.OSDID, m *Promise) {
 	if f == nil || f.promise != nil {
 		return
 	}
-	f.promise, f.space.room = m, m.Room
+	f.promise, f.space.room, f.seat = m, m.Room, m.State.Seat
 	if m.Granted > 0 {
 		l.leaseEnds = max(l.leaseEnds, s.Now+m.Granted)
 	}
@@ -173,9 +174,13 @@ func (p *PG) choose(s *Step) {
 		return
 	}
 	best := self
-	if l.record.Ballot != 0 {
-		voters := slices.DeleteFunc(slices.Clone(l.peers), func(f *peer) bool { return !l.votes(f) })
-		if len(voters) < peeringQuorum(l.record) {
+	if p.code != nil {
+		if !p.chooseShortest() {
+			return
+		}
+	} else if l.record.Ballot != 0 {
+		voters := l.those(l.votes)
+		if len(voters) < l.record.PeeringQuorum() {
 			return
 		}
 		voters = p.withoutBadSources(voters)
@@ -206,8 +211,11 @@ func (p *PG) levelSelf(s *Step) {
 		p.badSources[source.id] = s.Now
 		p.leaveOut(s, source)
 	case p.catch == nil && !p.joined() && (source.sentAt == 0 || s.Now >= source.sentAt+p.cfg.Resend):
-		source.sentAt = s.Now
-		p.send(s, source.id, &Ask{l.ballot, p.stateToLevel()})
+		if source.sentAt = s.Now; p.code != nil {
+			p.send(s, source.id, p.shortenOwnLog())
+		} else {
+			p.send(s, source.id, &Ask{l.ballot, p.stateToLevel()})
+		}
 	}
 }
 
@@ -228,7 +236,7 @@ func (p *PG) gather(s *Step) {
 		return
 	}
 	members := p.pickMembers(s)
-	if len(members) < p.pool.MinSize {
+	if p.count(members) < p.pool.MinSize {
 		// Serving with fewer would make the loss of one of them fatal, so new
 		// copies are filled first.
 		p.reviewLearners(s)
@@ -236,6 +244,9 @@ func (p *PG) gather(s *Step) {
 		return
 	}
 	l.phase, l.proposal = levelling, rados.Record{Ballot: l.ballot, Primary: p.cfg.Self, W: p.pool.WriteQuorum(len(members))}
+	if p.code != nil {
+		l.proposal.Data, l.proposal.Seats = p.code.Data, seatsOf(members)
+	}
 	for _, f := range l.others() {
 		if f.role == learner {
 			p.dismiss(s, f)
@@ -244,7 +255,7 @@ func (p *PG) gather(s *Step) {
 	for _, f := range members {
 		l.proposal.Members = append(l.proposal.Members, f.id)
 		if f.id != p.cfg.Self {
-			f.role, f.offer, f.waitingSince, f.sentAt = member, p.joinOffer(f.promise.State), s.Now, 0
+			f.role, f.offer, f.waitingSince, f.sentAt = member, p.memberOffer(f), s.Now, 0
 			f.acked, f.applied, f.told = p.last, p.applied, p.applied
 		}
 	}
@@ -264,20 +275,23 @@ func (p *PG) pickMembers(s *Step) []*peer {
 		st := &f.promise.State
 		return l.votes(f) || slices.Contains(p.ready, f.id) || st.Applied.Seq == p.applied
 	}
+	fitting := l.those(func(f *peer) bool { return fit(f) && (f.id == p.cfg.Self || l.inRecord(f) || p.placed(f)) })
+	if p.code != nil {
+		fitting = p.seat(fitting)
+	}
 	var placed, others, shunned []*peer
-	placement := p.m.Placement(p.id)
-	for _, id := range placement {
-		if f := l.peer(id); fit(f) && !p.isShunned(s, f) {
+	for _, id := range p.m.Placement(p.id) {
+		if f := l.peer(id); slices.Contains(fitting, f) && !p.isShunned(s, f) {
 			placed = append(placed, f)
 		}
 	}
-	whole := len(placed) >= p.pool.Size
-	for _, f := range l.peers {
+	whole := p.count(placed) >= p.pool.Size
+	for _, f := range fitting {
 		switch {
-		case slices.Contains(placed, f) || !fit(f):
+		case slices.Contains(placed, f):
 		case f.id == p.cfg.Self:
 			others = append(others, f)
-		case whole || !l.inRecord(f) && !p.placed(f):
+		case whole:
 		case p.isShunned(s, f):
 			shunned = append(shunned, f)
 		default:
@@ -285,7 +299,10 @@ func (p *PG) pickMembers(s *Step) []*peer {
 		}
 	}
 	members := slices.Concat(placed, others)
-	return append(members, shunned[:min(len(shunned), max(0, p.pool.MinSize-len(members)))]...)
+	for ; len(shunned) > 0 && p.count(members) < p.pool.MinSize; shunned = shunned[1:] {
+		members = append(members, shunned[0])
+	}
+	return members
 }
 
 func (p *PG) levelMembers(s *Step) {
@@ -343,7 +360,7 @@ func (p *PG) Activated(s *Step, ballot rados.Ballot, code rados.Code) {
 func (p *PG) serve(s *Step) {
 	l := p.lead
 	p.apply(p.last)
-	l.phase, l.pipeline = active, pipeline{requests: map[requestID]*slot{}, objects: map[object.Key]*slot{}}
+	l.phase, l.pipeline = active, pipeline{requests: map[requestID]*slot{}, objects: map[object.Key]*slot{}, lanes: map[object.Key]*lane{}}
 	p.ready, p.beginAt, p.watches.ballot = nil, 0, l.ballot
 	clear(p.badSources)
 	if p.forget.at == 0 {

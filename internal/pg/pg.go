@@ -7,6 +7,7 @@ package pg
 import (
 	"math"
 
+	"github.com/shoal-storage/shoal/internal/erasure"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/internal/object"
 	"github.com/shoal-storage/shoal/rados"
@@ -20,6 +21,7 @@ type PG struct {
 
 	m         *rados.Map // Nil until the OSD has booted.
 	pool      *rados.Pool
+	code      *erasure.Code // Nil in a replicated pool.
 	primary   bool
 	clock     Time // The latest stamp.
 	trimmer   trimmer
@@ -46,6 +48,12 @@ type PG struct {
 	watches   watches
 
 	badSources map[rados.OSDID]Time // When each last failed to pass its log on, since the PG last served.
+
+	// With an erasure code: as the primary, or as the source of a repair.
+	gathers []*gather
+	asks    map[Time]*ask
+	pinned  map[object.Key]int // The gathers that need a family to stay as it is.
+	pulls   map[rados.OSDID]*rebuilding
 
 	scrub       *scrub
 	scrubbed    uint64 // The latest round that is known to be finished.
@@ -74,6 +82,10 @@ func (p *PG) Map() *rados.Map { return p.m }
 // SetMap passes on a newer map. Epochs may be skipped.
 func (p *PG) SetMap(s *Step, m *rados.Map) {
 	p.m, p.pool, p.strayAt = m, m.Pool(p.id.Pool), 0
+	if p.code == nil && p.pool != nil && p.pool.Coded() {
+		p.code = erasure.For(p.pool.Erasure)
+		p.asks, p.pinned, p.pulls = map[Time]*ask{}, map[object.Key]int{}, map[rados.OSDID]*rebuilding{}
+	}
 	p.primary = p.pool != nil && p.pool.PGBits == p.id.Bits && m.Up(p.cfg.Self) && m.Primary(p.id) == p.cfg.Self
 	if p.unseal(); p.primary {
 		p.review(s)
@@ -86,6 +98,7 @@ func (p *PG) SetMap(s *Step, m *rados.Map) {
 	p.held, p.scrub, p.damage, p.watches = nil, nil, nil, watches{}
 	if p.pool == nil {
 		p.setEarmark(0)
+		p.dropGathers()
 		p.dropUnsettled(math.MaxInt64)
 	}
 }
@@ -127,6 +140,10 @@ func (p *PG) Receive(s *Step, from rados.OSDID, msg Message) {
 		p.onMend(s, from, m)
 	case *Mended:
 		p.onMended(s, from, m)
+	case *Fetch:
+		p.onFetch(s, from, m)
+	case *Fetched:
+		p.onFetched(s, from, m)
 	}
 }
 
@@ -156,6 +173,7 @@ func (p *PG) Tick(s *Step) {
 	if p.mend != nil {
 		p.tickMend(s)
 	}
+	p.tickGathers(s)
 	p.tickTrim(s)
 	p.dropUnsettled(s.Now)
 	if s.Now >= p.earmark.ends {
@@ -174,14 +192,14 @@ func (p *PG) Tick(s *Step) {
 
 // Quiet reports whether, until its next other input, a Tick every second is enough.
 func (p *PG) Quiet() bool {
-	if p.catch != nil || p.mend != nil && p.mend.pull != nil || p.stray() || p.trimming() || len(p.watches.notices) > 0 {
+	if p.catch != nil || p.mend != nil && p.mend.pull != nil || p.stray() || p.trimming() || len(p.watches.notices)+len(p.gathers) > 0 {
 		return false
 	}
 	if !p.primary {
 		return true
 	}
 	l := p.lead
-	if !p.serving() || p.again || p.closed() || p.scrubbed < p.pool.ScrubRound || len(p.held)+len(l.unleased)+len(l.repairs) > 0 || l.repair != nil || l.freeze != nil {
+	if !p.serving() || p.again || p.closed() || p.scrubbed < p.pool.ScrubRound || len(p.held)+len(l.unleased)+len(l.repairs)+len(l.lanes) > 0 || l.repair != nil || l.freeze != nil {
 		return false
 	}
 	for _, f := range l.others() {

@@ -15,17 +15,36 @@ const maxExtents = 65536
 // read answers a Read or List from the applied state. Its data is only pinned,
 // so it stays of this moment however late the driver fetches it.
 func (p *PG) read(s *Step, op *Op) {
-	a := Answer{Op: op}
 	op.Started = s.Now
+	if p.code != nil && op.Kind == osdproto.Read {
+		p.readShards(s, &scout{p: p, holders: p.holders(), op: op})
+	} else {
+		p.answerRead(s, p.answerFrom(p.disk, op))
+	}
+}
+
+func (p *PG) readShards(s *Step, c *scout) {
+	a := p.answerFrom(c, c.op)
+	if a.Reply.Code != rados.OK {
+		p.answerRead(s, a)
+		return
+	}
+	c.follow(s, func(s *Step) { p.readShards(s, c) },
+		func(s *Step) { p.answerRead(s, a) },
+		func(s *Step) { p.answerCode(s, c.op, rados.Again) })
+}
+
+func (p *PG) answerFrom(from reader, op *Op) Answer {
+	a := Answer{Op: op}
 	switch {
 	case !p.knowsSnapshots(op):
 		a.Reply.Code = rados.NoSnapshot
 	case op.Kind == osdproto.List:
 		p.list(op, &a.Reply)
 	default:
-		p.query(op, &a)
+		p.query(from, op, &a)
 	}
-	p.answerRead(s, a)
+	return a
 }
 
 // knowsSnapshots reports whether the map has every snapshot that op names.
@@ -38,7 +57,7 @@ func (p *PG) knowsSnapshots(op *Op) bool {
 	return op.Snap == 0 || p.hasSnapshot(op.Set, op.Snap)
 }
 
-func (p *PG) query(op *Op, a *Answer) {
+func (p *PG) query(from reader, op *Op, a *Answer) {
 	r := &a.Reply
 	key, info := p.shown(op.Key, op.Snap)
 	r.Info = info
@@ -51,7 +70,7 @@ func (p *PG) query(op *Op, a *Answer) {
 		r.Code = rados.NoObject
 		return
 	}
-	q := querier{PG: p, key: key, size: r.Info.Size}
+	q := querier{PG: p, from: from, key: key, size: r.Info.Size}
 	r.Answers = make([]osdproto.Answer, len(op.Queries))
 	for i := range op.Queries {
 		q.answer(&op.Queries[i], &r.Answers[i])
@@ -67,6 +86,7 @@ func (p *PG) query(op *Op, a *Answer) {
 // querier keeps the totals of one reply.
 type querier struct {
 	*PG
+	from                 reader
 	key                  object.Key
 	size                 int64
 	parts                Parts
@@ -80,7 +100,7 @@ func (q *querier) answer(query *osdproto.Query, a *osdproto.Answer) {
 	case osdproto.GetData:
 		if span.Len > 0 {
 			a.Len, q.data = span.Len, q.data+span.Len
-			q.parts = append(q.parts, Part{q.disk.Read(q.key, span), span.Len})
+			q.parts = append(q.parts, Part{q.from.Read(q.key, span), span.Len})
 		}
 	case osdproto.GetExtents:
 		q.setExtents(a, q.extentsOf(q.key, span))
@@ -88,7 +108,7 @@ func (q *querier) answer(query *osdproto.Query, a *osdproto.Answer) {
 		q.setExtents(a, q.extentsOf(q.key, span))
 		for _, x := range a.Extents {
 			a.Len, q.data = a.Len+x.Len, q.data+x.Len
-			q.parts = append(q.parts, Part{q.disk.Read(q.key, x), x.Len})
+			q.parts = append(q.parts, Part{q.from.Read(q.key, x), x.Len})
 		}
 	case osdproto.GetChanges:
 		var was object.Key
@@ -97,7 +117,7 @@ func (q *querier) answer(query *osdproto.Query, a *osdproto.Answer) {
 			q.setExtents(a, q.extentsOf(q.key, span))
 		case was != q.key:
 			if span.Len = min(query.Range.End(), max(q.size, a.Was.Size)) - span.Off; span.Len > 0 {
-				q.setExtents(a, q.disk.Changes(q.key, was, span))
+				q.setExtents(a, q.from.Changes(q.key, was, span))
 			}
 		}
 	case osdproto.GetAttr:
@@ -119,7 +139,7 @@ func (q *querier) extentsOf(key object.Key, span object.Range) []object.Range {
 	if span.Len <= 0 {
 		return nil
 	}
-	return q.disk.Extents(key, span)
+	return q.from.Extents(key, span)
 }
 
 func (q *querier) setExtents(a *osdproto.Answer, all []object.Range) {

@@ -31,6 +31,7 @@ type repair struct {
 	orders   []order
 	sentAt   Time
 	restarts int
+	looked   bool // At this page, before its bad blocks were mended.
 
 	mended    bool
 	lost      object.Range
@@ -49,18 +50,24 @@ func (p *PG) Reread(s *Step, op *Op) {
 	var span object.Range
 	for _, q := range op.Queries {
 		if (q.Kind == osdproto.GetData || q.Kind == osdproto.GetSparse) && q.Range.Off < rados.MaxObject && q.Range.Len > 0 {
-			span = hull(span, object.Range{Off: q.Range.Off, Len: min(q.Range.Len, rados.MaxObject-q.Range.Off)})
+			span = object.Hull(span, object.Range{Off: q.Range.Off, Len: min(q.Range.Len, rados.MaxObject-q.Range.Off)})
 		}
 	}
 	op.arrived, op.holds = p.stamp(s), 1
 	key, _ := p.shown(op.Key, op.Snap)
-	r := p.wantRepair(key, span)
+	r := p.wantRepair(key, p.rowsOf(span))
 	if r == nil {
 		p.answerCode(s, op, rados.Again)
 		return
 	}
 	r.parked = append(r.parked, op)
 	p.tendCopies(s)
+}
+
+// repairing reports whether key's family is being repaired.
+func (p *PG) repairing(key object.Key) bool {
+	r := p.lead.repair
+	return r != nil && r.key.Head() == key.Head()
 }
 
 // wantRepair queues a repair, or returns nil if it cannot.
@@ -74,7 +81,7 @@ func (p *PG) wantRepair(key object.Key, span object.Range) *repair {
 	case i >= 0 && (span.Len == 0 || l.repairs[i].span.Len == 0):
 		l.repairs[i].span = object.Range{}
 	case i >= 0:
-		l.repairs[i].span = hull(l.repairs[i].span, span)
+		l.repairs[i].span = object.Hull(l.repairs[i].span, span)
 	case len(l.repairs) == maxRepairs:
 		return nil
 	default:
@@ -122,9 +129,10 @@ func (p *PG) judge(s *Step, q *inquiry) {
 		}
 		all = append(all, w)
 	}
-	plan := func(to, from witness, ranges []object.Range) {
+	plan := func(to, from witness, ranges []object.Range, holders []Holder) {
 		r.orders = append(r.orders, order{to.id, Mend{
 			Ballot: q.msg.Ballot, ID: p.stamp(s), At: q.msg.At, Source: from.id, Key: r.key, Version: from.Info.Version, Ranges: ranges,
+			Holders: holders,
 		}})
 	}
 	best, decided := elect(all)
@@ -132,29 +140,44 @@ func (p *PG) judge(s *Step, q *inquiry) {
 		r.undecided, r.end = true, true
 		return
 	}
+	holders := p.holdersAmong(all, func(w witness) bool { return w.Info == best.Info })
 	for _, w := range all {
-		if !w.agrees(best) {
-			plan(w, best, nil)
+		switch {
+		case w.agrees(best):
+		case p.code != nil && best.Info.Exists() && !p.recoverable(w, holders):
+			r.orders, r.undecided, r.end = nil, true, true
+			return
+		default:
+			plan(w, best, nil, holders)
 		}
 	}
 	if len(r.orders) > 0 {
 		r.page, r.restarts = Page{}, r.restarts+1
 		return
 	}
+	if p.code == nil {
+		r.judgeBlocks(all, plan)
+	} else if r.looked = p.judgeRows(all, plan) && !r.looked; r.looked {
+		return
+	}
+	own := q.answers[p.cfg.Self]
+	r.page, r.end = own.Next.Page, own.End
+}
+
+// judgeBlocks plans to take each bad block from any copy that has it intact.
+func (r *repair) judgeBlocks(all []witness, plan func(to, from witness, ranges []object.Range, _ []Holder)) {
 	for _, w := range all {
 		bad := w.Bad
 		for _, other := range all {
 			var good []object.Range
-			if good, bad = split(bad, other.Bad); len(good) > 0 {
-				plan(w, other, good)
+			if good, bad = object.Split(bad, other.Bad); len(good) > 0 {
+				plan(w, other, good, nil)
 			}
 		}
 		for _, lost := range bad {
-			r.lost = hull(r.lost, lost)
+			r.lost = object.Hull(r.lost, lost)
 		}
 	}
-	own := q.answers[p.cfg.Self]
-	r.page, r.end = own.Next.Page, own.End
 }
 
 // elect returns the copy that most agree with, and of equals the newest. It is

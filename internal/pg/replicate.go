@@ -3,6 +3,7 @@ package pg
 import (
 	"slices"
 
+	"github.com/shoal-storage/shoal/internal/erasure"
 	"github.com/shoal-storage/shoal/internal/object"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -13,8 +14,10 @@ type pipeline struct {
 	queue    []*slot              // Ends at the log's last entry.
 	requests map[requestID]*slot  // The pending ones.
 	objects  map[object.Key]*slot // The last pending one of each object.
-	bytes    int64                // That this ballot's entries have added.
-	wanted   int64                // By the write that waits for earmarks.
+	lanes    map[object.Key]*lane
+	ready    []*lane // Those whose first op has its old rows.
+	bytes    int64   // That this ballot's entries have added.
+	wanted   int64   // By the write that waits for earmarks.
 }
 
 type requestID struct {
@@ -24,6 +27,7 @@ type requestID struct {
 
 type slot struct {
 	entry       object.Entry
+	shares      []erasure.Share // With an erasure code: every shard's effects and data.
 	op          *Op
 	info        object.Info // Of the object afterwards.
 	earlier     *slot       // The object's pending entry before this one.
@@ -31,6 +35,35 @@ type slot struct {
 	readers     []*Op       // Reads of the object that came next.
 	committedAt Time
 	bytesBefore int64
+	bytesAfter  int64
+}
+
+// messageTo returns m, which carries the primary's entry, with f's share in place of that.
+func (p *PG) messageTo(f *peer, sl *slot, m *Replicate) Send {
+	if sl.shares == nil {
+		return Send{To: f.id, Msg: m, Data: m.Entry.Data}
+	}
+	own := &struct {
+		Replicate
+		entry object.Entry
+	}{*m, sl.entry}
+	shard := f.seat.Shard(p.id, sl.entry.Key.Hash)
+	own.entry.Effects, own.entry.Data = sl.shares[shard].Effects, sl.shares[shard].Data
+	own.Entry, own.Shard = &own.entry, shard+1
+	return Send{To: f.id, Msg: &own.Replicate, Data: own.entry.Data}
+}
+
+// spend gives up a slot's shares.
+func (s *Step) spend(sl *slot) {
+	for i := range sl.shares {
+		s.Spent = append(s.Spent, sl.shares[i].Data)
+	}
+	sl.shares = nil
+}
+
+func (s *Step) releaseSlot(sl *slot) {
+	s.release(sl.op)
+	s.spend(sl)
 }
 
 func (q *pipeline) slot(seq object.Seq) *slot { return q.queue[seq-q.queue[0].entry.Seq] }
@@ -45,11 +78,18 @@ func (p *PG) replicate(s *Step, sl *slot, size int64) {
 	e := &sl.entry
 	sl.op.holds++
 	sl.op.Started, sl.op.Stored = s.Now, 0
-	sl.bytesBefore, l.bytes = l.bytes, l.bytes+size
+	sl.bytesBefore, sl.bytesAfter, l.bytes = l.bytes, l.bytes+size, l.bytes+size
 	l.queue = append(l.queue, sl)
 	l.requests[requestID{e.Request.Client, e.Request.ID}] = sl
 	if len(e.Effects) > 0 {
 		l.objects[e.Key] = sl
+	}
+	if ln := l.lanes[e.Key]; ln != nil && sl.shares != nil {
+		for _, op := range ln.ops[1:] {
+			if op.old != nil {
+				op.old.paint(sl.shares)
+			}
+		}
 	}
 	m := &Replicate{Ballot: l.ballot, SentAt: p.stamp(s), Commit: p.applied, Trim: p.tail, Base: l.bytes, Entry: e}
 	for _, f := range l.others() {
@@ -60,7 +100,7 @@ func (p *PG) replicate(s *Step, sl *slot, size int64) {
 			f.waitingSince = s.Now
 		}
 		f.sentAt, f.told = s.Now, p.applied
-		s.Sends = append(s.Sends, Send{To: f.id, Msg: m, Data: e.Data})
+		s.Sends = append(s.Sends, p.messageTo(f, sl, m))
 	}
 }
 
@@ -92,10 +132,9 @@ func (p *PG) resend(s *Step, f *peer, have object.Seq) {
 	l := p.lead
 	f.resentAt = p.stamp(s)
 	for seq := max(have, f.acked) + 1; seq <= p.last; seq++ {
-		e := &l.slot(seq).entry
-		m := &Replicate{Ballot: l.ballot, SentAt: p.stamp(s), Commit: p.applied, Trim: p.tail, Entry: e}
-		m.Base = l.slot(seq).bytesBefore + stored(e.Effects)
-		s.Sends = append(s.Sends, Send{To: f.id, Msg: m, Data: e.Data})
+		sl := l.slot(seq)
+		m := &Replicate{Ballot: l.ballot, SentAt: p.stamp(s), Commit: p.applied, Trim: p.tail, Base: sl.bytesAfter, Entry: &sl.entry}
+		s.Sends = append(s.Sends, p.messageTo(f, sl, m))
 		f.sentAt, f.told = s.Now, p.applied
 	}
 }
@@ -144,6 +183,10 @@ func (p *PG) commit(s *Step) {
 	for seq := p.applied + 1; seq <= through; seq++ {
 		sl := l.slot(seq)
 		e := &sl.entry
+		if len(p.pinned) > 0 && len(e.Effects) > 0 && p.pinned[e.Key] > 0 {
+			through = seq - 1
+			break
+		}
 		delete(l.requests, requestID{e.Request.Client, e.Request.ID})
 		if len(e.Effects) > 0 && l.objects[e.Key] == sl {
 			delete(l.objects, e.Key)
@@ -177,7 +220,7 @@ func (p *PG) retire(s *Step) {
 	}
 	n := 0
 	for ; n < len(l.queue) && l.queue[n].entry.Seq <= through; n++ {
-		s.release(l.queue[n].op)
+		s.releaseSlot(l.queue[n])
 	}
 	clear(l.queue[:n])
 	if n == len(l.queue) {

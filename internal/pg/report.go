@@ -21,7 +21,7 @@ func (p *PG) Inventory() monproto.Copy {
 	st := &p.standing
 	return monproto.Copy{
 		PG: p.id, Promised: st.Promised, Joined: st.Joined, Complete: st.Complete,
-		Tail: uint64(p.tail), Applied: uint64(p.applied), Holed: st.Holed, Merged: st.Merged,
+		Tail: uint64(p.tail), Applied: uint64(p.applied), Holed: st.Holed, Merged: st.Merged, Seat: st.Seat,
 	}
 }
 

@@ -49,7 +49,7 @@ func Moves(id rados.PGID, finest uint8, has func(rados.PGID) bool) (moves []Move
 func (p *PG) Split() (halves [2]*PG) {
 	p.end()
 	ids := p.id.Halves()
-	disks, t := p.disk.Split([2]object.Standing{standingOf(ids[0], p.standing), standingOf(ids[1], p.standing)})
+	disks, t := p.disk.Split([2]object.Standing{standingOf(ids, 0, p.standing), standingOf(ids, 1, p.standing)})
 	for i := range halves {
 		halves[i] = heir(ids[i], disks[i], t, p.cfg)
 		halves[i].granted = p.granted // The whole's primary may still count on it.
@@ -58,8 +58,9 @@ func (p *PG) Split() (halves [2]*PG) {
 }
 
 // standingOf returns a half's part of its whole's standing.
-func standingOf(half rados.PGID, st object.Standing) object.Standing {
-	st.Merged = rados.Halves{}
+func standingOf(halves [2]rados.PGID, i int, st object.Standing) object.Standing {
+	half := halves[i]
+	st.Merged, st.Seat = rados.Halves{}, st.Seat.Half(i)
 	if !half.Contains(st.Cursor.Hash) {
 		st.Backfill, st.Cursor = st.Backfill && st.Cursor.Hash < half.Start, object.Key{}
 	}
@@ -72,7 +73,7 @@ func Merge(lower, upper *PG) *PG {
 	lower.end()
 	upper.end()
 	a, b := lower.standing, upper.standing
-	st := object.Standing{Promised: max(a.Promised, b.Promised), Backfill: true, Holed: max(a.Holed, b.Holed)}
+	st := object.Standing{Promised: max(a.Promised, b.Promised), Backfill: true, Holed: max(a.Holed, b.Holed), Seat: a.Seat.Merge(b.Seat)}
 	if a.Complete && b.Complete {
 		st.Merged = rados.Halves{Set: true, Lower: uint64(lower.applied), Upper: uint64(upper.applied)}
 	}

@@ -122,7 +122,8 @@ func (p *PG) compareCopies(q *inquiry) {
 		}
 		// Past an object that a copy lacks, the pages no longer line up.
 		parted := len(row) < len(q.answers) || slices.ContainsFunc(row, func(d Digest) bool { return d.Key != first.Key })
-		if !parted && !slices.ContainsFunc(row, func(d Digest) bool { return len(d.Bad) > 0 || d.Info != first.Info || d.Sum != first.Sum }) {
+		if !parted && !slices.ContainsFunc(row, func(d Digest) bool { return len(d.Bad) > 0 || d.Info != first.Info || d.Sum != first.Sum }) &&
+			(p.code == nil || p.code.Agree(p.sums(row))) {
 			continue
 		}
 		sc.suspects = append(sc.suspects, first.Key)

@@ -52,17 +52,17 @@ func (p *PG) learnerTail(target object.State) object.Seq {
 }
 
 // learnerOffer holds for whatever state the learner is in by now.
-func (p *PG) learnerOffer(round Time, from object.Seq) *Offer {
+func (p *PG) learnerOffer(round Time, from object.Seq, seat rados.Seat) *Offer {
 	st := p.disk.State()
 	m := &Offer{
-		Ballot: st.Promised, Round: round, Tail: st.Tail, Applied: st.Applied, Last: st.Applied,
+		Ballot: st.Promised, Round: round, Seat: seat, Tail: st.Tail, Applied: st.Applied, Last: st.Applied,
 		History: p.disk.History(from, p.applied), Results: p.disk.Results().Clone(),
 	}
 	if from > p.tail {
 		m.Tail = p.disk.History(from-1, from)[0].Pos
 	}
 	if p.serving() && p.liveMembers() >= p.lead.record.W {
-		m.Copies = p.liveMembers()
+		m.Copies = p.rank()
 	}
 	return m
 }
@@ -76,8 +76,22 @@ func (p *PG) onPull(s *Step, from rados.OSDID, m *Pull) {
 			f.waitingSince = s.Now
 		}
 	}
+	var c *scout
+	if p.code != nil && !m.Scan {
+		if c = p.scoutFor(from, m); c == nil {
+			return
+		}
+	}
+	p.answerPull(s, from, m, c)
+}
+
+// answerPull has a scout if the PG is erasure-coded.
+func (p *PG) answerPull(s *Step, from rados.OSDID, m *Pull, c *scout) {
 	reply := &Pulled{Ballot: m.Ballot, ID: m.ID, At: p.applied}
-	pack := packer{PG: p, limit: m.Bytes}
+	pack := packer{PG: p, limit: m.Bytes, from: p.disk, scout: c}
+	if c != nil {
+		pack.from = c
+	}
 	switch {
 	case m.Scan:
 		reply.Listed = p.disk.List(m.After, p.cfg.PageItems)
@@ -90,46 +104,62 @@ func (p *PG) onPull(s *Step, from rados.OSDID, m *Pull) {
 			reply.Entries = append(reply.Entries, pack.entry(seq))
 		}
 	default:
-		for i := 0; i < len(m.Wants) && !pack.full(); i++ {
-			if m.Mend {
-				reply.Pieces = append(reply.Pieces, pack.versionPiece(m.Wants[i]))
-				continue
-			}
-			if reply.Pieces = append(reply.Pieces, pack.familyPiece(m.Wants[i])); p.serving() {
-				p.watchCopy(s, m.Wants[i], &reply.Pieces[i])
-			}
-		}
+		reply.Pieces = pack.pieces(m)
 	}
-	p.load(s, pack.parts, func(s *Step, data buf.Buf, bad []object.Range) {
-		if len(bad) == 0 || p.markLost(s, m, reply, bad) {
-			s.Sends = append(s.Sends, Send{To: from, Msg: reply, Data: data})
+	send := func(s *Step) {
+		for i := 0; i < len(reply.Pieces) && !m.Mend && p.serving(); i++ {
+			p.watchCopy(s, m.Wants[i], &reply.Pieces[i])
 		}
-	})
+		p.load(s, pack.parts, func(s *Step, data buf.Buf, bad []object.Range) {
+			if c != nil && len(bad) == 0 && (!m.Mend || len(m.Wants) == 0 || len(m.Wants[0].Ranges) == 0) {
+				data = p.punch(reply, data)
+			}
+			if len(bad) == 0 || p.markLost(s, m, reply, bad) {
+				s.Sends = append(s.Sends, Send{To: from, Msg: reply, Data: data})
+			}
+		})
+	}
+	if c == nil {
+		send(s)
+		return
+	}
+	// After a failure the asker asks again.
+	if g := c.follow(s, func(s *Step) { p.answerPull(s, from, m, c) }, send, func(*Step) {}); g != nil && !g.done {
+		g.ends, p.pulls[from] = g.ends+p.cfg.Patience, &rebuilding{m.ID, g}
+	}
 }
 
 // markLost deals with bad blocks in a reply, and reports whether it may go out.
 // A serving primary first has them repaired, and the asker asks again. What
 // cannot be is passed on as damage, so that one block holds up no recovery.
 func (p *PG) markLost(s *Step, m *Pull, reply *Pulled, bad []object.Range) (send bool) {
-	if m.Entries != 0 {
+	if m.Entries != 0 && p.code == nil {
 		s.note(BadEntry, m.Ballot, rados.NoOSD)
 		p.stepAside(s, m.Ballot)
 		return false
 	}
 	send = true
 	var start int64
-	for i := range reply.Pieces {
-		c, from := &reply.Pieces[i].Copy, reply.Pieces[i].from
-		var lost []object.Range
-		for _, e := range c.Effects {
+	mark := func(effects *[]object.Effect) (lost []object.Range) {
+		for _, e := range *effects {
 			if e.Kind == object.Write {
-				lost = append(lost, shifted(bad, object.Range{Off: start, Len: e.Len}, e.Off)...)
+				lost = append(lost, object.Shifted(bad, object.Range{Off: start, Len: e.Len}, e.Off)...)
 				start += e.Len
 			}
 		}
 		for _, r := range lost {
-			c.Effects = append(c.Effects, object.Effect{Kind: object.Lost, Off: r.Off, Len: r.Len})
+			*effects = append(*effects, object.Effect{Kind: object.Lost, Off: r.Off, Len: r.Len})
 		}
+		return lost
+	}
+	for _, e := range reply.Entries {
+		if len(mark(&e.Effects)) > 0 {
+			p.noteHole()
+		}
+	}
+	for i := range reply.Pieces {
+		c, from := &reply.Pieces[i].Copy, reply.Pieces[i].from
+		lost := mark(&c.Effects)
 		switch {
 		case len(lost) == 0 || m.Mend:
 		case p.serving() && p.liveMembers() == len(p.lead.record.Members) && !slices.Contains(p.lead.hopeless, from):
@@ -138,7 +168,7 @@ func (p *PG) markLost(s *Step, m *Pull, reply *Pulled, bad []object.Range) (send
 		default:
 			p.noteHole()
 			if p.primary && !slices.ContainsFunc(p.damage, func(d monproto.Damage) bool { return d.Name == from.Name && d.Namespace == from.Namespace }) {
-				addDamage(&p.damage, from, hull(lost[0], lost[len(lost)-1]))
+				addDamage(&p.damage, from, p.bytesOf(object.Hull(lost[0], lost[len(lost)-1]), c.Info))
 			}
 		}
 	}

@@ -31,18 +31,19 @@ type Step struct {
 	Seals     []monproto.Sealed // For the monitors, who do not answer.
 	Loads     []Load
 	Events    []Event
+	Spent     []buf.Buf // To release, after the sends.
 }
 
 // Reset empties the effects and keeps their memory.
 func (s *Step) Reset() {
 	s.Sends, s.Answers, s.Released = emptied(s.Sends), emptied(s.Answers), emptied(s.Released)
 	s.Begins, s.Proposals, s.Events = emptied(s.Begins), emptied(s.Proposals), emptied(s.Events)
-	s.Strays, s.Seals, s.Loads = emptied(s.Strays), emptied(s.Seals), emptied(s.Loads)
+	s.Strays, s.Seals, s.Loads, s.Spent = emptied(s.Strays), emptied(s.Seals), emptied(s.Loads), emptied(s.Spent)
 }
 
 // Idle reports whether there are no effects.
 func (s *Step) Idle() bool {
-	return len(s.Sends)+len(s.Answers)+len(s.Released)+len(s.Begins)+len(s.Proposals)+len(s.Strays)+len(s.Seals)+len(s.Loads)+len(s.Events) == 0
+	return len(s.Sends)+len(s.Answers)+len(s.Released)+len(s.Begins)+len(s.Proposals)+len(s.Strays)+len(s.Seals)+len(s.Loads)+len(s.Events)+len(s.Spent) == 0
 }
 
 func emptied[T any](list []T) []T {
@@ -55,14 +56,16 @@ func emptied[T any](list []T) []T {
 type Send struct {
 	To   rados.OSDID
 	Msg  Message
-	Data buf.Buf // Valid until the step's ops, or its Load's data, are released.
+	Data buf.Buf // Valid until the step's ops, its Spent, or its Load's data, are released.
 }
 
 // Load asks for bytes from the disk. The driver reads them and calls Loaded, or
 // releases them if it cannot; the PG then tries again.
 type Load struct {
 	Parts Parts
-	then  func(*Step, buf.Buf, []object.Range)
+	// Awaited is set if ops may wait for it. The asker bounds how many of those there are.
+	Awaited bool
+	then    func(*Step, buf.Buf, []object.Range)
 }
 
 // Op is a client's op that has passed Check.
@@ -76,7 +79,8 @@ type Op struct {
 	Started, Stored Time
 
 	arrived Time
-	holds   int // One until it is answered, and one while its entry may be resent.
+	old     *gather // Of a write in a lane.
+	holds   int     // One until it is answered, and one while its entry may be resent.
 }
 
 // Answer is the reply to an op. Its data is still on the disk.
@@ -114,6 +118,7 @@ const (
 	ShortOfSpace EventKind = "cannot catch up for lack of space"
 	Deleted      EventKind = "deleted a copy that is no longer needed"
 	Voided       EventKind = "deleted a copy that may hold writes that were given up"
+	Reseated     EventKind = "deleted a copy to take another shard"
 	Scrubbed     EventKind = "scrubbed"
 	Trimmed      EventKind = "dropped the clones of removed snapshots"
 	Repaired     EventKind = "repaired an object from another copy"

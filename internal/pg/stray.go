@@ -23,7 +23,7 @@ func (p *PG) tickStray(s *Step) {
 // a full set of members does without it, and lacks no block that it may have.
 func (p *PG) Recorded(s *Step, r rados.Record) {
 	switch {
-	case !p.stray() || r.Holed != 0 || len(r.Members) < p.pool.Size || slices.Contains(r.Members, p.cfg.Self):
+	case !p.stray() || r.Holed != 0 || r.Copies() < p.pool.Size || slices.Contains(r.Members, p.cfg.Self):
 	case r.Primary == rados.NoOSD: // A recovery of the monitors made it, and the PG has yet to peer.
 	case r.Ballot < p.standing.Promised:
 		// The ballot that it has promised may yet make it a member. If that attempt

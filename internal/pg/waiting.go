@@ -42,6 +42,18 @@ func (p *PG) Waiters(wanted func(*Op) bool) (list []Waiter) {
 	for _, a := range l.unleased {
 		add(func() (rados.Wait, []rados.OSDID) { return rados.WaitReplica, p.membersThat(p.owes) }, a.Op)
 	}
+	for _, g := range p.gathers {
+		if g.op != nil {
+			add(g.why, g.op)
+		}
+	}
+	for _, ln := range l.lanesInOrder() {
+		if ln.ready {
+			add(p.whyHeld, ln.ops...)
+		} else {
+			add(ln.ops[0].old.why, ln.ops...)
+		}
+	}
 	repairing := func() (rados.Wait, []rados.OSDID) { return rados.WaitRepair, nil }
 	for _, r := range l.repairs {
 		add(repairing, r.parked...)
@@ -53,6 +65,17 @@ func (p *PG) Waiters(wanted func(*Op) bool) (list []Waiter) {
 		add(repairing, l.freeze.parked...)
 	}
 	return list
+}
+
+func (g *gather) why() (_ rados.Wait, ids []rados.OSDID) {
+	if !g.started {
+		return rados.WaitMemory, nil
+	}
+	for _, a := range g.asks {
+		ids = append(ids, g.holders[a.holder].ID)
+	}
+	slices.Sort(ids)
+	return rados.WaitReplica, slices.Compact(ids)
 }
 
 func (p *PG) membersThat(match func(*peer) bool) (ids []rados.OSDID) {

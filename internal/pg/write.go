@@ -31,6 +31,9 @@ func (p *PG) write(s *Step, op *Op) bool {
 		return false
 	}
 	size := stored(op.Effects)
+	if p.code != nil {
+		size += p.code.Most(op.Effects) - object.DataLen(op.Effects)
+	}
 	roomy, known := p.roomFor(s, op, size)
 	if !known {
 		return false
@@ -49,15 +52,23 @@ func (p *PG) write(s *Step, op *Op) bool {
 	if refusal.Code == rados.OK && !roomy {
 		refusal.Code = rados.NoSpace
 	}
+	if refusal.Code == rados.OK && p.code != nil && len(e.Effects) > 0 {
+		var done bool
+		if refusal.Code, done = p.encode(s, sl, before); !done {
+			return true
+		}
+	}
 	if s.Now > p.forget.at+object.ForgetAfter {
 		e.Forget, p.forget = p.forget.seq, forgetMark{p.applied, s.Now}
 	}
 	if refusal.Code == rados.OK {
-		if p.append(e, op.Reserve) == nil {
+		// What stores nothing may still rewrite some parity, and must work on a full disk.
+		if p.append(e, op.Reserve || size == 0 && p.code != nil) == nil {
 			p.noteUnsettled(s, e)
 			p.replicate(s, sl, size)
 			return true
 		}
+		s.spend(sl)
 		if soon := p.roomSoon(); soon > 0 && size <= soon {
 			return false
 		}
@@ -90,21 +101,9 @@ func (p *PG) resolve(sl *slot, before object.Info) object.Result {
 	if i, ok := v.check(op.Guards); !ok {
 		return object.Result{Code: rados.Guard, Guard: i}
 	}
-	effects, info, own := op.Effects, before, false
-	for i := range effects {
-		switch f := &effects[i]; {
-		case f.Kind == object.Remove && !info.Exists():
-			return object.Result{Code: rados.NoObject}
-		case f.Kind != object.AppendData:
-		case info.Size+f.Len > rados.MaxObject:
-			return object.Result{Code: rados.TooLarge}
-		default:
-			if !own { // The op stays as it came, since another ballot may run it again.
-				effects, own = slices.Clone(effects), true
-			}
-			effects[i].Kind, effects[i].Off = object.Write, info.Size
-		}
-		info = info.After(effects[i:i+1], e.Seq, e.Mtime)
+	effects, info, code := placeAppends(op.Effects, before, e.Seq, e.Mtime)
+	if code != rados.OK {
+		return object.Result{Code: code}
 	}
 	if !op.Reserve && (p.pool.BytesFull && info.Size > before.Size || p.pool.ObjectsFull && info.Exists() && !before.Exists()) {
 		return object.Result{Code: rados.OverQuota}
@@ -118,4 +117,25 @@ func (p *PG) resolve(sl *slot, before object.Info) object.Result {
 	sl.info = e.After(before)
 	e.Result = object.Result{Version: info.Version, Size: info.Size}
 	return object.Result{}
+}
+
+// placeAppends turns appends into writes, and returns what the effects make of an object.
+func placeAppends(effects []object.Effect, info object.Info, v object.Seq, mtime int64) ([]object.Effect, object.Info, rados.Code) {
+	own := false
+	for i := range effects {
+		switch f := &effects[i]; {
+		case f.Kind == object.Remove && !info.Exists():
+			return nil, info, rados.NoObject
+		case f.Kind != object.AppendData:
+		case info.Size+f.Len > rados.MaxObject:
+			return nil, info, rados.TooLarge
+		default:
+			if !own { // The op stays as it came, since another ballot may run it again.
+				effects, own = slices.Clone(effects), true
+			}
+			effects[i].Kind, effects[i].Off = object.Write, info.Size
+		}
+		info = info.After(effects[i:i+1], v, mtime)
+	}
+	return effects, info, rados.OK
 }

@@ -43,7 +43,7 @@ func (o *OSD) checkApplied(g *held) {
 func (c *Cluster) checkRecord(id rados.PGID) {
 	r := c.Mon.State.Record(id)
 	for _, member := range r.Members {
-		if st := c.OSDs[member].Disk(id.Index()).State(); !st.Complete || st.Joined < r.Ballot {
+		if st := c.OSDs[member].Disk(id.Index()).State(); !st.Complete || st.Joined < r.Ballot || st.Seat != r.Seat(member) {
 			panic(fmt.Sprintf("sim: PG %v has the record %+v, but osd.%d has %+v", id, r, member, st))
 		}
 	}
@@ -61,7 +61,7 @@ func (c *Cluster) Clean() bool {
 			return false
 		}
 		want := m.Placement(c.Pool.PG(i))
-		if len(want) != len(r.Members) || slices.ContainsFunc(want, func(id rados.OSDID) bool { return !m.Up(id) || !slices.Contains(r.Members, id) }) {
+		if len(want) != len(r.Members) || r.Copies() != len(want) || slices.ContainsFunc(want, func(id rados.OSDID) bool { return !m.Up(id) || !slices.Contains(r.Members, id) }) {
 			return false
 		}
 	}
@@ -205,12 +205,12 @@ func (c *Cluster) unsettled() string {
 
 func (c *Cluster) checkCopies() error {
 	show := func(d *memdisk.Disk) string {
+		text := dump(d, !c.Pool.Coded())
 		if c.Events[split] == 0 {
-			return dump(d)
+			return text
 		}
 		// A copy that split after applying an entry has its result in both halves, and
 		// one that split before in only one. Exactly-once writes show in the history.
-		text := dump(d)
 		return text[:strings.LastIndex(text, "results")]
 	}
 	for i := range c.Pool.PGs() {
@@ -221,16 +221,23 @@ func (c *Cluster) checkCopies() error {
 				return fmt.Errorf("PG %d: the primary osd.%d has\n%sbut osd.%d has\n%s", i, r.Primary, want, id, got)
 			}
 		}
+		if c.Pool.Coded() {
+			if err := c.checkShards(i); err != nil {
+				return err
+			}
+		}
 	}
 	return nil
 }
 
-func dump(d *memdisk.Disk) string {
+func dump(d *memdisk.Disk, withData bool) string {
 	var b strings.Builder
 	for _, o := range d.List(object.Key{}, math.MaxInt) {
 		info := d.Stat(o.Key)
 		data, _ := read(pg.Parts{{Data: d.Read(o.Key, object.Range{Len: info.Size}), Len: info.Size}}) // Damage shows as '?'.
-		fmt.Fprintf(&b, "%s@%d %+v %q", o.Key.Name, o.Key.Snap, info, data.B)
+		if fmt.Fprintf(&b, "%s@%d %+v", o.Key.Name, o.Key.Snap, info); withData {
+			fmt.Fprintf(&b, " %q", data.B)
+		}
 		for _, space := range []object.Space{object.Xattrs, object.Omap} {
 			d.Attrs(o.Key, space, "", "", func(a object.Attr) bool {
 				fmt.Fprintf(&b, " %d:%s=%s", space, a.Key, a.Value)

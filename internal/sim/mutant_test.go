@@ -14,7 +14,7 @@ import (
 type mutant struct{ name, file, right, wrong string }
 
 var mutants = []mutant{
-	{"a peering quorum of 1", "peering.go", "len(voters) < peeringQuorum(l.record)", "len(voters) < 1"},
+	{"a peering quorum of 1", "peering.go", "len(voters) < l.record.PeeringQuorum()", "len(voters) < 1"},
 	{"no lease wait", "peering.go", "&& s.Now < l.leaseEnds", "&& false"},
 	{"an ack before the flush", "follower.go", "if p.append(e, p.joined()) != nil {",
 		"if safe := p.safe; p.append(e, p.joined()) == nil { p.safe.last = e.Seq; p.ack(s, 0); p.safe = safe } else {"},

@@ -107,6 +107,8 @@ func show(m pg.Message) string {
 		if plain.Entry = nil; m.Entry != nil {
 			return fmt.Sprintf("%+v %v %s %v", plain, m.Entry.Pos, m.Entry.Key.Name, m.Entry.Effects)
 		}
+	case *pg.Fetched:
+		return fmt.Sprintf("%v %v gone=%v %v %q", m.Ballot, m.ID, m.Gone, m.Ranges, m.Data.B)
 	case *pg.Offer:
 		plain := *m
 		plain.History, plain.Results = nil, nil

@@ -289,6 +289,9 @@ func (o *OSD) stepOn(g *held, f func(*pg.PG, *pg.Step)) {
 			}
 		})
 	}
+	for _, b := range s.Spent {
+		b.Release()
+	}
 	for _, e := range s.Events {
 		c.Events[e.Kind]++
 		c.tracef("%v osd.%d: %+v", g.ID(), o.ID, e)

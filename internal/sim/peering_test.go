@@ -246,7 +246,7 @@ func TestT15JoinComesAfterItsCopies(t *testing.T) {
 	s.kill(s.a)
 	joins.await(1)
 	s.c.Crash()
-	if got, want := dump(s.c.Disk(0)), dump(s.b.Disk(0)); got != want || s.Events[pg.Copying] != 1 {
+	if got, want := dump(s.c.Disk(0), true), dump(s.b.Disk(0), true); got != want || s.Events[pg.Copying] != 1 {
 		t.Fatalf("c joined, but kept\n%swhere b has\n%s", got, want)
 	}
 }
@@ -349,6 +349,6 @@ func TestSourceThatFellBackBehindItsOfferLevelsNobody(t *testing.T) {
 	pulls.release()
 	s.Run(500 * ms)
 	if st := s.c.Disk(0).State(); st.Applied.Seq == 2 {
-		t.Fatalf("c has joined with\n%s", dump(s.c.Disk(0)))
+		t.Fatalf("c has joined with\n%s", dump(s.c.Disk(0), true))
 	}
 }

@@ -43,14 +43,19 @@ type storm struct {
 }
 
 // Random runs the cluster, workload and faults that seed picks, and verifies the outcome.
-func Random(seed uint64, trace io.Writer) (stats Stats, err error) {
+func Random(seed uint64, trace io.Writer) (Stats, error) { return random(seed, trace, replicatedPool) }
+
+// RandomCoded is Random with an erasure-coded pool.
+func RandomCoded(seed uint64, trace io.Writer) (Stats, error) { return random(seed, trace, codedPool) }
+
+func random(seed uint64, trace io.Writer, pool func(uint64, *rand.Rand) monproto.CreatePool) (stats Stats, err error) {
 	defer func() {
 		if p := recover(); p != nil {
 			err = fmt.Errorf("%v\n%s", p, debug.Stack())
 		}
 	}()
 	r := rand.New(rand.NewPCG(seed, 1))
-	s := &storm{Cluster: New(randomOptions(seed, r, trace))}
+	s := &storm{Cluster: New(randomOptions(seed, r, pool(seed, r), trace))}
 	s.maxOSDs, s.rots = len(s.OSDs)+r.IntN(3), r.IntN(3) == 0
 	for i := range 2 + r.IntN(12) {
 		s.names = append(s.names, fmt.Sprint("o", i))
@@ -95,9 +100,13 @@ func Random(seed uint64, trace io.Writer) (stats Stats, err error) {
 
 func pick[T any](r *rand.Rand, choices ...T) T { return choices[r.IntN(len(choices))] }
 
-func randomOptions(seed uint64, r *rand.Rand, trace io.Writer) Options {
+func replicatedPool(_ uint64, r *rand.Rand) monproto.CreatePool {
 	pool := monproto.CreatePool{Size: pick(r, 1, 2, 3, 3, 3, 3, 4, 5), PGs: pick(r, 1, 1, 2, 4), Ack: pick(r, rados.AckQuorum, rados.AckAll)}
 	pool.MinSize = pick(r, 0, 0, 1+r.IntN(pool.Size))
+	return pool
+}
+
+func randomOptions(seed uint64, r *rand.Rand, pool monproto.CreatePool, trace io.Writer) Options {
 	// Limits so small that a few ops reach them all.
 	c := pg.Config{
 		Resend: 100 * ms, Repeat: 300 * ms, Grace: pick(r, 20*ms, 300*ms), Patience: pick(r, 500*ms, 2*time.Second),
@@ -107,7 +116,7 @@ func randomOptions(seed uint64, r *rand.Rand, trace io.Writer) Options {
 	}
 	return Options{Seed: seed, OSDs: pool.Size + r.IntN(3), Pool: pool, Trace: trace, Tune: func(real *pg.Config) {
 		c.Self, c.Boot, c.Recovery, c.Scrubs, c.Starts, c.Earmarks = real.Self, real.Boot, real.Recovery, real.Scrubs, real.Starts, real.Earmarks
-		c.Trims = real.Trims
+		c.Trims, c.Gathered = real.Trims, real.Gathered
 		*real = c
 	}}
 }
@@ -229,6 +238,10 @@ func (s *storm) fault() {
 		if wait := s.upTo(pick(r, 10*ms, 300*ms, 2*time.Second)); wait < lasts {
 			s.After(wait, func() { s.Mon.MarkDown(o.ID) })
 		}
+	}
+	if s.Pool.Coded() && r.IntN(8) == 0 {
+		s.tear()
+		return
 	}
 	switch r.IntN(23) {
 	case 0, 1, 2:
@@ -376,7 +389,7 @@ func (s *storm) ambush() {
 	skip := s.rand.IntN(12)
 	s.Net.Filter = func(p *Packet) bool {
 		switch p.Msg.(type) {
-		case *pg.Replicate, *pg.Ack, *pg.Prepare:
+		case *pg.Replicate, *pg.Ack, *pg.Prepare, *pg.Fetch:
 			return true
 		}
 		if skip--; skip < 0 {
@@ -395,6 +408,34 @@ func (s *storm) ambush() {
 		return true
 	}
 }
+
+// tear crashes some OSDs in the middle of an overwrite, which has reached only some shards.
+func (s *storm) tear() {
+	skip := s.rand.IntN(2 * s.Pool.Size)
+	s.Net.Filter = func(p *Packet) bool {
+		if m, ok := p.Msg.(*pg.Replicate); !ok || m.Shard == 0 || m.Entry.Prev == 0 {
+			return true
+		}
+		if skip--; skip == -1 {
+			s.After(s.upTo(6*ms), func() {
+				if s.Net.Filter = nil; s.calm {
+					return
+				}
+				s.Cluster.Events[torn]++
+				for _, id := range []rados.OSDID{p.From, p.To, pick(s.rand, s.OSDs...).ID} {
+					if o := s.OSDs[id]; s.chance(0.6) {
+						s.crash(o)
+						s.Mon.MarkDown(id)
+						s.After(s.upTo(2*time.Second), o.Restart)
+					}
+				}
+			})
+		}
+		return skip >= 0
+	}
+}
+
+const torn pg.EventKind = "torn"
 
 // crash lets any prefix of the unflushed changes reach the disk.
 func (s *storm) crash(o *OSD) {

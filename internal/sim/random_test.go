@@ -26,16 +26,21 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-func TestRandom(t *testing.T) {
-	n := uint64(600)
+func TestRandom(t *testing.T) { runSeeds(t, seeds(600), "TestRandom", Random, resized) }
+
+func TestRandomCoded(t *testing.T) {
+	runSeeds(t, seeds(600), "TestRandomCoded", RandomCoded, torn, pg.Reseated)
+}
+
+func seeds(n uint64) uint64 {
 	if testing.Short() {
-		n = 40
+		return 40
 	}
-	runSeeds(t, n)
+	return n
 }
 
 // runSeeds also checks that the seeds reach the protocol's rare paths.
-func runSeeds(t *testing.T, n uint64) {
+func runSeeds(t *testing.T, n uint64, replay string, run func(uint64, io.Writer) (Stats, error), paths ...pg.EventKind) {
 	if *seedCount != 0 {
 		n = *seedCount
 	}
@@ -54,10 +59,10 @@ func runSeeds(t *testing.T, n uint64) {
 		wg.Go(func() {
 			for i := next.Add(1) - 1; i < n && failures.Load() <= n/10_000; i = next.Add(1) - 1 {
 				seed := *firstSeed + i
-				stats, err := Random(seed, w)
+				stats, err := run(seed, w)
 				if err != nil {
 					failures.Add(1)
-					t.Errorf("%v\nreplay: go test ./internal/sim -run '^TestRandom$' -seed %d -seeds 1 -trace", err, seed)
+					t.Errorf("%v\nreplay: go test ./internal/sim -run '^%s$' -seed %d -seeds 1 -trace", err, replay, seed)
 				}
 				mu.Lock()
 				ran++
@@ -71,8 +76,8 @@ func runSeeds(t *testing.T, n uint64) {
 	}
 	wg.Wait()
 	t.Logf("%d seeds: %d ops, %d faults, %v", ran, total.Ops, total.Faults, total.Events)
-	for _, kind := range []pg.EventKind{pg.Active, pg.LeftOut, pg.Copying, pg.Learning, pg.Backfilling, pg.CaughtUp, pg.Deleted, pg.Scrubbed, pg.Repaired, pg.Trimmed,
-		split, merged, resized, moved, replaced, destroyed, recovered} {
+	for _, kind := range append(paths, pg.Active, pg.LeftOut, pg.Copying, pg.Learning, pg.Backfilling, pg.CaughtUp, pg.Deleted, pg.Scrubbed, pg.Repaired, pg.Trimmed,
+		split, merged, moved, replaced, destroyed, recovered) {
 		if n >= 40 && total.Events[kind] == 0 && !t.Failed() {
 			t.Errorf("no seed reached %q", kind)
 		}
@@ -80,10 +85,11 @@ func runSeeds(t *testing.T, n uint64) {
 }
 
 func TestSeedReplaysExactly(t *testing.T) {
-	for seed := range uint64(5) {
+	for seed := range uint64(10) {
+		run := [...]func(uint64, io.Writer) (Stats, error){Random, RandomCoded}[seed%2]
 		var first, second bytes.Buffer
 		for _, w := range []io.Writer{&first, &second} {
-			if _, err := Random(seed, w); err != nil {
+			if _, err := run(seed, w); err != nil {
 				t.Fatal(err)
 			}
 		}

@@ -72,7 +72,7 @@ func TestF14RotOnAllCopiesIsNamedAndHoldsUpNoRecovery(t *testing.T) {
 	}
 	s.Mon.SetIn(s.c.ID, false)
 	s.until("the copy has moved", s.Clean)
-	if got := dump(d.Disk(0)); !strings.Contains(got, `"0123??6789"`) {
+	if got := dump(d.Disk(0), true); !strings.Contains(got, `"0123??6789"`) {
 		t.Fatalf("the new copy holds %s", got)
 	}
 	s.do("x", WriteAt(4, "45"))
@@ -87,7 +87,7 @@ func TestLearnerGetsNoRotThatAnotherCopyCanRepair(t *testing.T) {
 	s.a.Rot("x", 2, 3)
 	s.Mon.SetIn(s.c.ID, false)
 	s.until("the copy has moved", s.Clean)
-	if got := dump(d.Disk(0)); !strings.Contains(got, digits) {
+	if got := dump(d.Disk(0), true); !strings.Contains(got, digits) {
 		t.Fatalf("the new copy holds %s", got)
 	}
 }
@@ -103,12 +103,12 @@ func TestScrubOutvotesACopyThatPassesItsChecksums(t *testing.T) {
 			t.Run(fmt.Sprint(name, " on member ", i), func(t *testing.T) {
 				s := stored(t, func(c *pg.Config) { c.PageBytes = 4 })
 				s.putMany("others")
-				want := dump(s.a.Disk(0))
+				want := dump(s.a.Disk(0), true)
 				[]*OSD{s.a, s.b}[i].Tamper("x", "", e)
 				if found := s.scrub(1, 0); found.Objects != 13 {
 					t.Errorf("the scrub counted %d objects", found.Objects)
 				}
-				if got := dump(s.a.Disk(0)); got != want {
+				if got := dump(s.a.Disk(0), true); got != want {
 					t.Errorf("the primary holds\n%swant\n%s", got, want)
 				}
 			})
@@ -121,7 +121,7 @@ func TestScrubOverwritesNothingWithoutAMajority(t *testing.T) {
 	s.a.Tamper("x", "a", object.Effect{Kind: object.Write, Len: 1})
 	s.b.Tamper("x", "b", object.Effect{Kind: object.Write, Len: 1})
 	s.scrub(0, 1)
-	if !strings.Contains(dump(s.c.Disk(0)), digits) {
+	if !strings.Contains(dump(s.c.Disk(0), true), digits) {
 		t.Fatal("the right copy was overwritten")
 	}
 	s.do("x", Put(digits))

@@ -97,7 +97,7 @@ func (p *payload) fill(effects []object.Effect, empty bool, data buf.Buf) {
 	at := 0
 	for e, s := range splits(effects, empty) {
 		// What cannot be decoded again must never reach the journal.
-		require(object.Create <= e.Kind && e.Kind <= object.Lost && e.Kind != object.AppendData && e.Space <= object.Omap, "an effect must be one that can be logged")
+		require(object.Create <= e.Kind && e.Kind <= object.Touch && e.Kind != object.AppendData && e.Space <= object.Omap, "an effect must be one that can be logged")
 		require(uint64(e.Off) <= rados.MaxObject && uint64(e.Len) <= rados.MaxObject && len(e.Key) <= object.MaxBound &&
 			len(e.Value) <= rados.MaxOmapValue && (e.Kind != object.SetLayout || len(e.Value) <= object.MaxLayout),
 			"an effect must be within the stated limits")

@@ -52,9 +52,6 @@ func (p *pg) entriesViolate(entries []*entry, last object.Seq) string {
 		if e.Seq != last+object.Seq(i)+1 {
 			return "an entry must follow the last"
 		}
-		if slices.ContainsFunc(e.Effects, func(e object.Effect) bool { return e.Kind == object.Lost }) {
-			return "only a copy can have a Lost"
-		}
 		if len(e.Effects) > 0 && (e.Key.Snap != 0 || e.Pin > e.Born || e.Pin != 0 && e.Prev == 0) {
 			return "an entry changes a head, and can keep only one that a snapshot shows"
 		}
