@@ -39,7 +39,7 @@ func (l *leader) holds(f *peer) bool {
 	if l.phase == active {
 		return f.role == member
 	}
-	return l.votes(f)
+	return l.votes(f) || f == l.source
 }
 
 // chooseShortest is choose for an erasure-coded PG. The logs of a record's members all
