@@ -102,13 +102,13 @@ func (b *bench) describe(ctx context.Context) (string, error) {
 	return text, nil
 }
 
-// needRoom fails unless three OSDs and their indexes fit.
-func (b *bench) needRoom(osdSize int64) error {
+// needRoom fails unless a cluster fits.
+func (b *bench) needRoom(s shape) error {
 	var fs unix.Statfs_t
 	if err := unix.Statfs(b.dir, &fs); err != nil {
 		return err
 	}
-	free, need := int64(fs.Bavail)*int64(fs.Bsize), osds*osdSize+2*gib //nolint:unconvert // Bsize is narrower on some systems.
+	free, need := int64(fs.Bavail)*int64(fs.Bsize), s.room() //nolint:unconvert // Bsize is narrower on some systems.
 	if free < need {
 		return fmt.Errorf("%s has %s free, and %s are needed; give another -dir", b.parent, units.Format(free), units.Format(need))
 	}

@@ -12,32 +12,44 @@ import (
 	"time"
 )
 
-const cephScript = "scripts/ceph-cluster"
+const (
+	cephScript    = "scripts/ceph-cluster"
+	cephCodedPool = "ec"
+)
 
 type ceph struct {
-	dir    string
-	filled map[int64]bool // The object sizes for which there is a set to read.
+	dir      string
+	dataPool string         // Of objects, and of the data of images.
+	filled   map[int64]bool // The object sizes for which there is a set to read.
 }
 
 // withCeph gives use a new cluster, and leaves nothing of it behind.
-func (b *bench) withCeph(ctx context.Context, media string, use func(*ceph) error) (err error) {
-	if err := errors.Join(context.Cause(ctx), b.needRoom(b.osdSize)); err != nil {
+func (b *bench) withCeph(ctx context.Context, s shape, media string, use func(*ceph) error) (err error) {
+	if err := errors.Join(context.Cause(ctx), b.needRoom(s)); err != nil {
 		return err
 	}
 	port, err := freePort()
 	if err != nil {
 		return err
 	}
-	c := &ceph{dir: filepath.Join(b.dir, "ceph"), filled: map[int64]bool{}}
+	c := &ceph{dir: filepath.Join(b.dir, "ceph"), dataPool: pool, filled: map[int64]bool{}}
 	defer func() { err = errors.Join(err, finish(cephScript, "down", c.dir), b.discard(c.dir)) }()
 	say("starting Ceph with MEDIA=" + media)
-	err = finish("env", "MEDIA="+media, fmt.Sprint("OSD_BYTES=", b.osdSize), fmt.Sprint("PORT=", port), cephScript, "up", c.dir)
+	err = finish("env", "MEDIA="+media, fmt.Sprint("OSD_BYTES=", s.osdSize), fmt.Sprint("PORT=", port),
+		cephScript, "up", c.dir, fmt.Sprint(s.osds()))
 	if err != nil {
 		return err
 	}
+	allPGs := pgs
+	if s.layout == erasureCoded {
+		if err := finish(cephScript, "ec", c.dir); err != nil {
+			return err
+		}
+		c.dataPool, allPGs = cephCodedPool, 2*pgs
+	}
 	err = await(ctx, "Ceph's PGs to be clean", 250*time.Millisecond, func() (bool, error) {
 		stat, err := c.run(ctx, "ceph", "pg", "stat")
-		return allClean(stat), err
+		return allClean(stat, allPGs), err
 	})
 	if err != nil {
 		return err
@@ -72,7 +84,7 @@ func (c *ceph) run(ctx context.Context, args ...string) (string, error) {
 }
 
 func (c *ceph) radosBench(ctx context.Context, d time.Duration, mode, name string, depth int, extra ...string) (work, error) {
-	args := []string{"rados", "-p", pool, "bench", fmt.Sprint(int(d.Seconds())), mode, "--run-name", name, "-t", fmt.Sprint(depth)}
+	args := []string{"rados", "-p", c.dataPool, "bench", fmt.Sprint(int(d.Seconds())), mode, "--run-name", name, "-t", fmt.Sprint(depth)}
 	out, err := c.run(ctx, append(args, extra...)...)
 	if err != nil {
 		return work{}, err
@@ -102,6 +114,11 @@ func (c *ceph) measureObjects(ctx context.Context, l load, objects int64, d time
 }
 
 func (c *ceph) createImage(ctx context.Context, name string, size int64) (image, error) {
-	_, err := c.run(ctx, "rbd", "create", pool+"/"+name, "--size", fmt.Sprint(size/mib, "M"))
+	args := []string{"rbd", "create", pool + "/" + name, "--size", fmt.Sprint(size/mib, "M")}
+	if c.dataPool != pool {
+		// An image's header needs omap, which only Ceph's replicated pools have.
+		args = append(args, "--data-pool", c.dataPool)
+	}
+	_, err := c.run(ctx, args...)
 	return image{"--ioengine=rbd", "--clientname=admin", "--pool=" + pool, "--rbdname=" + name}, err
 }

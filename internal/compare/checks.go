@@ -75,7 +75,7 @@ func (o options) shrunk(d time.Duration) time.Duration {
 }
 
 func (b *bench) checkIdle(ctx context.Context, found func(finding)) error {
-	return b.withLab(ctx, labShape{osdSize: defaultOSDSize}, func(l *lab) error {
+	return b.withLab(ctx, shape{osdSize: defaultOSDSize}, func(l *lab) error {
 		if err := sleep(ctx, b.shrunk(3*time.Second)); err != nil {
 			return err
 		}
@@ -101,7 +101,7 @@ func (b *bench) checkIdle(ctx context.Context, found func(finding)) error {
 // cpuTime is what all of the lab's daemons have used.
 func (l *lab) cpuTime() (time.Duration, error) {
 	files, err := filepath.Glob(filepath.Join(l.dir, "run", "*.pid"))
-	if err != nil || len(files) <= osds {
+	if err != nil || len(files) <= l.osds {
 		return 0, errors.Join(err, fmt.Errorf("found only %d daemons in %s", len(files), l.dir))
 	}
 	var total time.Duration
@@ -124,8 +124,9 @@ func (b *bench) checkWire(ctx context.Context, found func(finding)) error {
 	rates := map[string]sample{}
 	for run := 1; run <= b.runs; run++ {
 		for _, wire := range []string{"crc", "secure"} {
-			err := b.withLab(ctx, labShape{b.osdSize, wire}, func(l *lab) error {
-				done, err := l.measureObjects(ctx, smallWrites, b.objects(smallWrites), b.duration)
+			s := shape{osdSize: b.osdSize, wire: wire}
+			err := b.withLab(ctx, s, func(l *lab) error {
+				done, err := l.measureObjects(ctx, smallWrites, b.objects(s, smallWrites), b.duration)
 				if err != nil {
 					return err
 				}

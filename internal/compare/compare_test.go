@@ -74,9 +74,12 @@ func TestAllClean(t *testing.T) {
 		"33 pgs: 1 unknown, 32 active+clean; 0 B data": false,
 		"1 pgs: 1 active+clean; 0 B data":              false,
 	} {
-		if allClean(stat) != want {
+		if allClean(stat, pgs) != want {
 			t.Errorf("allClean(%q) is not %v", stat, want)
 		}
+	}
+	if allClean("33 pgs: 33 active+clean; 19 B data", 2*pgs) {
+		t.Error("clean before the second pool is counted")
 	}
 }
 
@@ -133,6 +136,42 @@ func TestTable(t *testing.T) {
 		if !slices.Equal(got[2:], c.want) {
 			t.Errorf("with media %v:\n%s", c.media, tab.markdown())
 		}
+	}
+}
+
+func TestEachOSDsPeak(t *testing.T) {
+	tab := &table{
+		shape: shape{layout: erasureCoded}, media: []string{"ssd", "hdd"},
+		memory: map[string]sample{"ssd": {1, 2, 3, 4, 5, 6}, shoalName: {10, 20, 30, 40, 50, 60, 61, 51, 41, 31, 21, 11}},
+	}
+	var got []string
+	for line := range strings.Lines(tab.peaksMarkdown()) {
+		got = append(got, strings.Join(strings.Fields(line), " "))
+	}
+	want := []string{"| Ceph (ssd) | 1 | 2 | 3 | 4 | 5 | 6 |", "| Shoal | 61 | 51 | 41 | 40 | 50 | 60 |"}
+	if !slices.Equal(got[2:], want) {
+		t.Errorf("got:\n%s", tab.peaksMarkdown())
+	}
+}
+
+func TestCodedRowsFit(t *testing.T) {
+	// Neither a long row nor the other table's OSDs may add to the data.
+	o, err := parseOptions(strings.Fields("ec -seconds 600 -osd-size 100G"), io.Discard)
+	tables := o.tables()
+	if err != nil || len(tables) != 1 || len(tables[0].rows) != 3 || len(o.checks) != 0 {
+		t.Fatalf("got %+v, %v", o, err)
+	}
+	s := tables[0].shape
+	var stored int64
+	for _, r := range tables[0].rows {
+		if r.images > 0 {
+			stored += o.imageSize(r.images)
+		} else {
+			stored += o.objects(s, r.load) * r.size
+		}
+	}
+	if s.osds() != 6 || s.room() > 40e9 || stored/dataShards > s.osdSize/2 {
+		t.Errorf("%d OSDs of %d bytes take %d and store %d", s.osds(), s.osdSize, s.room(), stored)
 	}
 }
 

@@ -16,7 +16,7 @@ func (b *bench) checkGrowth(ctx context.Context, found func(finding)) error {
 	few, many := 200_000/b.shrink, 2_000_000/b.shrink
 	const batches = 3
 	batch := few / 4
-	return b.withLab(ctx, labShape{max(gib, 10*gib/b.shrink), "crc"}, func(l *lab) error {
+	return b.withLab(ctx, shape{osdSize: max(gib, 10*gib/b.shrink), wire: "crc"}, func(l *lab) error {
 		var stored int64
 		write := func(objects int64) (float64, error) {
 			done, err := l.measureObjects(ctx, smallWrites, objects, toolLimit)

@@ -19,28 +19,23 @@ import (
 // lab is a Shoal cluster with a pool.
 type lab struct {
 	shoal, dir string
+	osds       int
 	filled     map[int64]bool // By object size.
 
 	serving context.Context // The NBD servers run until this ends.
 	servers sync.WaitGroup
 }
 
-// labShape is the settings of a lab.
-type labShape struct {
-	osdSize int64
-	wire    string // Empty leaves the lab and its pool at their defaults.
-}
-
 // defaultOSDSize is what "lab up" takes unless it is told otherwise.
 const defaultOSDSize = 4 * gib
 
 // withLab gives use a new lab, and leaves nothing of it behind.
-func (b *bench) withLab(ctx context.Context, shape labShape, use func(*lab) error) (err error) {
-	if err := errors.Join(context.Cause(ctx), b.needRoom(shape.osdSize)); err != nil {
+func (b *bench) withLab(ctx context.Context, s shape, use func(*lab) error) (err error) {
+	if err := errors.Join(context.Cause(ctx), b.needRoom(s)); err != nil {
 		return err
 	}
 	serving, stopServers := context.WithCancel(context.Background())
-	l := &lab{shoal: b.shoal, dir: filepath.Join(b.dir, "lab"), serving: serving, filled: map[int64]bool{}}
+	l := &lab{shoal: b.shoal, dir: filepath.Join(b.dir, "lab"), osds: s.osds(), serving: serving, filled: map[int64]bool{}}
 	defer func() {
 		stopServers()
 		l.servers.Wait()
@@ -50,9 +45,13 @@ func (b *bench) withLab(ctx context.Context, shape labShape, use func(*lab) erro
 		err = errors.Join(err, l.down(), b.discard(l.dir))
 	}()
 	up, create := []string{"lab", "up", l.dir}, []string{"pool", "create", pool}
-	if shape.wire != "" {
-		up = append(up, "--mons=1", fmt.Sprint("--osds=", osds), fmt.Sprint("--osd-size=", shape.osdSize), "--wire="+shape.wire)
-		create = append(create, fmt.Sprint("--size=", osds), fmt.Sprint("--pgs=", pgs), "--ack=all")
+	if s.wire != "" {
+		up = append(up, "--mons=1", fmt.Sprint("--osds=", s.osds()), fmt.Sprint("--osd-size=", s.osdSize), "--wire="+s.wire)
+		redundancy := fmt.Sprint("--size=", copies)
+		if s.layout == erasureCoded {
+			redundancy = fmt.Sprintf("--ec=%d+%d", dataShards, parityShards)
+		}
+		create = append(create, redundancy, fmt.Sprint("--pgs=", pgs), "--ack=all")
 	}
 	say("starting Shoal in " + l.dir)
 	if err := finish(l.shoal, up...); err != nil {
@@ -77,7 +76,7 @@ func (l *lab) down() error {
 // lastWords gives the ends of the OSDs' logs, which are about to be deleted.
 func (l *lab) lastWords() string {
 	var s strings.Builder
-	for id := range osds {
+	for id := range l.osds {
 		if text, err := os.ReadFile(filepath.Join(l.dir, "log", osdName(id)+".log")); err == nil {
 			fmt.Fprintf(&s, "\nThe log of %s ends:\n%s", osdName(id), tail(string(text)))
 		}

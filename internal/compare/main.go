@@ -49,19 +49,19 @@ func run(ctx context.Context, opts options) (err error) {
 	if err != nil {
 		return err
 	}
-	if len(b.rows) > 0 {
-		t, err := b.measureTable(ctx)
-		if err != nil {
-			heading += "\nIncomplete: not every run was finished."
-		}
+	fmt.Printf("%s\n\n", heading)
+	for _, t := range b.tables() {
+		err := b.measureTable(ctx, t)
 		if text := t.markdown(); text != "" {
-			fmt.Printf("\n%s\n\n%s\n", heading, text)
+			title := t.shape.layout.String() + "."
+			if err != nil {
+				title += " Incomplete: not every run was finished."
+			}
+			fmt.Printf("\n%s\n\n%s\n%s\n", title, text, t.peaksMarkdown())
 		}
 		if err != nil {
 			return err
 		}
-	} else {
-		fmt.Printf("%s\n\n", heading)
 	}
 	return b.runChecks(ctx)
 }

@@ -34,7 +34,7 @@ func (b *bench) checkMemory(ctx context.Context, found func(finding)) error {
 	}{{4 * kib, 100_000, 64}, {4 * mib, 128, 64}, {largestOp, 4, 4}}
 
 	for _, budget := range []int64{defaultBudget, smallBudget} {
-		err := b.withLab(ctx, labShape{max(2*gib, 6*gib/b.shrink), "secure"}, func(l *lab) error {
+		err := b.withLab(ctx, shape{osdSize: max(2*gib, 6*gib/b.shrink), wire: "secure"}, func(l *lab) error {
 			if budget != defaultBudget {
 				if err := l.setBudget(ctx, budget); err != nil {
 					return err
@@ -51,7 +51,7 @@ func (b *bench) checkMemory(ctx context.Context, found func(finding)) error {
 						return err
 					}
 				}
-				peaks, err := peakMemory(l.dir)
+				peaks, err := peakMemory(l.dir, l.osds)
 				if err != nil {
 					return err
 				}
@@ -77,7 +77,7 @@ func (l *lab) setBudget(ctx context.Context, budget int64) error {
 	if err := l.down(); err != nil {
 		return err
 	}
-	for id := range osds {
+	for id := range l.osds {
 		path := filepath.Join(l.dir, osdName(id), "osd.conf")
 		text, err := os.ReadFile(path)
 		if err != nil {

@@ -28,7 +28,7 @@ type options struct {
 	duration time.Duration // Of one row.
 	shoal    string
 	parent   string // The folder in which the clusters are made.
-	osdSize  int64  // For the table.
+	osdSize  int64  // For the rows with three copies.
 	shrink   int64  // Divides the data sets and the long waits.
 }
 
@@ -43,7 +43,7 @@ func parseOptions(args []string, help io.Writer) (options, error) {
 	flags.StringVar(&o.shoal, "shoal", "bin/shoal", "the `binary` to measure")
 	flags.StringVar(&o.parent, "dir", "/var/tmp", "a `folder` on the disk to measure")
 	flags.Int64Var(&o.shrink, "shrink", 1, "divide data sets and long waits by `N`, to try the benchmark itself out")
-	flags.Func("osd-size", "the `size` of each OSD in the table's clusters (default 8G)", func(text string) (err error) {
+	flags.Func("osd-size", "the `size` of each OSD for the rows with three copies (default 8G)", func(text string) (err error) {
 		o.osdSize, err = units.Parse(text)
 		return err
 	})

@@ -30,7 +30,7 @@ func (w *windows) add(total work) bool {
 func (b *bench) checkOverwrite(ctx context.Context, found func(finding)) error {
 	const count = 10
 	osdSize := max(512*mib, 2*gib/b.shrink)
-	return b.withLab(ctx, labShape{osdSize, "crc"}, func(l *lab) error {
+	return b.withLab(ctx, shape{osdSize: osdSize, wire: "crc"}, func(l *lab) error {
 		// Every OSD has a copy of the whole image.
 		size := (osdSize*8/10 + fillBlock - 1) / fillBlock * fillBlock
 		images, err := filledImages(ctx, l, 1, size)

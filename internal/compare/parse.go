@@ -58,10 +58,10 @@ func parseRadosBench(out string) (work, error) {
 	return w, nil
 }
 
-// allClean reads the output of "ceph pg stat".
-func allClean(stat string) bool {
+// allClean reads the output of "ceph pg stat", which leaves out a new pool at first.
+func allClean(stat string, least int) bool {
 	match := cleanPGs.FindStringSubmatch(stat)
-	return match != nil && match[1] == match[2] && number(cleanPGs, stat) >= pgs
+	return match != nil && match[1] == match[2] && number(cleanPGs, stat) >= float64(least)
 }
 
 // parsePeak reads /proc/PID/status, and gives MiB.

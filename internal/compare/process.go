@@ -125,7 +125,7 @@ func daemonPID(cluster, daemon string) (int, error) {
 func osdName(id int) string { return fmt.Sprintf("osd.%d", id) }
 
 // peakMemory gives the most that each of a cluster's OSDs has had resident, in MiB.
-func peakMemory(cluster string) (sample, error) {
+func peakMemory(cluster string, osds int) (sample, error) {
 	var peaks sample
 	for id := range osds {
 		pid, err := daemonPID(cluster, osdName(id))

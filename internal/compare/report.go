@@ -110,6 +110,37 @@ func (t *table) memoryLine() []string {
 	}
 }
 
+// peaksMarkdown has each OSD's highest peak in any run, for every system.
+func (t *table) peaksMarkdown() string {
+	osds := t.shape.osds()
+	header := []string{"Peak resident memory, MiB"}
+	for id := range osds {
+		header = append(header, osdName(id))
+	}
+	var lines [][]string
+	for _, system := range append(slices.Clone(t.media), shoalName) {
+		if len(t.memory[system]) == 0 {
+			continue
+		}
+		peaks := make(sample, osds)
+		for i, peak := range t.memory[system] {
+			peaks[i%osds] = max(peaks[i%osds], peak)
+		}
+		line := []string{system}
+		if system != shoalName {
+			line[0] = "Ceph (" + system + ")"
+		}
+		for _, peak := range peaks {
+			line = append(line, whole(peak))
+		}
+		lines = append(lines, line)
+	}
+	if len(lines) == 0 {
+		return ""
+	}
+	return markdown(header, lines)
+}
+
 // markdown pads the columns, so that the table reads on a terminal too.
 func markdown(header []string, lines [][]string) string {
 	widths := make([]int, len(header))

@@ -16,29 +16,36 @@ type row struct {
 	name string
 	load
 	target float64 // The least ratio to Ceph.
+	layout layout
 }
 
 var smallWrites = load{write: true, size: 4 * kib, depth: 64}
 
 var allRows = []row{
-	{"write-4k-64", smallWrites, 5},
-	{"write-4k-1", load{true, 4 * kib, 1, 0}, 2.5},
-	{"read-4k-64", load{false, 4 * kib, 64, 0}, 3},
-	{"read-4k-1", load{false, 4 * kib, 1, 0}, 2},
-	{"write-4m-16", load{true, 4 * mib, 16, 0}, 1},
-	{"read-4m-16", load{false, 4 * mib, 16, 0}, 1.1},
-	{"image-write-4k", load{true, 4 * kib, 128, 1}, 3},
-	{"image-read-4k", load{false, 4 * kib, 128, 1}, 2},
-	{"image-write-512k", load{true, 512 * kib, 128, 1}, 1},
-	{"image-read-512k", load{false, 512 * kib, 128, 1}, 1},
-	{"ten-write-4k", load{true, 4 * kib, 13, 10}, 3},
-	{"ten-read-4k", load{false, 4 * kib, 13, 10}, 2},
-	{"ten-write-512k", load{true, 512 * kib, 13, 10}, 1},
-	{"ten-read-512k", load{false, 512 * kib, 13, 10}, 1},
+	{"write-4k-64", smallWrites, 5, threeCopies},
+	{"write-4k-1", load{true, 4 * kib, 1, 0}, 2.5, threeCopies},
+	{"read-4k-64", load{false, 4 * kib, 64, 0}, 3, threeCopies},
+	{"read-4k-1", load{false, 4 * kib, 1, 0}, 2, threeCopies},
+	{"write-4m-16", load{true, 4 * mib, 16, 0}, 1, threeCopies},
+	{"read-4m-16", load{false, 4 * mib, 16, 0}, 1.1, threeCopies},
+	{"image-write-4k", load{true, 4 * kib, 128, 1}, 3, threeCopies},
+	{"image-read-4k", load{false, 4 * kib, 128, 1}, 2, threeCopies},
+	{"image-write-512k", load{true, 512 * kib, 128, 1}, 1, threeCopies},
+	{"image-read-512k", load{false, 512 * kib, 128, 1}, 1, threeCopies},
+	{"ten-write-4k", load{true, 4 * kib, 13, 10}, 3, threeCopies},
+	{"ten-read-4k", load{false, 4 * kib, 13, 10}, 2, threeCopies},
+	{"ten-write-512k", load{true, 512 * kib, 13, 10}, 1, threeCopies},
+	{"ten-read-512k", load{false, 512 * kib, 13, 10}, 1, threeCopies},
+	{"ec-write-4m", load{true, 4 * mib, 16, 0}, 1, erasureCoded},
+	{"ec-read-4m", load{false, 4 * mib, 16, 0}, 1, erasureCoded},
+	{"ec-image-write-4k", load{true, 4 * kib, 128, 1}, 5, erasureCoded},
 }
 
-func (l load) group() string {
-	switch l.images {
+func (r row) group() string {
+	if r.layout == erasureCoded {
+		return "ec"
+	}
+	switch r.images {
 	case 0:
 		return "objects"
 	case 1:
@@ -99,15 +106,12 @@ func (l load) pattern() string {
 	return l.verb()
 }
 
-// objects is how many objects a load reads among, or the most that it may
-// write. Nothing is removed between rows, so all of them have to fit together.
-func (o options) objects(l load) int64 {
+// objects is how many objects a load reads among, or the most that it may write.
+func (o options) objects(s shape, l load) int64 {
 	var n int64
 	switch {
-	case l.write && l.small():
-		n = o.osdSize / 8 / l.size
 	case l.write:
-		n = o.osdSize * 3 / 8 / l.size
+		n = s.writeLimit(l) / l.size
 	case l.small():
 		n = 12_000 / o.shrink
 	default:

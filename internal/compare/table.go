@@ -5,14 +5,8 @@ package main
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
-)
-
-// The shape of both clusters. scripts/ceph-cluster has the same.
-const (
-	pool = "bench"
-	osds = 3
-	pgs  = 32
 )
 
 // cluster is either system.
@@ -30,36 +24,50 @@ const shoalName = "Shoal"
 
 type cell struct{ system, row string }
 
-// table is the figures of all runs.
+// table is the figures of all runs of one layout.
 type table struct {
+	shape   shape
 	rows    []row
 	media   []string
 	figures map[cell]sample
-	memory  map[string]sample // Each OSD's peak in each run, by system.
+	memory  map[string]sample // Each OSD's peak in each run, by system: run after run, in the order of their ids.
+}
+
+// tables has an empty table for each layout of which a row is selected.
+func (o options) tables() []*table {
+	var tables []*table
+	for _, l := range []layout{threeCopies, erasureCoded} {
+		rows := slices.DeleteFunc(slices.Clone(o.rows), func(r row) bool { return r.layout != l })
+		if len(rows) > 0 {
+			tables = append(tables, &table{
+				shape: o.tableShape(l), rows: rows, media: o.media, figures: map[cell]sample{}, memory: map[string]sample{},
+			})
+		}
+	}
+	return tables
 }
 
 // measureTable lets the systems take turns, each time in a new cluster, so that
-// no system's deferred work runs during another's rows. After an error it
-// returns what it has measured.
-func (b *bench) measureTable(ctx context.Context) (*table, error) {
-	t := &table{rows: b.rows, media: b.media, figures: map[cell]sample{}, memory: map[string]sample{}}
+// no system's deferred work runs during another's rows. After an error the
+// table has what was measured until then.
+func (b *bench) measureTable(ctx context.Context, t *table) error {
 	for run := 1; run <= b.runs; run++ {
 		for _, media := range b.media {
-			err := b.withCeph(ctx, media, func(c *ceph) error {
+			err := b.withCeph(ctx, t.shape, media, func(c *ceph) error {
 				return b.measureRows(ctx, t, c, media, fmt.Sprintf("run %d, Ceph (%s)", run, media))
 			})
 			if err != nil {
-				return t, err
+				return err
 			}
 		}
-		err := b.withLab(ctx, labShape{b.osdSize, "crc"}, func(l *lab) error {
+		err := b.withLab(ctx, t.shape, func(l *lab) error {
 			return b.measureRows(ctx, t, l, shoalName, fmt.Sprintf("run %d, Shoal", run))
 		})
 		if err != nil {
-			return t, err
+			return err
 		}
 	}
-	return t, nil
+	return nil
 }
 
 func (b *bench) measureRows(ctx context.Context, t *table, c cluster, system, label string) error {
@@ -72,7 +80,7 @@ func (b *bench) measureRows(ctx context.Context, t *table, c cluster, system, la
 	var images []image
 	measure := func(l load) (_ work, err error) {
 		if l.images == 0 {
-			return c.measureObjects(ctx, l, b.objects(l), b.duration)
+			return c.measureObjects(ctx, l, b.objects(t.shape, l), b.duration)
 		}
 		if len(images) != l.images {
 			if images, err = filledImages(ctx, c, l.images, b.imageSize(l.images)); err != nil {
@@ -81,16 +89,16 @@ func (b *bench) measureRows(ctx context.Context, t *table, c cluster, system, la
 		}
 		return measureImages(ctx, c, images, l, b.duration)
 	}
-	for _, r := range b.rows {
+	for _, r := range t.rows {
 		done, err := measure(r.load)
 		if err != nil {
 			return fmt.Errorf("%s, %s: %w", label, r.name, err)
 		}
 		figure, at := r.figure(done.rate()), cell{system, r.name}
 		t.figures[at] = append(t.figures[at], figure)
-		say(fmt.Sprintf("%s: %-16s %8s  %v", label, r.name, whole(figure), r.load))
+		say(fmt.Sprintf("%s: %-17s %8s  %v", label, r.name, whole(figure), r.load))
 	}
-	peaks, err := peakMemory(c.folder())
+	peaks, err := peakMemory(c.folder(), t.shape.osds())
 	if err != nil {
 		return err
 	}
