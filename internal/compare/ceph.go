@@ -36,7 +36,7 @@ func (b *bench) withCeph(ctx context.Context, s shape, media string, use func(*c
 	defer func() { err = errors.Join(err, finish(cephScript, "down", c.dir), b.discard(c.dir)) }()
 	say("starting Ceph with MEDIA=" + media)
 	err = finish("env", "MEDIA="+media, fmt.Sprint("OSD_BYTES=", s.osdSize), fmt.Sprint("PORT=", port),
-		cephScript, "up", c.dir, fmt.Sprint(s.osds()))
+		cephScript, "up", c.dir, fmt.Sprint(s.layout.osds()))
 	if err != nil {
 		return err
 	}

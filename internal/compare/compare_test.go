@@ -170,8 +170,8 @@ func TestCodedRowsFit(t *testing.T) {
 			stored += o.objects(s, r.load) * r.size
 		}
 	}
-	if s.osds() != 6 || s.room() > 40e9 || stored/dataShards > s.osdSize/2 {
-		t.Errorf("%d OSDs of %d bytes take %d and store %d", s.osds(), s.osdSize, s.room(), stored)
+	if s.layout.osds() != 6 || s.room() > 40e9 || stored/dataShards > s.osdSize/2 {
+		t.Errorf("%d OSDs of %d bytes take %d and store %d", s.layout.osds(), s.osdSize, s.room(), stored)
 	}
 }
 

@@ -35,7 +35,7 @@ func (b *bench) withLab(ctx context.Context, s shape, use func(*lab) error) (err
 		return err
 	}
 	serving, stopServers := context.WithCancel(context.Background())
-	l := &lab{shoal: b.shoal, dir: filepath.Join(b.dir, "lab"), osds: s.osds(), serving: serving, filled: map[int64]bool{}}
+	l := &lab{shoal: b.shoal, dir: filepath.Join(b.dir, "lab"), osds: s.layout.osds(), serving: serving, filled: map[int64]bool{}}
 	defer func() {
 		stopServers()
 		l.servers.Wait()
@@ -46,7 +46,7 @@ func (b *bench) withLab(ctx context.Context, s shape, use func(*lab) error) (err
 	}()
 	up, create := []string{"lab", "up", l.dir}, []string{"pool", "create", pool}
 	if s.wire != "" {
-		up = append(up, "--mons=1", fmt.Sprint("--osds=", s.osds()), fmt.Sprint("--osd-size=", s.osdSize), "--wire="+s.wire)
+		up = append(up, "--mons=1", fmt.Sprint("--osds=", s.layout.osds()), fmt.Sprint("--osd-size=", s.osdSize), "--wire="+s.wire)
 		redundancy := fmt.Sprint("--size=", copies)
 		if s.layout == erasureCoded {
 			redundancy = fmt.Sprintf("--ec=%d+%d", dataShards, parityShards)

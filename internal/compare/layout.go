@@ -47,13 +47,13 @@ func (o options) tableShape(l layout) shape {
 
 // shape is the settings of a cluster.
 type shape struct {
-	layout
+	layout  layout
 	osdSize int64
 	wire    string // Shoal's only. Empty leaves the lab and its pool at their defaults.
 }
 
 // room is the disk space for the OSDs and their indexes.
-func (s shape) room() int64 { return int64(s.osds())*s.osdSize + 2*gib }
+func (s shape) room() int64 { return int64(s.layout.osds())*s.osdSize + 2*gib }
 
 // writeLimit is the most bytes that a row of new objects may write. Nothing is
 // removed between rows, so all of them have to fit together.

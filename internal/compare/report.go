@@ -112,7 +112,7 @@ func (t *table) memoryLine() []string {
 
 // peaksMarkdown has each OSD's highest peak in any run, for every system.
 func (t *table) peaksMarkdown() string {
-	osds := t.shape.osds()
+	osds := t.shape.layout.osds()
 	header := []string{"Peak resident memory, MiB"}
 	for id := range osds {
 		header = append(header, osdName(id))

@@ -98,7 +98,7 @@ func (b *bench) measureRows(ctx context.Context, t *table, c cluster, system, la
 		t.figures[at] = append(t.figures[at], figure)
 		say(fmt.Sprintf("%s: %-17s %8s  %v", label, r.name, whole(figure), r.load))
 	}
-	peaks, err := peakMemory(c.folder(), t.shape.osds())
+	peaks, err := peakMemory(c.folder(), t.shape.layout.osds())
 	if err != nil {
 		return err
 	}
