@@ -67,8 +67,8 @@ type Budget struct {
 // Full reports whether a gather may have to wait.
 func (b *Budget) Full() bool { return b.used.Load() >= b.Limit }
 
-// smallGather is the most that is fetched outside the budget, and that is asked for again soon.
-const smallGather = 64 << 10
+// small is the most that is fetched outside the budget, or asked for again soon.
+func (c *Config) small() int64 { return c.PageBytes / 64 }
 
 func (g *gather) add(v View, bands ...erasure.Band) {
 	for _, b := range bands {
@@ -101,7 +101,7 @@ func (p *PG) launch(s *Step, g *gather) {
 			g.charge += b.Len * int64(b.Want.Len())
 		}
 	}
-	if g.charge <= smallGather {
+	if g.charge <= p.cfg.small() {
 		g.charge = 0
 	}
 	p.gathers = append(p.gathers, g)
@@ -193,7 +193,7 @@ func (g *gather) ask(holder, band int) {
 
 func (p *PG) sendAsk(s *Step, a *ask) {
 	wait := p.cfg.Resend
-	if a.size > smallGather {
+	if a.size > p.cfg.small() {
 		wait = p.cfg.Repeat
 	}
 	a.retryAt = s.Now + max(wait, s.Now-a.ID)

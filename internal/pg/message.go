@@ -335,7 +335,7 @@ func Bulky(m Message) bool {
 	case *Pulled, *Inspect, *Fetch:
 		return true
 	case *Fetched:
-		return len(m.Data.B) > smallGather
+		return len(m.Data.B) > 64<<10
 	case *Offer:
 		return m.Round != 0
 	}

@@ -62,7 +62,7 @@ func (c *scout) survey(v View, r object.Range, size int64) []object.Range {
 	ranges, ok := c.known[q]
 	switch {
 	case ok || q.span.Len == 0:
-	case c.seat != "" && v.Kind == extentRows && q.span.Len <= c.p.cfg.PageBytes/64:
+	case c.seat != "" && v.Kind == extentRows && q.span.Len <= c.p.cfg.small():
 		ranges = []object.Range{q.span} // Its holes cost less than asking for them.
 	default:
 		if n := len(c.open); n == 0 || c.open[n-1] != q {

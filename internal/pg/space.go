@@ -83,7 +83,7 @@ type unsettled struct {
 }
 
 func (p *PG) noteUnsettled(s *Step, e *object.Entry) {
-	if n := int64(len(e.Data.B)); n > p.cfg.PageBytes/64 {
+	if n := int64(len(e.Data.B)); n > p.cfg.small() {
 		p.unsettled = append(p.unsettled, unsettled{e.Seq, n, s.Now + p.cfg.Patience})
 		p.cfg.Earmarks.unsettled.Add(n)
 	}

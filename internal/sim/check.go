@@ -183,6 +183,9 @@ func (c *Cluster) unsettled() string {
 		if slices.ContainsFunc(o.conns, func(k *conn) bool { return k.open > 0 }) {
 			return fmt.Sprintf("osd.%d still holds an op", o.ID)
 		}
+		if o.running && o.config.Gathered.Full() {
+			return fmt.Sprintf("osd.%d still holds rows that it has gathered", o.ID)
+		}
 	}
 	for i := range c.Pool.PGs() {
 		r := c.Mon.Record(i)
@@ -296,6 +299,9 @@ var model = (&porcupine.NondeterministicModel{
 func (c *Cluster) checkHistory() error {
 	byName := map[string][]*Call{}
 	for _, call := range c.calls {
+		if call.Reply.Code == rados.Corrupt && !c.tampered {
+			return fmt.Errorf("%v found damage where there is none", describe(&call.request))
+		}
 		if call.effective() {
 			byName[call.request.Key.Name] = append(byName[call.request.Key.Name], call)
 		}

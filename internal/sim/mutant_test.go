@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -25,6 +26,11 @@ var mutants = []mutant{
 	{"halves that forget the lease of their whole", "reshape.go", "halves[i].granted = p.granted", ""},
 }
 
+// codedMutants are for the seeds of erasure-coded pools.
+var codedMutants = []mutant{
+	{"parity from rows that a pending entry has changed", "replicate.go", "op.old.paint(sl.shares)", ""},
+}
+
 // rareMutants take thousands of seeds, so each has a script.
 var rareMutants = []struct {
 	mutant
@@ -34,15 +40,21 @@ var rareMutants = []struct {
 		"TestCopyThatMissedWritesBeforeAMergeIsBackfilled"},
 	{mutant{"a result in the wrong half", "../object/halves.go", "Forget: e.Forget}", "Forget: e.Forget, Request: e.Request, Result: e.Result}"},
 		"TestEntryThatItsOwnHalfDropsLeavesNoResultInTheOther"},
+	{mutant{"the longest log of some shards", "seats.go", "last.Seq < l.end.Seq {", "last.Seq > l.end.Seq {"},
+		"TestEntryOnTooFewShardsIsDropped"},
 }
 
 func TestSimulatorCatchesFaults(t *testing.T) {
 	if testing.Short() {
 		t.Skip("compiles the simulator once for each fault")
 	}
-	for _, m := range mutants {
+	for i, m := range slices.Concat(mutants, codedMutants) {
+		seeds := "^TestRandom$"
+		if i >= len(mutants) {
+			seeds = "^TestRandomCoded$"
+		}
 		t.Run(m.name, func(t *testing.T) {
-			out, err := exec.CommandContext(t.Context(), "go", "test", "-vet=off", "-overlay", m.overlay(t), "-run", "^TestRandom$", ".", "-seeds", "3000").CombinedOutput()
+			out, err := exec.CommandContext(t.Context(), "go", "test", "-vet=off", "-overlay", m.overlay(t), "-run", seeds, ".", "-seeds", "3000").CombinedOutput()
 			_, replay, caught := strings.Cut(string(out), "replay: ")
 			if err == nil || !caught {
 				t.Fatalf("not caught (%v):\n%s", err, out)

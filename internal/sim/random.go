@@ -114,9 +114,10 @@ func randomOptions(seed uint64, r *rand.Rand, pool monproto.CreatePool, trace io
 		Window: pick[object.Seq](r, 4, 16, 64), LogClean: pick[object.Seq](r, 0, 2, 8), LogDegraded: pick[object.Seq](r, 8, 8, 32, 1000),
 		TrimBatch: pick[object.Seq](r, 1, 4), PageBytes: pick[int64](r, 4, 400, 4096), DeltaBytes: pick[int64](r, 4, 1000), PageItems: pick(r, 1, 3, 64),
 	}
+	gathered := int64(1 + seed%2*1000)
 	return Options{Seed: seed, OSDs: pool.Size + r.IntN(3), Pool: pool, Trace: trace, Tune: func(real *pg.Config) {
 		c.Self, c.Boot, c.Recovery, c.Scrubs, c.Starts, c.Earmarks = real.Self, real.Boot, real.Recovery, real.Scrubs, real.Starts, real.Earmarks
-		c.Trims, c.Gathered = real.Trims, real.Gathered
+		c.Trims, c.Gathered = real.Trims, &pg.Budget{Limit: gathered}
 		*real = c
 	}}
 }

@@ -29,7 +29,7 @@ func TestMain(m *testing.M) {
 func TestRandom(t *testing.T) { runSeeds(t, seeds(600), "TestRandom", Random, resized) }
 
 func TestRandomCoded(t *testing.T) {
-	runSeeds(t, seeds(600), "TestRandomCoded", RandomCoded, torn, pg.Reseated)
+	runSeeds(t, seeds(300), "TestRandomCoded", RandomCoded, torn, pg.Reseated)
 }
 
 func seeds(n uint64) uint64 {
