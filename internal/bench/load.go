@@ -106,7 +106,12 @@ func Room(status *rados.Status, pool string) (room int64, known bool) {
 	}
 	copies := len(rooms)
 	if i := slices.IndexFunc(status.Pools, func(p rados.PoolStatus) bool { return p.Name == pool }); i >= 0 {
-		copies = min(copies, status.Pools[i].Size)
+		p := &status.Pools[i]
+		copies = min(copies, p.Size)
+		if _, parity, coded := strings.Cut(p.EC, "+"); coded { // Small objects cost the most: themselves, and as much for each parity shard.
+			n, _ := strconv.Atoi(parity) // The monitors wrote it.
+			copies = min(copies, n+1)
+		}
 	}
 	return slices.Min(rooms) * int64(len(rooms)) / int64(copies), true
 }

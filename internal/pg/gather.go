@@ -29,6 +29,7 @@ type gather struct {
 	commit  object.Pos
 	asks    []*ask
 	failed  uint64 // Holders.
+	began   Time
 	ends    Time
 	started bool
 	done    bool
@@ -62,6 +63,8 @@ type ask struct {
 type Budget struct {
 	Limit int64
 	used  atomic.Int64
+	// starved is when a gather that has waited long was last refused. Newer ones then stand back.
+	starved atomic.Int64
 }
 
 // Full reports whether a gather may have to wait.
@@ -92,7 +95,7 @@ func (g *gather) release() {
 // launch starts g, whose only user is the caller.
 func (p *PG) launch(s *Step, g *gather) {
 	g.users.Store(1)
-	g.commit, g.ends, g.budget = p.disk.State().Applied, s.Now+p.cfg.Hold, p.cfg.Gathered
+	g.commit, g.began, g.ends, g.budget = p.disk.State().Applied, s.Now, s.Now+p.cfg.Hold, p.cfg.Gathered
 	n := p.code.Shards()
 	cells := make([]erasure.Cell, n*len(g.bands))
 	for i := range g.bands {
@@ -110,10 +113,14 @@ func (p *PG) launch(s *Step, g *gather) {
 }
 
 func (p *PG) admit(s *Step, g *gather) {
-	if g.charge == 0 || !g.budget.Full() {
+	b, long := g.budget, s.Now > g.began+p.cfg.Resend
+	switch {
+	case g.charge == 0 || !b.Full() && (long || s.Now > Time(b.starved.Load())+askTime):
 		g.started = true
-		g.budget.used.Add(g.charge)
+		b.used.Add(g.charge)
 		p.pursue(s, g)
+	case long:
+		b.starved.Store(int64(s.Now))
 	}
 }
 
