@@ -58,8 +58,14 @@ type env struct {
 
 var pools atomic.Int32
 
+// ground is where newEnv makes pools, and their kind. A test that is not parallel may change it while it runs.
+var ground = struct {
+	cluster func() (*embedded.Cluster, error)
+	pool    []librados.CreateOption
+}{cluster: shared}
+
 func newEnv(t *testing.T, opts ...librados.ConnectOption) *env {
-	cluster, err := shared()
+	cluster, err := ground.cluster()
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -91,9 +97,13 @@ func envOn(t *testing.T, cluster *embedded.Cluster, opts ...librados.ConnectOpti
 	e := &env{T: t, ctx: ctx, cluster: cluster}
 	e.client = e.connect(opts...)
 	var err error
-	e.pool, err = e.client.CreatePool(ctx, fmt.Sprint("pool", pools.Add(1)), librados.PoolPGs(8))
+	e.pool, err = e.client.CreatePool(ctx, fmt.Sprint("pool", pools.Add(1)), poolOptions(8)...)
 	e.ok(err)
 	return e
+}
+
+func poolOptions(pgs int) []librados.CreateOption {
+	return append([]librados.CreateOption{librados.PoolPGs(pgs)}, ground.pool...)
 }
 
 func (e *env) connect(opts ...librados.ConnectOption) *librados.Client {

@@ -245,7 +245,7 @@ func TestOmap(t *testing.T) {
 func TestListAndNamespaces(t *testing.T) {
 	e := newEnv(t)
 	// Two PGs, so that each takes more than a page.
-	pool, err := e.client.CreatePool(e.ctx, e.pool.Name()+"-list", librados.PoolPGs(2))
+	pool, err := e.client.CreatePool(e.ctx, e.pool.Name()+"-list", poolOptions(2)...)
 	e.ok(err)
 	defer func() { e.ok(e.client.RemovePool(e.ctx, pool.Name())) }()
 	inner, err := e.client.Pool(e.ctx, pool.Name(), librados.InNamespace("inner"))

@@ -71,9 +71,15 @@ func second[T any](_ T, err error) error { return err }
 
 var poolCount atomic.Int32
 
+// ground is where newPool makes pools, and their kind. A test that is not parallel may change it while it runs.
+var ground = struct {
+	cluster func() (*embedded.Cluster, error)
+	pool    []librados.CreateOption
+}{cluster: sharedCluster}
+
 func newPool(t testing.TB) *librados.Pool {
 	t.Helper()
-	cluster, err := sharedCluster()
+	cluster, err := ground.cluster()
 	must(t, err)
 	p := poolOn(t, cluster)
 	t.Cleanup(func() {
@@ -86,14 +92,15 @@ func newPool(t testing.TB) *librados.Pool {
 
 func poolOn(t testing.TB, cluster *embedded.Cluster) *librados.Pool {
 	t.Helper()
-	p, err := cluster.Client().CreatePool(t.Context(), fmt.Sprint("pool", poolCount.Add(1)), librados.PoolPGs(8))
+	opts := append([]librados.CreateOption{librados.PoolPGs(8)}, ground.pool...)
+	p, err := cluster.Client().CreatePool(t.Context(), fmt.Sprint("pool", poolCount.Add(1)), opts...)
 	must(t, err)
 	return p
 }
 
-func ownCluster(t testing.TB) *embedded.Cluster {
+func ownCluster(t testing.TB, opts ...embedded.Option) *embedded.Cluster {
 	t.Helper()
-	cluster, err := embedded.Start(t.Context(), t.TempDir(), embedded.OSDSize(testOSDSize))
+	cluster, err := embedded.Start(t.Context(), t.TempDir(), append(opts, embedded.OSDSize(testOSDSize))...)
 	must(t, err)
 	t.Cleanup(func() { must(t, cluster.Close()) })
 	return cluster
@@ -102,7 +109,7 @@ func ownCluster(t testing.TB) *embedded.Cluster {
 // elsewhere returns a pool of the shared cluster through a client of its own.
 func elsewhere(t testing.TB, p *librados.Pool) *librados.Pool {
 	t.Helper()
-	cluster, err := sharedCluster()
+	cluster, err := ground.cluster()
 	must(t, err)
 	return reconnect(t, cluster, p)
 }

@@ -86,3 +86,19 @@ func TestDescribeNoticesEveryWrongByte(t *testing.T) {
 		}
 	}
 }
+
+func TestCheckerNoticesAWrongOverwrite(t *testing.T) {
+	flipped := render("+1@2@3")
+	flipped[len(flipped)-1] ^= 1
+	for i, data := range [][]byte{render("+1@2@3"), render("+1@3"), render("+1@2"), render("@2@3"), flipped} {
+		history := []*call{
+			{Request: Request{Kind: opPut, ID: 1}, Response: wrote(10), begin: 0, end: 1},
+			{Request: Request{Kind: opPatch, ID: 2}, Response: wrote(11), begin: 2, end: 3},
+			{Request: Request{Kind: opPatch, ID: 3}, Response: wrote(12), begin: 4, end: 5},
+			{Request: Request{Kind: opRead}, Response: seen(describe(data), "3", 12), begin: 6, end: 7},
+		}
+		if got := check(history); (got == porcupine.Ok) != (i == 0) {
+			t.Errorf("with content %d the history is %s", i, got)
+		}
+	}
+}

@@ -79,12 +79,17 @@ const outAfter = 3 * time.Second
 type PoolSpec struct {
 	Ack       rados.AckMode
 	PGs, OSDs int
+	Coded     bool // With 4+2, whose Ack is all.
 }
 
 func (c *Client) Prepare(spec PoolSpec, _ *struct{}) error {
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
-	if _, err := createPool(ctx, c.cluster, spec.OSDs, librados.PoolAck(spec.Ack), librados.PoolPGs(spec.PGs)); err != nil {
+	kind := librados.PoolAck(spec.Ack)
+	if spec.Coded {
+		kind = librados.PoolErasure(4, 2)
+	}
+	if _, err := createPool(ctx, c.cluster, spec.OSDs, kind, librados.PoolPGs(spec.PGs)); err != nil {
 		return err
 	}
 	return c.cluster.SetSetting(ctx, "out_after", outAfter.String())
@@ -194,6 +199,9 @@ func steps(r Request) []librados.WriteOption {
 		return signed(librados.Replace(data))
 	case opAppend:
 		return signed(librados.Append(data))
+	case opPatch:
+		off, patch := patchOf(r.ID)
+		return signed(librados.WriteAt(patch, int64(off)))
 	case opRemove:
 		return []librados.WriteOption{librados.Remove()}
 	case opCreate:

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/anishathalye/porcupine"
@@ -18,6 +19,7 @@ const (
 	opRead      opKind = "read"
 	opPut       opKind = "put"
 	opAppend    opKind = "append"
+	opPatch     opKind = "overwrite"
 	opRemove    opKind = "remove"
 	opCreate    opKind = "put if absent"
 	opIfVersion opKind = "put if version"
@@ -51,7 +53,7 @@ type Response struct {
 
 // Value is an object as a client sees it. The zero Value is an absent object.
 type Value struct {
-	Data        string // The ids of the writes that the bytes came from, each after a "+".
+	Data        string // The ids of the writes that the bytes came from, each after a "+". In the model, an overwrite's is after a "@".
 	Xattr, Omap string
 	Version     uint64 // In the model, zero also while nobody has seen it.
 }
@@ -80,8 +82,18 @@ func (v Value) write(r Request) (outcome, Value) {
 		return refused, v
 	case r.Kind == opAppend, r.Kind == opIfWriter:
 		after.Data = v.Data + after.Data
+	case r.Kind == opPatch:
+		after.Data = v.Data + "@" + id
 	}
 	return done, after
+}
+
+// readsAs reports whether a read of the model's v gives seen.
+func (v Value) readsAs(seen Value) bool {
+	if v.Xattr == seen.Xattr && strings.Contains(v.Data, "@") {
+		v.Data = describe(render(v.Data))
+	}
+	return v == seen
 }
 
 // state is the model of one object.
@@ -98,7 +110,7 @@ func (s state) next(c *call) []any {
 		if s.Data != "" && s.Version == 0 {
 			s.Version = c.Value.Version
 		}
-		if c.Value != s.Value {
+		if !s.readsAs(c.Value) {
 			return nil
 		}
 		return []any{s}

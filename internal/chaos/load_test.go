@@ -33,7 +33,7 @@ const (
 	writesAtOnce     = 3 // On one object, so that a stuck one leaves writers for the others.
 )
 
-var writeMix = []opKind{opPut, opPut, opAppend, opAppend, opAppend, opAppend, opRemove, opCreate, opIfVersion, opIfVersion, opIfWriter, opIfWriter}
+var writeMix = []opKind{opPut, opPut, opAppend, opAppend, opAppend, opAppend, opPatch, opPatch, opPatch, opPatch, opRemove, opCreate, opIfVersion, opIfVersion, opIfWriter, opIfWriter}
 
 // load is random ops from several clients, and their history.
 type load struct {

@@ -4,9 +4,12 @@ package chaos
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"encoding/binary"
 	"fmt"
 	"math/rand/v2"
+	"regexp"
+	"strconv"
 	"strings"
 )
 
@@ -34,8 +37,30 @@ func payload(id uint64) []byte {
 	return b
 }
 
+// patchOf gives an overwrite. It falls in the first stripes of a coded object, or past the end.
+func patchOf(id uint64) (off int, data []byte) {
+	rng := rand.New(rand.NewPCG(id, 0))
+	return rng.IntN(1 << (8 + rng.IntN(9))), payload(id)
+}
+
+var oneWrite = regexp.MustCompile(`[+@]\d+`)
+
+// render gives the bytes that the writes in a Value.Data leave.
+func render(writes string) (data []byte) {
+	for _, w := range oneWrite.FindAllString(writes, -1) {
+		id, _ := strconv.ParseUint(w[1:], 10, 64) // The model has printed it.
+		off, b := patchOf(id)
+		if w[0] == '+' {
+			off = len(data)
+		}
+		data = append(data, make([]byte, max(0, off+len(b)-len(data)))...)
+		copy(data[off:], b)
+	}
+	return data
+}
+
 // describe names the writes that an object's bytes came from, as Value.Data
-// does. Any other bytes give a text that no writes can.
+// does. Any other bytes, such as overwrites leave, give their hash.
 func describe(data []byte) string {
 	if len(data) == 0 {
 		return "empty"
@@ -48,7 +73,7 @@ func describe(data []byte) string {
 		}
 		after, ok := bytes.CutPrefix(rest, payload(id))
 		if !ok {
-			return fmt.Sprintf("%s, then wrong bytes in the write at %d of %d", &text, len(data)-len(rest), len(data))
+			return fmt.Sprintf("%s, then other bytes from %d to %d, with the hash %.12x", &text, len(data)-len(rest), len(data), sha256.Sum256(rest))
 		}
 		fmt.Fprintf(&text, "+%d", id)
 		rest = after

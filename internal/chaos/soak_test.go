@@ -21,3 +21,9 @@ func TestSoakSplitsAndMerges(t *testing.T) {
 func TestSoakPoolGrowsAndShrinks(t *testing.T) { growAndShrink(t, rados.AckAll) }
 
 func TestSoakF5WithManyPGs(t *testing.T) { splitAndMergeThroughFaults(t, rados.AckAll, 2048) }
+
+func TestSoakCodedSignals(t *testing.T) { runTrial(t, codedPool, 30*time.Minute, signalEpisodes, nil) }
+
+func TestSoakCodedSplitsAndMerges(t *testing.T) {
+	runTrial(t, codedPool, 15*time.Minute, reshapingDuring(signalEpisodes), nil)
+}

@@ -3,6 +3,7 @@
 package chaos
 
 import (
+	"slices"
 	"testing"
 	"time"
 )
@@ -14,4 +15,9 @@ func TestSystemPartitions(t *testing.T) { inBothModes(t, time.Minute, partitionE
 // The last episodes are those that hit monitors too.
 func TestSystemSplitsAndMerges(t *testing.T) {
 	inBothModes(t, 30*time.Second, reshapingDuring(signalEpisodes[len(signalEpisodes)-4:]), nil)
+}
+
+func TestSystemCodedPool(t *testing.T) {
+	deck := slices.Concat(signalEpisodes[3:5], reshapingDuring(signalEpisodes[len(signalEpisodes)-1:]), partitionEpisodes[:1])
+	runTrial(t, codedPool, 0, deck, newNetwork)
 }

@@ -41,20 +41,27 @@ func inBothModes(t *testing.T, duration time.Duration, episodes []episode, newNe
 	for _, ack := range []rados.AckMode{rados.AckQuorum, rados.AckAll} {
 		t.Run(string(ack), func(t *testing.T) {
 			t.Parallel()
-			spec := clusterSpec{osds: trialOSDs}
-			if newNetwork != nil {
-				spec.network = newNetwork(t)
-			}
-			seed := cmp.Or(*seedFlag, rand.Uint64())
-			t.Logf("-seed %d", seed)
-			tr := &trial{cluster: newCluster(t, spec), rng: rand.New(rand.NewPCG(seed, 0))}
-			tr.prepare(PoolSpec{Ack: ack, PGs: trialPGs, OSDs: trialOSDs})
-			l := newLoad(tr.cluster, tr.clients)
-			played := tr.play(l, seed, episodes, cmp.Or(*durationFlag, duration))
-			t.Logf("%d episodes; %v", played, l)
-			tr.judge(l, played)
+			runTrial(t, PoolSpec{Ack: ack, PGs: trialPGs, OSDs: trialOSDs}, duration, episodes, newNetwork)
 		})
 	}
+}
+
+// codedPool leaves two OSDs to rebuild onto.
+var codedPool = PoolSpec{Coded: true, PGs: trialPGs, OSDs: 8}
+
+func runTrial(t *testing.T, pool PoolSpec, duration time.Duration, episodes []episode, newNetwork func(testing.TB) *network) {
+	spec := clusterSpec{osds: pool.OSDs}
+	if newNetwork != nil {
+		spec.network = newNetwork(t)
+	}
+	seed := cmp.Or(*seedFlag, rand.Uint64())
+	t.Logf("-seed %d", seed)
+	tr := &trial{cluster: newCluster(t, spec), rng: rand.New(rand.NewPCG(seed, 0))}
+	tr.prepare(pool)
+	l := newLoad(tr.cluster, tr.clients)
+	played := tr.play(l, seed, episodes, cmp.Or(*durationFlag, duration))
+	t.Logf("%d episodes; %v", played, l)
+	tr.judge(l, played)
 }
 
 func (tr *trial) prepare(spec PoolSpec) {

@@ -1,0 +1,33 @@
+package rbd
+
+import (
+	"path"
+	"reflect"
+	"runtime"
+	"testing"
+
+	"github.com/shoal-storage/shoal/librados"
+	"github.com/shoal-storage/shoal/librados/embedded"
+	"github.com/shoal-storage/shoal/rados"
+)
+
+// onCodedPools runs other tests on 4+2 pools, with so many of the six OSDs stopped.
+func onCodedPools(t *testing.T, stopped rados.OSDID, tests ...func(*testing.T)) {
+	if testing.Short() {
+		t.Skip("repeats other tests")
+	}
+	cluster, before := ownCluster(t, embedded.OSDs(6)), ground
+	t.Cleanup(func() { ground = before })
+	ground.cluster = func() (*embedded.Cluster, error) { return cluster, nil }
+	ground.pool = []librados.CreateOption{librados.PoolErasure(4, 2), librados.PoolMinSize(4)}
+	for id := range stopped {
+		must(t, cluster.StopOSD(id))
+	}
+	for _, test := range tests {
+		t.Run(path.Ext(runtime.FuncForPC(reflect.ValueOf(test).Pointer()).Name())[len(".Test"):], test)
+	}
+}
+
+func TestImagesOnACodedPool(t *testing.T) {
+	onCodedPools(t, 0, TestInterruptedAtEveryStep, TestFailedChangesLeaveNothing, TestDiffsReplayAHistory, TestDiffsAreSmallAndReachFar, TestDiffRecordsApplyInOrder, TestBadDiffsLeaveTheImageAsItWas, TestDiffNeedsItsBase, TestParentsPoolIsRemoved, TestNamesAndBadInput, TestUnknownFormatIsRefused, TestTrashAndMetadata, TestChildrenAcrossPools, TestDepthIsBounded, TestConcurrentCopyUp, TestImportAndExport, TestFailedImportLeavesNoImage, TestImportRefusesOtherFormats, TestAgainstModel, TestOneWriterAndHandOver, TestRivalsGetOneOwner, TestTakeOverRefusesLateWrites, TestDeposedOwnerRemovesNoSnapshot, TestEndedProcessIsNotWaitedFor, TestSilenceStartsAgainAfterTrouble, TestRequestsToALiveOwner, TestLimitsChangeLive, TestLongRequestRunsOnce, TestTruncatedDiffSaysWhatItCost, TestDiscardFreesSpaceAndHidesTheParent, TestCostDoesNotGrowWithSize, TestSmallIOIsOneRequest, TestFirstWritesShareMapUpdates, TestFarOffsets, TestDeposedOwnerTrustsNoHole, TestProofsAreSharedButNeverOld, TestCommandsSpareASilentOwner, TestRequestMakesWayForAWriter)
+}
