@@ -5,6 +5,7 @@ import (
 	"reflect"
 	"runtime"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/shoal-storage/shoal/librados"
@@ -27,7 +28,8 @@ func onCodedPools(t *testing.T, data, parity, stopped int, tests ...func(*testin
 		}
 	}
 	for _, test := range tests {
-		t.Run(path.Ext(runtime.FuncForPC(reflect.ValueOf(test).Pointer()).Name())[len(".Test"):], test)
+		name := path.Ext(runtime.FuncForPC(reflect.ValueOf(test).Pointer()).Name())[1:]
+		t.Run(strings.TrimPrefix(name, "Test"), test)
 	}
 }
 

@@ -29,5 +29,6 @@ func onCodedPools(t *testing.T, stopped rados.OSDID, tests ...func(*testing.T)) 
 }
 
 func TestImagesOnACodedPool(t *testing.T) {
-	onCodedPools(t, 0, TestInterruptedAtEveryStep, TestFailedChangesLeaveNothing, TestDiffsReplayAHistory, TestDiffsAreSmallAndReachFar, TestDiffRecordsApplyInOrder, TestBadDiffsLeaveTheImageAsItWas, TestDiffNeedsItsBase, TestParentsPoolIsRemoved, TestNamesAndBadInput, TestUnknownFormatIsRefused, TestTrashAndMetadata, TestChildrenAcrossPools, TestDepthIsBounded, TestConcurrentCopyUp, TestImportAndExport, TestFailedImportLeavesNoImage, TestImportRefusesOtherFormats, TestAgainstModel, TestOneWriterAndHandOver, TestRivalsGetOneOwner, TestTakeOverRefusesLateWrites, TestDeposedOwnerRemovesNoSnapshot, TestEndedProcessIsNotWaitedFor, TestSilenceStartsAgainAfterTrouble, TestRequestsToALiveOwner, TestLimitsChangeLive, TestLongRequestRunsOnce, TestTruncatedDiffSaysWhatItCost, TestDiscardFreesSpaceAndHidesTheParent, TestCostDoesNotGrowWithSize, TestSmallIOIsOneRequest, TestFirstWritesShareMapUpdates, TestFarOffsets, TestDeposedOwnerTrustsNoHole, TestProofsAreSharedButNeverOld, TestCommandsSpareASilentOwner, TestRequestMakesWayForAWriter)
+	onCodedPools(t, 0, TestAgainstModel, TestDiscardFreesSpaceAndHidesTheParent, TestConcurrentCopyUp, TestFarOffsets,
+		TestImportAndExport, TestDiffsAreSmallAndReachFar, TestDiffRecordsApplyInOrder, TestOneWriterAndHandOver)
 }

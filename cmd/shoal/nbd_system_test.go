@@ -39,6 +39,17 @@ func TestSystemNBD(t *testing.T) {
 	sub(t, "outage", false, func(l *testLab) { outlastOutage(l, 16*time.Second) })
 }
 
+func TestSystemNBDOnACodedPool(t *testing.T) {
+	l, daemons := startCodedLab(t, "4+2", 6)
+	verifyWithFio(l)
+	l.run("rbd", "rm", "p/fio", "--yes")
+	copyWithQemuAndLibnbd(l)
+	l.scrubRepairs(0)
+	l.destroy("osd.2")
+	verifyWithFio(l)
+	l.fsckAll(daemons...)
+}
+
 // serveNew creates an image and serves it on a socket.
 func (l *testLab) serveNew(image, size string, flags ...string) (s nbdServer, socket string) {
 	l.t.Helper()

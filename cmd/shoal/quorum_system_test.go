@@ -23,6 +23,8 @@ func TestSystemF7QuorumIsLost(t *testing.T) {
 	s, hosts := threeHosts(t)
 	one, two, three := hosts[0], hosts[1], hosts[2]
 	one.put("p/first")
+	one.run("pool", "create", "coded", "--ec", "2+1", "--min-size", "2", "--pgs", "4")
+	one.put("coded/first")
 	backup := one.run("mon", "backup", "-")
 	one.refuses("have a quorum", "mon", "recover", "--yes")
 
@@ -33,8 +35,11 @@ func TestSystemF7QuorumIsLost(t *testing.T) {
 	one.run("key", "revoke", "thief")
 	one.put("later/second")
 	one.run("pool", "set", "later", "pgs", "8")
+	one.run("pool", "create", "later-coded", "--ec", "2+1", "--pgs", "4")
+	one.put("later-coded/second")
+	one.run("pool", "set", "coded", "pgs", "8")
 	one.run("wait")
-	objects := []string{"p/first", "later/second"}
+	objects := []string{"p/first", "later/second", "coded/first", "later-coded/second"}
 	last := one.status()
 	intact := func(on *host, object string) {
 		t.Helper()
@@ -54,7 +59,8 @@ func TestSystemF7QuorumIsLost(t *testing.T) {
 	t.Log("one monitor is destroyed, and another's host is off")
 	three.powerOff()
 	one.put("later/without-three") // So its copies fall behind.
-	objects = append(objects, "later/without-three")
+	one.put("coded/without-three")
+	objects = append(objects, "later/without-three", "coded/without-three")
 	two.loseMonitor()
 	one.refuses("add --yes", "mon", "recover")
 	one.exits(0, "no answer from osd.2", nil, patiently([]string{"mon", "recover", "--yes"})...)
@@ -95,7 +101,10 @@ func TestSystemF7QuorumIsLost(t *testing.T) {
 	one.run("--conf", "/etc/app.conf", "stat", "later/fourth")
 	one.refuses("revoked", "--conf", "/etc/thief.conf", "stat", "later/fourth")
 	intact(one, "p/fifth")
-	one.run("scrub", "later")
+	intact(one, "coded/sixth")
+	for _, pool := range []string{"later", "coded", "later-coded"} {
+		one.run("scrub", pool)
+	}
 }
 
 // As when the command is typed into a terminal that goes to every host.

@@ -18,13 +18,19 @@ import (
 )
 
 func TestSoakRecoveryHoldsItsLimit(t *testing.T) {
-	for _, c := range []struct{ limit, size int }{{1 << 20, 16 << 10}, {6 << 20, 4 << 20}} {
-		t.Run(fmt.Sprint("objects of ", c.size), func(t *testing.T) {
-			l := startLab(t, "--mons", "1")
+	// An object is so many times what one OSD holds of it.
+	for _, c := range []struct{ limit, size, times int }{{1 << 20, 16 << 10, 1}, {6 << 20, 4 << 20, 1}, {1 << 20, 64 << 10, 4}, {3 << 20, 4 << 20, 4}} {
+		t.Run(fmt.Sprint("objects of ", c.size, " over ", c.times), func(t *testing.T) {
+			var l *testLab
+			if c.times == 1 {
+				l = startLab(t, "--mons", "1")
+			} else {
+				l, _ = startCodedLab(t, "4+2", 6)
+			}
 			_, pool := l.connect("p")
 			l.run("lab", "stop", l.dir, "osd.2")
 			const seconds = 30
-			data := l.store(pool, "o", seconds*c.limit/c.size, c.size)
+			data := l.store(pool, "o", seconds*c.limit*c.times/c.size, c.size)
 			l.run("config", "set", "recovery_limit", fmt.Sprint(c.limit))
 			l.run("lab", "start", l.dir, "osd.2")
 
@@ -33,8 +39,8 @@ func TestSoakRecoveryHoldsItsLimit(t *testing.T) {
 				s := l.awaitStatus("the recovery to go on", func(s *rados.Status) bool { return s.OSDs[2].Recovered >= mark })
 				return s.OSDs[2].Recovered, time.Now()
 			}
-			from, began := sample(data.bytes() / 10)
-			to, ended := sample(data.bytes() * 8 / 10)
+			from, began := sample(seconds * int64(c.limit) / 10)
+			to, ended := sample(seconds * int64(c.limit) * 8 / 10)
 			rate := float64(to-from) / ended.Sub(began).Seconds()
 			off := 100 * (rate/float64(c.limit) - 1)
 			fmt.Printf("objects of %d KiB under a limit of %d MiB/s: recovered %.2f MiB/s (%+.1f%%)\n", c.size>>10, c.limit>>20, rate/(1<<20), off)

@@ -71,6 +71,13 @@ func (r rot) apply(l *testLab) {
 	}
 	// A write returns once two copies have it. A scrub waits for the third.
 	l.run("scrub", "p")
+	l.spoilAll(marks)
+}
+
+// spoilAll spoils each OSD's marks while the lab is down.
+func (l *testLab) spoilAll(marks map[rados.OSDID][][]byte) {
+	t := l.t
+	t.Helper()
 	l.run("lab", "down", l.dir)
 	for id, list := range marks {
 		dir := filepath.Join(l.dir, fmt.Sprint("osd.", id))

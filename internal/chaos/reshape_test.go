@@ -23,25 +23,25 @@ import (
 
 func TestPoolGrowsAndShrinksWhileOSDsComeAndGo(t *testing.T) {
 	t.Parallel()
-	growAndShrink(t, rados.AckQuorum)
+	growAndShrink(t, PoolSpec{Ack: rados.AckQuorum, OSDs: 4})
 }
 
 func TestF5SplitAndMergeSurviveFaults(t *testing.T) {
 	t.Parallel()
-	splitAndMergeThroughFaults(t, rados.AckQuorum, 128)
+	splitAndMergeThroughFaults(t, PoolSpec{Ack: rados.AckQuorum, OSDs: 3}, 128)
 }
 
-func growAndShrink(t *testing.T, ack rados.AckMode) {
-	r := newReshaping(t, ack, 4, 2)
-	old := r.pick(3, r.osds[:4])
+func growAndShrink(t *testing.T, pool PoolSpec) {
+	r := newReshaping(t, pool, 2)
+	old, fresh := r.pick(3, r.osds[:pool.OSDs]), r.osds[pool.OSDs:]
 	r.run(func() {
 		r.reshape(64, func() {
-			r.add(r.osds[4])
+			r.add(fresh[0])
 			r.strike(old[:1], 200*time.Millisecond, brief(kill))
 		})
 		r.reshape(16, func() {
 			r.drain(old[1])
-			r.add(r.osds[5])
+			r.add(fresh[1])
 			r.strike(old[2:3], time.Second, brief(kill))
 		})
 		r.retire(old[1])
@@ -49,8 +49,8 @@ func growAndShrink(t *testing.T, ack rados.AckMode) {
 }
 
 // With as many OSDs as copies, nothing can take the place of the one that is down.
-func splitAndMergeThroughFaults(t *testing.T, ack rados.AckMode, most int) {
-	r := newReshaping(t, ack, 3, 0)
+func splitAndMergeThroughFaults(t *testing.T, pool PoolSpec, most int) {
+	r := newReshaping(t, pool, 0)
 	r.run(func() {
 		for _, pgs := range []int{most, most / 4} {
 			absent := r.pick(1, r.osds)[0]
@@ -98,17 +98,18 @@ type reshaping struct {
 }
 
 // newReshaping starts with a pool of 8 PGs. The spare OSDs have never run.
-func newReshaping(t *testing.T, ack rados.AckMode, osds, spare int) *reshaping {
+func newReshaping(t *testing.T, pool PoolSpec, spare int) *reshaping {
 	if testing.Short() {
 		t.Skip("it takes a cluster of processes through several changes")
 	}
 	seed := cmp.Or(*seedFlag, rand.Uint64())
 	t.Logf("-seed %d", seed)
-	c := newCluster(t, clusterSpec{osds: osds + spare, spare: spare, memory: reshapingBudget})
+	c := newCluster(t, clusterSpec{osds: pool.OSDs + spare, spare: spare, memory: reshapingBudget})
 	ctx, cancel := context.WithTimeout(t.Context(), 3*patience)
 	t.Cleanup(cancel)
 	r := &reshaping{trial: &trial{cluster: c, rng: rand.New(rand.NewPCG(seed, 0))}, seed: seed, ctx: ctx}
-	r.prepare(PoolSpec{Ack: ack, PGs: 8, OSDs: osds})
+	pool.PGs = 8
+	r.prepare(pool)
 	r.admin, r.load = c.connect(), newLoad(c, r.clients)
 	var err error
 	r.pool, err = r.admin.Pool(ctx, poolName)
