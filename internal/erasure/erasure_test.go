@@ -207,6 +207,22 @@ func TestDiscardingEveryBlockLeavesNoParity(t *testing.T) {
 	}
 }
 
+// A store frees only whole blocks, but for the one at an object's end, which is not where a shard's rows end.
+func TestDiscardingTheEndClearsWholeUnits(t *testing.T) {
+	for size := int64(5); size <= 30; size++ {
+		for _, discard := range []object.Effect{{Kind: object.Zero, Len: size}, {Kind: object.Zero, Len: 99}, {Kind: object.Truncate, Off: 4}} {
+			s := newStored(3, 2, 4)
+			put(s, bytes.Repeat([]byte{1}, int(size)))
+			_, shares := s.write([]object.Effect{discard}, nil, 0)
+			for shard, share := range shares {
+				if slices.ContainsFunc(share.Effects, func(e object.Effect) bool { return e.Kind == object.Zero && (e.Off+e.Len)%4 != 0 }) {
+					t.Fatalf("%v on %d bytes does %v to shard %d", discard, size, share.Effects, shard)
+				}
+			}
+		}
+	}
+}
+
 func TestAnOpOfManyOverlappingEffects(t *testing.T) {
 	s, r := newStored(4, 2, 16), rand.New(rand.NewPCG(1, 1))
 	var effects []object.Effect

@@ -70,8 +70,15 @@ func (c *Code) Plan(effects []object.Effect, before object.Info) *Plan {
 		cutRow = c.Rows(cut, 0)
 		p.before = append(p.before, object.Effect{Kind: object.Truncate, Off: cutRow})
 	}
-	p.pieces = flatten(effects[first:], object.DataLen(effects[:first]))
-	p.findSteps(old, cutRow)
+	effects, from, end := effects[first:], object.DataLen(effects[:first]), old
+	p.pieces = flatten(effects, from)
+	// Zeros that reach the end go on to the end of the unit, or no store would free it.
+	// Only in the first unit do the rows end where the object does.
+	if last := p.pieces.at(old - 1); last != nil && last.from == zeros && old > c.Unit && old%c.Unit != 0 {
+		end += c.Unit - old%c.Unit
+		p.pieces = flatten(append([]object.Effect{{Kind: object.Zero, Off: old, Len: end - old}}, effects...), from)
+	}
+	p.findSteps(end, cutRow)
 	p.touch()
 	if cut < old || after.Size != old {
 		p.after = []object.Effect{{Kind: object.Truncate, Off: after.Size}}
