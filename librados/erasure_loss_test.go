@@ -237,6 +237,13 @@ func TestSpaceOfACodedPool(t *testing.T) {
 	}
 	takes("objects of two blocks", small*2*block, small*4*block)
 
+	for i := range small {
+		size := int64(1+i) * (block + 1000)
+		e.ok(e.pool.Put(e.ctx, fmt.Sprint("discarded", i), random(uint64(i), int(size))))
+		e.ok(errOf(e.pool.Do(e.ctx, fmt.Sprint("discarded", i), librados.Zero(0, size))))
+	}
+	takes("objects that were zeroed", 0, 0)
+
 	// Each block is in another stripe and shard than the last. The second object is small enough to be read whole.
 	const spots = 16
 	sparse := map[string][]byte{}

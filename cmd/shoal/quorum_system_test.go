@@ -35,7 +35,7 @@ func TestSystemF7QuorumIsLost(t *testing.T) {
 	one.run("key", "revoke", "thief")
 	one.put("later/second")
 	one.run("pool", "set", "later", "pgs", "8")
-	one.run("pool", "create", "later-coded", "--ec", "2+1", "--pgs", "4")
+	one.run("pool", "create", "later-coded", "--ec", "2+1", "--min-size", "2", "--pgs", "4")
 	one.put("later-coded/second")
 	one.run("pool", "set", "coded", "pgs", "8")
 	one.run("wait")
@@ -101,9 +101,32 @@ func TestSystemF7QuorumIsLost(t *testing.T) {
 	one.run("--conf", "/etc/app.conf", "stat", "later/fourth")
 	one.refuses("revoked", "--conf", "/etc/thief.conf", "stat", "later/fourth")
 	intact(one, "p/fifth")
-	intact(one, "coded/sixth")
+	one.put("coded/sixth")
+	one.verify("coded/sixth")
 	for _, pool := range []string{"later", "coded", "later-coded"} {
 		one.run("scrub", pool)
+	}
+}
+
+// Peering has stopped half-way in such a pool, so its copies do not agree on the ballot.
+func TestSystemAnInactiveCodedPoolOutlastsARescue(t *testing.T) {
+	t.Parallel()
+	_, hosts := threeHosts(t)
+	one := hosts[0]
+	one.run("pool", "create", "coded", "--ec", "2+1", "--pgs", "4")
+	one.run("wait")
+	objects := []string{"coded/a", "coded/b", "coded/c", "coded/d"}
+	for _, object := range objects {
+		one.put(object)
+	}
+	hosts[2].powerOff()
+	eventually(t, "osd.2 is down", func() bool { return !one.status().OSDs[2].Up })
+	one.put("p/without-three")
+	hosts[1].loseMonitor()
+	one.run("mon", "recover", "--lost", "2", "--yes")
+	one.run("pool", "set", "coded", "min_size", "2")
+	for _, object := range objects {
+		one.verify(object)
 	}
 }
 
