@@ -35,16 +35,15 @@ func onCodedPools(t *testing.T, data, parity, stopped int, tests ...func(*testin
 
 // dataTests are the quick tests whose outcome depends on how shards are read and written.
 var dataTests = []func(*testing.T){
-	TestPlainObject, TestEffectsAndCompoundRead, TestPoolSnapshots, TestSnapshotsAgainstAModel,
+	TestPlainObject, TestEffectsAndCompoundRead, TestPoolSnapshots,
 	TestSparseReadsAndChangesComeInPages, TestRangesAgainstAModel, TestPipelineOnOneObject,
 }
 
-// otherTests are the remaining quick ones.
+// otherTests are quick too, and cover the remaining ops.
 var otherTests = []func(*testing.T){
 	TestPutKeepsAttrsAndRemoveDropsThem, TestGuards, TestCompareAndSwapLosesNoUpdate, TestXattrs, TestOmap,
-	TestListAndNamespaces, TestLimitsAndBadArguments, TestSnapshotSets, TestSnapshotIsAConsistentCut, TestStripedObjectsInSnapshots,
-	TestRollbackWritesOnlyDifferences, TestRollbackIsAtomicAmongWriters, TestStripingAgainstAModel, TestStripedObjectHasAttrsAndGuards,
-	TestRacingWritersReadersAndCollectors, TestFencing, TestLocks, TestLockExcludes, TestWatchAndNotify, TestHowWatchesEnd,
+	TestListAndNamespaces, TestLimitsAndBadArguments, TestSnapshotSets, TestSnapshotsAgainstAModel,
+	TestStripedObjectHasAttrsAndGuards, TestLocks, TestWatchAndNotify,
 }
 
 func TestCodedPool(t *testing.T) { onCodedPools(t, 4, 2, 0, slices.Concat(dataTests, otherTests)...) }

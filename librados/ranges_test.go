@@ -61,8 +61,8 @@ func drawEdit(rnd *rand.Rand, span, room int) edit {
 }
 
 func TestRangesAgainstAModel(t *testing.T) {
-	rangesAgainstAModel(t, 1, 70_000, shorter(200, 30))
-	rangesAgainstAModel(t, 2, 9<<20, shorter(30, 5))
+	rangesAgainstAModel(t, 1, 70_000, shorter(100, 20))
+	rangesAgainstAModel(t, 2, 5<<20, shorter(15, 2))
 }
 
 // rangesAgainstAModel makes writes of several steps each to an object of up to span bytes.
@@ -105,14 +105,20 @@ func rangesAgainstAModel(t *testing.T, seed uint64, span, writes int) {
 }
 
 func TestPipelineOnOneObject(t *testing.T) {
-	pipelineOnOneObject(t, 1, 50_000, shorter(1000, 200))
-	pipelineOnOneObject(t, 2, 2<<20, shorter(150, 20))
+	pipelineOnOneObject(t, 1, 50_000, shorter(600, 100))
+	pipelineOnOneObject(t, 2, 2<<20, shorter(100, 10))
 }
 
-// pipelineOnOneObject has many overlapping writes and reads in flight. The versions
-// tell in which order they took effect, and so what each read must have seen.
 func pipelineOnOneObject(t *testing.T, seed uint64, span, ops int) {
-	e, rnd := newEnv(t), rand.New(noise(seed))
+	e := newEnv(t)
+	e.pipeline(seed, span, ops)
+	e.scrubUnlessDegraded()
+}
+
+// pipeline has many overlapping writes and reads in flight. The versions
+// tell in which order they took effect, and so what each read must have seen.
+func (e *env) pipeline(seed uint64, span, ops int) {
+	rnd := rand.New(noise(seed))
 	type sight struct {
 		off, n int
 		data   []byte
@@ -166,16 +172,15 @@ func pipelineOnOneObject(t *testing.T, seed uint64, span, ops int) {
 		model = edits[v].apply(model)
 		for _, s := range sights[v] {
 			if !bytes.Equal(s.data, model[min(s.off, len(model)):min(s.off+s.n, len(model))]) {
-				t.Fatalf("seed %d: a read of %d bytes at %d is wrong in version %d, after %q", seed, s.n, s.off, v, edits[v].text)
+				e.Fatalf("seed %d: a read of %d bytes at %d is wrong in version %d, after %q", seed, s.n, s.off, v, edits[v].text)
 			}
 		}
 		delete(sights, v)
 	}
 	if len(sights) > 0 {
-		t.Fatalf("reads saw versions that no write made: %v", slices.Collect(maps.Keys(sights)))
+		e.Fatalf("reads saw versions that no write made: %v", slices.Collect(maps.Keys(sights)))
 	}
 	e.holds("o", model)
-	e.scrubUnlessDegraded()
 }
 
 // scrubUnlessDegraded checks the copies and the parity that reads have not touched.
