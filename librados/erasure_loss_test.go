@@ -219,6 +219,10 @@ func TestSpaceOfACodedPool(t *testing.T) {
 		t.Helper()
 		before := total
 		total = e.used()
+		// Copies that are no longer wanted are deleted in the background.
+		for began := time.Now(); total-before > most && time.Since(began) < 20*time.Second; {
+			total = e.used()
+		}
 		if t.Logf("%s: %d bytes", what, total-before); total-before < least || total-before > most {
 			t.Errorf("want from %d to %d", least, most)
 		}

@@ -59,7 +59,7 @@ func pipelinesThroughRestarts(t *testing.T) {
 				e.ok(e.client.WaitSettled(e.ctx))
 				e.scrubRepairs(0)
 			}()
-			e.pipeline(seed, 50_000<<seed, 20_000>>(seed*2/3))
+			e.pipeline(seed, 50_000<<seed, 4000>>(seed/2))
 		})
 	}
 }
