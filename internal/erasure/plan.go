@@ -82,7 +82,7 @@ func (c *Code) Plan(effects []object.Effect, before object.Info) *Plan {
 	p.touch()
 	if cut < old || after.Size != old {
 		p.after = []object.Effect{{Kind: object.Truncate, Off: after.Size}}
-	} else if len(p.steps) == 0 {
+	} else if n := len(p.before); n == 0 || p.before[n-1].Kind == object.Remove {
 		p.after = []object.Effect{{Kind: object.Create}}
 	}
 	return p
@@ -196,6 +196,21 @@ func (c *Code) Most(effects []object.Effect) (n int64) {
 	for i := range effects {
 		if e := &effects[i]; e.Kind == object.Write || e.Kind == object.AppendData {
 			n += min(e.Len, e.Len/int64(c.Data)+2*c.Unit)
+		}
+	}
+	return n
+}
+
+// Rewritten bounds the bytes of parity that effects write although they only discard: those
+// of the stripes that they leave in part.
+func (c *Code) Rewritten(effects []object.Effect) (n int64) {
+	edge := func(off int64) int64 { return min(off%(c.Unit*int64(c.Data)), 1) * c.Unit }
+	for i := range effects {
+		switch e := &effects[i]; e.Kind {
+		case object.Zero:
+			n += min(e.Len, edge(e.Off)+edge(e.Off+e.Len))
+		case object.Truncate:
+			n += edge(e.Off)
 		}
 	}
 	return n

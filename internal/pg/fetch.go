@@ -1,6 +1,8 @@
 package pg
 
 import (
+	"iter"
+
 	"github.com/shoal-storage/shoal/internal/buf"
 	"github.com/shoal-storage/shoal/internal/erasure"
 	"github.com/shoal-storage/shoal/internal/object"
@@ -30,9 +32,11 @@ func (p *PG) onFetch(s *Step, from rados.OSDID, m *Fetch) {
 		f.parts, f.layers, f.reply.Ranges, f.reply.Gone = nil, nil, nil, true
 	}
 	size := f.parts.Len()
-	for _, l := range f.layers {
-		if n := object.DataLen(l.entry.Effects); n > 0 {
-			f.parts = append(f.parts, Part{p.disk.PendingData(l.entry.Seq), n})
+	end := size
+	for i := range f.layers {
+		if l := &f.layers[i]; l.shown && l.data.Len > 0 {
+			l.data.Off, f.parts = end, append(f.parts, Part{p.disk.PendingData(l.Seq), l.data.Len})
+			end += l.data.Len
 		}
 	}
 	s.Loads = append(s.Loads, Load{Parts: f.parts, Awaited: true, then: func(s *Step, data buf.Buf, bad []object.Range) {
@@ -53,13 +57,25 @@ type fetcher struct {
 	msg    *Fetch
 	reply  *Fetched
 	parts  Parts
-	layers []layer
+	layers []layer // The pending entries, as far as any item goes.
 }
 
-// layer is a pending entry that an item is to show.
+// layer is a pending entry. Its data is loaded once, however many items show it.
 type layer struct {
-	item  int
-	entry *object.Entry
+	*object.Entry
+	shown bool
+	data  object.Range // Among the parts.
+}
+
+// over yields the layers that an item is to show, in order.
+func (f *fetcher) over(it *Item) iter.Seq[*layer] {
+	return func(yield func(*layer) bool) {
+		for i := 0; i < len(f.layers) && f.layers[i].Seq <= it.Through.Seq; i++ {
+			if l := &f.layers[i]; l.Key == it.Key && erasure.Affects(l.Effects, it.Rows) && !yield(l) {
+				return
+			}
+		}
+	}
 }
 
 // item reports whether this copy has the version that is asked for.
@@ -83,10 +99,12 @@ func (f *fetcher) item(i int) bool {
 		if it.Through.Seq <= f.applied || it.Through.Seq > f.safe.last || !f.holds(it.Through) {
 			return false
 		}
-		for seq := f.applied + 1; seq <= it.Through.Seq; seq++ {
-			if e := f.disk.Pending(seq); e.Key == it.Key && erasure.Affects(e.Effects, it.Rows) {
-				f.layers = append(f.layers, layer{i, e})
-			}
+		for seq := f.applied + object.Seq(len(f.layers)) + 1; seq <= it.Through.Seq; seq++ {
+			e := f.disk.Pending(seq)
+			f.layers = append(f.layers, layer{Entry: e, data: object.Range{Len: object.DataLen(e.Effects)}})
+		}
+		for l := range f.over(it) {
+			l.shown = true
 		}
 	}
 	stored := it.Rows.Within(object.Range{Len: info.Size})
@@ -103,18 +121,15 @@ func (f *fetcher) item(i int) bool {
 func (f *fetcher) paint(s *Step, size int64, bad []object.Range) {
 	loaded, rows := f.reply.Data.B, buf.Copy(f.reply.Data.B[:size]) // What was loaded may be sealed.
 	f.reply.Data, s.Spent = rows, append(s.Spent, rows)
-	off, next, layers := int64(0), size, f.layers
+	var off int64
 	for i := range f.msg.Items {
 		it := &f.msg.Items[i]
 		if !it.Kind.hasData() {
 			continue
 		}
 		cell := erasure.Cell{Data: rows.B[off:][:it.Rows.Len], Bad: object.Shifted(bad, object.Range{Off: off, Len: it.Rows.Len}, it.Rows.Off)}
-		for ; len(layers) > 0 && layers[0].item == i; layers = layers[1:] {
-			effects := layers[0].entry.Effects
-			data := object.Range{Off: next, Len: object.DataLen(effects)}
-			cell.Paint(it.Rows, effects, loaded[data.Off:data.End()], object.Shifted(bad, data, 0))
-			next = data.End()
+		for l := range f.over(it) {
+			cell.Paint(it.Rows, l.Effects, loaded[l.data.Off:l.data.End()], object.Shifted(bad, l.data, 0))
 		}
 		f.reply.Ranges[i], off = coarse(cell.Bad), off+it.Rows.Len
 	}

@@ -27,10 +27,12 @@ func (p *PG) watchCopy(s *Step, w Want, piece *Piece) {
 	}
 }
 
+func (p *PG) frozen(key object.Key) bool { return p.lead.freeze != nil && p.lead.freeze.key == key }
+
 // parkFrozen reports whether op has to wait for the freeze.
 func (p *PG) parkFrozen(op *Op) bool {
 	f := p.lead.freeze
-	if f == nil || f.key != op.Key || op.Kind == osdproto.List || op.Kind == osdproto.Read && len(f.parked) == 0 {
+	if !p.frozen(op.Key) || op.Kind == osdproto.List || op.Kind == osdproto.Read && len(f.parked) == 0 {
 		return false
 	}
 	f.parked = append(f.parked, op)

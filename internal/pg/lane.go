@@ -113,7 +113,8 @@ func (p *PG) queue(s *Step, ln *lane, op *Op) {
 // runLanes reports false if an op has to wait for something that all others would too.
 func (p *PG) runLanes(s *Step) bool {
 	l := p.lead
-	waits := func(op *Op) bool { return op.old != nil && !op.old.done }
+	// Ops that are parked come back behind any lane, so the rest of theirs goes with them.
+	waits := func(op *Op) bool { return op.old != nil && !op.old.done && !p.repairing(op.Key) && !p.frozen(op.Key) }
 	for ; len(l.ready) > 0; l.ready = l.ready[1:] {
 		ln := l.ready[0]
 		for len(ln.ops) > 0 && !waits(ln.ops[0]) {

@@ -52,12 +52,26 @@ func (p *PG) judgeRows(all []witness, plan func(to, from witness, ranges []objec
 		}
 		digests[i] = w.Digest
 	}
-	if len(edges) == 0 {
-		// Every block passes its checksum, so only the code can tell who is wrong.
-		sums := p.sums(digests)
-		if !all[0].Info.Exists() || p.code.Agree(sums) {
-			return false
+	// Among those whose blocks all pass their checksums, only the code can tell who is wrong.
+	var sums []erasure.Summed
+	for i, sum := range p.sums(digests) {
+		if len(all[i].Bad) == 0 {
+			sums = append(sums, sum)
 		}
+	}
+	switch {
+	case !all[0].Info.Exists():
+		return false
+	case p.code.Agree(sums):
+	case len(edges) > 0:
+		// Rows computed from a wrong shard would agree with it, and a sound one would then
+		// get the blame. The bad blocks alone may yet be clear of it.
+		first, last := slices.Min(edges), slices.Max(edges)
+		if r.undecided = true; r.span.Len == 0 {
+			p.wantRepair(r.key, object.Range{Off: first, Len: last - first})
+		}
+		return false
+	default:
 		i := p.code.Culprit(sums)
 		if i < 0 {
 			r.undecided = true

@@ -25,7 +25,7 @@ func (p *PG) read(s *Step, op *Op) {
 
 func (p *PG) readShards(s *Step, c *scout) {
 	a := p.answerFrom(c, c.op)
-	if a.Reply.Code != rados.OK {
+	if a.Reply.Code != rados.OK && len(c.open) == 0 { // Guessed extents may make a reply too large.
 		p.answerRead(s, a)
 		return
 	}

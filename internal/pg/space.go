@@ -63,6 +63,23 @@ func stored(effects []object.Effect) int64 {
 	return n
 }
 
+// roomNeeded is the most that a write may add to any member's disk.
+func (p *PG) roomNeeded(op *Op) int64 {
+	size := stored(op.Effects)
+	if p.code == nil {
+		return size
+	}
+	size += p.code.Most(op.Effects) - object.DataLen(op.Effects)
+	parity := p.code.Rewritten(op.Effects)
+	if size == 0 && 0 < parity && parity <= p.cfg.small() {
+		// A discard has to work on a full disk. The old parity repays the reserve, unless a clone keeps it.
+		if _, kept := p.disk.LastClone(op.Key); !kept {
+			return 0
+		}
+	}
+	return size + parity
+}
+
 // room is what this OSD can take beyond all earmarks.
 func (p *PG) room() int64 { return max(0, p.disk.Room()-p.cfg.Earmarks.total.Load()) }
 

@@ -30,10 +30,7 @@ func (p *PG) write(s *Step, op *Op) bool {
 	if p.windowFull() || p.closed() || p.liveMembers() < l.record.W {
 		return false
 	}
-	size := stored(op.Effects)
-	if p.code != nil {
-		size += p.code.Most(op.Effects) - object.DataLen(op.Effects)
-	}
+	size := p.roomNeeded(op)
 	roomy, known := p.roomFor(s, op, size)
 	if !known {
 		return false

@@ -54,6 +54,8 @@ type Cluster struct {
 	tampered  bool
 	rotten    map[*memdisk.Disk]object.Seq
 	applied   map[appliedKey]rados.Ballot
+
+	largestLoad int64 // The most bytes that a PG has asked its disk for at once.
 }
 
 type appliedKey struct {

@@ -283,6 +283,7 @@ func (o *OSD) stepOn(g *held, f func(*pg.PG, *pg.Step)) {
 		c.Mon.seal(o, sealed)
 	}
 	for _, l := range s.Loads {
+		c.largestLoad = max(c.largestLoad, l.Parts.Len())
 		o.later(c.upTo(2*ms), func() {
 			if data, err := read(l.Parts); o.find(g.ID()) == g {
 				o.stepOn(g, func(g *pg.PG, s *pg.Step) { g.Loaded(s, l, data, err) })
