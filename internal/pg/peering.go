@@ -277,7 +277,7 @@ func (p *PG) pickMembers(s *Step) []*peer {
 	}
 	fitting := l.those(func(f *peer) bool { return fit(f) && (f.id == p.cfg.Self || l.inRecord(f) || p.placed(f)) })
 	if p.code != nil {
-		fitting = p.seat(fitting)
+		fitting = p.seat(s, fitting)
 	}
 	var placed, others, shunned []*peer
 	for _, id := range p.m.Placement(p.id) {

@@ -30,7 +30,8 @@ func (p *PG) scoutFor(from rados.OSDID, m *Pull) *scout {
 	}
 	c := &scout{p: p, holders: m.Holders, seat: m.Seat}
 	if !m.Mend && p.lead != nil && p.lead.phase > sourcing {
-		c.holders = p.holders()
+		// Waiting for one that is down would let a single bad block hold up the whole rebuild.
+		c.holders = slices.DeleteFunc(slices.Clone(p.holders()), func(h Holder) bool { return !p.m.Up(h.ID) })
 	}
 	fits := func(seat rados.Seat) bool { return seat.Fits(p.code.Shards()) }
 	if len(c.holders) == 0 || !fits(c.seat) || slices.ContainsFunc(c.holders, func(h Holder) bool { return !fits(h.Seat) }) {

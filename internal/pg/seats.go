@@ -141,6 +141,8 @@ func (p *PG) seatFor(f *peer, own rados.Seat) rados.Seat {
 		holds := l.holds(o) && (l.phase == active || p.m.Up(o.id))
 		switch placed := p.placed(o); {
 		case o == f:
+		case holds && p.yields(o, f):
+			leaving = append(leaving, o.seat)
 		case placed && (holds || o.role == learner):
 			staying = append(staying, o.seat)
 		case holds:
@@ -154,10 +156,21 @@ func (p *PG) seatFor(f *peer, own rados.Seat) rados.Seat {
 	return p.vacancy(own, staying, leaving, claimed)
 }
 
+// yields reports whether o, and not f, is to learn another shard, though both have the same and o is
+// the member. That is so if o was rebuilt with damage, since f may have the only blocks that mend it.
+func (p *PG) yields(o, f *peer) bool {
+	return o.id != p.cfg.Self && p.placed(o) && o.promise != nil && f.promise != nil &&
+		o.seat == f.promise.State.Seat && o.promise.State.Holed > f.promise.State.Holed
+}
+
 // seat narrows the copies that could be members to those whose seats go together. The
 // record's members keep theirs, and a copy that has never held anything takes a vacant one.
-func (p *PG) seat(fit []*peer) []*peer {
+func (p *PG) seat(s *Step, fit []*peer) []*peer {
 	l := p.lead
+	returning := slices.DeleteFunc(slices.Clone(fit), func(f *peer) bool { return l.votes(f) || !p.placed(f) || p.isShunned(s, f) })
+	fit = slices.DeleteFunc(fit, func(o *peer) bool {
+		return l.votes(o) && slices.ContainsFunc(returning, func(f *peer) bool { return p.yields(o, f) })
+	})
 	var seated []*peer
 	var staying, leaving []rados.Seat
 	take := func(f *peer) {
