@@ -46,6 +46,9 @@ func (c *Code) edges(rows []int64, off int64) []int64 {
 	return rows
 }
 
+// Bytes is the size of the wanted cells.
+func (b *Band) Bytes() int64 { return b.Len * int64(b.Want.Len()) }
+
 // Rows returns a cell's bytes in some rows of the band.
 func (b *Band) Rows(rows object.Range, shard int) []byte {
 	return b.Cells[shard].Data[rows.Off-b.Off : rows.End()-b.Off : rows.End()-b.Off]

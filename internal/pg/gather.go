@@ -3,6 +3,7 @@ package pg
 import (
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/shoal-storage/shoal/internal/buf"
 	"github.com/shoal-storage/shoal/internal/erasure"
@@ -70,6 +71,9 @@ type Budget struct {
 // Full reports whether a gather may have to wait.
 func (b *Budget) Full() bool { return b.used.Load() >= b.Limit }
 
+// slowestGather is the rate, in bytes per second, below which a large gather is given up.
+const slowestGather = 1 << 20
+
 // small is the most that is fetched outside the budget, or asked for again soon.
 func (c *Config) small() int64 { return c.PageBytes / 64 }
 
@@ -100,8 +104,8 @@ func (p *PG) launch(s *Step, g *gather) {
 	cells := make([]erasure.Cell, n*len(g.bands))
 	for i := range g.bands {
 		b := &g.bands[i]
-		if b.Cells = cells[i*n:][:n]; g.probes[i].Kind == exactRows {
-			g.charge += b.Len * int64(b.Want.Len())
+		if b.Cells = cells[i*n:][:n]; g.probes[i].Kind.hasData() {
+			g.charge += b.Bytes()
 		}
 	}
 	if g.charge <= p.cfg.small() {
@@ -116,7 +120,7 @@ func (p *PG) admit(s *Step, g *gather) {
 	b, long := g.budget, s.Now > g.began+p.cfg.Resend
 	switch {
 	case g.charge == 0 || !b.Full() && (long || s.Now > Time(b.starved.Load())+askTime):
-		g.started = true
+		g.started, g.ends = true, g.ends+s.Now-g.began+Time(g.charge)*time.Second/slowestGather
 		b.used.Add(g.charge)
 		p.pursue(s, g)
 	case long:

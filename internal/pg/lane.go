@@ -105,7 +105,12 @@ func (p *PG) queue(s *Step, ln *lane, op *Op) {
 		return
 	}
 	plan := p.code.Plan(effects, ln.info)
-	if ln.info = after; len(plan.Needs) > 0 && plan.Steps() <= rados.MaxSteps {
+	var size int64
+	for i := range plan.Needs {
+		size += plan.Needs[i].Bytes()
+	}
+	// What counts against the budget waits for its turn, or it could keep the first op from its own.
+	if ln.info = after; 0 < size && size <= p.cfg.small() && plan.Steps() <= rados.MaxSteps {
 		p.fetchOld(s, op, plan)
 	}
 }
