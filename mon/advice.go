@@ -103,6 +103,19 @@ func (s *survey) reviveAdvice(t *trouble) string {
 	return strings.Join(steps, "; ")
 }
 
+// restoreAdvice is the next step for PGs that are degraded. It gives no `osd out` that would be refused.
+func (s *survey) restoreAdvice(t *trouble) string {
+	const start = "start the OSDs that are down, or "
+	in := slices.DeleteFunc(t.awaited(), func(id rados.OSDID) bool { return !s.m.OSD(id).In })
+	switch {
+	case len(in) == 0:
+		return start + s.placesAdvice()
+	case s.canGoOut(in[:1]):
+		return start + fmt.Sprintf("have the copies made elsewhere with `shoal osd out %d`", in[0])
+	}
+	return start + "make a place for their copies (" + s.placesAdvice() + "), and then run `shoal osd out ID` on those that will not return"
+}
+
 // placesAdvice says how placement gets more OSDs.
 func (s *survey) placesAdvice() string {
 	var stopped string

@@ -40,7 +40,7 @@ func (s *survey) checkInactive() {
 	for _, in := range s.inactive {
 		p := in.pool
 		cause := s.cause(&in.trouble, fmt.Sprintf("inactive, with enough shards up to hold all the data but fewer than the min_size of %d", p.MinSize))
-		lower := fmt.Sprintf("serve at once with `shoal pool set %s min_size %d`, though until that is set back, one more failure can lose new writes", p.Name, p.Erasure.Data)
+		lower := s.lowerAdvice(&in)
 		if in.state == rados.PGPeering {
 			s.add("pg_peering", rados.HealthWarn, cause, "run `shoal wait`, as each serves again once a shard has been rebuilt; or "+lower)
 			continue
@@ -51,6 +51,19 @@ func (s *survey) checkInactive() {
 		}
 		s.add("pg_down", rados.HealthError, cause, strings.Join(append(steps, s.rebuildAdvice(&in, out), lower), "; or "))
 	}
+}
+
+// lowerAdvice gives up no more safety than it takes for all the PGs to serve.
+func (s *survey) lowerAdvice(in *inactive) string {
+	fewest := in.pool.MinSize
+	for _, pg := range in.pgs {
+		fewest = min(fewest, s.state.Record(pg).Count(s.m.Up))
+	}
+	advice := fmt.Sprintf("serve at once with `shoal pool set %s min_size %d`", in.pool.Name, fewest)
+	if fewest == in.pool.Erasure.Data {
+		advice += ", though until that is set back, one more failure can lose new writes"
+	}
+	return advice
 }
 
 // placer is nil for a rule that does not exist.
@@ -113,7 +126,11 @@ func (s *survey) rebuildAdvice(in *inactive, out []rados.OSDID) string {
 			return "have the shards rebuilt elsewhere with `" + command + "`"
 		}
 	}
-	return "make a place to rebuild the shards (" + s.placesAdvice() + "), and then run `shoal osd out ID` on those that will not return"
+	advice := "make a place to rebuild the shards (" + s.placesAdvice() + ")"
+	if slices.ContainsFunc(in.awaited(), func(id rados.OSDID) bool { return s.m.OSD(id).In }) {
+		advice += ", and then run `shoal osd out ID` on those that will not return"
+	}
+	return advice
 }
 
 // reword has a text about the copies of some PGs speak of shards where they have those.

@@ -66,6 +66,16 @@ func TestCodedStatesAndHealth(t *testing.T) {
 			rados.PGDegraded, "are down", "short of shards", "copies"},
 		"two are down": {stop(2), rados.PGDown, "4 of its 6 shards are up, which hold all its data",
 			"inactive.*start osd.*add an OSD.*`shoal osd out ID`.*`shoal pool set p min_size 4`", "osd lost"},
+		"one is down at min_size 6": {func(s *scene, m []rados.OSDID) {
+			s.setPool(monproto.SetPool{MinSize: new(6)}, monstate.Use{})
+			s.down(m[5])
+		}, rados.PGDown, "5 of its 6 shards", "`shoal pool set p min_size 5`", "can lose"},
+		"two were lost": {func(s *scene, m []rados.OSDID) {
+			for _, id := range m[4:] {
+				s.down(id)
+				ok(s.state.Lost(id))(t)
+			}
+		}, rados.PGDown, "4 of its 6 shards", "add an OSD.*min_size 4`.*can lose", "osd out"},
 		"three are down": {stop(3), rados.PGDown, "3 of its 6 shards are up, and it takes 4", "too few complete shards.*osd lost ID", "min_size|osd out"},
 		"four are up, with three shards": {func(s *scene, m []rados.OSDID) { s.seat(m, 0, 0, 1, 2, 3, 4); stop(2)(s, m) },
 			rados.PGDown, "3 of its 6 shards", "osd lost ID", "min_size"},
@@ -114,6 +124,24 @@ func TestAdviceForInactivePGsWorks(t *testing.T) {
 		status = s.status()
 		if text := checkText(&status, "pg_peering"); status.PGs[rados.PGDown] > 0 || !strings.Contains(text, "once a shard has been rebuilt") {
 			t.Errorf("with %d OSDs that led to %+v", osds, status.Checks)
+		}
+	}
+}
+
+func TestAdviceToMarkOutNeedsASpare(t *testing.T) {
+	for osds, spare := range map[int]bool{6: false, 7: true} {
+		s, members := codedScene(t, osds)
+		s.down(members[5])
+		s.seat(members[:5], 0, 1, 2, 3, 4)
+		status := s.status()
+		for _, check := range []string{"osd_down", "pg_degraded"} {
+			text := checkText(&status, check)
+			if strings.Contains(text, fmt.Sprintf("`shoal osd out %d`", members[5])) != spare || strings.Contains(text, "add an OSD") == spare {
+				t.Errorf("with %d OSDs, %s is %q", osds, check, text)
+			}
+		}
+		if err := s.state.Apply(monstate.Command{Edit: &monproto.Edit{Mark: &monproto.Mark{OSDs: members[5:]}}}).Err; (err == nil) != spare {
+			t.Errorf("with %d OSDs, marking one out gave %v", osds, err)
 		}
 	}
 }

@@ -29,7 +29,7 @@ const (
 )
 
 // pgChecks describes the states other than clean, worst first. In next, {PG}
-// stands for one of the PGs and {OSD} for one that they wait for.
+// stands for one of the PGs.
 var pgChecks = []struct {
 	state      rados.PGState
 	severity   rados.Health
@@ -38,8 +38,7 @@ var pgChecks = []struct {
 	{rados.PGDown, rados.HealthError, "down, with too few complete copies up", ""}, // See reviveAdvice.
 	{rados.PGUnknown, rados.HealthWarn, "without a recent report", "wait a few seconds, then check that the OSDs are running"},
 	{rados.PGPeering, rados.HealthWarn, "peering", "run `shoal wait`; if this lasts, `shoal pg query {PG}` says what it is doing"},
-	{rados.PGDegraded, rados.HealthWarn, "short of copies",
-		"start the OSDs that are down, or have the copies made elsewhere with `shoal osd out {OSD}`; that needs enough OSDs that are in"},
+	{rados.PGDegraded, rados.HealthWarn, "short of copies", ""}, // See restoreAdvice.
 	{rados.PGRecovering, rados.HealthWarn, "recovering", "run `shoal wait`; `shoal config set recovery_limit SIZE` changes the pace"},
 }
 
@@ -154,17 +153,24 @@ func (s *survey) outlook(id rados.OSDID) string {
 		return fmt.Sprintf("osd.%d is in maintenance, so it is not marked out", id)
 	}
 	left := s.m.Settings.OutAfter
-	if left == 0 {
+	a := s.reports.absent[id]
+	timed := left != 0 && a != nil && a.upFrom == s.m.OSD(id).UpFrom
+	switch {
+	case timed && a.heldBy != nil:
+		return heldIn(id, a.heldBy.Error())
+	case !s.canGoOut([]rados.OSDID{id}):
+		return heldIn(id, "a pool would have too few places")
+	case left == 0:
 		return fmt.Sprintf("out_after is never, so only `shoal osd out %d` has the copies of osd.%[1]d made elsewhere", id)
-	}
-	if a := s.reports.absent[id]; a != nil && a.upFrom == s.m.OSD(id).UpFrom {
-		if a.heldBy != nil {
-			return fmt.Sprintf("osd.%d is not marked out because %v: add an OSD, or give a new disk its place with `shoal osd replace %[1]d NEW`", id, a.heldBy)
-		}
+	case timed:
 		left -= s.now.Sub(a.since)
 	}
 	return fmt.Sprintf("if other OSDs can take its copies, osd.%d is marked out in %v, or now with `shoal osd out %[1]d`",
 		id, max(left, time.Second).Round(time.Second))
+}
+
+func heldIn(id rados.OSDID, why string) string {
+	return fmt.Sprintf("osd.%d is not marked out because %s: add an OSD, or give a new disk its place with `shoal osd replace %[1]d NEW`", id, why)
 }
 
 // cause says that some PGs are what, and whom they wait for.
@@ -176,14 +182,6 @@ func (s *survey) cause(t *trouble, what string) string {
 	return cause
 }
 
-func (t *trouble) fill(next string) string {
-	osd := "ID"
-	if len(t.osds) > 0 {
-		osd = fmt.Sprint(int(slices.Min(slices.Collect(maps.Keys(t.osds)))))
-	}
-	return strings.NewReplacer("{PG}", t.pgs[0].String(), "{OSD}", osd).Replace(next)
-}
-
 func (s *survey) checkPGs() {
 	if t := &s.cramped; t.pgs != nil {
 		s.add("pg_no_room", rados.HealthWarn, s.cause(t, "held up by a new copy that has no room"),
@@ -191,9 +189,14 @@ func (s *survey) checkPGs() {
 	}
 	for _, c := range pgChecks {
 		if t := s.troubled[c.state]; t != nil {
-			next := s.reword(t, t.fill(c.next))
-			if c.state == rados.PGDown {
+			var next string
+			switch c.state {
+			case rados.PGDown:
 				next = s.reviveAdvice(t)
+			case rados.PGDegraded:
+				next = s.reword(t, s.restoreAdvice(t))
+			default:
+				next = strings.ReplaceAll(c.next, "{PG}", t.pgs[0].String())
 			}
 			s.add("pg_"+string(c.state), c.severity, s.cause(t, c.what), next)
 		}
@@ -207,7 +210,7 @@ func (s *survey) checkDamagedOSDs() {
 		if osd == nil || osd.UpFrom != d.upFrom {
 			continue
 		}
-		next := "keep it running: it is about to be rebuilt from the other copies"
+		next := "keep it running: it is about to be rebuilt from the other OSDs"
 		if err := s.checkRebuild(id, osd.Disk); err != nil {
 			next = err.Error()
 		}
@@ -333,7 +336,7 @@ func (s *survey) checkDisks() {
 	repairs := func(id rados.OSDID) string {
 		return fmt.Sprintf("%d repairs since it started", s.reports.osds[id].repaired)
 	}
-	if ids, cause := s.osdsThat("losing data that other copies make good", func(o rados.OSDStatus) bool {
+	if ids, cause := s.osdsThat("losing data that other OSDs make good", func(o rados.OSDStatus) bool {
 		return o.In && o.Up && o.Repaired >= manyRepairs
 	}); ids != nil {
 		s.add("osd_repairs", rados.HealthWarn, cause+details(ids, repairs),

@@ -32,8 +32,9 @@ func TestChecksNameTheDataAndTheCommand(t *testing.T) {
 	}{
 		{"pg_down", false, func(s *scene) { s.activate(s.a, s.c); s.down(s.a); s.down(s.c); s.boot(s.a); s.down(s.b) },
 			[]string{`PG 1.0 of pool "p" is down`, "osd.{C}", "shoal pg query 1.0", "shoal osd out "}},
-		{"osd_down", false, func(s *scene) { s.down(s.c); s.survey().nextOut(); s.now = s.now.Add(time.Minute) },
+		{"osd_down", false, func(s *scene) { s.boot(3); s.down(s.c); s.survey().nextOut(); s.now = s.now.Add(time.Minute) },
 			[]string{"osd.{C} is down (marked down)", "out in 9m0s", "shoal osd out {C}"}},
+		{"osd_down", false, func(s *scene) { s.down(s.c) }, []string{"osd.{C} is not marked out", "shoal osd replace {C} NEW"}},
 		{"pg_no_room", false, func(s *scene) { s.activate(s.a, s.b); s.lead(monproto.PGReport{NoRoom: []rados.OSDID{s.c}}) },
 			[]string{"no room (waiting for osd.{C})"}},
 		{"pg_unplaced", true, func(s *scene) {

@@ -7,7 +7,7 @@ section: admin
 priority: optional
 maintainer: Shoal <shoal@localhost>
 description: |-
-  replicated object cluster with block images
+  self-healing object cluster with block images
   One program is the monitor, the storage daemon and the client. Installing it
   starts nothing: "shoal cluster init" or "shoal cluster join" does.
 depends:

@@ -1,4 +1,4 @@
-// Shoal runs and uses a replicated object cluster. See "shoal help".
+// Shoal runs and uses an object cluster. See "shoal help".
 package main
 
 import (

@@ -84,7 +84,7 @@ func untilSignal() (context.Context, context.CancelFunc) {
 func (a *app) root() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "shoal",
-		Short: "Shoal is a replicated object cluster",
+		Short: "Shoal is an object cluster that keeps copies or erasure-coded shards",
 		Example: `  shoal lab up ~/lab
   export SHOAL_CONF=~/lab/shoal.conf
   shoal pool create photos

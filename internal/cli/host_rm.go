@@ -68,7 +68,7 @@ A blank host can then join under the same name, and inherits nothing.`,
 }
 
 func removeHost(c call, host, what string, yes bool) (*rados.HostRemoval, error) {
-	if err := c.confirm(yes, fmt.Sprintf("host %s from the cluster: %s; every write has a copy elsewhere", display(host), what)); err != nil {
+	if err := c.confirm(yes, fmt.Sprintf("host %s from the cluster: %s; the other OSDs have every write", display(host), what)); err != nil {
 		return nil, err
 	}
 	removal, err := c.client.RemoveHost(c.ctx, host)

@@ -206,7 +206,7 @@ func describePlan(p *rescue.Plan, source string, lost []rados.OSDID) string {
 	}
 	text := fmt.Sprintf("%s for good, in favour of mon.%d on this host, made from %s and %s", monstate.NameSome(old), p.Mon, source, count(p.Answered, "OSD"))
 	if len(p.Absent) > 0 {
-		text += fmt.Sprintf(".\nThere is no answer from %s, but every write has a copy elsewhere", monstate.NameOSDs(p.Absent))
+		text += fmt.Sprintf(".\nThere is no answer from %s, but the other OSDs have every write", monstate.NameOSDs(p.Absent))
 	}
 	if len(lost) > 0 {
 		text += fmt.Sprintf(".\nThe copies on %s are given up: %s may lack writes, and %d of those lose every object",

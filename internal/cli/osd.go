@@ -192,7 +192,7 @@ is 1 if there are problems.`,
 			}
 			var verdict error
 			if n := len(report.Problems); n > 0 {
-				next := `Start it and run "shoal scrub" on each pool: that restores what is damaged from the other copies, and names the objects for which it cannot`
+				next := `Start it and run "shoal scrub" on each pool: that restores what is damaged from the other OSDs, and names the objects for which it cannot`
 				if report.NeedsRebuild {
 					next = "Its journal or index is damaged. If you start it, it empties its whole store and is filled again from the other OSDs, " +
 						`once the monitors find that those have all its data. If they do not, it keeps the store, and "shoal status" says why`

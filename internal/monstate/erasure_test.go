@@ -154,6 +154,29 @@ func TestSafetyCountsDifferentShards(t *testing.T) {
 	}
 }
 
+func TestOKToStopLowersMinSizeOnlyAsFarAsHelps(t *testing.T) {
+	s := cluster(t, 6)
+	create := func(req monproto.CreatePool) {
+		req.PGs = 1
+		ok(s.CreatePool(req))(t)
+	}
+	stop := func(ids ...rados.OSDID) string {
+		return ok(s.OKToStop(ids, func(rados.OSDID) bool { return true }))(t).Reason
+	}
+	create(monproto.CreatePool{Name: "strict", Erasure: fourTwo, MinSize: 6})
+	if reason := stop(0); !strings.HasSuffix(reason, "`shoal pool set strict min_size 5`") {
+		t.Errorf("with five shards left: %q", reason)
+	}
+	create(monproto.CreatePool{Name: "usual", Erasure: fourTwo})
+	if reason := stop(0, 1); !strings.HasSuffix(reason, "strict min_size 4`, `shoal pool set usual min_size 4`, though with no shard to spare") {
+		t.Errorf("with two pools: %q", reason)
+	}
+	create(monproto.CreatePool{Name: "wide", Erasure: rados.Erasure{Data: 5, Parity: 1}})
+	if reason := stop(0, 1); reason == "" || strings.Contains(reason, "min_size") {
+		t.Errorf("with a pool that no min size helps: %q", reason)
+	}
+}
+
 func TestSeatsFollowMergesAndSplits(t *testing.T) {
 	s := cluster(t, 6)
 	pool := ok(s.CreatePool(monproto.CreatePool{Name: "p", PGs: 2, Erasure: fourTwo}))(t).Pool

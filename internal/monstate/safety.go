@@ -128,7 +128,7 @@ func (s *State) OKToStop(ids []rados.OSDID, alive func(rados.OSDID) bool) (rados
 	var stuck, unsettled []rados.PGID
 	var why string
 	var absent []rados.OSDID
-	var lower *rados.Pool // A coded pool in which enough shards would be left to read, though not for its min size.
+	fewest := map[rados.PoolID]int{} // The fewest copies or shards that a stuck PG would have.
 	for id := range allPGs(s.m) {
 		pool, pg, _ := s.pg(id)
 		members, placed := pg.Record.Members, s.m.Placement(id)
@@ -146,9 +146,9 @@ func (s *State) OKToStop(ids []rados.OSDID, alive func(rados.OSDID) bool) (rados
 			lapsed := slices.DeleteFunc(slices.Clone(placed), s.m.Up) // These have ceased to be members.
 			if absent = append(append(absent, away...), dropOSDs(lapsed, ids)...); why == "" {
 				why = fmt.Sprintf("PG %v would have %d of the %d %s that it needs", id, left, need, coding.Pieces(pool))
-				if pool.Coded() && left >= pool.Erasure.Data {
-					lower = pool
-				}
+			}
+			if least, ok := fewest[pool.ID]; !ok || left < least {
+				fewest[pool.ID] = left
 			}
 			return true
 		}
@@ -169,13 +169,31 @@ func (s *State) OKToStop(ids []rados.OSDID, alive func(rados.OSDID) bool) (rados
 		} else {
 			safety.Reason += "stop fewer OSDs, let `shoal wait` finish a recovery, or move the copies away with `shoal osd drain`"
 		}
-		if lower != nil {
-			safety.Reason += fmt.Sprintf("; `shoal pool set %s min_size %d` lets that pool serve with no shard to spare", lower.Name, lower.Erasure.Data)
-		}
+		safety.Reason += s.lowerAdvice(fewest)
 	case unsettled != nil:
 		safety.Passing, safety.Reason = true, fmt.Sprintf("the members of %s are about to change; run `shoal wait`, and ask again", s.NamePGs(unsettled))
 	default:
 		safety.Safe = true
 	}
 	return safety, nil
+}
+
+// lowerAdvice gives the highest min sizes with which pools serve on so few shards.
+// It is empty unless that is all they need, since a lower one has its risk.
+func (s *State) lowerAdvice(fewest map[rados.PoolID]int) string {
+	var commands []string
+	risk := ""
+	for _, pool := range s.m.Pools {
+		switch left, stuck := fewest[pool.ID]; {
+		case !stuck:
+		case !pool.Coded() || left < pool.Erasure.Data:
+			return ""
+		default:
+			commands = append(commands, fmt.Sprintf("`shoal pool set %s min_size %d`", pool.Name, left))
+			if left == pool.Erasure.Data {
+				risk = ", though with no shard to spare"
+			}
+		}
+	}
+	return "; they would serve on after " + NameSome(commands) + risk
 }
