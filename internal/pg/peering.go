@@ -235,6 +235,9 @@ func (p *PG) gather(s *Step) {
 	if missing && s.Now < l.progressAt+p.cfg.Grace {
 		return
 	}
+	if p.code != nil && p.shortenFurther(s) {
+		return
+	}
 	members := p.pickMembers(s)
 	if p.count(members) < p.pool.MinSize {
 		// Serving with fewer would make the loss of one of them fatal, so new

@@ -30,8 +30,14 @@ func (p *PG) scoutFor(from rados.OSDID, m *Pull) *scout {
 	}
 	c := &scout{p: p, holders: m.Holders, seat: m.Seat}
 	if !m.Mend && p.lead != nil && p.lead.phase > sourcing {
-		// Waiting for one that is down would let a single bad block hold up the whole rebuild.
-		c.holders = slices.DeleteFunc(slices.Clone(p.holders()), func(h Holder) bool { return !p.m.Up(h.ID) })
+		// Waiting for one that cannot answer would let a single bad block hold up the whole rebuild.
+		c.holders = slices.DeleteFunc(slices.Clone(p.holders()), func(h Holder) bool {
+			if !p.m.Up(h.ID) || p.serving() {
+				return !p.m.Up(h.ID)
+			}
+			st := &p.lead.peer(h.ID).promise.State
+			return st.Applied.Seq > p.applied || m.Entries != 0 && st.Last.Seq < p.last
+		})
 	}
 	fits := func(seat rados.Seat) bool { return seat.Fits(p.code.Shards()) }
 	if len(c.holders) == 0 || !fits(c.seat) || slices.ContainsFunc(c.holders, func(h Holder) bool { return !fits(h.Seat) }) {

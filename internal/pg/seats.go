@@ -88,6 +88,29 @@ func (p *PG) shortenOwnLog() *Offer {
 	return &Offer{Ballot: l.ballot, Seat: l.peers[0].seat, Common: l.end.Seq, Tail: applied, Applied: applied, Last: l.end}
 }
 
+// shortenFurther drops the entries that a member of the record lacks, if it was heard only after
+// the choice. They are not committed, and computing its share of them could meet damage that
+// its own rows would mend. It reports whether the attempt has to wait for that.
+func (p *PG) shortenFurther(s *Step) bool {
+	l, end := p.lead, p.last
+	for _, f := range l.others() {
+		if l.votes(f) && f.promise.State.Last.Seq >= p.applied {
+			end = min(end, f.promise.State.Last.Seq)
+		}
+	}
+	if end == p.last {
+		return false
+	}
+	t, err := p.rewrite(&object.Rewrite{Keep: end, Standing: p.standing})
+	if err != nil {
+		s.note(ShortOfSpace, l.ballot, p.cfg.Self)
+		return true
+	}
+	l.phase, l.peers[0].joined = sourcing, false
+	p.after(t, func(s *Step) { p.onJoined(s, p.cfg.Self, &Joined{l.ballot}) })
+	return true
+}
+
 // memberOffer is the offer by which another copy takes it.
 func (p *PG) memberOffer(f *peer) *Offer {
 	st, last := f.promise.State, p.disk.State().Last

@@ -350,3 +350,28 @@ func TestHalvesThatDealtTheirShardsDifferentlyMergeInPlace(t *testing.T) {
 	s.Mon.SetPGs(4)
 	check()
 }
+
+// A member that is heard late has the shortest log. Its share of the last entry could not
+// be computed, and nothing needs it.
+func TestEntryThatALateMemberLacksIsDropped(t *testing.T) {
+	s := newCodedStage(t, 2, 1, 0, 0)
+	a, b, c := s.shard[0], s.shard[1], s.shard[2]
+	s.put("x", "aabb")
+	s.Net.Isolate(b.ID)
+	writer := s.NewClient()
+	writer.Start("x", WriteAt(0, "A"))
+	s.until("c has the entry", func() bool { return c.Disk(0).State().Last.Seq == 2 && c.Journal.Durable() == c.Journal.Last() })
+	writer.Filter = func(*osdproto.Op, func()) bool { return false }
+	c.RotEntry(0)
+	a.Journal.Flush(a.Journal.Last())
+	a.Crash()
+	s.Run(100 * ms)
+	s.Net.Mend()
+	late := listen(s.stage, false, func(p *Packet, _ *pg.Promise) bool { return p.From == b.ID })
+	first := a.Disk(0).State().Joined
+	a.Restart()
+	s.until("a has chosen a log", func() bool { return a.Disk(0).State().Joined > first })
+	late.release()
+	s.serves(a, b, c)
+	s.expect("x", "aabb")
+}
