@@ -145,7 +145,7 @@ func TestKeyCommands(t *testing.T) {
 		OK         bool
 	}
 	must(t, json.Unmarshal([]byte(try(0, "", "audit", "--json", "--last", "2")), &entries))
-	if got := fmt.Sprint(entries); got != "[{admin.ann revoke-key serial=1(app) true} {admin.ann create-pool name=q ack=quorum false}]" {
+	if got := fmt.Sprint(entries); got != "[{admin.ann revoke-key serial=1(app) true} {admin.ann create-pool name=q false}]" {
 		t.Errorf("the latest entries are %s", got)
 	}
 

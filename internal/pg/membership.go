@@ -95,6 +95,7 @@ func (p *PG) reviewLearners(s *Step) {
 					continue
 				}
 			}
+			p.unready(f) // It may have lost its copy since an earlier ballot found it level.
 			round := p.stamp(s)
 			*f = peer{
 				id: f.id, promise: f.promise, role: learner, seat: seat, round: round, offer: p.learnerOffer(round, from, seat),
@@ -122,10 +123,13 @@ func (p *PG) worthPromoting(s *Step) bool {
 
 func (p *PG) dismiss(s *Step, f *peer) {
 	f.role, f.promise, f.offer, f.joined = outsider, nil, nil, false
-	p.ready = slices.DeleteFunc(p.ready, func(id rados.OSDID) bool { return id == f.id })
-	if p.serving() {
+	if p.unready(f); p.serving() {
 		p.retire(s)
 	}
+}
+
+func (p *PG) unready(f *peer) {
+	p.ready = slices.DeleteFunc(p.ready, func(id rados.OSDID) bool { return id == f.id })
 }
 
 // tendFollowers repeats what may have been lost, and tells an idle PG's

@@ -40,8 +40,8 @@ var rareMutants = []struct {
 		"TestCopyThatMissedWritesBeforeAMergeIsBackfilled"},
 	{mutant{"a result in the wrong half", "../object/halves.go", "Forget: e.Forget}", "Forget: e.Forget, Request: e.Request, Result: e.Result}"},
 		"TestEntryThatItsOwnHalfDropsLeavesNoResultInTheOther"},
-	{mutant{"the longest log of some shards", "seats.go", "last.Seq < l.end.Seq {", "last.Seq > l.end.Seq {"},
-		"TestEntryOnTooFewShardsIsDropped"},
+	{mutant{"a log that is longer than a shard's", "seats.go", "if end == p.last {", "if end <= p.last {"},
+		"TestEntryThatALateMemberLacksIsDropped"},
 }
 
 func TestSimulatorCatchesFaults(t *testing.T) {
