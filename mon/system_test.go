@@ -39,7 +39,10 @@ func TestSystemAMonitorsFileSystemFills(t *testing.T) {
 	filler := filepath.Join(dir, "filler")
 	fill := func() {
 		f := ok(os.OpenFile(filler, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600))(t)
-		if _, err := io.Copy(f, rand.NewChaCha8([32]byte{})); !errors.Is(err, syscall.ENOSPC) {
+		// Only what is free now: the monitor may give up its reserve meanwhile.
+		var fs syscall.Statfs_t
+		check(t, syscall.Statfs(dir, &fs))
+		if _, err := io.CopyN(f, rand.NewChaCha8([32]byte{}), int64(fs.Bavail)*fs.Bsize); err != nil && !errors.Is(err, syscall.ENOSPC) {
 			t.Fatal(err)
 		}
 		check(t, f.Close())
