@@ -9,6 +9,8 @@ const (
 	Reserved = "\x00"
 	// ImagesNamespace holds the objects of block images.
 	ImagesNamespace = ".rbd"
+	// BucketsNamespace holds S3 buckets.
+	BucketsNamespace = ".s3"
 
 	// MaxStoredNamespace bounds a reserved namespace, which ends in a user's.
 	MaxStoredNamespace = MaxNamespace + 16
@@ -50,7 +52,11 @@ func PlaceOf(pool PoolID, namespace string) Place {
 	if strings.HasPrefix(namespace, Reserved) {
 		_, namespace, _ = strings.Cut(namespace, "/")
 	}
-	namespace, _ = CutAnnex(namespace, ImagesNamespace)
+	for _, kind := range [...]string{ImagesNamespace, BucketsNamespace} {
+		if owner, ok := CutAnnex(namespace, kind); ok {
+			return Place{Pool: pool, Namespace: owner}
+		}
+	}
 	return Place{Pool: pool, Namespace: namespace}
 }
 

@@ -16,6 +16,7 @@ const (
 	Intent   = 2
 	Lock     = 1
 	Image    = 1
+	Bucket   = 1
 
 	BenchReport = 1
 )
@@ -51,6 +52,7 @@ func All() []Format {
 		{"intent", Intent, 0, "the records of unfinished striped writes"},
 		{"lock", Lock, 0, "locks on objects"},
 		{"image", Image, 0, "block images"},
+		{"bucket", Bucket, 0, "S3 buckets and their objects"},
 		{"bench-report", BenchReport, 0, "saved benchmarks"},
 		{"bench-team", BenchTeam, 0, "benchmarks from several hosts"},
 	}
