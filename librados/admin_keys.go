@@ -16,8 +16,9 @@ import (
 type KeyOption func(*keySettings)
 
 type keySettings struct {
-	admin  bool
-	grants []Grant
+	admin   bool
+	gateway bool
+	grants  []Grant
 }
 
 // Grant opens a pool to a key. It follows the pool through a rename, and does not
@@ -38,6 +39,9 @@ func KeyGrants(grants ...Grant) KeyOption {
 // KeyAdmin makes a key that may do everything, and takes no grants.
 func KeyAdmin() KeyOption { return func(s *keySettings) { s.admin = true } }
 
+// KeyS3Gateway also lets a new key read the secrets of all the cluster's access keys.
+func KeyS3Gateway() KeyOption { return func(s *keySettings) { s.gateway = true } }
+
 // Key describes a key that is good. It holds no secret.
 type Key struct {
 	Name   string
@@ -45,6 +49,8 @@ type Key struct {
 	Host   string  // The host that got it by joining, if any.
 	Grants []Grant // Of a client. Those of pools that were removed are left out.
 	Cap    rados.Cap
+
+	S3Gateway bool // It was made with KeyS3Gateway.
 }
 
 // CreateKey makes a key, and returns what ConnectConfig needs to use it. That is the
@@ -60,7 +66,7 @@ func (c *Client) createKey(ctx context.Context, name string, opts []KeyOption) (
 	for _, opt := range opts {
 		opt(&s)
 	}
-	req := monproto.CreateKey{Name: name, Role: rados.KeyClient}
+	req := monproto.CreateKey{Name: name, Role: rados.KeyClient, S3Gateway: s.gateway}
 	if s.admin {
 		req.Role = rados.KeyAdmin
 	}
@@ -90,7 +96,7 @@ func (c *Client) Keys(ctx context.Context, _ ...KeyOption) ([]Key, error) {
 	}
 	keys := make([]Key, len(m.Keys))
 	for i, k := range m.Keys {
-		keys[i] = Key{Name: k.Name, Role: k.Role, Host: k.Host, Cap: k.Cap}
+		keys[i] = Key{Name: k.Name, Role: k.Role, Host: k.Host, Cap: k.Cap, S3Gateway: k.S3Gateway}
 		for _, g := range k.Grants {
 			if g.Namespace != nil {
 				g.Namespace = new(*g.Namespace) // The map's is shared.

@@ -46,6 +46,7 @@ type Monitor struct {
 	roster   roster
 	clocks   *clocks
 	reports  *reports
+	gateways gateways
 	suspects chan rados.OSDID
 	detector *detector
 	mux      wire.Mux
@@ -100,6 +101,7 @@ func Start(ctx context.Context, cfg Config) (*Monitor, error) {
 	d.routes()
 	d.detectRoutes()
 	d.enrolRoutes()
+	d.accessKeyRoutes()
 	d.memberRoutes()
 	d.control, d.metrics = d.newControl(), d.newMetrics()
 	life, stop := context.WithCancel(context.Background())

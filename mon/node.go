@@ -38,10 +38,11 @@ const (
 
 // view is what a monitor serves without asking its Raft loop.
 type view struct {
-	m         *rados.Map
-	standing  monproto.Standing
-	lastEvent uint64
-	changed   chan struct{} // Closed when there is a newer view.
+	m             *rados.Map
+	standing      monproto.Standing
+	lastEvent     uint64
+	accessVersion uint64
+	changed       chan struct{} // Closed when there is a newer view.
 }
 
 // proposal is the data of a log entry.
@@ -364,10 +365,11 @@ func (n *node) hears(id uint64, withinTicks int) bool {
 // has lost its place is told to ask again.
 func (n *node) publish() {
 	old, m, s := n.view.Load(), n.state.Map(), n.standing()
-	if old != nil && old.m == m && old.standing == s && old.lastEvent == n.state.LastEvent() {
+	event, access := n.state.LastEvent(), n.state.AccessKeys().Version
+	if old != nil && old.m == m && old.standing == s && old.lastEvent == event && old.accessVersion == access {
 		return
 	}
-	n.view.Store(&view{m: m, standing: s, lastEvent: n.state.LastEvent(), changed: make(chan struct{})})
+	n.view.Store(&view{m: m, standing: s, lastEvent: event, accessVersion: access, changed: make(chan struct{})})
 	if old == nil {
 		return
 	}

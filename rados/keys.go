@@ -57,6 +57,8 @@ type Key struct {
 	Host   string  `msgpack:",omitempty"` // The host that got it by joining.
 	Grants []Grant `msgpack:",omitempty"`
 	Cap    Cap     `msgpack:",omitempty"`
+
+	S3Gateway bool `msgpack:",omitempty"` // Of a client: it may read the secrets of S3 keys.
 }
 
 // CheckKeyName refuses what cannot name a key, or a host that joins.

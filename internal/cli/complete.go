@@ -43,6 +43,8 @@ func (a *app) completeArgs(cmd *cobra.Command, args []string, typed string) ([]s
 		}
 	case "CAP":
 		words = []string{poolprop.MaxIOPS, poolprop.MaxBandwidth}
+	case "S3KEY":
+		words = a.fromCluster(cmd.Context(), accessKeyNames)
 	case "SETTING":
 		words = settingNames()
 	case "PROPERTY", "[PROPERTY]":

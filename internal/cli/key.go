@@ -29,6 +29,7 @@ func (a *app) key() *cobra.Command {
 type keyRequest struct {
 	pools, namespaces []string
 	readOnly, admin   bool
+	gateway           bool
 	out               string
 }
 
@@ -38,6 +39,8 @@ func (r *keyRequest) check() error {
 		return errors.New("--out is missing; it names the conf file to write, or - for stdout")
 	case r.admin && (len(r.pools)+len(r.namespaces) > 0 || r.readOnly):
 		return errors.New("an admin's key opens everything, so --admin goes without --pool, --namespace and --read-only")
+	case r.gateway && (r.admin || r.readOnly || len(r.namespaces) > 0):
+		return errors.New("a gateway writes a whole pool, so --s3-gateway goes with --pool, and without --admin, --namespace and --read-only")
 	case !r.admin && len(r.pools) == 0:
 		return errors.New("--pool is missing; it names a pool that the key opens")
 	case slices.Contains(r.pools, ""):
@@ -71,6 +74,7 @@ key: the cluster keeps just the public half. A file that exists is never replace
 		Example: `  shoal key create web --pool photos --out web.conf
   shoal key create backup --pool photos --pool vms --read-only --out backup.conf
   shoal key create alice --pool homes --namespace alice --out alice.conf
+  shoal key create gateway --pool objects --s3-gateway --out gateway.conf
   shoal key create carol --admin --out carol.conf`,
 		Args: cobra.MatchAll(argsOfUse, func(_ *cobra.Command, args []string) error {
 			if err := rados.CheckKeyName(args[0]); err != nil {
@@ -85,6 +89,7 @@ key: the cluster keeps just the public half. A file that exists is never replace
 	flags.StringArrayVarP(&r.namespaces, "namespace", "N", nil, "open only this `NAMESPACE` of each pool; may be repeated")
 	flags.BoolVar(&r.readOnly, "read-only", false, "let the key read, list and watch, and change nothing")
 	flags.BoolVar(&r.admin, "admin", false, "let the key do everything")
+	flags.BoolVar(&r.gateway, "s3-gateway", false, "also let the key read the secrets of all S3 keys, as \"shoal s3 serve\" must")
 	flags.StringVarP(&r.out, "out", "o", "", "write the conf `FILE` here, or with - to stdout")
 	return cmd
 }
@@ -94,11 +99,14 @@ func createKey(c call, r *keyRequest) error {
 	if err := checkKeyFile(r.out); err != nil {
 		return err
 	}
-	opt, opens := librados.KeyAdmin(), "everything"
+	opts, opens := []librados.KeyOption{librados.KeyAdmin()}, "everything"
 	if !r.admin {
-		opt, opens = librados.KeyGrants(r.grants()...), describeGrants(r.grants())
+		opts[0], opens = librados.KeyGrants(r.grants()...), describeGrants(r.grants())
 	}
-	config, err := c.client.CreateKey(c.ctx, name, opt)
+	if r.gateway {
+		opts, opens = append(opts, librados.KeyS3Gateway()), opens+andS3Keys
+	}
+	config, err := c.client.CreateKey(c.ctx, name, opts...)
 	if err != nil && c.ctx.Err() != nil {
 		return fmt.Errorf("%w\nIf \"shoal key ls\" lists %s later, nobody has that key: revoke it", err, name)
 	} else if err != nil {
@@ -158,6 +166,8 @@ func withdrawKey(c call, name string, cause error) error {
 	return fmt.Errorf("%w; no key was kept", cause)
 }
 
+const andS3Keys = ", and the S3 keys"
+
 func describeGrants(grants []librados.Grant) string {
 	var parts []string
 	for _, g := range grants {
@@ -186,6 +196,7 @@ func (a *app) keyLs() *cobra.Command {
 		Host   string        `json:"host,omitempty"`
 		Grants []grant       `json:"grants"`
 		rados.Cap
+		S3Gateway bool `json:"s3_gateway,omitempty"`
 	}
 	return a.jsonFlag(&cobra.Command{
 		Use:   "ls",
@@ -207,7 +218,7 @@ func (a *app) keyLs() *cobra.Command {
 						grants[i].Exact = exact(*g.Namespace)
 					}
 				}
-				rows = append(rows, row{k.Name, k.Role, k.Host, grants, k.Cap})
+				rows = append(rows, row{k.Name, k.Role, k.Host, grants, k.Cap, k.S3Gateway})
 			}
 			return writeJSON(os.Stdout, rows)
 		}),
@@ -228,6 +239,10 @@ func printKeys(keys []librados.Key) error {
 			opens = "everything"
 		case k.Role == rados.KeyNode:
 			opens = "no data; it adds the disks of its host"
+		case k.S3Gateway && opens == "":
+			opens = "only the S3 keys; its pools were removed"
+		case k.S3Gateway:
+			opens += andS3Keys
 		case opens == "":
 			opens = "nothing; its pools were removed"
 		}

@@ -24,7 +24,8 @@ func (a *app) monBackup() *cobra.Command {
 		Use:   "backup FILE",
 		Short: "Save what \"shoal mon recover\" needs if every monitor is lost",
 		Long: `Save the monitors' state. The file holds the cluster's CA, and so every right: keep it secret,
-and off the monitors' hosts. An old backup will do, since the OSDs supply what is newer.`,
+and off the monitors' hosts. An old backup will do, since the OSDs supply what is newer,
+except for the S3 keys: take another after changing those.`,
 		RunE: a.onDaemons(func(ctx context.Context, _ *watchdog, c rolling.Cluster, args []string) error {
 			if args[0] == "-" && isTerminal(os.Stdout) {
 				return errors.New("a backup is binary and secret; name a file, or pipe it")
@@ -156,8 +157,8 @@ func (a *app) openRescuer(ctx context.Context, backup string, s node.Settings, r
 }
 
 func (a *app) recoverOn(c call, host *node.Node, req rescue.Request, yes bool) error {
-	source := "a backup"
-	if req.Backup.State == nil {
+	source, fromFile := "a backup", req.Backup.State != nil
+	if !fromFile {
 		survivor, err := rescue.FindSurvivor(c.ctx, host)
 		if err != nil {
 			return err
@@ -171,6 +172,9 @@ func (a *app) recoverOn(c call, host *node.Node, req rescue.Request, yes bool) e
 		return err
 	}
 	summary := describePlan(plan, source, req.Lost)
+	if fromFile {
+		notef(`any S3 keys come from the backup: one that was made since is lost, and one that was removed or rotated since works again; check "shoal s3 key ls" afterwards`)
+	}
 	if a.dryRun {
 		_, err := fmt.Printf("This would remove %s.\n", summary)
 		return err

@@ -9,7 +9,7 @@ const (
 	Journal  = 1
 	OSDMap   = 1
 	MonStore = 1
-	MonState = 3
+	MonState = 4
 	Backup   = 1
 	Topology = 1
 	Stripe   = 1

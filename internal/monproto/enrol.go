@@ -37,6 +37,8 @@ type CreateKey struct {
 	Role   rados.KeyRole // Admin or client.
 	Grants []rados.Grant // Of a client: at least one.
 	Public rados.PublicKey
+
+	S3Gateway bool `msgpack:",omitempty"`
 }
 
 // KeyReply answers CreateKey.

@@ -52,6 +52,10 @@ type Command struct {
 	MoveMon     *MoveMon              `msgpack:",omitempty"`
 	RemoveMon   *monproto.RemoveMon   `msgpack:",omitempty"`
 	RemoveHost  *monproto.RemoveHost  `msgpack:",omitempty"`
+
+	CreateAccessKey *monproto.CreateAccessKey `msgpack:",omitempty"`
+	RotateAccessKey *monproto.RotateAccessKey `msgpack:",omitempty"`
+	RemoveAccessKey *monproto.RemoveAccessKey `msgpack:",omitempty"`
 }
 
 // Known is false for a command that only a newer program can decode.
@@ -72,6 +76,8 @@ type Result struct {
 	OSD      rados.OSDID
 	Mon      rados.MonID
 	Host     monproto.HostRemoval
+
+	AccessKey monproto.AccessKey
 }
 
 // run is Apply without the logs.
@@ -158,6 +164,12 @@ func (s *State) run(c Command) (r Result) {
 		r.Epoch, r.Err = s.RemoveMon(*c.RemoveMon)
 	case c.RemoveHost != nil:
 		r.Host, r.Err = s.RemoveHost(*c.RemoveHost)
+	case c.CreateAccessKey != nil:
+		r.AccessKey, r.Err = s.createAccessKey(*c.CreateAccessKey)
+	case c.RotateAccessKey != nil:
+		r.AccessKey, r.Err = s.rotateAccessKey(*c.RotateAccessKey)
+	case c.RemoveAccessKey != nil:
+		s.removeAccessKey(*c.RemoveAccessKey)
 	default:
 		r.Err = rados.Errorf(rados.Unsupported, "the monitor does not know this command")
 	}

@@ -9,7 +9,10 @@ import (
 	"github.com/shoal-storage/shoal/rados"
 )
 
-const snapshotVersion = formats.MonState
+const (
+	snapshotVersion = formats.MonState
+	oldestSnapshot  = 3 // It has no access keys.
+)
 
 // snapshot is a State as it is stored. It has no Go maps, so equal states give
 // equal bytes. Increments are left out: whoever needs them gets the whole map.
@@ -30,13 +33,14 @@ type snapshot struct {
 	Enrolment   enrolment
 	Audit       []rados.AuditEntry
 	Log         eventLog
+	Access      accessKeys
 }
 
 // Snapshot encodes the state.
 func (s *State) Snapshot() ([]byte, error) {
 	snap := snapshot{Version: snapshotVersion, Map: s.m, Ballot: s.ballot, Answers: s.answers, Barred: s.barred, AutoOut: s.autoOut}
 	snap.Liveness, snap.SnapAnswers, snap.Balance = s.liveness, s.snapAnswers, s.balance
-	snap.Enrolment, snap.Audit, snap.Log = s.enrolment, s.audit, s.log
+	snap.Enrolment, snap.Audit, snap.Log, snap.Access = s.enrolment, s.audit, s.log, s.access
 	for _, pool := range s.m.Pools {
 		snap.PGs, snap.RoundAt = append(snap.PGs, s.pgs[pool.ID]), append(snap.RoundAt, s.roundAt[pool.ID])
 	}
@@ -55,8 +59,8 @@ func Restore(data []byte) (*State, error) {
 		return nil, fmt.Errorf("it has format %d and this program reads %d; run a newer shoal", snap.Version, snapshotVersion)
 	case err != nil:
 		return nil, err
-	case snap.Version != snapshotVersion:
-		return nil, fmt.Errorf("it has format %d and this program reads only %d", snap.Version, snapshotVersion)
+	case snap.Version < oldestSnapshot:
+		return nil, fmt.Errorf("it has format %d and this program reads only %d to %d", snap.Version, oldestSnapshot, snapshotVersion)
 	case snap.Map == nil || len(snap.PGs) != len(snap.Map.Pools) || len(snap.Boots) != len(snap.Map.OSDs):
 		return nil, errors.New("its records do not match its map")
 	}
@@ -68,6 +72,7 @@ func Restore(data []byte) (*State, error) {
 	}
 	s := newState(snap.Map)
 	s.balance, s.enrolment, s.audit, s.log = snap.Balance, snap.Enrolment, snap.Audit, snap.Log
+	s.access = snap.Access
 	s.ballot, s.answers, s.liveness = snap.Ballot, snap.Answers, snap.Liveness
 	s.barred, s.autoOut, s.snapAnswers = snap.Barred, snap.AutoOut, snap.SnapAnswers
 	for i, pool := range s.m.Pools {

@@ -221,7 +221,7 @@ func TestSettingsInTheMap(t *testing.T) {
 }
 
 func TestSnapshotOfAnotherFormatIsRefused(t *testing.T) {
-	for version, text := range map[int]string{snapshotVersion - 1: "reads only", snapshotVersion + 1: "run a newer shoal"} {
+	for version, text := range map[int]string{oldestSnapshot - 1: "reads only", snapshotVersion + 1: "run a newer shoal"} {
 		_, err := Restore(ok(codec.Marshal(&snapshot{Version: version, Map: cluster(t, 0).Map()}))(t))
 		if err == nil || !strings.Contains(err.Error(), text) {
 			t.Errorf("format %d: %v", version, err)

@@ -15,7 +15,7 @@ func (s *State) CreateKey(req monproto.CreateKey) (rados.Key, error) {
 	if err := s.checkGrants(req); err != nil {
 		return rados.Key{}, err
 	}
-	return s.listKey(rados.Key{Name: req.Name, Role: req.Role, Public: req.Public, Grants: req.Grants})
+	return s.listKey(rados.Key{Name: req.Name, Role: req.Role, Public: req.Public, Grants: req.Grants, S3Gateway: req.S3Gateway && req.Role == rados.KeyClient})
 }
 
 func (s *State) checkGrants(req monproto.CreateKey) error {

@@ -120,6 +120,7 @@ func (s *State) Recover(req Recovery) (out Recovered, err error) {
 	}
 	s.m, s.pgs, s.boots, s.answers, s.snapAnswers = m, pgs, map[rados.OSDID][]boot{}, nil, nil
 	s.liveness.Votes, s.enrolment = nil, enrolment{NextOSD: s.enrolment.NextOSD} // Which tokens were used is not known.
+	s.access.leap(m.Epoch)
 	s.autoOut = keep(s.autoOut, func(id rados.OSDID) bool { return m.OSD(id) != nil && !m.OSD(id).In })
 	for id := range req.Copies {
 		s.enrolment.NextOSD = max(s.enrolment.NextOSD, id+1)

@@ -33,6 +33,7 @@ type State struct {
 	liveness    liveness
 	balance     balancing
 	enrolment   enrolment
+	access      accessKeys
 	audit       []rados.AuditEntry
 	log         eventLog
 	barred      rados.Ballot           // Ballots up to here may no longer Activate.
