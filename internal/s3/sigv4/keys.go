@@ -14,10 +14,10 @@ type digest = [sha256.Size]byte
 
 // signingKey is what a secret becomes for one day and region.
 type signingKey struct {
-	signers sync.Pool // Of *signer. A used HMAC has its padded keys hashed already.
+	macs sync.Pool // Of *keyedMAC. A used HMAC has its padded keys hashed already.
 }
 
-type signer struct {
+type keyedMAC struct {
 	mac  hash.Hash
 	text []byte
 }
@@ -29,13 +29,13 @@ func deriveKey(secret, day, region string) *signingKey {
 		mac.Write([]byte(step))
 		key = mac.Sum(nil)
 	}
-	return &signingKey{signers: sync.Pool{New: func() any { return &signer{mac: hmac.New(sha256.New, key)} }}}
+	return &signingKey{macs: sync.Pool{New: func() any { return &keyedMAC{mac: hmac.New(sha256.New, key)} }}}
 }
 
 // signed reports, in constant time, whether signature is that of the other arguments, a line each.
 func (k *signingKey) signed(signature digest, kind, timestamp, scope string, digests ...digest) bool {
-	s := k.signers.Get().(*signer)
-	defer k.signers.Put(s)
+	s := k.macs.Get().(*keyedMAC)
+	defer k.macs.Put(s)
 	text := append(append(s.text[:0], kind...), '\n')
 	text = append(append(text, timestamp...), '\n')
 	text = append(text, scope...)
