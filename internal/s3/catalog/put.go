@@ -12,6 +12,12 @@ import (
 // and read by one op.
 const maxInline = 8 << 10
 
+// fitsEntry keeps data out of the index where a quota, which counts no omap, must see it.
+func (c *Catalog) fitsEntry(size int64) bool {
+	p := c.cluster.pool.Client().Map().PoolNamed(c.cluster.pool.Name())
+	return size == 0 || size <= maxInline && (p == nil || p.MaxBytes == 0 && p.MaxObjects == 0)
+}
+
 // Put stores an object, in place of any that has its key.
 func (b Bucket) Put(ctx context.Context, key string, body Body, attrs Attrs, cond Condition) (stored Summary, err error) {
 	if err := errors.Join(checkKey(key), checkSize(body), attrs.check()); err != nil {
@@ -32,7 +38,7 @@ func (b Bucket) Put(ctx context.Context, key string, body Body, attrs Attrs, con
 			})
 		})
 	}
-	if body.Size() <= maxInline {
+	if b.c.fitsEntry(body.Size()) {
 		if _, err := b.record(ctx); err != nil {
 			return stored, err
 		}
