@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/shoal-storage/shoal/internal/auth"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/internal/poolprop"
 	"github.com/shoal-storage/shoal/rados"
@@ -41,6 +42,13 @@ func KeyAdmin() KeyOption { return func(s *keySettings) { s.admin = true } }
 
 // KeyS3Gateway also lets a new key read the secrets of all the cluster's access keys.
 func KeyS3Gateway() KeyOption { return func(s *keySettings) { s.gateway = true } }
+
+// CheckWrite gives fs.ErrPermission unless the client's key may write p's namespace.
+// It asks no daemon, so a server can tell at its start.
+func (p *Pool) CheckWrite() error {
+	m := p.client.Map()
+	return new(auth.RightsOf(m, p.client.keys.Identity())).Check(m, auth.Write, rados.PlaceOf(p.id, p.namespace))
+}
 
 // Key describes a key that is good. It holds no secret.
 type Key struct {

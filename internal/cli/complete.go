@@ -45,6 +45,13 @@ func (a *app) completeArgs(cmd *cobra.Command, args []string, typed string) ([]s
 		words = []string{poolprop.MaxIOPS, poolprop.MaxBandwidth}
 	case "S3KEY":
 		words = a.fromCluster(cmd.Context(), accessKeyNames)
+	case "POOL/BUCKET":
+		words = a.fromCluster(cmd.Context(), func(ctx context.Context, client *librados.Client) []string { return a.bucketNames(ctx, client, typed) })
+		if !strings.Contains(typed, "/") {
+			directive |= cobra.ShellCompDirectiveNoSpace
+		}
+	case "on|off":
+		words = []string{"on", "off"}
 	case "SETTING":
 		words = settingNames()
 	case "PROPERTY", "[PROPERTY]":

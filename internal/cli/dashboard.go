@@ -2,12 +2,10 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log"
 	"net"
 	"net/netip"
-	"os"
 	"os/signal"
 	"strconv"
 	"strings"
@@ -92,28 +90,12 @@ func notInHostName(r rune) bool {
 
 // bind listens, and returns the name under which a browser finds that address.
 func (f *dashboardFlags) bind(ctx context.Context) (l net.Listener, name string, err error) {
-	name, port, err := splitListen(f.listen, dashboardPort)
-	if err != nil {
+	if l, name, err = listenForWeb(ctx, f.listen, dashboardPort); err != nil {
 		return nil, "", err
-	}
-	network := "tcp"
-	if addr, err := netip.ParseAddr(name); err == nil && addr.Is4() {
-		network = "tcp4" // Or 0.0.0.0 would take in IPv6.
-	}
-	l, err = new(net.ListenConfig).Listen(ctx, network, net.JoinHostPort(name, strconv.Itoa(int(port))))
-	if errors.Is(err, syscall.EADDRINUSE) {
-		return nil, "", withStep(err, "Give another port with --listen; 0 picks a free one.")
-	} else if err != nil {
-		return nil, "", fmt.Errorf("--listen: %w", err)
 	}
 	bound := l.Addr().(*net.TCPAddr).IP
 	if !bound.IsLoopback() && f.tlsDir == "" {
 		notef("warning: %v is not loopback, so the token and all that the page shows cross the network in the clear; give --tls DIR, or use an SSH tunnel", bound)
-	}
-	if bound.IsUnspecified() {
-		if name, err = os.Hostname(); err != nil {
-			name = "localhost"
-		}
 	}
 	return l, name, nil
 }

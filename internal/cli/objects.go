@@ -95,9 +95,9 @@ of their hashes. A name that is not plain text is printed in quotes, with escape
 		Example: "  shoal ls photos\n  shoal ls photos/2024- --null | xargs -0 -I{} shoal rm photos/{}",
 	}, func(c call, pool *librados.Pool, prefix string) error {
 		raw := null && !isTerminal(os.Stdout)
-		list := newListing[jsonName](c, a.json)
+		list, empty := newListing[jsonName](c, a.json), true
 		for name, err := range pool.List(c.ctx, librados.Prefix(prefix), librados.OnPage(c.dog.progress)) {
-			switch {
+			switch empty = false; {
 			case err != nil:
 			case raw:
 				err = list.add(nameOf(name), name+"\x00")
@@ -106,6 +106,11 @@ of their hashes. A name that is not plain text is printed in quotes, with escape
 			}
 			if err != nil {
 				return list.end(err)
+			}
+		}
+		if empty && !a.json { // Such a pool only seems to be empty.
+			if buckets := describeBuckets(c.ctx, pool); buckets != "" {
+				notef("pool %s has %s, whose objects only an S3 client lists", pool.Name(), buckets)
 			}
 		}
 		return list.end(nil)

@@ -123,6 +123,7 @@ func (a *app) poolRm() *cobra.Command {
 			if err := a.spareClones(c, name); err != nil {
 				return err
 			}
+			loss += bucketLoss(c, name)
 			if !yes {
 				c.dog.pause()
 				err := confirm(c.ctx, loss)
@@ -169,6 +170,17 @@ func (a *app) spareClones(c call, name string) error {
 		notef("warning: cannot tell whether images in pool %s have clones in other pools, which would lose their data: %v", display(name), err)
 	}
 	return context.Cause(c.ctx)
+}
+
+func bucketLoss(c call, name string) string {
+	c.dog.pause()
+	defer c.dog.resume()
+	if pool, err := c.client.Pool(c.ctx, name); err == nil {
+		if buckets := describeBuckets(c.ctx, pool); buckets != "" {
+			return ", with " + buckets
+		}
+	}
+	return ""
 }
 
 // describePool says what removing a pool would destroy.

@@ -109,7 +109,7 @@ func (a *app) s3KeyLs() *cobra.Command {
 }
 
 func (a *app) s3KeyRm() *cobra.Command {
-	cmd := &cobra.Command{
+	return &cobra.Command{
 		Use:   "rm S3KEY",
 		Short: "Remove a key, and keep its buckets",
 		Long: `Remove a key for good. The command waits up to 2 seconds for every gateway to know.
@@ -123,7 +123,6 @@ the same name does not get them.`,
 			return err
 		}),
 	}
-	return cmd
 }
 
 // findAccessKey takes a name or an id.

@@ -108,6 +108,8 @@ func argsOfUse(cmd *cobra.Command, args []string) error {
 		switch kind := want[i]; {
 		case kind == "POOL/NAME" && (pool == "" || name == ""):
 			return fmt.Errorf("%q is not POOL/NAME; write it like photos/cat.jpg", arg)
+		case kind == "POOL/BUCKET" && (pool == "" || name == "" || strings.Contains(name, "/")):
+			return fmt.Errorf("%q is not POOL/BUCKET; write it like objects/photos", arg)
 		case isImageOperand(kind):
 			if err := checkImageArg(kind, arg); err != nil {
 				return err

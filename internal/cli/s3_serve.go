@@ -1,0 +1,178 @@
+package cli
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/netip"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/shoal-storage/shoal/internal/s3"
+	"github.com/shoal-storage/shoal/internal/s3/catalog"
+	"github.com/shoal-storage/shoal/internal/s3/keyring"
+	"github.com/shoal-storage/shoal/librados"
+)
+
+const (
+	s3Port = "8490"
+	// gatewayMemory is above what the catalog and the connections may hold, so only garbage yields to it.
+	gatewayMemory = 800 << 20
+)
+
+type gatewayFlags struct {
+	listen, cert, key, region string
+	domains                   []string
+	expiry, grace             duration
+}
+
+func (a *app) s3Serve() *cobra.Command {
+	f := &gatewayFlags{expiry: duration(catalog.DefaultUploadExpiry), grace: duration(catalog.DefaultGrace)}
+	cmd := &cobra.Command{
+		Use:   "serve POOL",
+		Short: "Serve a pool's buckets over S3, until SIGTERM or Ctrl-C",
+		Long: `Serve a pool's buckets over S3, and print the URL. A gateway keeps nothing of its own, so
+any number can serve one pool. On SIGTERM or Ctrl-C it lets running requests finish for a while.
+It needs an admin's key, or one of "shoal key create NAME --pool POOL --s3-gateway".`,
+		Example: `  shoal s3 serve objects
+  shoal s3 serve objects --listen 0.0.0.0:443 --tls-cert cert.pem --tls-key key.pem --domain s3.example.com`,
+		Args: cobra.MatchAll(argsOfUse, func(cmd *cobra.Command, _ []string) error { return f.check(cmd) }),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			config, err := f.loadTLS()
+			if err != nil {
+				return err
+			}
+			return a.connected(func(c call) error { return f.serve(c, config) })(cmd, args)
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&f.listen, "listen", "127.0.0.1:"+s3Port, "listen at `[HOST:]PORT`; the default HOST is loopback, and port 0 picks one")
+	flags.StringVar(&f.cert, "tls-cert", "", "serve HTTPS, with the PEM certificates in `FILE`")
+	flags.StringVar(&f.key, "tls-key", "", "the PEM `FILE` with the certificate's private key")
+	flags.StringArrayVar(&f.domains, "domain", nil, "also take BUCKET.`DOMAIN` for a bucket; may be repeated")
+	flags.StringVar(&f.region, "region", s3.DefaultRegion, "the `REGION` that clients sign their requests for")
+	flags.Var(&f.expiry, "upload-expiry", "abort a multipart upload that gets no part for this long")
+	flags.Var(&f.grace, "grace", "keep the data of a replaced or deleted object this long, for downloads that are under way")
+	return cmd
+}
+
+func (f *gatewayFlags) check(cmd *cobra.Command) error {
+	for _, name := range []string{"listen", "tls-cert", "tls-key", "region"} {
+		if flag := cmd.Flags().Lookup(name); flag.Changed && flag.Value.String() == "" {
+			return fmt.Errorf("--%s is empty", name)
+		}
+	}
+	if (f.cert == "") != (f.key == "") {
+		return errors.New("--tls-cert and --tls-key go together")
+	}
+	if len(f.region) > 63 || strings.ContainsFunc(f.region, notInHostName) {
+		return fmt.Errorf("--region: %.80q is not a name such as eu-west-1", f.region)
+	}
+	for _, domain := range f.domains {
+		if _, err := netip.ParseAddr(domain); err == nil || slices.Contains(strings.Split(domain, "."), "") || strings.ContainsFunc(domain, notInHostName) {
+			return fmt.Errorf("--domain: %q is not a name such as s3.example.com, with no port", domain)
+		}
+	}
+	_, _, err := splitListen(f.listen, s3Port)
+	return err
+}
+
+func (f *gatewayFlags) loadTLS() (config *tls.Config, _ error) {
+	if f.cert == "" {
+		return config, nil
+	}
+	pair, err := tls.LoadX509KeyPair(f.cert, f.key)
+	if err != nil {
+		return nil, withStep(fmt.Errorf("load the certificate %s and its key %s: %w", display(f.cert), display(f.key), err),
+			"--tls-cert takes a PEM certificate and then its chain, and --tls-key the matching PEM key, without a password.")
+	}
+	if end := pair.Leaf.NotAfter; time.Now().After(end) {
+		return nil, fmt.Errorf("the certificate %s expired on %s, so clients would refuse it; renew it", display(f.cert), end.Format(time.DateOnly))
+	}
+	return &tls.Config{Certificates: []tls.Certificate{pair}, MinVersion: tls.VersionTLS12}, nil
+}
+
+func (f *gatewayFlags) serve(c call, config *tls.Config) error {
+	pool, err := writablePool(c)
+	if err != nil {
+		return err
+	}
+	log := newLogger(slog.LevelInfo)
+	keys, err := keyring.Open(c.ctx, c.client, log)
+	if err != nil {
+		return err
+	}
+	defer keys.Close()
+	l, url, err := f.bind(c.ctx)
+	if err != nil {
+		return err
+	}
+	defer l.Close()
+	stopProfiles, err := serveProfiles("")
+	if err != nil {
+		return err
+	}
+	defer stopProfiles()
+	if fitClient(); os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(gatewayMemory)
+	}
+	buckets, err := catalog.Open(pool, catalog.Options{Grace: time.Duration(f.grace), UploadExpiry: time.Duration(f.expiry), Logger: log})
+	if err != nil {
+		return err
+	}
+	defer buckets.Close()
+	gateway := s3.New(s3.Config{Catalog: buckets, Keys: keys, Region: f.region, Domains: f.domains, Logger: log})
+
+	c.dog.pause()                  // --timeout is for starting. From here on, an outage is waited out.
+	signal.Ignore(syscall.SIGPIPE) // Whoever started the server may read the first line and go.
+	ctx, cancel := context.WithCancel(c.ctx)
+	defer cancel()
+	go func() {
+		select {
+		case <-keys.Done():
+			cancel()
+		case <-ctx.Done():
+		}
+	}()
+	fmt.Println(url)
+	if err := errors.Join(gateway.Serve(ctx, l, config), keys.Err()); err != nil {
+		return fmt.Errorf("stopped serving pool %s: %w", pool.Name(), err)
+	}
+	return nil
+}
+
+func writablePool(c call) (*librados.Pool, error) {
+	pool, err := c.client.Pool(c.ctx, c.args[0])
+	if err != nil {
+		return nil, err
+	}
+	if err := pool.CheckWrite(); err != nil {
+		return nil, withStep(err, `An admin can make a key for this with "shoal key create NAME --pool %s --s3-gateway --out FILE".`, pool.Name())
+	}
+	return pool, nil
+}
+
+func (f *gatewayFlags) bind(ctx context.Context) (l net.Listener, url string, err error) {
+	l, name, err := listenForWeb(ctx, f.listen, s3Port)
+	if err != nil {
+		return nil, "", err
+	}
+	bound, scheme := l.Addr().(*net.TCPAddr), "https"
+	if f.cert == "" {
+		if scheme = "http"; !bound.IP.IsLoopback() {
+			notef("warning: %v is not loopback, so objects and signed requests cross the network in the clear; give --tls-cert and --tls-key", bound.IP)
+		}
+	}
+	return l, scheme + "://" + net.JoinHostPort(name, strconv.Itoa(bound.Port)), nil
+}
