@@ -224,7 +224,8 @@ func (e *env) emptyAll() {
 		ok(e.c.Collect(e.ctx, true))(e.T)
 		return strings.Join(e.stored(""), " ") == directory
 	})
-	for entry := range e.c.cluster.scan(e.ctx, directory, "", "\xff") {
+	for entry, err := range e.c.cluster.scan(e.ctx, directory, "", "\xff") {
+		e.must(err)
 		e.Fatalf("the directory still has %q", entry.Key)
 	}
 }

@@ -149,7 +149,7 @@ func (r *Reader) Read(b []byte) (int, error) {
 // WriteTo implements io.WriterTo, and copies nothing.
 func (r *Reader) WriteTo(w io.Writer) (total int64, err error) {
 	for {
-		if err := r.advance(); err == io.EOF { //nolint:errorlint // The contract of io.Reader.
+		if err := r.advance(); err == io.EOF {
 			return total, nil
 		} else if err != nil {
 			return total, err

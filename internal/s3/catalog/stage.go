@@ -122,9 +122,9 @@ func fill(r io.Reader, b []byte) error {
 	for len(b) > 0 {
 		n, err := r.Read(b)
 		switch b = b[n:]; {
-		case err == io.EOF && len(b) > 0: //nolint:errorlint // The contract of io.Reader.
+		case err == io.EOF && len(b) > 0:
 			return io.ErrUnexpectedEOF
-		case err != nil && err != io.EOF: //nolint:errorlint // Likewise.
+		case err != nil && err != io.EOF:
 			return err
 		}
 	}
