@@ -2,43 +2,30 @@ package bench
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io/fs"
-	"iter"
 	"strconv"
 	"strings"
 	"sync/atomic"
-
-	"github.com/shoal-storage/shoal/librados"
 )
 
-// Store is the pool under test, in Namespace.
-type Store interface {
-	Put(ctx context.Context, name string, data []byte, opts ...librados.WriteOption) error
-	ReadAt(ctx context.Context, name string, buf []byte, off int64, opts ...librados.ReadOption) (int, error)
-	Stat(ctx context.Context, name string, opts ...librados.ReadOption) (librados.Info, error)
-	List(ctx context.Context, opts ...librados.ListOption) iter.Seq2[string, error]
-	Remove(ctx context.Context, name string, opts ...librados.WriteOption) error
-}
-
-// Bench is one generator's load on a pool: a set of objects under a prefix of its own.
+// Bench is one generator's load on a pool or a bucket: a set of objects under a prefix of its own.
 type Bench struct {
 	engine
 	store   Store
 	load    Load
 	objects *objectSet
-	slots   []slot        // One for each object, except under Writes, which never looks back.
-	next    atomic.Int64  // The object that Writes or Deletes takes next; it may pass load.Objects.
+	slots   []slot        // One for each object, except under the loads that never look back.
+	next    atomic.Int64  // The object that a load which takes them in turn takes next; it may pass load.Objects.
 	changes atomic.Uint64 // Counts the puts and deletes that have ended.
 }
 
-// New sets up the load of the only generator of a run. It touches nothing in the store.
+// New sets up the load of the only generator of a run. It touches nothing in the store,
+// which must be a Bucket for a load in parts.
 func New(store Store, run RunID, load Load) *Bench { return newBench(store, run.prefix(0), load) }
 
 func newBench(store Store, prefix string, load Load) *Bench {
-	b := &Bench{store: store, load: load, objects: newObjectSet(prefix, load.Sizes)}
-	if load.Kind != Writes {
+	b := &Bench{store: store, load: load, objects: newPartSet(prefix, load.Sizes, load.largestBody())}
+	if !load.Kind.makesObjects() {
 		b.slots = make([]slot, load.Objects)
 		for i := range b.slots {
 			b.slots[i].name = b.objects.name(int64(i))
@@ -65,7 +52,7 @@ func (b *Bench) Prepare(ctx context.Context) error {
 
 // adopt takes the objects that an earlier run has left as written.
 func (b *Bench) adopt(ctx context.Context) error {
-	for name, err := range b.store.List(ctx, librados.Prefix(b.objects.prefix), librados.OnPage(b.advance)) {
+	for name, err := range b.store.list(ctx, b.objects.prefix, b.advance) {
 		if err != nil {
 			return err
 		}
@@ -94,24 +81,26 @@ func (b *Bench) measurement(log *OpLog) *measurement {
 
 const removers = 64
 
+func (b *Bench) abandoned(context.Context, string) (bool, error) {
+	b.advance()
+	return true, nil
+}
+
 // Cleanup removes every object whose write was started, finished or not.
 func (b *Bench) Cleanup(ctx context.Context) error {
 	n := b.load.Objects
-	if b.load.Kind == Writes {
+	if b.load.Kind.makesObjects() {
 		n = min(n, b.next.Load())
+	}
+	if b.load.Kind.InParts() {
+		if err := b.store.(*Bucket).abortAll(ctx, b.objects.prefix, b.abandoned); err != nil || b.load.Kind == Aborts {
+			return err
+		}
 	}
 	return b.each(ctx, Cleaning, n, removers, func(ctx context.Context, i int64) error {
 		if b.slots != nil && b.slots[i].load().is(absent) {
 			return nil
 		}
-		return remove(ctx, b.store, b.objects.name(i))
+		return b.store.discard(ctx, b.objects.name(i))
 	})
-}
-
-// remove succeeds if the object is gone, whoever removed it or its pool.
-func remove(ctx context.Context, store Store, name string) error {
-	if err := store.Remove(ctx, name); !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, librados.ErrNoPool) {
-		return err
-	}
-	return nil
 }

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"io"
 	"io/fs"
 	"iter"
 	"maps"
@@ -27,18 +26,18 @@ type memStore struct {
 	calls   atomic.Int64
 	onCall  func(n int64)
 
-	put    func(name string, data []byte) error
-	remove func(name string)
-	read   func(buf, data []byte) int
-	list   func(names []string) []string
+	onPut    func(name string, data []byte) error
+	onRemove func(name string)
+	onRead   func(buf, data []byte) int
+	onList   func(names []string) []string
 }
 
 func newMemStore() *memStore {
 	s := &memStore{objects: map[string][]byte{}, onCall: func(int64) {}}
-	s.put = func(name string, data []byte) error { s.objects[name] = bytes.Clone(data); return nil }
-	s.remove = func(name string) { delete(s.objects, name) }
-	s.read = func(buf, data []byte) int { return copy(buf, data) }
-	s.list = func(names []string) []string { return names }
+	s.onPut = func(name string, data []byte) error { s.objects[name] = bytes.Clone(data); return nil }
+	s.onRemove = func(name string) { delete(s.objects, name) }
+	s.onRead = func(buf, data []byte) int { return copy(buf, data) }
+	s.onList = func(names []string) []string { return names }
 	return s
 }
 
@@ -53,48 +52,49 @@ func (s *memStore) leave() {
 	runtime.Gosched()
 }
 
-func (s *memStore) Put(_ context.Context, name string, data []byte, _ ...librados.WriteOption) error {
+func (s *memStore) put(_ context.Context, name string, data []byte) error {
 	s.enter()
 	defer s.leave()
-	return s.put(name, data)
+	return s.onPut(name, data)
 }
 
-func (s *memStore) ReadAt(_ context.Context, name string, buf []byte, _ int64, _ ...librados.ReadOption) (int, error) {
+func (s *memStore) read(_ context.Context, name string, buf []byte) (int, error) {
 	s.enter()
 	defer s.leave()
 	if s.objects[name] == nil {
 		return 0, fs.ErrNotExist
 	}
-	n := s.read(buf, s.objects[name])
-	if n < len(buf) {
-		return n, io.EOF
-	}
-	return n, nil
+	return s.onRead(buf, s.objects[name]), nil
 }
 
-func (s *memStore) Stat(_ context.Context, name string, _ ...librados.ReadOption) (librados.Info, error) {
+func (s *memStore) size(_ context.Context, name string) (int64, error) {
 	s.enter()
 	defer s.leave()
 	if s.objects[name] == nil {
-		return librados.Info{}, fs.ErrNotExist
+		return 0, fs.ErrNotExist
 	}
-	return librados.Info{Size: int64(len(s.objects[name]))}, nil
+	return int64(len(s.objects[name])), nil
 }
 
-func (s *memStore) Remove(_ context.Context, name string, _ ...librados.WriteOption) error {
+func (s *memStore) remove(_ context.Context, name string) error {
 	s.enter()
 	defer s.leave()
 	if s.objects[name] == nil {
 		return fs.ErrNotExist
 	}
-	s.remove(name)
+	s.onRemove(name)
 	return nil
 }
 
-func (s *memStore) List(context.Context, ...librados.ListOption) iter.Seq2[string, error] {
+func (s *memStore) discard(ctx context.Context, name string) error {
+	_ = s.remove(ctx, name) // It fails only if the object is gone.
+	return nil
+}
+
+func (s *memStore) list(context.Context, string, func()) iter.Seq2[string, error] {
 	return func(yield func(string, error) bool) {
 		s.enter()
-		names := s.list(slices.Sorted(maps.Keys(s.objects)))
+		names := s.onList(slices.Sorted(maps.Keys(s.objects)))
 		s.leave()
 		for _, name := range names {
 			if !yield(name, nil) {
@@ -163,8 +163,8 @@ func TestRacingOpsRaiseNoFalseAlarm(t *testing.T) {
 
 func TestFailedWritesAreErrorsAndNoMismatch(t *testing.T) {
 	r, b, store := measureCalls(t, Load{Kind: Mixed, Mix: everyOp, Sizes: Sizes{1, 300}, Concurrency: 8, Objects: 20}, 5000, func(s *memStore) {
-		put, n := s.put, 0
-		s.put = func(name string, data []byte) (err error) {
+		put, n := s.onPut, 0
+		s.onPut = func(name string, data []byte) (err error) {
 			if n++; n%6 != 0 {
 				err = put(name, data)
 			}
@@ -191,12 +191,12 @@ func TestFaultsAreFound(t *testing.T) {
 		want  string
 	}{
 		{"flipped bit", Reads, func(s *memStore) {
-			s.read = func(buf, data []byte) int { n := copy(buf, data); buf[57] ^= 1; return n }
+			s.onRead = func(buf, data []byte) int { n := copy(buf, data); buf[57] ^= 1; return n }
 		}, "are not the"},
-		{"short read", Reads, func(s *memStore) { s.read = func(buf, data []byte) int { return copy(buf, data) - 1 } }, "are not the"},
+		{"short read", Reads, func(s *memStore) { s.onRead = func(buf, data []byte) int { return copy(buf, data) - 1 } }, "are not the"},
 		{"buffer left as it was", Reads, func(s *memStore) {
-			s.read = func(buf, data []byte) int {
-				s.read = func(_, data []byte) int { return len(data) }
+			s.onRead = func(buf, data []byte) int {
+				s.onRead = func(_, data []byte) int { return len(data) }
 				return copy(buf, data)
 			}
 		}, "are not the"},
@@ -209,12 +209,12 @@ func TestFaultsAreFound(t *testing.T) {
 		{"lost", Stats, lose, "is gone"},
 		{"lost", Deletes, lose, "is gone"},
 		{"lost", Lists, lose, "is not listed"},
-		{"repeated", Lists, func(s *memStore) { s.list = func(n []string) []string { return append(n, n...) } }, "listed twice"},
-		{"invented", Lists, func(s *memStore) { s.list = func(n []string) []string { return append(n, n[0]+"0") } }, "never written"},
-		{"ignored delete", Mixed, func(s *memStore) { s.remove = func(string) {} }, "still listed"},
+		{"repeated", Lists, func(s *memStore) { s.onList = func(n []string) []string { return append(n, n...) } }, "listed twice"},
+		{"invented", Lists, func(s *memStore) { s.onList = func(n []string) []string { return append(n, n[0]+"0") } }, "never written"},
+		{"ignored delete", Mixed, func(s *memStore) { s.onRemove = func(string) {} }, "still listed"},
 		{"stale read", Mixed, func(s *memStore) {
-			put := s.put
-			s.put = func(name string, data []byte) error {
+			put := s.onPut
+			s.onPut = func(name string, data []byte) error {
 				if s.objects[name] != nil {
 					return nil
 				}
@@ -232,7 +232,7 @@ func TestFaultsAreFound(t *testing.T) {
 
 func TestAFullClusterEndsTheRun(t *testing.T) {
 	r, _, _ := measureCalls(t, Load{Kind: Writes, Sizes: Sizes{1, 1}, Concurrency: 1, Objects: 100}, 1, func(s *memStore) {
-		s.put = func(string, []byte) error { return librados.ErrNoSpace }
+		s.onPut = func(string, []byte) error { return librados.ErrNoSpace }
 	})
 	if r.Errors != 1 || r.Stop != StopErrors {
 		t.Errorf("%d errors until %s", r.Errors, r.Stop)
@@ -244,7 +244,7 @@ func TestCleanupRemovesInterruptedWritesAndNothingElse(t *testing.T) {
 	defer cancel()
 	store := newMemStore()
 	store.objects["mine"] = []byte("x")
-	store.put = func(name string, data []byte) error {
+	store.onPut = func(name string, data []byte) error {
 		if store.objects[name] = data; len(store.objects) > 100 {
 			cancel()
 		}

@@ -12,7 +12,7 @@ import (
 	"github.com/shoal-storage/shoal/librados"
 )
 
-// Driver is a load on a pool or a disk, from one generator or several.
+// Driver is a load on a pool, a bucket or a disk, from one generator or several.
 type Driver interface {
 	// Prepare writes what the load needs to find.
 	Prepare(ctx context.Context) error
@@ -249,9 +249,13 @@ func (m *measurement) flush(ticks int64, sums *[numOps]sum) {
 	clear(sums[:])
 }
 
+func endsRun(err error) bool {
+	return errors.Is(err, librados.ErrNoSpace) || errors.Is(err, librados.ErrNoPool) || errors.Is(err, errFull) || errors.Is(err, ErrNoBucket)
+}
+
 func (m *measurement) failed(o outcome) {
 	// Going on would keep a full cluster full, at its other users' cost.
-	if m.live.errors.Add(1) >= maxErrors || errors.Is(o.err, librados.ErrNoSpace) || errors.Is(o.err, librados.ErrNoPool) {
+	if m.live.errors.Add(1) >= maxErrors || endsRun(o.err) {
 		m.finish(StopErrors)
 	}
 	m.mu.Lock()

@@ -11,8 +11,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/shoal-storage/shoal/librados"
 )
 
 var (
@@ -22,7 +20,7 @@ var (
 
 // Helper is a generator that follows a coordinator. Cleanup must be called, whatever else fails.
 type Helper struct {
-	pool      *librados.Pool
+	target    Target
 	lostAfter time.Duration
 	stops     []func()
 	bench     atomic.Pointer[Bench]
@@ -44,10 +42,10 @@ type Helper struct {
 
 // NewHelper offers this process to coordinators. It gives a coordinator up after
 // lostAfter of silence.
-func NewHelper(ctx context.Context, pool *librados.Pool, lostAfter time.Duration) (*Helper, error) {
-	h := &Helper{pool: pool, lostAfter: lostAfter, status: status{ID: rand.Text(), Name: processName()}, heard: make(chan struct{})}
+func NewHelper(ctx context.Context, target Target, lostAfter time.Duration) (*Helper, error) {
+	h := &Helper{target: target, lostAfter: lostAfter, status: status{ID: rand.Text(), Name: processName()}, heard: make(chan struct{})}
 	h.over, h.end = context.WithCancelCause(context.Background())
-	stop, err := answer(ctx, pool, lobby, h.hear)
+	stop, err := target.listen(ctx, h.hear)
 	if err != nil {
 		return nil, err
 	}
@@ -73,7 +71,9 @@ func (h *Helper) hear(payload []byte) []byte {
 	case !free && o.Run == h.status.Run && o.Sequence > h.order.Sequence:
 		h.follow(o, number)
 	}
-	h.status.Progress = h.work()
+	if h.status.Progress = h.work(); !h.start.IsZero() {
+		h.status.Elapsed = time.Since(h.start)
+	}
 	return encode(h.status)
 }
 
@@ -138,10 +138,11 @@ func (h *Helper) Join(ctx context.Context) (run RunID, load Load, keep bool, err
 	if err != nil {
 		return "", Load{}, false, err
 	}
-	if err := o.Load.Check(); err != nil || o.Load.Objects == 0 {
+	_, hasParts := h.target.(*Bucket)
+	if err := o.Load.Check(); err != nil || o.Load.Objects == 0 || o.Load.Kind.InParts() && !hasParts {
 		return "", Load{}, false, errors.Join(errors.New("the coordinator's load cannot be run"), err)
 	}
-	h.bench.Store(newBench(h.pool, o.Run.prefix(number), o.Load))
+	h.bench.Store(newBench(h.target, o.Run.prefix(number), o.Load))
 	return o.Run, o.Load, o.Keep, nil
 }
 
@@ -154,7 +155,7 @@ func (h *Helper) Work(ctx context.Context, run RunID) (result *Result, err error
 			err = cause // Which op that cut short is of no interest.
 		}
 	}()
-	leave, err := Announce(ctx, h.pool, run)
+	leave, err := h.target.Announce(ctx, run)
 	if err != nil {
 		return nil, err
 	}
@@ -197,7 +198,7 @@ func (h *Helper) Work(ctx context.Context, run RunID) (result *Result, err error
 func (h *Helper) upload(ctx context.Context, part []byte, log io.Reader) (err error) {
 	for len(part) > 0 {
 		h.parts++
-		if err := h.pool.Put(ctx, partName(h.bench.Load().objects.prefix, h.parts-1), part); err != nil {
+		if err := h.target.put(ctx, partName(h.bench.Load().objects.prefix, h.parts-1), part); err != nil {
 			return err
 		}
 		h.steps.Add(1)
@@ -222,7 +223,7 @@ func (h *Helper) Cleanup(ctx context.Context, failure error) (err error) {
 			err = b.Cleanup(ctx)
 		}
 		for i := 0; i < h.parts && err == nil; i++ {
-			err = remove(ctx, h.pool, partName(b.objects.prefix, i))
+			err = h.target.discard(ctx, partName(b.objects.prefix, i))
 			h.steps.Add(1)
 		}
 	}

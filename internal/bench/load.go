@@ -1,10 +1,11 @@
-// Package bench loads a pool or a disk through the client's ordinary blocking
+// Package bench loads a pool, a bucket or a disk through the client's ordinary blocking
 // calls, one goroutine for each op in flight, and reports rate and latency.
 package bench
 
 import (
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -17,7 +18,7 @@ import (
 // Op is a kind of call.
 type Op uint8
 
-// The calls on a pool, and then those on a disk.
+// The calls on a pool, those on a disk, and a multipart upload from start to end.
 const (
 	Get Op = iota
 	Stat
@@ -26,17 +27,18 @@ const (
 	List
 	DiskRead
 	DiskWrite
+	Upload
 	numOps
 )
 
-var opNames = [numOps]string{"get", "stat", "put", "delete", "list", "read", "write"}
+var opNames = [numOps]string{"get", "stat", "put", "delete", "list", "read", "write", "upload"}
 
 func (o Op) String() string { return opNames[o] }
 
 // Kind is a kind of load.
 type Kind string
 
-// All but Writes first write the objects that they work on.
+// The kinds.
 const (
 	Writes  Kind = "write"
 	Reads   Kind = "read"
@@ -44,7 +46,16 @@ const (
 	Lists   Kind = "list"
 	Deletes Kind = "delete"
 	Mixed   Kind = "mixed"
+
+	Multiparts Kind = "multipart"
+	Aborts     Kind = "abort"
 )
+
+// InParts reports whether a load is made of multipart uploads, which only S3 has.
+func (k Kind) InParts() bool { return k == Multiparts || k == Aborts }
+
+// makesObjects reports whether each op has a new name. Other loads first write the objects that they work on.
+func (k Kind) makesObjects() bool { return k == Writes || k.InParts() }
 
 // The limits keep a generator's memory in bounds.
 const (
@@ -64,19 +75,23 @@ type Load struct {
 	Tolerance   float64       // Unless zero, the run ends once its rate stays within this share of its mean.
 	Objects     int64         // The most objects that exist at once. Zero until Fit has chosen it.
 	Reuse       bool          // An earlier run with this id may have left some of the objects.
+	PartSize    int64         // Of Multiparts.
+	Parallel    int           // The parts of one of those uploads that are in flight.
 }
 
 // Check refuses a load that cannot be run, in the words of the command line.
 func (l Load) Check() error {
 	switch {
-	case !slices.Contains([]Kind{Writes, Reads, Stats, Lists, Deletes, Mixed}, l.Kind):
+	case !slices.Contains([]Kind{Writes, Reads, Stats, Lists, Deletes, Mixed, Multiparts, Aborts}, l.Kind):
 		return fmt.Errorf("%q is not a kind of load", l.Kind)
 	case l.Sizes.Min < 1 || l.Sizes.Max < l.Sizes.Min || l.Concurrency < 1 || l.Duration <= 0 || l.Objects < 0:
 		return errors.New("a load's size, concurrency and duration must be above zero")
-	case l.Sizes.Max > rados.MaxObject:
-		return fmt.Errorf("--size is limited to %s, the size of a plain object", units.Format(rados.MaxObject))
 	case l.Concurrency > maxConcurrency:
 		return fmt.Errorf("--concurrency is limited to %d", maxConcurrency)
+	case l.Kind.InParts():
+		return l.checkParts()
+	case l.Sizes.Max > rados.MaxObject:
+		return fmt.Errorf("--size is limited to %s, the size of a plain object; on S3, \"bench multipart\" takes more", units.Format(rados.MaxObject))
 	case l.Sizes.Max*int64(l.Concurrency) > maxInFlight:
 		return fmt.Errorf("--size times --concurrency is limited to %s; lower one of them", units.Format(maxInFlight))
 	case l.Kind != Writes && l.Objects > maxSet:
@@ -122,8 +137,11 @@ func (l *Load) Fit(room int64) error {
 	fit := room / 2 / ((l.Sizes.Max+block-1)/block*block + indexEntry)
 	least, wanted := int64(1), min(10_000, 256<<20/l.Sizes.Max)
 	switch l.Kind {
-	case Writes:
+	case Writes, Multiparts:
 		wanted = fit
+	case Aborts: // They keep nothing.
+		l.Objects = math.MaxInt32
+		return nil
 	case Lists:
 		wanted = min(wanted, 1000)
 	case Deletes:

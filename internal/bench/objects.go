@@ -11,7 +11,7 @@ import (
 	"strings"
 )
 
-// Namespace holds every object that a benchmark writes, apart from the pool's own.
+// Namespace holds every object that a benchmark writes, apart from the pool's own. In a bucket it is a folder.
 const Namespace = "shoal-bench"
 
 // RunID starts the name of each object of one run: RUN.GENERATOR.NUMBER.
@@ -51,12 +51,15 @@ type objectSet struct {
 	pattern []byte
 }
 
-func newObjectSet(prefix string, sizes Sizes) *objectSet {
+func newObjectSet(prefix string, sizes Sizes) *objectSet { return newPartSet(prefix, sizes, sizes.Max) }
+
+// newPartSet is for objects of which no more than a part is wanted at a time.
+func newPartSet(prefix string, sizes Sizes, part int64) *objectSet {
 	s := &objectSet{
 		prefix:  prefix,
 		sizes:   sizes,
 		spread:  math.Log(float64(sizes.Max+1) / float64(sizes.Min)),
-		pattern: make([]byte, sizes.Max+windows*windowStep),
+		pattern: make([]byte, part+windows*windowStep),
 	}
 	// It depends on the prefix alone, so that a later run can check these objects. The read cannot fail.
 	_, _ = mathrand.NewChaCha8(sha256.Sum256([]byte(prefix))).Read(s.pattern)
@@ -81,7 +84,10 @@ func (s *objectSet) size(i int64, version uint64) int64 {
 
 // content must not be changed: all objects share its memory.
 func (s *objectSet) content(i int64, version uint64) []byte {
-	off := int64((uint64(i)+version*versionStride)%windows) * windowStep
-	end := off + s.size(i, version)
-	return s.pattern[off:end:end]
+	return s.window(uint64(i)+version*versionStride, s.size(i, version))
+}
+
+func (s *objectSet) window(n uint64, size int64) []byte {
+	off := int64(n%windows) * windowStep
+	return s.pattern[off : off+size : off+size]
 }

@@ -5,12 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"math/rand/v2"
 	"strconv"
-
-	"github.com/shoal-storage/shoal/librados"
 )
 
 // ErrMismatch means that the cluster's answer contradicts what it had acknowledged.
@@ -29,8 +26,12 @@ func (b *Bench) newStep() step {
 	case Writes:
 		return b.inTurn(func(ctx context.Context, i int64) outcome {
 			data := b.objects.content(i, firstVersion)
-			return outcome{Put, i, len(data), b.store.Put(ctx, b.objects.name(i), data)}
+			return outcome{Put, i, len(data), b.store.put(ctx, b.objects.name(i), data)}
 		})
+	case Multiparts:
+		return b.inTurn(b.upload)
+	case Aborts:
+		return b.inTurn(b.uploadAndAbort)
 	case Deletes:
 		return b.inTurn(func(ctx context.Context, i int64) outcome { return b.delete(ctx, i, b.slots[i].take()) })
 	case Reads:
@@ -107,14 +108,14 @@ func (b *Bench) claimForPut() (i int64, version uint64) {
 
 func (b *Bench) put(ctx context.Context, i int64, version uint64) outcome {
 	s, data := &b.slots[i], b.objects.content(i, version)
-	err := b.store.Put(ctx, s.name, data)
+	err := b.store.put(ctx, s.name, data)
 	s.settle(version, present, err, b.changes.Add(1))
 	return outcome{Put, i, len(data), err}
 }
 
 func (b *Bench) delete(ctx context.Context, i int64, version uint64) outcome {
 	s := &b.slots[i]
-	err := b.store.Remove(ctx, s.name)
+	err := b.store.remove(ctx, s.name)
 	s.settle(version, absent, err, b.changes.Add(1))
 	if errors.Is(err, fs.ErrNotExist) {
 		err = mismatch(s.name, goneText)
@@ -127,8 +128,8 @@ func (b *Bench) get(ctx context.Context, i int64, seen state, buf []byte) outcom
 	// shows a read that fills nothing, at no cost.
 	s, want := &b.slots[i], b.objects.content(i, seen.version())
 	buf[0], buf[len(want)-1] = ^want[0], ^want[len(want)-1]
-	n, err := b.store.ReadAt(ctx, s.name, buf, 0)
-	if err != nil && err != io.EOF {
+	n, err := b.store.read(ctx, s.name, buf)
+	if err != nil {
 		return outcome{Get, i, 0, b.readError(s, seen, err)}
 	}
 	for v, last := seen.version(), s.load().version(); v <= last; v++ {
@@ -141,16 +142,16 @@ func (b *Bench) get(ctx context.Context, i int64, seen state, buf []byte) outcom
 
 func (b *Bench) stat(ctx context.Context, i int64, seen state) error {
 	s := &b.slots[i]
-	info, err := b.store.Stat(ctx, s.name)
+	size, err := b.store.size(ctx, s.name)
 	if err != nil {
 		return b.readError(s, seen, err)
 	}
 	for v, last := seen.version(), s.load().version(); v <= last; v++ {
-		if info.Size == b.objects.size(i, v) {
+		if size == b.objects.size(i, v) {
 			return nil
 		}
 	}
-	return mismatch(s.name, "its size is %d, and %d bytes were written", info.Size, b.objects.size(i, seen.version()))
+	return mismatch(s.name, "its size is %d, and %d bytes were written", size, b.objects.size(i, seen.version()))
 }
 
 // readError accepts the absence of an object only if a delete may have overtaken the read.
@@ -169,7 +170,7 @@ func (b *Bench) readError(s *slot, seen state, err error) error {
 func (b *Bench) list(ctx context.Context, listed []uint64) error {
 	clear(listed)
 	began := b.changes.Load()
-	for name, err := range b.store.List(ctx, librados.Prefix(b.objects.prefix)) {
+	for name, err := range b.store.list(ctx, b.objects.prefix, func() {}) {
 		if err != nil {
 			return err
 		}

@@ -10,7 +10,7 @@ import (
 const plotWidth, plotHeight = 440, 200
 
 // The colours stay apart for the colour-blind. An op has the same one in every plot.
-var opColours = [numOps]string{"#0072b2", "#009e73", "#d55e00", "#cc79a7", "#e69f00", "#0072b2", "#d55e00"}
+var opColours = [numOps]string{"#0072b2", "#009e73", "#d55e00", "#cc79a7", "#e69f00", "#0072b2", "#d55e00", "#d55e00"}
 
 type xy struct{ x, y float64 }
 

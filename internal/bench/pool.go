@@ -2,12 +2,59 @@ package bench
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io"
+	"io/fs"
+	"iter"
 	"time"
 
 	"github.com/shoal-storage/shoal/librados"
 	"github.com/shoal-storage/shoal/placement"
 )
+
+// Pool is a pool as a Target.
+type Pool struct{ pool *librados.Pool }
+
+// OnPool takes a pool that is in Namespace.
+func OnPool(pool *librados.Pool) Pool { return Pool{pool} }
+
+// Report implements Target.
+func (p Pool) Report(run RunID, load Load, r *Result) *Report {
+	return NewReport(run, p.pool.Name(), load, r)
+}
+
+func (p Pool) put(ctx context.Context, name string, data []byte) error {
+	return p.pool.Put(ctx, name, data)
+}
+
+func (p Pool) get(ctx context.Context, name string) ([]byte, error) { return p.pool.Get(ctx, name) }
+
+func (p Pool) read(ctx context.Context, name string, buf []byte) (int, error) {
+	n, err := p.pool.ReadAt(ctx, name, buf, 0)
+	if err == io.EOF {
+		err = nil
+	}
+	return n, err
+}
+
+func (p Pool) size(ctx context.Context, name string) (int64, error) {
+	info, err := p.pool.Stat(ctx, name)
+	return info.Size, err
+}
+
+func (p Pool) list(ctx context.Context, prefix string, progress func()) iter.Seq2[string, error] {
+	return p.pool.List(ctx, librados.Prefix(prefix), librados.OnPage(progress))
+}
+
+func (p Pool) remove(ctx context.Context, name string) error { return p.pool.Remove(ctx, name) }
+
+func (p Pool) discard(ctx context.Context, name string) error {
+	if err := p.remove(ctx, name); !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, librados.ErrNoPool) {
+		return err
+	}
+	return nil
+}
 
 // CreateScratchPool makes a default pool, with fewer copies if the cluster has too few hosts for three.
 func CreateScratchPool(ctx context.Context, client *librados.Client, name string) error {

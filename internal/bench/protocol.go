@@ -11,15 +11,13 @@ import (
 	"time"
 
 	"github.com/shoal-storage/shoal/internal/formats"
-	"github.com/shoal-storage/shoal/librados"
 )
 
-// Several generators work together through notices. Helpers watch one name, and
-// the coordinator sends its whole order there, over and over, so a notice that
+// Several generators work together through their Target. Helpers listen, and
+// the coordinator sends its whole order to all, over and over, so one that
 // goes missing is made up for by the next. Each answer is a helper's whole status.
 // The same exchange shows each side that the other lives, by its own clock.
 const (
-	lobby        = "generators"
 	teamProtocol = formats.BenchTeam
 
 	// MaxGenerators keeps an order well within one notice.
@@ -58,7 +56,8 @@ type status struct {
 	Run      RunID // That it has joined, if any.
 	Finished phase // The last that it is through with.
 	Progress Progress
-	Parts    int // How many objects hold its result and its log.
+	Elapsed  time.Duration // Of its measurement, when Progress was taken.
+	Parts    int           // How many objects hold its result and its log.
 	Failure  string
 }
 
@@ -73,7 +72,7 @@ func processName() string {
 	return fmt.Sprintf("%.64s:%d", host, os.Getpid())
 }
 
-func encode[T order | status | *Result](v T) []byte {
+func encode[T order | status | letter | *Result](v T) []byte {
 	b, err := json.Marshal(v)
 	if err != nil {
 		panic(err) // None has a value that JSON cannot hold.
@@ -103,10 +102,10 @@ func spool() (*os.File, error) {
 }
 
 // download gives a helper's result, and copies its log to w.
-func download(ctx context.Context, pool *librados.Pool, prefix string, parts int, w io.Writer, progress func()) (*Result, error) {
+func download(ctx context.Context, target Target, prefix string, parts int, w io.Writer, progress func()) (*Result, error) {
 	result := new(Result)
 	for i := range max(1, parts) {
-		data, err := pool.Get(ctx, partName(prefix, i))
+		data, err := target.get(ctx, partName(prefix, i))
 		if err == nil && i == 0 {
 			err = json.Unmarshal(data, result)
 		} else if err == nil {

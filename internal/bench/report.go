@@ -33,10 +33,13 @@ type Report struct {
 	Started     time.Time `json:"started"`
 	Load        Kind      `json:"load"`
 	Mix         string    `json:"mix,omitempty"`
-	Pool        string    `json:"pool"`
+	Pool        string    `json:"pool"`               // Or s3://BUCKET/PREFIX.
+	Endpoint    string    `json:"endpoint,omitempty"` // Of S3.
 	Image       string    `json:"image,omitempty"`
 	Size        int64     `json:"size"`
 	MaxSize     int64     `json:"max_size"`
+	PartSize    int64     `json:"part_size,omitempty"`
+	Parallel    int       `json:"parallel,omitempty"`
 	Objects     int64     `json:"objects,omitempty"` // For each generator, as is Concurrency.
 	Concurrency int       `json:"concurrency"`
 	Stop        Stop      `json:"stop"`
@@ -78,6 +81,7 @@ func NewReport(run RunID, pool string, load Load, r *Result) *Report {
 	report := &Report{
 		Format: reportFormat, Run: run, Started: time.Now().Add(-r.Elapsed).UTC().Truncate(time.Second),
 		Load: load.Kind, Pool: pool, Size: load.Sizes.Min, MaxSize: load.Sizes.Max, Objects: load.Objects, Concurrency: load.Concurrency,
+		PartSize: load.PartSize, Parallel: load.Parallel,
 		Stop: r.Stop, Seconds: r.Elapsed.Seconds(), Figures: r.figures(), Generators: r.Generators, ByOp: []OpReport{},
 	}
 	if load.Kind == Mixed {
@@ -111,10 +115,13 @@ func (r *Report) Work() string {
 	if r.MaxSize != r.Size {
 		work += " to " + units.Format(r.MaxSize)
 	}
+	if r.PartSize > 0 {
+		work += fmt.Sprintf(" in parts of %s, %d at a time", units.Format(r.PartSize), r.Parallel)
+	}
 	if r.Mix != "" {
 		work += ", " + r.Mix
 	}
-	if r.Load != Writes && r.Objects > 0 {
+	if !r.Load.makesObjects() && r.Objects > 0 {
 		work += fmt.Sprintf(", %d objects", r.Objects)
 	}
 	work += fmt.Sprintf(", %d in flight", r.Concurrency)
@@ -124,8 +131,11 @@ func (r *Report) Work() string {
 	return work
 }
 
-// Target names the pool or image.
+// Target names the pool, bucket or image.
 func (r *Report) Target() string {
+	if r.Endpoint != "" {
+		return r.Pool + " at " + r.Endpoint
+	}
 	if r.Image != "" {
 		return r.Pool + "/" + r.Image
 	}
@@ -153,12 +163,16 @@ func (r *Report) Rows() []OpReport {
 // Err says what went wrong in a run that was measured to its end.
 func (r *Report) Err() error {
 	var faults []string
+	culprit, health := `the cluster is at fault, and "shoal scrub" checks its copies`, `, and "shoal status" the cluster's health`
+	if r.Endpoint != "" {
+		culprit, health = "the store is at fault", ""
+	}
 	if r.Mismatches > 0 {
 		faults = append(faults, fmt.Sprintf(`%d of the ops found data other than what was written; unless another program changed `+
-			`it, the cluster is at fault, and "shoal scrub" checks its copies`, r.Mismatches))
+			`it, %s`, r.Mismatches, culprit))
 	}
 	if n := r.Errors - r.Mismatches; n > 0 {
-		faults = append(faults, fmt.Sprintf(`%d of the ops failed; the report has the first messages, and "shoal status" the cluster's health`, n))
+		faults = append(faults, fmt.Sprintf(`%d of the ops failed; the report has the first messages%s`, n, health))
 	}
 	for _, g := range r.Generators {
 		if g.Lost != "" {

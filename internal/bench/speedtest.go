@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/shoal-storage/shoal/internal/units"
-	"github.com/shoal-storage/shoal/librados"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -61,19 +60,16 @@ const (
 )
 
 // Speedtest finds the best rates for objects of one size.
-type Speedtest struct {
-	*Bench
-	pool *librados.Pool
-}
+type Speedtest struct{ *Bench }
 
 // NewSpeedtest sizes a set of objects for room. Each level lasts for step. Tests
 // that share a run need different numbers.
-func NewSpeedtest(pool *librados.Pool, run RunID, number int, size int64, step time.Duration, room int64) (*Speedtest, error) {
+func NewSpeedtest(store Store, run RunID, number int, size int64, step time.Duration, room int64) (*Speedtest, error) {
 	load := Load{Kind: Mixed, Sizes: Sizes{size, size}, Concurrency: 1, Duration: step}
 	if load.Fit(room) != nil {
 		return nil, fmt.Errorf("the pool has room for %s, which is too little for objects of %s; give a smaller --size", units.Format(room), units.Format(size))
 	}
-	return &Speedtest{newBench(pool, run.prefix(number), load), pool}, nil
+	return &Speedtest{newBench(store, run.prefix(number), load)}, nil
 }
 
 // Climb doubles the concurrency of Put or Get until the rate stops growing, and
@@ -131,9 +127,14 @@ func (s *Speedtest) level(ctx context.Context, concurrency int) (Figures, []OSDS
 			return Figures{}, nil, fmt.Errorf("%d of the ops failed with %d in flight; the first: %s", o.Timeline.total().Errors, concurrency, o.Messages[0])
 		}
 	}
+	figures := result.figures()
+	p, hasOSDs := s.store.(Pool)
+	if !hasOSDs {
+		return figures, []OSDShare{}, nil
+	}
 	byOSD := map[rados.OSDID]sum{}
 	for i := range used {
-		at, err := s.pool.Locate(s.slots[i].name)
+		at, err := p.pool.Locate(s.slots[i].name)
 		if err != nil {
 			return Figures{}, nil, err
 		}
@@ -141,9 +142,8 @@ func (s *Speedtest) level(ctx context.Context, concurrency int) (Figures, []OSDS
 		all.merge(sum{Ops: used[i].ops.Load(), Busy: time.Duration(used[i].busy.Load())})
 		byOSD[at.Primary] = all
 	}
-	figures := result.figures()
 	var shares []OSDShare
-	for _, o := range s.pool.Client().Map().OSDs {
+	for _, o := range p.pool.Client().Map().OSDs {
 		share := float64(byOSD[o.ID].Ops) / float64(max(1, figures.Ops))
 		shares = append(shares, OSDShare{o.ID, share, share * figures.OpsPerSecond, math.Round(share * figures.BytesPerSecond), byOSD[o.ID].mean()})
 	}

@@ -10,8 +10,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/shoal-storage/shoal/librados"
 )
 
 // TeamConfig describes a run of several generators, of which the coordinator is the first.
@@ -36,7 +34,8 @@ func (h *helper) active() bool { return h.lost == "" && h.Finished < ending }
 // Team coordinates a run. Cleanup must be called, whatever else fails.
 type Team struct {
 	config  TeamConfig
-	pool    *librados.Pool
+	target  Target
+	caller  caller
 	own     *Bench
 	sweeper Sweeper
 	fetched atomic.Int64
@@ -55,10 +54,10 @@ type Team struct {
 }
 
 // NewTeam starts calling for helpers.
-func NewTeam(pool *librados.Pool, config TeamConfig) *Team {
-	t := &Team{config: config, pool: pool, rates: stability{tolerance: config.Load.Tolerance}, hurry: func() {}, polled: make(chan struct{})}
+func NewTeam(target Target, config TeamConfig) *Team {
+	t := &Team{config: config, target: target, caller: target.call(config.Run), rates: stability{tolerance: config.Load.Tolerance}, hurry: func() {}, polled: make(chan struct{})}
 	t.config.Load.Tolerance = 0 // Only the rate of all together counts.
-	t.own = New(pool, config.Run, t.config.Load)
+	t.own = New(target, config.Run, t.config.Load)
 	ctx, cancel := context.WithCancel(context.Background())
 	var polling sync.WaitGroup
 	polling.Go(func() {
@@ -84,28 +83,22 @@ func (t *Team) round(ctx context.Context) {
 	t.hurry = cancel
 	sent := t.order()
 	t.mu.Unlock()
-	responses, err := t.send(ctx, sent)
+	answers, pause, err := t.caller.send(ctx, sent)
 	if ctx.Err() != nil {
 		return
 	}
 	t.mu.Lock()
 	if t.pollErr = err; err == nil {
 		// The cap is for a coordinator that was itself held up.
-		t.hear(responses, min(time.Since(began), pollWait)+pollPause)
+		t.hear(answers, min(time.Since(began), pollWait)+pause)
 	}
 	close(t.polled)
 	t.polled = make(chan struct{})
 	t.mu.Unlock()
 	select {
 	case <-ctx.Done():
-	case <-time.After(pollPause):
+	case <-time.After(pause):
 	}
-}
-
-func (t *Team) send(ctx context.Context, o order) ([]librados.Response, error) {
-	ctx, cancel := context.WithTimeout(ctx, 2*pollWait)
-	defer cancel()
-	return t.pool.Notify(ctx, lobby, encode(o), librados.NotifyTimeout(pollWait))
 }
 
 func (t *Team) order() order {
@@ -125,13 +118,13 @@ func (t *Team) order() order {
 	return o
 }
 
-func (t *Team) hear(responses []librados.Response, passed time.Duration) {
+func (t *Team) hear(answers [][]byte, passed time.Duration) {
 	for _, h := range t.helpers {
 		h.silent += passed
 	}
-	for _, r := range responses {
+	for _, answer := range answers {
 		var s status
-		if r.Silent || json.Unmarshal(r.Payload, &s) != nil || s.ID == "" {
+		if json.Unmarshal(answer, &s) != nil || s.ID == "" {
 			continue
 		}
 		if i := slices.IndexFunc(t.helpers, func(h *helper) bool { return h.ID == s.ID }); i >= 0 {
@@ -161,10 +154,22 @@ func (t *Team) hear(responses []librados.Response, passed time.Duration) {
 	if t.phase == gathering { // Another can still take its place.
 		t.helpers = slices.DeleteFunc(t.helpers, func(h *helper) bool { return !h.active() })
 	}
-	if t.phase == measuring && !t.stable && t.rates.add(time.Since(t.start), t.progress().Done) {
+	if t.phase == measuring && !t.stable && t.rates.add(time.Since(t.start), t.doneByNow()) {
 		t.stable = true
 		t.own.finish(StopStable)
 	}
+}
+
+// doneByNow carries each helper's count of ops forward at its mean rate, since
+// answers of uneven age would make a steady rate look unsteady.
+func (t *Team) doneByNow() int64 {
+	done, now := t.progress().Done, time.Since(t.start)
+	for _, h := range t.helpers {
+		if h.active() && h.Finished < measuring && h.Progress.Activity == Measuring && h.Elapsed > 0 {
+			done += int64(float64(h.Progress.Done) * float64(now-h.Elapsed) / float64(h.Elapsed))
+		}
+	}
+	return done
 }
 
 // enter moves on to a phase, and returns when that began.
@@ -274,7 +279,7 @@ func (t *Team) fetch(ctx context.Context, generator, parts int, log *OpLog) (*Re
 		}
 		w = log.out
 	}
-	return download(ctx, t.pool, t.config.Run.prefix(generator), parts, w, func() { t.fetched.Add(1) })
+	return download(ctx, t.target, t.config.Run.prefix(generator), parts, w, func() { t.fetched.Add(1) })
 }
 
 // Cleanup ends the run on every generator. Each removes its own objects, unless
@@ -287,14 +292,15 @@ func (t *Team) Cleanup(ctx context.Context) (err error) {
 	err = errors.Join(err, t.awaitFinished(ctx, ending))
 	t.quit()
 	if len(t.helpers) > 0 {
-		_, _ = t.send(ctx, t.order()) // It lets the last helpers go, which they soon do without it.
+		_, _, _ = t.caller.send(ctx, t.order()) // It lets the last helpers go, which they soon do without it.
 	}
+	err = errors.Join(err, t.caller.hangUp(ctx))
 	for i, h := range t.helpers {
 		if prefix := t.config.Run.prefix(i + 1); h.Finished < ending && err == nil {
 			if t.config.Keep {
 				prefix += partMark
 			}
-			err = t.sweeper.sweep(ctx, t.pool, prefix, nil)
+			err = t.sweeper.sweep(ctx, t.target, prefix, nil)
 		}
 	}
 	return err

@@ -5,27 +5,26 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/signal"
 	"strconv"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/shoal-storage/shoal/internal/bench"
-	"github.com/shoal-storage/shoal/librados"
 )
 
 func (a *app) bench() *cobra.Command {
-	return group("bench", "Measure a pool's speed",
+	return group("bench", "Measure the speed of a pool or an S3 store",
 		a.benchSpeedtest(),
-		a.benchLoad(bench.Writes, "Write new objects", "stop early after this many (default: as many as fit in half of the free space)"),
+		a.benchLoad(bench.Writes, "Write new objects", "stop early after this many (default: as many as fit in half of the free space, or on S3 in 8 GiB)"),
 		a.benchLoad(bench.Reads, "Read objects at random, and check every byte", "objects to read from"+usualSet),
 		a.benchLoad(bench.Stats, "Stat objects at random, and check their sizes", "objects to stat"+usualSet),
 		a.benchLoad(bench.Lists, "List a set of objects over and over, and check each listing", "objects in a listing (default 1000, or fewer to stay within 256 MiB)"),
 		a.benchLoad(bench.Deletes, "Write a set of objects, then measure deleting them", "objects to delete (default 50000, or fewer to stay within 1 GiB)"),
 		a.benchLoad(bench.Mixed, "Get, stat, put and delete side by side, and check every answer", "objects to work on"+usualSet),
+		a.benchLoad(bench.Multiparts, "Write new objects to S3 in parts", "stop early after this many (default: as many as fit in 8 GiB)"),
+		a.benchLoad(bench.Aborts, "Start uploads to S3, send one part of each, and abort them", "stop early after this many uploads"),
 		a.benchJoin(), a.benchReport(), a.benchCompare(), a.benchClean())
 }
 
@@ -89,10 +88,13 @@ func (p *percent) Set(text string) error {
 	return nil
 }
 
-// poolBenchFlags describe a load on a pool.
+// poolBenchFlags describe a load on a pool or a bucket.
 type poolBenchFlags struct {
 	measureFlags
 	teamFlags
+	target              targetFlags
+	partSize            size
+	parallel            number
 	kind                bench.Kind
 	sizes               bench.Sizes
 	mix                 bench.Mix
@@ -104,17 +106,28 @@ type poolBenchFlags struct {
 func (f *poolBenchFlags) load() bench.Load {
 	load := f.measureFlags.load(f.kind, f.sizes)
 	load.Mix, load.Objects, load.Reuse = f.mix, int64(f.objects), f.name != ""
+	load.PartSize, load.Parallel = int64(f.partSize), int(f.parallel)
 	return load
 }
 
 func (a *app) benchLoad(kind bench.Kind, short, objectsUsage string) *cobra.Command {
 	f := &poolBenchFlags{kind: kind, sizes: bench.Sizes{Min: 4 << 10, Max: 4 << 10}, generators: 1}
-	if f.concurrency = 64; kind == bench.Lists {
+	operand, sizeUsage := "POOL", "bytes in each object"
+	switch f.concurrency = 64; kind {
+	case bench.Lists:
 		f.concurrency = 4 // Each listing asks many PGs at once.
+	case bench.Multiparts:
+		operand, f.concurrency, f.sizes = bucketOperand, 1, bench.Sizes{Min: 256 << 20, Max: 256 << 20}
+		f.partSize, f.parallel = 16<<20, 4
+	case bench.Aborts:
+		operand, sizeUsage, f.concurrency, f.sizes = bucketOperand, "bytes in each part", 16, bench.Sizes{Min: 16 << 20, Max: 16 << 20}
 	}
 	cmd := a.jsonFlag(&cobra.Command{
-		Use: string(kind) + " POOL", Short: short,
-		Args: cobra.MatchAll(joinedTolerance, argsOfUse, func(cmd *cobra.Command, _ []string) error {
+		Use: string(kind) + " " + operand, Short: short,
+		Args: cobra.MatchAll(joinedTolerance, argsOfUse, func(cmd *cobra.Command, args []string) error {
+			if kind.InParts() && !onS3(args) {
+				return fmt.Errorf("only S3 has multipart uploads, and %q is not s3://BUCKET; \"bench write\" measures a pool", args[0])
+			}
 			if f.generators > bench.MaxGenerators {
 				return fmt.Errorf("--generators is limited to %d", bench.MaxGenerators)
 			}
@@ -126,42 +139,31 @@ func (a *app) benchLoad(kind bench.Kind, short, objectsUsage string) *cobra.Comm
 		RunE: a.generating(func(c call) error { return a.runLoad(c, f) }),
 	})
 	flags := cmd.Flags()
-	flags.Var(&f.sizes, "size", "bytes in each object, or a range such as 4k-1M")
+	flags.Var(&f.sizes, "size", sizeUsage+", or a range such as 4k-1M")
 	flags.Var(&f.objects, "objects", objectsUsage)
-	flags.BoolVar(&f.keep, "keep", false, "leave the objects in the pool, for \"bench clean\" to remove")
+	if kind != bench.Aborts {
+		flags.BoolVar(&f.keep, "keep", false, "leave the objects, for \"bench clean\" to remove")
+	}
+	if kind == bench.Multiparts {
+		flags.Var(&f.partSize, "part-size", "bytes in each part but the last")
+		flags.Var(&f.parallel, "parallel", "parts in flight for each upload")
+	}
 	flags.Var(&f.generators, "generators", "run this load from so many processes: this one, and others that run \"bench join\"")
 	if kind == bench.Mixed {
 		f.mix = bench.DefaultMix
 		flags.Var(&f.mix, "mix", "the weights of get, stat, put, delete and list")
 	}
-	if kind != bench.Mixed && kind != bench.Deletes {
+	if kind != bench.Mixed && kind != bench.Deletes && !kind.InParts() {
 		flags.StringVar(&f.name, "name", "", "keep the objects, and share them with other runs of this `NAME` and size")
 	}
 	f.measureFlags.register(cmd)
 	f.teamFlags.register(cmd, "the other generators")
+	f.target.register(cmd)
 	return cmd
 }
 
-// generating is connected for a command that generates load.
-func (a *app) generating(body func(call) error) runFunc {
-	return a.connected(func(c call) error {
-		signal.Ignore(syscall.SIGPIPE) // A reader such as head must not end the process before it has cleaned up.
-		fitClient()
-		stop, err := serveProfiles("")
-		if err != nil {
-			return err
-		}
-		defer stop()
-		return body(c)
-	})
-}
-
-func benchPool(c call, name string) (*librados.Pool, error) {
-	return c.client.Pool(c.ctx, name, librados.InNamespace(bench.Namespace))
-}
-
 func (a *app) runLoad(c call, f *poolBenchFlags) error {
-	pool, err := benchPool(c, c.args[0])
+	target, err := f.target.open(c)
 	if err != nil {
 		return err
 	}
@@ -170,12 +172,12 @@ func (a *app) runLoad(c call, f *poolBenchFlags) error {
 		run, f.keep = bench.NamedRunID(f.name, load.Sizes), true
 	}
 	if load.Objects == 0 {
-		room, err := bench.AwaitRoom(c.ctx, c.client, pool.Name())
+		room, err := benchRoom(c, c.args[0])
 		if err != nil {
 			return err
 		}
 		if err := load.Fit(room / int64(f.generators)); err != nil {
-			return err
+			return advisedRoom(c, err)
 		}
 	}
 	files, err := f.create(c)
@@ -183,15 +185,15 @@ func (a *app) runLoad(c call, f *poolBenchFlags) error {
 		return err
 	}
 	defer files.close()
-	leave, err := bench.Announce(c.ctx, pool, run)
+	leave, err := target.Announce(c.ctx, run)
 	if err != nil {
 		return err
 	}
 	defer leave()
-	describe := func(r *bench.Result) *bench.Report { return bench.NewReport(run, pool.Name(), load, r) }
+	describe := func(r *bench.Result) *bench.Report { return target.Report(run, load, r) }
 
 	if f.generators > 1 {
-		team := bench.NewTeam(pool, bench.TeamConfig{
+		team := bench.NewTeam(target, bench.TeamConfig{
 			Run: run, Load: load, Generators: int(f.generators), Keep: f.keep, Log: f.csv != "",
 			LostAfter: time.Duration(f.lostAfter), Note: noteAboveLine,
 		})
@@ -200,19 +202,15 @@ func (a *app) runLoad(c call, f *poolBenchFlags) error {
 		}
 		err = errors.Join(err, a.tidy(c, team.Progress, team.Cleanup))
 	} else {
-		b := bench.New(pool, run, load)
+		b := bench.New(target, run, load)
 		if err = a.drive(c, b, files, describe); !f.keep {
 			err = errors.Join(err, a.tidy(c, b.Progress, b.Cleanup))
 		}
 	}
 	if f.keep {
-		noteKept(pool, run)
+		noteKept(c, run)
 	}
 	return err
-}
-
-func noteKept(pool *librados.Pool, run bench.RunID) {
-	notef(`the objects are in namespace %s, with names that start with %s; "shoal bench clean %s" removes them`, bench.Namespace, run, pool.Name())
 }
 
 // drive measures a load and reports it. A run that is cut short prints what it

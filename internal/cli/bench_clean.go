@@ -15,19 +15,23 @@ import (
 // cleaned is what "bench clean" did.
 type cleaned struct {
 	Objects int64         `json:"objects"`
+	Uploads int64         `json:"uploads,omitempty"`
 	Pools   []string      `json:"pools"`
 	Running []bench.RunID `json:"running"`
 }
 
 func (a *app) benchClean() *cobra.Command {
-	var yes bool
-	return yesFlag(a.jsonFlag(&cobra.Command{
+	var (
+		yes    bool
+		target targetFlags
+	)
+	cmd := yesFlag(a.jsonFlag(&cobra.Command{
 		Use:   "clean [POOL]",
 		Short: "Remove what runs have left, after --keep or a kill",
 		Long: `Remove the objects of benchmarks from POOL, or from every pool, and the pool of a
 speedtest that was killed. Only that asks first. Runs that are still going are spared.`,
 		ValidArgsFunction: a.completePool,
-		RunE: a.connected(func(c call) error {
+		RunE: a.onTarget(func(c call) error {
 			names := c.args
 			if len(names) == 0 {
 				pools, err := c.client.Pools(c.ctx)
@@ -42,7 +46,7 @@ speedtest that was killed. Only that asks first. Runs that are still going are s
 			var failed error
 			for _, name := range names {
 				// A pool that nobody named may have gone since the listing.
-				if err := done.clean(c, name, yes); len(c.args) > 0 || !errors.Is(err, librados.ErrNoPool) {
+				if err := done.clean(c, &target, name, yes); len(c.args) > 0 || !errors.Is(err, librados.ErrNoPool) {
 					failed = errors.Join(failed, err)
 				}
 				if c.ctx.Err() != nil {
@@ -55,12 +59,18 @@ speedtest that was killed. Only that asks first. Runs that are still going are s
 			for _, run := range done.Running {
 				notef("run %s is still going, and keeps its objects", run)
 			}
-			if failed == nil || done.Objects > 0 || len(done.Pools) > 0 {
-				notef("removed %s and %s", count(done.Objects, "object"), count(len(done.Pools), "pool"))
+			others := count(len(done.Pools), "pool")
+			if onS3(c.args) {
+				others = count(done.Uploads, "unfinished upload")
+			}
+			if failed == nil || done.Objects+done.Uploads > 0 || len(done.Pools) > 0 {
+				notef("removed %s and %s", count(done.Objects, "object"), others)
 			}
 			return failed
 		}),
 	}), &yes)
+	target.register(cmd)
+	return cmd
 }
 
 // completePool completes an optional POOL.
@@ -70,13 +80,20 @@ func (a *app) completePool(cmd *cobra.Command, args []string, typed string) ([]s
 	return a.completeArgs(asRequired, args, typed)
 }
 
-func (done *cleaned) clean(c call, name string, yes bool) error {
+func (done *cleaned) clean(c call, where *targetFlags, name string, yes bool) error {
+	if onS3(c.args) {
+		bucket, err := where.open(c)
+		if err != nil {
+			return err
+		}
+		return done.sweep(c, bucket)
+	}
 	pool, err := benchPool(c, name)
 	if err != nil {
 		return err
 	}
 	if run, ok := bench.RunOfPool(name); ok {
-		if alive, err := bench.Alive(c.ctx, pool, run); err != nil {
+		if alive, err := pool.Alive(c.ctx, run); err != nil {
 			return err
 		} else if alive {
 			done.Running = append(done.Running, run)
@@ -89,8 +106,13 @@ func (done *cleaned) clean(c call, name string, yes bool) error {
 		}
 		notef("pool %s stays, since it has objects or images that are not a benchmark's", name)
 	}
+	return done.sweep(c, pool)
+}
+
+func (done *cleaned) sweep(c call, target bench.Target) error {
 	var sweeper bench.Sweeper
-	err = attend(c, "", sweeper.Progress, func() error { return sweeper.Clean(c.ctx, pool) })
+	err := attend(c, "", sweeper.Progress, func() error { return sweeper.Clean(c.ctx, target) })
+	done.Uploads += sweeper.Aborted
 	done.Objects += sweeper.Removed.Load()
 	done.Running = append(done.Running, sweeper.Spared...)
 	return err

@@ -17,8 +17,9 @@ import (
 )
 
 type speedtestFlags struct {
-	size size
-	step duration
+	size   size
+	step   duration
+	target targetFlags
 }
 
 func (f *speedtestFlags) sizes() []int64 {
@@ -28,10 +29,16 @@ func (f *speedtestFlags) sizes() []int64 {
 	return []int64{4 << 10, 4 << 20}
 }
 
+// poolTraits are what a bucket does not tell.
+type poolTraits struct {
+	Copies int           `json:"copies"`
+	Ack    rados.AckMode `json:"ack"`
+}
+
 type speedtestReport struct {
-	Pool    string        `json:"pool"`
-	Copies  int           `json:"copies"`
-	Ack     rados.AckMode `json:"ack"`
+	Pool     string `json:"pool"`
+	Endpoint string `json:"endpoint,omitempty"`
+	*poolTraits
 	Results []*bench.Peak `json:"results"`
 }
 
@@ -50,15 +57,23 @@ stops growing. Without POOL it makes a pool of its own, and removes that afterwa
 		RunE: a.generating(func(c call) error {
 			run := bench.NewRunID()
 			if len(c.args) > 0 {
-				return a.speedtest(c, f, run, c.args[0])
+				target, err := f.target.open(c)
+				if err != nil {
+					return err
+				}
+				return a.speedtest(c, f, run, target, c.args[0])
 			}
 			name := run.ScratchPool()
 			err := bench.CreateScratchPool(c.ctx, c.client, name)
 			if errors.Is(err, fs.ErrPermission) {
 				return withStep(err, `Making a pool needs an admin's key. Name one to use: "shoal bench speedtest POOL".`)
 			}
+			var pool bench.Pool
 			if err == nil {
-				err = a.speedtest(c, f, run, name)
+				pool, err = benchPool(c, name)
+			}
+			if err == nil {
+				err = a.speedtest(c, f, run, pool, name)
 			}
 			// Even a creation that failed may have taken effect.
 			return errors.Join(err, a.tidy(c, func() bench.Progress { return bench.Progress{} }, func(ctx context.Context) error {
@@ -71,29 +86,28 @@ stops growing. Without POOL it makes a pool of its own, and removes that afterwa
 	})
 	cmd.Flags().Var(&f.size, "size", "try only objects of this size (default 4KiB and 4MiB)")
 	cmd.Flags().Var(&f.step, "step", "how long to measure each concurrency")
+	f.target.register(cmd)
 	return cmd
 }
 
-func (a *app) speedtest(c call, f *speedtestFlags, run bench.RunID, name string) error {
-	pool, err := benchPool(c, name)
-	if err != nil {
-		return err
-	}
-	leave, err := bench.Announce(c.ctx, pool, run)
+func (a *app) speedtest(c call, f *speedtestFlags, run bench.RunID, target bench.Target, name string) error {
+	leave, err := target.Announce(c.ctx, run)
 	if err != nil {
 		return err
 	}
 	defer leave()
-	room, err := bench.AwaitRoom(c.ctx, c.client, name)
+	room, err := benchRoom(c, name)
 	if err != nil {
 		return err
 	}
 	report := speedtestReport{Pool: name}
-	if p := c.client.Map().PoolNamed(name); p != nil {
-		report.Copies, report.Ack = p.Size, p.Ack
+	if bucket, ok := target.(*bench.Bucket); ok {
+		report.Endpoint = bucket.Endpoint()
+	} else if p := c.client.Map().PoolNamed(name); p != nil {
+		report.poolTraits = &poolTraits{p.Size, p.Ack}
 	}
 	for i, size := range f.sizes() {
-		test, err := bench.NewSpeedtest(pool, run, i, size, time.Duration(f.step), room)
+		test, err := bench.NewSpeedtest(target, run, i, size, time.Duration(f.step), room)
 		if err != nil {
 			return err
 		}
@@ -125,14 +139,20 @@ func (a *app) speedtest(c call, f *speedtestFlags, run bench.RunID, name string)
 
 func (r speedtestReport) print() error {
 	t := newTable(os.Stdout)
-	fmt.Fprintf(t, "the best rates from this host, with size %d and ack %s\n\n", r.Copies, r.Ack)
+	if r.poolTraits != nil {
+		fmt.Fprintf(t, "the best rates from this host, with size %d and ack %s\n\n", r.Copies, r.Ack)
+	} else {
+		fmt.Fprintf(t, "the best rates from this host, on %s\n\n", display(r.Pool))
+	}
 	printHeads(t, append([]string{"work", "in flight"}, bench.FigureHeads...)...)
 	work := func(p *bench.Peak) string { return p.Op + " " + units.Format(p.Size) }
 	for _, p := range r.Results {
 		printRow(t, fmt.Sprintf("%s\t%d", work(p), p.Concurrency), p.Cells())
 	}
-	fmt.Fprintln(t)
-	printHeads(t, "work", "primary", "share", "ops/s", "bytes/s", "mean ms")
+	if r.Endpoint == "" {
+		fmt.Fprintln(t)
+		printHeads(t, "work", "primary", "share", "ops/s", "bytes/s", "mean ms")
+	}
 	for _, p := range r.Results {
 		for _, o := range p.OSDs {
 			fmt.Fprintf(t, "%s\tosd.%d\t%.1f%%\t%s\t%s\t%s\n", work(p), o.OSD, 100*o.Share,

@@ -46,29 +46,33 @@ func gatherTeam(c call, team *bench.Team, f *poolBenchFlags) error {
 }
 
 func (a *app) benchJoin() *cobra.Command {
-	var f teamFlags
+	var (
+		f      teamFlags
+		target targetFlags
+	)
 	cmd := a.jsonFlag(&cobra.Command{
 		Use:   "join POOL",
 		Short: "Be one of the generators of a run that is started elsewhere",
 		Long: `Wait for a run on POOL that was given --generators, do a share of it, and exit.
-The generators talk through the cluster, and open no port.`,
+The generators talk through the cluster or the bucket, and open no port.`,
 		Example: "  shoal bench join photos                   # on two hosts\n  shoal bench mixed photos --generators 3   # on a third",
-		RunE:    a.generating(func(c call) error { return a.runHelper(c, &f) }),
+		RunE:    a.generating(func(c call) error { return a.runHelper(c, &f, &target) }),
 	})
 	f.register(cmd, "the coordinator")
+	target.register(cmd)
 	return cmd
 }
 
-func (a *app) runHelper(c call, f *teamFlags) error {
-	pool, err := benchPool(c, c.args[0])
+func (a *app) runHelper(c call, f *teamFlags, where *targetFlags) error {
+	target, err := where.open(c)
 	if err != nil {
 		return err
 	}
-	h, err := bench.NewHelper(c.ctx, pool, time.Duration(f.lostAfter))
+	h, err := bench.NewHelper(c.ctx, target, time.Duration(f.lostAfter))
 	if err != nil {
 		return err
 	}
-	notef(`waiting for a run such as "shoal bench mixed %s --generators 2"`, pool.Name())
+	notef(`waiting for a run such as "shoal bench mixed %s --generators 2"`, c.args[0])
 	var (
 		run    bench.RunID
 		load   bench.Load
@@ -90,11 +94,11 @@ func (a *app) runHelper(c call, f *teamFlags) error {
 	}
 	left := a.tidy(c, h.Progress, func(ctx context.Context) error { return h.Cleanup(ctx, err) })
 	if keep {
-		noteKept(pool, run)
+		noteKept(c, run)
 	}
 	if err != nil {
 		return errors.Join(err, left)
 	}
-	report := bench.NewReport(run, pool.Name(), load, result)
+	report := target.Report(run, load, result)
 	return errors.Join(a.printRun(os.Stdout, report), report.Err(), left)
 }

@@ -167,7 +167,7 @@ func (t *speedtest) measure(ctx context.Context, id bench.RunID) error {
 	if err != nil {
 		return err
 	}
-	leave, err := bench.Announce(ctx, pool, id)
+	leave, err := bench.OnPool(pool).Announce(ctx, id)
 	if err != nil {
 		return err
 	}
@@ -180,7 +180,7 @@ func (t *speedtest) measure(ctx context.Context, id bench.RunID) error {
 		t.update(func(v *speedtestView) { v.Copies = p.Size })
 	}
 	for i, size := range speedtestSizes {
-		test, err := bench.NewSpeedtest(pool, id, i, size, t.step, room)
+		test, err := bench.NewSpeedtest(bench.OnPool(pool), id, i, size, t.step, room)
 		if err != nil {
 			return fmt.Errorf("there is room for %s, which is too little to test objects of %s", units.Format(room), units.Format(size))
 		}

@@ -7,6 +7,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"net/http"
 	"net/url"
 	"os"
 	"time"
@@ -58,6 +59,7 @@ func New(c Config) (*minio.Client, error) {
 	transport.MaxIdleConnsPerHost = max(transport.MaxIdleConnsPerHost, c.Connections)
 	transport.MaxIdleConns = max(transport.MaxIdleConns, c.Connections)
 	transport.ResponseHeaderTimeout = 0
+	transport.ReadBufferSize, transport.WriteBufferSize = 16<<10, 16<<10 // A small object and its headers take one system call.
 	// Below the idle limit of common servers, so that no request meets a connection that is just being closed.
 	transport.IdleConnTimeout = 15 * time.Second
 	if file := cmp.Or(c.CAFile, os.Getenv("AWS_CA_BUNDLE")); secure && file != "" {
@@ -65,8 +67,12 @@ func New(c Config) (*minio.Client, error) {
 			return nil, err
 		}
 	}
+	var sender http.RoundTripper = transport
+	if c.Attempts == 1 {
+		sender = once{transport}
+	}
 	return minio.New(endpoint.Host, &minio.Options{
-		Creds: key, Secure: secure, Transport: transport, MaxRetries: c.Attempts,
+		Creds: key, Secure: secure, Transport: sender, MaxRetries: c.Attempts,
 		Region: cmp.Or(c.Region, os.Getenv("AWS_REGION"), os.Getenv("AWS_DEFAULT_REGION"), defaultRegion),
 	})
 }
