@@ -59,7 +59,11 @@ func (o options) findTools(ctx context.Context) error {
 		if _, err := os.Stat(cephScript); err != nil {
 			return fmt.Errorf("%w; run this from the root of the repository", err)
 		}
-		for _, tool := range []string{"ceph", "ceph-mon", "ceph-mgr", "ceph-osd", "rados", "rbd"} {
+		tools := []string{"ceph", "ceph-mon", "ceph-mgr", "ceph-osd", "rados", "rbd"}
+		if slices.ContainsFunc(o.rows, func(r row) bool { return r.layout == behindGateway }) {
+			tools = append(tools, "radosgw", "curl")
+		}
+		for _, tool := range tools {
 			if _, err := exec.LookPath(tool); err == nil {
 				continue
 			}

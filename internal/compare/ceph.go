@@ -47,11 +47,7 @@ func (b *bench) withCeph(ctx context.Context, s shape, media string, use func(*c
 		}
 		c.dataPool, allPGs = cephCodedPool, 2*pgs
 	}
-	err = await(ctx, "Ceph's PGs to be clean", 250*time.Millisecond, func() (bool, error) {
-		stat, err := c.run(ctx, "ceph", "pg", "stat")
-		return allClean(stat, allPGs), err
-	})
-	if err != nil {
+	if err := c.settle(ctx, allPGs); err != nil {
 		return err
 	}
 	// With the cache on, a write would complete before it is durable.
@@ -63,6 +59,14 @@ func (b *bench) withCeph(ctx context.Context, s shape, media string, use func(*c
 		return fmt.Errorf("rbd_cache is %q, and must be false for equal guarantees; look at $CEPH_ARGS", cache)
 	}
 	return use(c)
+}
+
+// settle waits until there are so many PGs or more, and all are clean.
+func (c *ceph) settle(ctx context.Context, least int) error {
+	return await(ctx, "Ceph's PGs to be clean", 250*time.Millisecond, func() (bool, error) {
+		stat, err := c.run(ctx, "ceph", "pg", "stat")
+		return allClean(stat, least), err
+	})
 }
 
 func freePort() (int, error) {

@@ -24,6 +24,11 @@ var allChecks = []check{
 	{name: "wire", run: (*bench).checkWire},
 	{name: "growth", run: (*bench).checkGrowth},
 	{name: "overwrite", run: (*bench).checkOverwrite, fio: true},
+	{name: "s3-multipart", run: (*bench).checkMultipart},
+	{name: "s3-list", run: (*bench).checkListing},
+	crowd{90, 10 * mib}.check(),
+	crowd{60, 60 * mib}.check(),
+	crowd{60, 100 * mib}.check(),
 }
 
 type finding struct {
@@ -32,13 +37,15 @@ type finding struct {
 }
 
 // keeps judges a rate under a burden against the rate without it.
-func keeps(what string, burdened, base float64) finding {
-	const least = 0.7
+func keeps(what string, burdened, base float64) finding { return ratioOf(what, burdened, base, 0.7) }
+
+// ratioOf judges a rate by the least share of another that it has to reach.
+func ratioOf(what string, rate, base, least float64) finding {
 	return finding{
 		what:     what,
-		measured: fmt.Sprintf("%.0f%%: %s against %s", hundredths(burdened/base), whole(burdened), whole(base)),
+		measured: fmt.Sprintf("%.0f%%: %s against %s", hundredths(rate/base), whole(rate), whole(base)),
 		target:   fmt.Sprintf("at least %.0f%%", hundredths(least)),
-		met:      reaches(burdened/base, least),
+		met:      reaches(rate/base, least),
 	}
 }
 

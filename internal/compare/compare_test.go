@@ -226,3 +226,35 @@ func TestCancelEndsATool(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestS3Names(t *testing.T) {
+	for name, want := range map[string][2]int{"s3": {4, 5}, "s3-rows": {4, 0}, "s3-uploaders": {0, 3}, "s3-uploaders-60m": {0, 1}, "s3-get-4k": {1, 0}} {
+		o, err := parseOptions([]string{name}, io.Discard)
+		if got := [2]int{len(o.rows), len(o.checks)}; got != want || err != nil {
+			t.Errorf("%s selects %v rows and checks, want %v: %v", name, got, want, err)
+		}
+	}
+}
+
+func TestS3Verdicts(t *testing.T) {
+	if !judgeMultipart(gib, 85, 100, 500).met || !judgeMultipart(gib, 85, 500, 100).met || judgeMultipart(gib, 84, 100, 500).met {
+		t.Error("an upload is not held to 85% of the lower rate")
+	}
+	for space, want := range map[spaceReturn]bool{
+		{peak: 100, left: 9, slack: 10, after: time.Second}:  true,
+		{peak: 100, left: 10, slack: 10, after: time.Second}: false,
+		{peak: 100, left: 0, slack: 10, after: time.Minute}:  false,
+		{peak: 0, left: 0, slack: 10}:                        false,
+	} {
+		if space.met() != want {
+			t.Errorf("%+v is not %v", space, want)
+		}
+	}
+	var page []byte
+	for i := range int64(pageKeys) {
+		page = append(page, "<Key>"+listedKey(7+i)+"</Key>"...)
+	}
+	if checkPage(page, 7) != nil || checkPage(page, 8) == nil || checkPage(page[:len(page)/2], 7) == nil {
+		t.Error("a page is not held to its keys")
+	}
+}

@@ -13,7 +13,10 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
+
+	"github.com/shoal-storage/shoal/librados"
 )
 
 // lab is a Shoal cluster with a pool.
@@ -22,7 +25,7 @@ type lab struct {
 	osds       int
 	filled     map[int64]bool // By object size.
 
-	serving context.Context // The NBD servers run until this ends.
+	serving context.Context // The NBD and S3 servers run until this ends.
 	servers sync.WaitGroup
 }
 
@@ -100,52 +103,70 @@ func (l *lab) settle(ctx context.Context) error {
 	return err
 }
 
+func (l *lab) connect(ctx context.Context) (*librados.Client, error) {
+	ctx, cancel := context.WithTimeout(ctx, startLimit)
+	defer cancel()
+	return librados.Connect(ctx, filepath.Join(l.dir, "shoal.conf"))
+}
+
 func (l *lab) measureObjects(ctx context.Context, ld load, objects int64, d time.Duration) (work, error) {
-	args := []string{
-		"bench", ld.verb(), pool, "--size", fmt.Sprint(ld.size), "--concurrency", fmt.Sprint(ld.depth),
-		"--objects", fmt.Sprint(objects), "--keep", "--json",
-	}
+	return benchObjects(ld, objects, d, l.filled, func(flags ...string) (string, error) {
+		return l.run(ctx, append([]string{"bench", ld.verb(), pool, "--json"}, flags...)...)
+	})
+}
+
+// benchObjects gives run the flags of shoal bench for a load. filled has the sizes of the sets that exist.
+func benchObjects(ld load, objects int64, d time.Duration, filled map[int64]bool, run func(flags ...string) (string, error)) (work, error) {
+	flags := []string{"--size", fmt.Sprint(ld.size), "--concurrency", fmt.Sprint(ld.depth), "--objects", fmt.Sprint(objects), "--keep"}
 	if !ld.write {
 		// As with Ceph, the rows that read one size share a set, which is first read untimed.
-		if args = append(args, "--name", fmt.Sprint("set-", ld.size)); !l.filled[ld.size] {
-			if _, err := l.run(ctx, append(args, "--duration", "1s")...); err != nil {
+		if flags = append(flags, "--name", fmt.Sprint("set-", ld.size)); !filled[ld.size] {
+			if _, err := run(append(flags, "--duration", "1s")...); err != nil {
 				return work{}, err
 			}
-			l.filled[ld.size] = true
+			filled[ld.size] = true
 		}
 	}
-	out, err := l.run(ctx, append(args, "--duration", d.String())...)
+	out, err := run(append(flags, "--duration", d.String())...)
 	if err != nil {
 		return work{}, err
 	}
 	return parseShoalBench(out)
 }
 
-// createImage also starts the image's server, which lasts as long as the lab.
+// createImage also starts the image's server.
 func (l *lab) createImage(ctx context.Context, name string, size int64) (image, error) {
 	if _, err := l.run(ctx, "rbd", "create", pool+"/"+name, "--size", fmt.Sprint(size)); err != nil {
 		return nil, err
 	}
-	url, ended := make(chan string, 1), make(chan error, 1)
+	uri, _, err := l.serve(ctx, name, "rbd", "serve", pool+"/"+name, "--socket", filepath.Join(l.dir, name+".sock"))
+	return image{"--ioengine=nbd", "--uri=" + uri}, err
+}
+
+// serve starts a server that lasts as long as the lab, and gives the URL that it prints.
+func (l *lab) serve(ctx context.Context, name string, args ...string) (url string, pid int, err error) {
+	ready, ended := make(chan string, 1), make(chan error, 1)
+	var process atomic.Int64
 	l.servers.Go(func() {
-		err := stream(l.serving, func(r io.Reader) error {
+		err := supervise(l.serving, func(pid int, r io.Reader) error {
 			if line, err := bufio.NewReader(r).ReadString('\n'); err == nil {
-				url <- strings.TrimSpace(line)
+				process.Store(int64(pid))
+				ready <- strings.TrimSpace(line)
 			}
 			_, err := io.Copy(io.Discard, r)
 			return err
-		}, l.shoal, l.arguments("rbd", "serve", pool+"/"+name, "--socket", filepath.Join(l.dir, name+".sock"))...)
+		}, l.shoal, l.arguments(args...)...)
 		if err != nil && l.serving.Err() == nil {
 			say(err.Error())
 		}
 		ended <- fmt.Errorf("the server of %s has exited", name)
 	})
 	select {
-	case u := <-url:
-		return image{"--ioengine=nbd", "--uri=" + u}, nil
+	case url = <-ready:
+		return url, int(process.Load()), nil
 	case err := <-ended:
-		return nil, err
+		return "", 0, err
 	case <-ctx.Done():
-		return nil, context.Cause(ctx)
+		return "", 0, context.Cause(ctx)
 	}
 }

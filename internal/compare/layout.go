@@ -8,6 +8,7 @@ type layout int
 const (
 	threeCopies layout = iota
 	erasureCoded
+	behindGateway // Three copies, through S3.
 )
 
 // What both systems have in common. scripts/ceph-cluster has the same.
@@ -30,8 +31,11 @@ func (l layout) osds() int {
 }
 
 func (l layout) String() string {
-	if l == erasureCoded {
+	switch l {
+	case erasureCoded:
 		return "Erasure code 4+2 on six OSDs"
+	case behindGateway:
+		return "Through S3, with three copies on three OSDs"
 	}
 	return "Three copies on three OSDs"
 }

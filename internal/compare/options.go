@@ -21,15 +21,16 @@ const (
 )
 
 type options struct {
-	rows     []row
-	checks   []check
-	media    []string // BlueStore's settings to try. With none, Ceph is not run.
-	runs     int
-	duration time.Duration // Of one row.
-	shoal    string
-	parent   string // The folder in which the clusters are made.
-	osdSize  int64  // For the rows with three copies.
-	shrink   int64  // Divides the data sets and the long waits.
+	rows       []row
+	checks     []check
+	media      []string // BlueStore's settings to try. With none, Ceph is not run.
+	runs       int
+	duration   time.Duration // Of one row.
+	uploadTime time.Duration // Of each crowd of uploaders.
+	shoal      string
+	parent     string // The folder in which the clusters are made.
+	osdSize    int64  // For the rows with three copies.
+	shrink     int64  // Divides the data sets and the long waits.
 }
 
 func parseOptions(args []string, help io.Writer) (options, error) {
@@ -39,6 +40,7 @@ func parseOptions(args []string, help io.Writer) (options, error) {
 	alone := flags.Bool("alone", false, "measure Shoal alone")
 	media := flags.String("media", "ssd hdd", "BlueStore's `settings` to try")
 	seconds := flags.Int("seconds", 8, "seconds for each row")
+	uploadSeconds := flags.Int("upload-seconds", 300, "seconds for each crowd of S3 uploaders")
 	flags.IntVar(&o.runs, "runs", 3, "runs of each system")
 	flags.StringVar(&o.shoal, "shoal", "bin/shoal", "the `binary` to measure")
 	flags.StringVar(&o.parent, "dir", "/var/tmp", "a `folder` on the disk to measure")
@@ -71,12 +73,14 @@ func parseOptions(args []string, help io.Writer) (options, error) {
 		return o, errors.New("-runs must be at least 1")
 	case *seconds < 1 || *seconds > 600:
 		return o, errors.New("-seconds must be from 1 to 600")
+	case *uploadSeconds < 1 || *uploadSeconds > 1200:
+		return o, errors.New("-upload-seconds must be from 1 to 1200")
 	case o.shrink < 1 || o.shrink > 100:
 		return o, errors.New("-shrink must be from 1 to 100")
 	case o.osdSize < gib || o.osdSize > 1024*gib:
 		return o, errors.New("-osd-size must be from 1G to 1T")
 	}
-	o.duration = time.Duration(*seconds) * time.Second
+	o.duration, o.uploadTime = time.Duration(*seconds)*time.Second, time.Duration(*uploadSeconds)*time.Second
 	for m := range strings.FieldsSeq(*media) {
 		if m != "ssd" && m != "hdd" {
 			return o, fmt.Errorf("-media takes ssd and hdd, not %q", m)
@@ -101,12 +105,12 @@ func (o *options) choose(names []string) error {
 		return len(names) == 0 || slices.ContainsFunc(names, matches)
 	}
 	for _, r := range allRows {
-		if chosen(r.name, r.group(), "table") {
+		if chosen(append(s3Groups(r.name), r.name, r.group(), "table")...) {
 			o.rows = append(o.rows, r)
 		}
 	}
 	for _, c := range allChecks {
-		if chosen(c.name, "checks") {
+		if chosen(append(s3Groups(c.name), c.name, "checks")...) {
 			o.checks = append(o.checks, c)
 		}
 	}
@@ -116,9 +120,19 @@ func (o *options) choose(names []string) error {
 	return nil
 }
 
+// s3Groups gives the names that select a row or a check of S3 along with others.
+func s3Groups(name string) (groups []string) {
+	for _, group := range []string{"s3", "s3-uploaders"} {
+		if strings.HasPrefix(name, group+"-") {
+			groups = append(groups, group)
+		}
+	}
+	return groups
+}
+
 func choices() string {
 	var s strings.Builder
-	s.WriteString("A name is a row, a check, the group before a colon, or table for all rows:")
+	s.WriteString("A name is a row, a check, the group before a colon, table for all rows, s3 or s3-uploaders:")
 	group := ""
 	for _, r := range allRows {
 		if r.group() != group {

@@ -39,6 +39,11 @@ func command(ctx context.Context, name string, args ...string) *exec.Cmd {
 
 // stream runs a tool to its end, and gives its stdout to read as it comes.
 func stream(ctx context.Context, read func(io.Reader) error, name string, args ...string) error {
+	return supervise(ctx, func(_ int, r io.Reader) error { return read(r) }, name, args...)
+}
+
+// supervise is stream, and also tells the process's id.
+func supervise(ctx context.Context, read func(pid int, stdout io.Reader) error, name string, args ...string) error {
 	limited, cancel := context.WithTimeout(ctx, toolLimit)
 	defer cancel()
 	cmd := command(limited, name, args...)
@@ -49,7 +54,7 @@ func stream(ctx context.Context, read func(io.Reader) error, name string, args .
 		return err
 	}
 	if err = cmd.Start(); err == nil {
-		if err = read(io.TeeReader(pipe, &stdout)); err != nil {
+		if err = read(cmd.Process.Pid, io.TeeReader(pipe, &stdout)); err != nil {
 			cancel()
 		}
 		err = errors.Join(err, cmd.Wait())
@@ -132,17 +137,22 @@ func peakMemory(cluster string, osds int) (sample, error) {
 		if err != nil {
 			return nil, err
 		}
-		status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-		if err != nil {
-			return nil, fmt.Errorf("%s has died: %w", osdName(id), err)
-		}
-		peak, err := parsePeak(string(status))
+		peak, err := peakOf(pid)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", osdName(id), err)
 		}
 		peaks = append(peaks, peak)
 	}
 	return peaks, nil
+}
+
+// peakOf gives the most that a process has had resident, in MiB.
+func peakOf(pid int) (float64, error) {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	if err != nil {
+		return 0, fmt.Errorf("the process has died: %w", err)
+	}
+	return parsePeak(string(status))
 }
 
 // cpuTime is what all of a process's threads have used. Unlike the figures in

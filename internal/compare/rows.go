@@ -39,11 +39,18 @@ var allRows = []row{
 	{"ec-write-4m", load{true, 4 * mib, 16, 0}, 1, erasureCoded},
 	{"ec-read-4m", load{false, 4 * mib, 16, 0}, 1, erasureCoded},
 	{"ec-image-write-4k", load{true, 4 * kib, 128, 1}, 5, erasureCoded},
+	{"s3-put-4k", load{true, 4 * kib, 16, 0}, 8, behindGateway},
+	{"s3-get-4k", load{false, 4 * kib, 16, 0}, 2, behindGateway},
+	{"s3-put-64m", load{true, 64 * mib, 4, 0}, 1, behindGateway},
+	{"s3-get-64m", load{false, 64 * mib, 4, 0}, 1, behindGateway},
 }
 
 func (r row) group() string {
-	if r.layout == erasureCoded {
+	switch r.layout {
+	case erasureCoded:
 		return "ec"
+	case behindGateway:
+		return "s3-rows"
 	}
 	switch r.images {
 	case 0:
@@ -112,6 +119,8 @@ func (o options) objects(s shape, l load) int64 {
 	switch {
 	case l.write:
 		n = s.writeLimit(l) / l.size
+	case l.small() && s.layout == behindGateway:
+		n = 2000 / o.shrink // Ceph's gateway would take a minute to write more.
 	case l.small():
 		n = 12_000 / o.shrink
 	default:

@@ -36,7 +36,7 @@ type table struct {
 // tables has an empty table for each layout of which a row is selected.
 func (o options) tables() []*table {
 	var tables []*table
-	for _, l := range []layout{threeCopies, erasureCoded} {
+	for _, l := range []layout{threeCopies, erasureCoded, behindGateway} {
 		rows := slices.DeleteFunc(slices.Clone(o.rows), func(r row) bool { return r.layout != l })
 		if len(rows) > 0 {
 			tables = append(tables, &table{
@@ -71,6 +71,10 @@ func (b *bench) measureTable(ctx context.Context, t *table) error {
 }
 
 func (b *bench) measureRows(ctx context.Context, t *table, c cluster, system, label string) error {
+	c, err := b.front(ctx, t.shape.layout, c)
+	if err != nil {
+		return fmt.Errorf("%s: %w", label, err)
+	}
 	// New daemons, such as Ceph's manager, are busy for some seconds.
 	select {
 	case <-time.After(5 * time.Second / time.Duration(b.shrink)):
