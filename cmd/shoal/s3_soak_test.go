@@ -1,0 +1,7 @@
+//go:build linux && soak
+
+package main
+
+import "testing"
+
+func TestSoakS3ThroughKills(t *testing.T) { s3ThroughKills(t, 6) }
