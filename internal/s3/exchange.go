@@ -43,10 +43,14 @@ func newExchange(g *Gateway, w http.ResponseWriter, r *http.Request, id string) 
 		x.in.Body = &x.body
 		// This bounds net/http's draining of a body that is refused.
 		x.awaitRead()
-	} else if strings.EqualFold(x.header("Expect"), "100-continue") {
-		// net/http skips this for an empty body, after which botocore misreads the connection's next response.
+	}
+	if strings.EqualFold(x.header("Expect"), "100-continue") {
 		x.awaitWrite()
-		w.WriteHeader(http.StatusContinue)
+		// net/http sends this at the first read. For an empty body it never would, after which
+		// botocore misreads the connection's next response.
+		if r.ContentLength == 0 {
+			w.WriteHeader(http.StatusContinue)
+		}
 	}
 	x.set("X-Amz-Request-Id", id)
 	return x

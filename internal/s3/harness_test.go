@@ -65,7 +65,7 @@ func startCluster() (err error) {
 	if shared.cluster, err = embedded.Start(ctx, shared.dir, embedded.OSDs(1), embedded.OSDSize(256<<20)); err != nil {
 		return err
 	}
-	shared.pool, err = shared.cluster.Client().CreatePool(ctx, "s3", librados.Size(1))
+	shared.pool, err = shared.cluster.Client().CreatePool(ctx, "s3", librados.PoolSize(1), librados.PoolPGs(4))
 	return err
 }
 

@@ -45,7 +45,10 @@ func TestARefusedBodyIsNotAskedFor(t *testing.T) {
 }
 
 func TestHeadersAreBounded(t *testing.T) {
-	newSite(t).do("GET /bkt", "Accept: "+strings.Repeat("a", maxHeaderBytes+8<<10)).is(http.StatusRequestHeaderFieldsTooLarge)
+	w := newSite(t).open("GET /bkt", 0, "Accept: "+strings.Repeat("a", maxHeaderBytes+8<<10))
+	if line, err := w.replies.ReadString('\n'); !strings.HasPrefix(line, "HTTP/1.1 431 ") {
+		t.Errorf("got %q, %v", line, err)
+	}
 }
 
 func TestLargeDocumentsShareMemory(t *testing.T) {
