@@ -75,7 +75,7 @@ func (op *operation) checkParams(query url.Values) error {
 		if name == "x-id" || name != "" && name == op.selector || slices.Contains(op.params, name) {
 			continue
 		}
-		if f := featureOfParam(name); f != nil && !(op.on == onObject && selects(name)) {
+		if f := featureOfParam(name); f != nil && (op.on != onObject || !selects(name)) {
 			return f.refusal("?" + name)
 		}
 		if op.traits&ignoresOther == 0 || values[0] == "" || selects(name) {
