@@ -73,7 +73,7 @@ func TestBenchOnS3(t *testing.T) {
 		}
 		return &benchBucket{l, *core, name, "http://" + endpoint.Host, key.ID, key.Secret}
 	}
-	finishTeam := startS3Team(in(t, "team")) // It mostly waits.
+	finishLoss, finishTeam := startS3Loss(in(t, "loss")), startS3Team(in(t, "team")) // They mostly wait.
 	for name, run := range map[string]func(*benchBucket){
 		"loads": testS3Loads, "clean": testS3Clean, "faults": testS3Faults, "refusals": testS3Refusals,
 	} {
@@ -84,6 +84,7 @@ func TestBenchOnS3(t *testing.T) {
 		})
 	}
 	finishTeam()
+	finishLoss()
 }
 
 // launch runs bench with the key as its only setting: no conf, and no home of the user's.
@@ -215,6 +216,19 @@ func startS3Team(b *benchBucket) (finish func()) {
 		if all.Ops != 20 || own.Ops != 10 || own.Run != all.Run || len(b.loggedOps("ops.zst")) != 20 {
 			b.t.Errorf("a helper has %+v of %+v", own, all)
 		}
+		b.isClean()
+	}
+}
+
+// startS3Loss kills a helper, which leaves its object and its signals to the coordinator.
+func startS3Loss(b *benchBucket) (finish func()) {
+	helper := b.launch("join --lost-after 2m")
+	coordinator := b.launch("stat --generators 2 --objects 1 --concurrency 1 --duration 1h --lost-after 3s")
+	b.awaitObject(".1.0")
+	must(b.t, helper.Process.Kill())
+	must(b.t, coordinator.Process.Signal(os.Interrupt))
+	return func() {
+		b.exits(coordinator, 1, "is lost")
 		b.isClean()
 	}
 }

@@ -35,13 +35,14 @@ type Bucket struct {
 	// exact sends each request once, so that every failure counts. patient retries, and is only for cleaning up.
 	exact, patient minio.Core
 	progress       func()
+	id             string // Of this process, in the names of its signals.
 	beats          heartbeats
 }
 
 // OpenBucket makes sure that the bucket can be listed. progress is called while
 // large bodies move, since many at once can take minutes before one op ends.
 func OpenBucket(ctx context.Context, config s3client.Config, where s3client.Location, progress func()) (b *Bucket, err error) {
-	b = &Bucket{where: where, root: where.Prefix + Namespace + "/", progress: progress}
+	b = &Bucket{where: where, root: where.Prefix + Namespace + "/", progress: progress, id: string(NewRunID())}
 	config.Connections = maxConcurrency
 	if b.patient.Client, err = s3client.New(config); err != nil {
 		return nil, err

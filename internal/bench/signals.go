@@ -78,7 +78,7 @@ func (b *Bucket) background(ctx context.Context, work func(context.Context) (sig
 
 // Announce implements Target.
 func (b *Bucket) Announce(ctx context.Context, run RunID) (stop func(), err error) {
-	name := signalFolder + string(run) + aliveMark + string(NewRunID())
+	name := signalFolder + string(run) + aliveMark + b.id
 	beat := func(ctx context.Context) error { return b.put(ctx, name, []byte(rand.Text())) }
 	err = beat(ctx)
 	stop = b.background(ctx, func(ctx context.Context) []string {
@@ -152,7 +152,7 @@ func (b *Bucket) listen(ctx context.Context, respond func([]byte) []byte) (stop 
 	if err != nil {
 		return nil, err
 	}
-	l := &listener{Bucket: b, id: string(NewRunID()), respond: respond, seen: seen, answers: map[string]string{}}
+	l := &listener{Bucket: b, respond: respond, seen: seen, answers: map[string]string{}}
 	return b.background(ctx, func(ctx context.Context) (names []string) {
 		for pause(ctx, l.poll(ctx)) {
 		}
@@ -166,7 +166,6 @@ func (b *Bucket) listen(ctx context.Context, respond func([]byte) []byte) (stop 
 // listener is a helper's end.
 type listener struct {
 	*Bucket
-	id      string
 	respond func([]byte) []byte
 	seen    map[string]string // ETags, by name.
 	answers map[string]string // The names of its own, by those of the orders.
@@ -246,8 +245,8 @@ func (m *mailbox) hangUp(ctx context.Context) error {
 			continue
 		}
 		err = errors.Join(unlessGone(err), m.discard(ctx, signalFolder+m.run+orderMark))
-		for name := range left {
-			err = errors.Join(err, m.discard(ctx, name))
+		for name := range left { // Of helpers that were lost, whose heartbeats would stay too.
+			err = errors.Join(err, m.discard(ctx, name), m.discard(ctx, strings.Replace(name, answerMark, aliveMark, 1)))
 		}
 		return err
 	}
