@@ -25,7 +25,9 @@ func TestSystemF7QuorumIsLost(t *testing.T) {
 	one.put("p/first")
 	one.run("pool", "create", "coded", "--ec", "2+1", "--min-size", "2", "--pgs", "4")
 	one.put("coded/first")
+	one.run("s3", "key", "create", "saved")
 	backup := one.run("mon", "backup", "-")
+	one.run("s3", "key", "create", "newer")
 	one.refuses("have a quorum", "mon", "recover", "--yes")
 
 	// All of this is newer than the backup.
@@ -79,6 +81,7 @@ func TestSystemF7QuorumIsLost(t *testing.T) {
 		t.Fatalf("the monitors are\n%s", list)
 	}
 	one.run("--conf", "/etc/app.conf", "stat", "later/second")
+	contains(t, one.run("s3", "key", "ls"), "saved", "newer")
 
 	t.Log("all three are destroyed, and a blank host takes over from the old backup")
 	for _, h := range hosts {
@@ -91,8 +94,11 @@ func TestSystemF7QuorumIsLost(t *testing.T) {
 	four.write("/etc/backup", backup[:len(backup)-1])
 	four.refuses("cut short", "mon", "recover", "--from", "/etc/backup", "--yes")
 	four.write("/etc/backup", backup)
-	four.run("mon", "recover", "--from", "/etc/backup", "--yes")
+	four.exits(0, "S3 keys come from the backup", nil, patiently([]string{"mon", "recover", "--from", "/etc/backup", "--yes"})...)
 	intact(four, "later/fourth")
+	if keys := four.run("s3", "key", "ls"); !strings.Contains(keys, "saved") || strings.Contains(keys, "newer") {
+		t.Errorf("the S3 keys are\n%s", keys)
+	}
 	eventually(t, "the first host's client file follows", func() bool {
 		text, _ := os.ReadFile(one.path("/etc/shoal/shoal.conf"))
 		return strings.Contains(string(text), "10.7.0.4")

@@ -172,6 +172,9 @@ func TestS3KeysAndGateways(t *testing.T) {
 	l.holdsS3(secure.as(bob), "last", last)
 	l.run("key", "revoke", "edge")
 	l.exits(secure.cmd, 1, "the key edge was revoked")
+	orphan := l.startGateway()
+	l.run("pool", "rm", "p", "--yes")
+	l.exits(orphan.cmd, 1, "the pool has been removed")
 
 	said := plain.stderr() + secure.stderr() + l.run("audit") + l.run("log") + l.run("status", "--json") + l.run("s3", "key", "ls", "--json")
 	for _, daemon := range append(monitors[:3:3], osds...) {

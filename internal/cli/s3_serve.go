@@ -137,19 +137,33 @@ func (f *gatewayFlags) serve(c call, config *tls.Config) error {
 	c.dog.pause()                  // --timeout is for starting. From here on, an outage is waited out.
 	signal.Ignore(syscall.SIGPIPE) // Whoever started the server may read the first line and go.
 	ctx, cancel := context.WithCancel(c.ctx)
-	defer cancel()
+	lost := make(chan error, 1)
 	go func() {
-		select {
-		case <-keys.Done():
-			cancel()
-		case <-ctx.Done():
-		}
+		lost <- untilUseless(ctx, pool, keys)
+		cancel()
 	}()
 	fmt.Println(url)
-	if err := errors.Join(gateway.Serve(ctx, l, config), keys.Err()); err != nil {
+	err = gateway.Serve(ctx, l, config)
+	cancel()
+	if err := errors.Join(err, <-lost); err != nil {
 		return fmt.Errorf("stopped serving pool %s: %w", pool.Name(), err)
 	}
 	return nil
+}
+
+// untilUseless returns why a gateway can never answer again, or nil when ctx ends.
+func untilUseless(ctx context.Context, pool *librados.Pool, keys *keyring.Keyring) error {
+	client := pool.Client()
+	for p := client.Map().PoolNamed(pool.Name()); p != nil; p = client.Map().Pool(p.ID) {
+		select {
+		case <-keys.Done():
+			return keys.Err()
+		case <-ctx.Done():
+			return nil
+		case <-time.After(time.Second):
+		}
+	}
+	return errors.New("the pool has been removed")
 }
 
 func writablePool(c call) (*librados.Pool, error) {
