@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net/url"
 	"strings"
 
 	"github.com/minio/minio-go/v7"
@@ -130,10 +131,13 @@ func (b *Bucket) abortAll(ctx context.Context, prefix string, doomed func(ctx co
 			return unlessGone(b.failure(ctx, "list the uploads in", prefix, err))
 		}
 		for _, u := range page.Uploads {
-			if !strings.HasPrefix(u.Key, b.root+prefix) {
-				continue
+			name, inside := strings.CutPrefix(u.Key, b.root)
+			if decoded, err := url.PathUnescape(u.Key); !inside && err == nil { // Ceph 16 encodes the keys, and does not say so.
+				name, inside = strings.CutPrefix(decoded, b.root)
 			}
-			name := u.Key[len(b.root):]
+			if !inside || !strings.HasPrefix(name, prefix) {
+				return b.failure(ctx, "list the uploads in", prefix, fmt.Errorf("the store has listed %.200q, which lacks that prefix", u.Key))
+			}
 			abort, err := doomed(ctx, name)
 			if abort {
 				err = unlessGone(multipart{b, name, u.UploadID}.abort(ctx, b.patient))
