@@ -45,26 +45,69 @@ func FromSnapshot(name string) Option { return func(o *options) { o.from = name 
 func ExportDiff(ctx context.Context, p *librados.Pool, name string, dst io.Writer, opts ...Option) error {
 	o := gather(opts)
 	return exportWith(ctx, "export a diff of", p, name, opts, func(img *Image, meter *transferMeter) error {
-		out := diffstream.NewWriter(dst, diffstream.Header{From: o.from, To: o.snapshot, Size: meter.total})
-		err := readRuns(ctx, img, o.from, meter, func(c Change, data []byte) error {
-			switch {
-			case c.Offset+c.Length > meter.total:
-				return errResized
-			case !c.Zero:
-				return out.Data(c.Offset, data)
-			case o.from != "":
-				return out.Zero(c.Offset, c.Length)
-			}
-			return nil
-		})
-		if err != nil {
-			return err
-		}
-		if img.Size() != meter.total {
-			return errResized
-		}
-		return out.End()
+		return writeDiff(ctx, img, dst, o.from, o.snapshot, meter)
 	})
+}
+
+// ExportDiff is the function of that name, for what was opened. So a rename cannot make
+// it read another image. The diff ends at the snapshot that AtSnapshot gave to Open, if any.
+func (img *Image) ExportDiff(ctx context.Context, dst io.Writer, opts ...Option) error {
+	o := gather(opts)
+	end, _ := img.view.Load().header.numbered(img.at)
+	return img.fail("export a diff of", exportFrom(img, o, func(img *Image, meter *transferMeter) error {
+		return writeDiff(ctx, img, dst, o.from, end.Name, meter)
+	}))
+}
+
+func writeDiff(ctx context.Context, img *Image, dst io.Writer, from, to string, meter *transferMeter) error {
+	out := diffstream.NewWriter(dst, diffstream.Header{From: from, To: to, Size: meter.total})
+	err := readRuns(ctx, img, from, meter, func(c Change, data []byte) error {
+		switch {
+		case c.Offset+c.Length > meter.total:
+			return errResized
+		case !c.Zero:
+			return out.Data(c.Offset, data)
+		case from != "":
+			return out.Zero(c.Offset, c.Length)
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	if img.Size() != meter.total {
+		return errResized
+	}
+	return out.End()
+}
+
+// CreateFromDiffs makes an image, without snapshots, from diffs of which the first starts at no
+// snapshot, and each other where the one before it ends. Else the error is a *BaseError. The
+// image appears only when it is whole, so a call that fails or is killed leaves none.
+//
+// It heeds OnProgress, which starts afresh with each diff. It cannot interrupt a Read.
+func CreateFromDiffs(ctx context.Context, p *librados.Pool, name string, diffs []io.Reader, opts ...Option) error {
+	o := gather(opts)
+	if len(diffs) == 0 {
+		return fail("create", p, name, errorf(fs.ErrInvalid, "no diff is given"))
+	}
+	return fail("create", p, name, createFilled(ctx, p, name, 0, o, func(img *Image) error {
+		var at string
+		for i, src := range diffs {
+			diff, err := openDiff(src)
+			if err != nil {
+				return err
+			}
+			if diff.From != at || i > 0 && at == "" {
+				return &BaseError{Snapshot: diff.From, Missing: diff.From != ""}
+			}
+			if err := applyDiff(ctx, img, diff, &transferMeter{report: o.onProgress, total: diff.Size}); err != nil {
+				return err
+			}
+			at = diff.To
+		}
+		return nil
+	}))
 }
 
 // ImportDiff applies a diff from ExportDiff or Ceph to an image. It gives the

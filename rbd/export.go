@@ -47,14 +47,19 @@ func exportWith(ctx context.Context, op string, p *librados.Pool, name string, o
 		return err
 	}
 	defer img.Close()
-	meter := &transferMeter{report: gather(opts).onProgress, total: img.Size()}
+	return fail(op, p, name, exportFrom(img, gather(opts), export))
+}
+
+func exportFrom(img *Image, o options, export func(*Image, *transferMeter) error) error {
+	meter := &transferMeter{report: o.onProgress, total: img.Size()}
 	meter.reach(0)
-	if err = export(img, meter); errors.Is(err, ErrOutOfRange) {
-		err = errResized
+	err := export(img, meter)
+	if errors.Is(err, ErrOutOfRange) {
+		return errResized
 	} else if err == nil {
 		meter.reach(meter.total)
 	}
-	return fail(op, p, name, err)
+	return err
 }
 
 // outputFile is an *os.File, or something that wraps one.
