@@ -19,11 +19,12 @@ func (a *app) rbd() *cobra.Command {
 		Example: `  shoal rbd import disk.raw vms/disk
   shoal rbd serve vms/disk --socket disk.sock
   shoal rbd snap create vms/disk@monday
-  shoal rbd export-diff vms/disk@monday monday.diff`,
+  shoal rbd backup vms/disk s3://backups/disk`,
 	}
 	section(cmd, "Images", a.rbdCreate(), a.rbdLs(), a.rbdInfo(), a.rbdDu(), a.rbdResize(), a.rbdRename(), a.rbdCp(), a.rbdRm(), a.rbdTrash(), a.rbdMetadata())
 	section(cmd, "Snapshots and clones", a.rbdSnap(), a.rbdClone(), a.rbdChildren(), a.rbdFlatten())
 	section(cmd, "Import and export", a.rbdImport(), a.rbdExport(), a.rbdExportDiff(), a.rbdImportDiff())
+	section(cmd, "Backups in an S3 store", a.rbdBackup(), a.rbdRestore(), a.rbdBackups())
 	section(cmd, "Using an image", a.rbdServe(), a.rbdMap(), a.rbdUnmap(), a.rbdMapped(), a.rbdStatus(), a.rbdRelease(), a.rbdLimits(), a.rbdBench())
 	cmd.PersistentFlags().BoolVar(&a.noProgress, "no-progress", false, "show no progress bar")
 	cmd.PersistentFlags().StringVarP(&a.namespace, "namespace", "N", "", "work in this `NAMESPACE` of each pool")
@@ -104,20 +105,27 @@ func (a *app) onImage(cmd *cobra.Command, body imageFunc) *cobra.Command {
 // imageWork runs a call that may take long: it holds off --timeout while that
 // moves, and shows a bar on a terminal.
 func (a *app) imageWork(c call, spec imageSpec, work func(...rbd.Option) error) error {
+	return a.longWork(c, spec.String(), func(report func(done, total int64)) error {
+		return work(noteWait(spec), rbd.OnProgress(report))
+	})
+}
+
+// longWork is imageWork for any work. One goroutine at a time may report.
+func (a *app) longWork(c call, label string, work func(report func(done, total int64)) error) error {
 	var (
 		moved atomic.Int64
 		shown int64 = unknownSize // The bar's total.
 		stop        = func() {}
 	)
 	defer func() { stop() }()
-	return work(noteWait(spec), rbd.OnProgress(func(done, total int64) {
+	return work(func(done, total int64) {
 		c.dog.progress()
 		moved.Store(done)
 		if total != shown && !a.noProgress {
 			stop()
-			shown, stop = total, showProgress(spec.String(), total, moved.Load)
+			shown, stop = total, showProgress(label, total, moved.Load)
 		}
-	}))
+	})
 }
 
 // signOfLife holds off --timeout while a call moves.

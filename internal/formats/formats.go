@@ -18,6 +18,7 @@ const (
 	Image    = 1
 	Bucket   = 1
 
+	ImageBackup = 1
 	BenchReport = 1
 )
 
@@ -53,6 +54,7 @@ func All() []Format {
 		{"lock", Lock, 0, "locks on objects"},
 		{"image", Image, 0, "block images"},
 		{"bucket", Bucket, 0, "S3 buckets and their objects"},
+		{"image-backup", ImageBackup, 0, "backups of images in an S3 store"},
 		{"bench-report", BenchReport, 0, "saved benchmarks"},
 		{"bench-team", BenchTeam, 0, "benchmarks from several hosts"},
 	}
