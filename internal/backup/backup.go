@@ -45,9 +45,10 @@ type Result struct {
 // job is one run of Backup.
 type job struct {
 	Request
-	store *Store
-	image Image
-	known []*Manifest // This image's backups, oldest first.
+	store  *Store
+	image  Image
+	known  []*Manifest // This image's backups, oldest first.
+	killed []*Manifest // The drafts that were found.
 }
 
 // Backup stores a snapshot: as the changes since an earlier one if that is in the store and
@@ -124,6 +125,13 @@ func (j *job) survey(ctx context.Context) error {
 func (j *job) clearKilled(ctx context.Context) {
 	unfinished, err := j.store.records(ctx, drafts, j.image.ID)
 	for _, draft := range unfinished {
+		if draft.Manifest != nil {
+			j.killed = append(j.killed, draft.Manifest)
+		}
+	}
+	// The snapshots go first, since a draft may be all that says whose one is.
+	j.dropSnapshots(ctx, func(snap rbd.Snapshot) bool { return j.backupOf(snap) == nil })
+	for _, draft := range unfinished {
 		if err != nil {
 			break
 		}
@@ -135,7 +143,6 @@ func (j *job) clearKilled(ctx context.Context) {
 	if err != nil {
 		j.Notef("cannot remove what unfinished backups have left: %v", err)
 	}
-	j.dropSnapshots(ctx, func(snap rbd.Snapshot) bool { return j.backupOf(snap) == nil })
 }
 
 // backupOf gives the latest backup of a snapshot, or nil.

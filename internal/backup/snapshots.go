@@ -15,10 +15,11 @@ func (s *Store) ownPrefix() string {
 	return "backup-" + sumOf([]byte(s.client.EndpointURL().Host + " " + s.String()))[:8] + "-"
 }
 
-// isOwn also asks the manifests, since the store may have been reached through another endpoint.
+// isOwn also asks the manifests and drafts, since the store may have been reached through another endpoint.
 func (j *job) isOwn(snap rbd.Snapshot) bool {
 	id, ok := strings.CutPrefix(snap.Name, j.store.ownPrefix())
-	return ok && isID(id) || slices.ContainsFunc(j.known, func(m *Manifest) bool { return m.Snapshot.Own && m.Snapshot.is(snap) })
+	took := func(m *Manifest) bool { return m.Snapshot.Own && m.Snapshot.is(snap) }
+	return ok && isID(id) || slices.ContainsFunc(j.known, took) || slices.ContainsFunc(j.killed, took)
 }
 
 // dropOldSnapshots removes those that a backup has replaced as the base of the next.

@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"slices"
 
@@ -158,8 +159,10 @@ For an image in the trash, see "shoal rbd trash restore".`,
 			return s.Restore(c.ctx, m, pool, spec.image, report)
 		})
 		switch {
+		case errors.Is(err, fs.ErrExist):
+			return withStep(err, `Nothing was changed. Restore it under another name; "shoal rbd rename" can swap the two afterwards.`)
 		case err != nil:
-			return adviseTaken(store.advise(err), "rm", spec)
+			return store.advise(err)
 		case a.json:
 			return writeJSON(os.Stdout, backupOf(m))
 		}
