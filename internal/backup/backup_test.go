@@ -123,3 +123,17 @@ func TestAKeyThatOnlyReadsBacksUpASnapshot(t *testing.T) {
 	must(t, second(w.store.Backup(w.ctx, r)))
 	w.restores(Filter{}, want)
 }
+
+func TestThePiecesJoinedAreADiff(t *testing.T) {
+	w := newWorld(t)
+	w.create("disk", 1)
+	m := w.backUp("disk", nil)
+	var joined, want bytes.Buffer
+	for _, key := range w.keys(m.ref().folder()) {
+		joined.Write(w.get(key))
+	}
+	must(t, rbd.ExportDiff(w.ctx, w.pool, "disk", &want, rbd.AtSnapshot(m.Snapshot.Name)))
+	if m.Added().Pieces < 2 || !bytes.Equal(joined.Bytes(), want.Bytes()) {
+		t.Errorf("%d pieces have %d bytes that are not the diff's %d", m.Added().Pieces, joined.Len(), want.Len())
+	}
+}
