@@ -126,14 +126,15 @@ func TestAKeyThatOnlyReadsBacksUpASnapshot(t *testing.T) {
 
 func TestThePiecesJoinedAreADiff(t *testing.T) {
 	w := newWorld(t)
-	w.create("disk", 1)
+	want := w.create("disk", 1)
 	m := w.backUp("disk", nil)
-	var joined, want bytes.Buffer
+	var joined bytes.Buffer
 	for _, key := range w.keys(m.ref().folder()) {
 		joined.Write(w.get(key))
 	}
-	must(t, rbd.ExportDiff(w.ctx, w.pool, "disk", &want, rbd.AtSnapshot(m.Snapshot.Name)))
-	if m.Added().Pieces < 2 || !bytes.Equal(joined.Bytes(), want.Bytes()) {
-		t.Errorf("%d pieces have %d bytes that are not the diff's %d", m.Added().Pieces, joined.Len(), want.Len())
+	must(t, rbd.Create(w.ctx, w.pool, "copy", 1))
+	must(t, rbd.ImportDiff(w.ctx, w.pool, "copy", &joined))
+	if m.Added().Pieces < 2 || !bytes.Equal(w.contents("copy"), want) {
+		t.Errorf("%d pieces do not make the image", m.Added().Pieces)
 	}
 }
