@@ -16,7 +16,6 @@ type Object struct {
 	c        *Catalog
 	shard    string
 	stored   []byte // The summary.
-	detail   []byte // As it is stored.
 	data     []byte
 	locator  *locator
 	segments []segment // Once they are loaded.
@@ -49,7 +48,7 @@ func (c *Catalog) object(ctx context.Context, s shard, key string) (*Object, err
 	if err := errors.Join(err1, err2); err != nil {
 		return nil, err
 	}
-	o := &Object{Summary: summary, Attrs: d.attrs, c: c, shard: s.name, stored: stored, detail: values[keys[1]], data: d.data}
+	o := &Object{Summary: summary, Attrs: d.attrs, c: c, shard: s.name, stored: stored, data: d.data}
 	if where, ok := values[keys[2]]; ok {
 		l, err := decode("entry", where, readLocator)
 		o.locator = &l

@@ -169,7 +169,6 @@ func (b Bucket) Update(ctx context.Context, key string, edit func(*Summary, *Att
 		stored.Modified, stored.Checksum = edited.Modified, edited.Checksum
 		ch := s.change()
 		ch.expect(summaryKeys+key, o.stored, errRaced)
-		ch.expect(detailKeys+key, o.detail, errRaced) // A change of tags shows only here.
 		ch.set(summaryKeys+key, stored.encode())
 		ch.set(detailKeys+key, detail{o.Attrs, o.data}.encode())
 		return b.c.cluster.apply(ctx, s.name, ch)

@@ -5,7 +5,7 @@ import (
 	"testing"
 )
 
-// A change of tags leaves the summary as it is, and must still be noticed.
+// A change of tags alters only the stamp of the summary, which is all that an update is guarded on.
 func TestAnUpdateKeepsOneThatOvertakesIt(t *testing.T) {
 	e := newEnv(t)
 	e.put("key", []byte("data"))
