@@ -59,6 +59,7 @@ func New(c Config) (*minio.Client, error) {
 	transport.MaxIdleConnsPerHost = max(transport.MaxIdleConnsPerHost, c.Connections)
 	transport.MaxIdleConns = max(transport.MaxIdleConns, c.Connections)
 	transport.ResponseHeaderTimeout = 0
+	transport.DialContext = sendingInBulk(transport.DialContext)
 	transport.ReadBufferSize, transport.WriteBufferSize = 16<<10, 16<<10 // A small object and its headers take one system call.
 	// Below the idle limit of common servers, so that no request meets a connection that is just being closed.
 	transport.IdleConnTimeout = 15 * time.Second

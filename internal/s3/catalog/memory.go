@@ -14,23 +14,29 @@ const (
 	// it. It goes faster with spare pieces, which all share.
 	ownMemory   = 384 << 20
 	sparePieces = 96
+
+	// Larger pieces cost the cluster less. A few large bodies at a time get them, and
+	// then enough buffers of their own to need no spare ones.
+	widePieceSize, wideBuffers, wideStreams = 4 << 20, 4, 6
 )
 
 // memory bounds the buffers of all streams together.
 type memory struct {
 	own   *semaphore.Weighted
 	spare chan struct{}
+	wide  chan struct{}
 }
 
 func newMemory() *memory {
-	return &memory{semaphore.NewWeighted(ownMemory), make(chan struct{}, sparePieces)}
+	return &memory{semaphore.NewWeighted(ownMemory), make(chan struct{}, sparePieces), make(chan struct{}, wideStreams)}
 }
 
 // allowance is one stream's claim on memory.
 type allowance struct {
-	memory *memory
-	bytes  int64
-	own    chan struct{}
+	memory     *memory
+	bytes      int64
+	own, spare chan struct{}
+	pieceSize  int64
 }
 
 // A ticket is the right to one piece's buffer.
@@ -39,7 +45,7 @@ type ticket chan struct{}
 func (t ticket) giveBack() { <-t }
 
 func (m *memory) admit(ctx context.Context, size int64, patience time.Duration) (*allowance, error) {
-	a := &allowance{m, min(size, pieceSize), make(chan struct{}, 1)}
+	a := &allowance{m, min(size, pieceSize), make(chan struct{}, 1), m.spare, pieceSize}
 	if m.own.TryAcquire(a.bytes) {
 		return a, nil
 	}
@@ -54,9 +60,18 @@ func (m *memory) admit(ctx context.Context, size int64, patience time.Duration) 
 	return nil, ErrBusy
 }
 
+// widen changes to wide pieces if it can. No ticket may be out.
+func (a *allowance) widen() {
+	select {
+	case a.memory.wide <- struct{}{}:
+		a.own, a.spare, a.pieceSize = make(chan struct{}, wideBuffers), nil, widePieceSize
+	default:
+	}
+}
+
 // try returns nil if no buffer is free.
 func (a *allowance) try() ticket {
-	for _, t := range [...]ticket{a.own, a.memory.spare} {
+	for _, t := range [...]ticket{a.own, a.spare} {
 		select {
 		case t <- struct{}{}:
 			return t
@@ -74,9 +89,14 @@ func (a *allowance) take() ticket {
 	select {
 	case a.own <- struct{}{}:
 		return a.own
-	case a.memory.spare <- struct{}{}:
-		return a.memory.spare
+	case a.spare <- struct{}{}:
+		return a.spare
 	}
 }
 
-func (a *allowance) close() { a.memory.own.Release(a.bytes) }
+func (a *allowance) close() {
+	if a.pieceSize == widePieceSize {
+		<-a.memory.wide
+	}
+	a.memory.own.Release(a.bytes)
+}

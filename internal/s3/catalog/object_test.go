@@ -41,7 +41,7 @@ func (e *env) readsAnyRange(key string, data []byte) {
 
 func (e *env) memoryIsFree() {
 	e.Helper()
-	if len(e.c.memory.spare) > 0 || !e.c.memory.own.TryAcquire(ownMemory) {
+	if len(e.c.memory.spare)+len(e.c.memory.wide) > 0 || !e.c.memory.own.TryAcquire(ownMemory) {
 		e.Fatal("buffers are still claimed")
 	}
 	e.c.memory.own.Release(ownMemory)
@@ -50,7 +50,7 @@ func (e *env) memoryIsFree() {
 func TestObjectsOfEverySizeComeBackWithTheirAttrs(t *testing.T) {
 	e := newEnv(t)
 	attrs := Attrs{[]Field{{"content-type", "text/plain"}, {"x-amz-meta-é", ""}}, []Field{{"b", "1"}, {"a", "2"}}}
-	for i, size := range []int{0, 1, maxInline, maxInline + 1, pieceSize, 10*pieceSize + 7, 5} {
+	for i, size := range []int{0, 1, maxInline, maxInline + 1, pieceSize, 10*pieceSize + 7, wideBuffers*widePieceSize + 7, 5} {
 		data := random(uint64(i), size)
 		stored := ok(e.b.Put(e.ctx, "a//../b +%", bodyOf(data), attrs, nil))(t)
 		o := ok(e.b.Get(e.ctx, "a//../b +%"))(t)

@@ -48,6 +48,9 @@ func (b Bucket) stage(ctx context.Context, key string, body Body, prepare func(*
 		return err
 	}
 	defer room.close()
+	if body.Size() >= wideBuffers*widePieceSize {
+		room.widen()
+	}
 	w, err := c.joinWriter(ctx)
 	if err != nil {
 		return err
@@ -55,7 +58,7 @@ func (b Bucket) stage(ctx context.Context, key string, body Body, prepare func(*
 	tidy := false
 	defer func() { c.leaveWriter(w, tidy) }()
 
-	st := &staged{blob: blob{newID(), body.Size(), pieceSize}}
+	st := &staged{blob: blob{newID(), body.Size(), room.pieceSize}}
 	st.intent = intent{blob: st.blob, writer: w.id, session: w.session()}.encode()
 	err = b.with(ctx, func(r *bucketRecord) error {
 		s := r.shardOf(key)
