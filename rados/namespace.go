@@ -11,6 +11,8 @@ const (
 	ImagesNamespace = ".rbd"
 	// BucketsNamespace holds S3 buckets.
 	BucketsNamespace = ".s3"
+	// FilesNamespace holds a file system.
+	FilesNamespace = ".fs"
 
 	// MaxStoredNamespace bounds a reserved namespace, which ends in a user's.
 	MaxStoredNamespace = MaxNamespace + 16
@@ -52,7 +54,7 @@ func PlaceOf(pool PoolID, namespace string) Place {
 	if strings.HasPrefix(namespace, Reserved) {
 		_, namespace, _ = strings.Cut(namespace, "/")
 	}
-	for _, kind := range [...]string{ImagesNamespace, BucketsNamespace} {
+	for _, kind := range [...]string{ImagesNamespace, BucketsNamespace, FilesNamespace} {
 		if owner, ok := CutAnnex(namespace, kind); ok {
 			return Place{Pool: pool, Namespace: owner}
 		}

@@ -17,6 +17,7 @@ const (
 	Lock     = 1
 	Image    = 1
 	Bucket   = 1
+	Files    = 1
 
 	ImageBackup = 1
 	BenchReport = 1
@@ -54,6 +55,7 @@ func All() []Format {
 		{"lock", Lock, 0, "locks on objects"},
 		{"image", Image, 0, "block images"},
 		{"bucket", Bucket, 0, "S3 buckets and their objects"},
+		{"files", Files, 0, "file systems"},
 		{"image-backup", ImageBackup, 0, "backups of images in an S3 store"},
 		{"bench-report", BenchReport, 0, "saved benchmarks"},
 		{"bench-team", BenchTeam, 0, "benchmarks from several hosts"},

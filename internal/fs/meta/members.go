@@ -1,0 +1,263 @@
+package meta
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/shoal-storage/shoal/internal/codec"
+	"github.com/shoal-storage/shoal/librados"
+)
+
+// DefaultTTL is how long a mount may be silent before the others take over from it.
+const DefaultTTL = 10 * time.Second
+
+const beatsPerTTL = 5
+
+// Member is a mount, for as long as it is not fenced. Leases and locks belong to one,
+// and count only while its record exists.
+type Member struct {
+	ID   MountID
+	Pool *librados.Pool // In its session.
+
+	session *librados.Session
+	watch   *librados.Watch
+}
+
+// Mount is a member's record.
+type Mount struct {
+	ID    MountID
+	Label string // Its host, process and mount point, by its own word.
+	TTL   time.Duration
+	Beat  uint64
+}
+
+func (m Mount) encode() []byte {
+	return codec.Bytes(codec.Uint(codec.Uint(nil, m.Beat), m.TTL), m.Label)
+}
+
+const maxLabel = 1024
+
+func decodeMount(e librados.Entry) (Mount, error) {
+	r := codec.NewReader(e.Value)
+	m := Mount{ID: MountID(numberIn(e.Key)), Beat: r.Uint(), TTL: time.Duration(r.Int()), Label: r.String(maxLabel)}
+	if err := r.End(); err != nil {
+		return m, damaged("record of a mount", err)
+	}
+	return m, nil
+}
+
+func mountKey(id MountID) string { return mountKeys + number(id) }
+
+func (t *txn) isMember(id MountID) bool {
+	if t.self != nil && id == t.self.ID {
+		return true
+	}
+	// A record changes with every beat, so it would make a poor guard. But one that is
+	// gone never comes back, so none is needed.
+	if t.err != nil {
+		return false
+	}
+	values, err := t.s.get(t.ctx, mountKey(id))
+	t.err = err
+	return len(values) > 0
+}
+
+// Presence says how a mount takes part.
+type Presence struct {
+	Where string // The mount point.
+	TTL   time.Duration
+	// Answer answers what another mount has passed to Ask.
+	Answer func(ctx context.Context, question []byte) []byte
+	// Departed is told that some mount is no longer a member.
+	Departed func()
+}
+
+type membership struct {
+	Presence
+	label   string
+	turn    chan struct{} // Held while the member is replaced.
+	life    context.Context
+	stop    context.CancelFunc
+	workers sync.WaitGroup
+}
+
+// Self is nil unless the Store has joined.
+func (s *Store) Self() *Member { return s.member.Load() }
+
+// Join makes the Store a member until Leave. If it is fenced meanwhile, it joins again
+// as another.
+func (s *Store) Join(ctx context.Context, p Presence) error {
+	host, _ := os.Hostname() // A label without it still serves.
+	ms := &s.membership
+	ms.Presence, ms.turn = p, make(chan struct{}, 1)
+	ms.label = fmt.Sprintf("process %d on %s at %s", os.Getpid(), host, p.Where)
+	ms.label = ms.label[:min(len(ms.label), maxLabel)]
+	ms.life, ms.stop = context.WithCancel(context.Background())
+	if err := s.enter(ctx); err != nil {
+		ms.stop()
+		return err
+	}
+	ms.workers.Go(s.keepWatch)
+	return nil
+}
+
+func (s *Store) enter(ctx context.Context) (err error) {
+	m := &Member{session: s.pool.Client().NewSession()}
+	m.ID = m.session.ID()
+	if m.Pool, err = s.pool.With(librados.InSession(m.session)); err != nil {
+		return err
+	}
+	if m.watch, err = s.pool.Watch(ctx, mailbox(m.ID)); err != nil {
+		return err
+	}
+	if err := s.beat(ctx, m, 0); err != nil {
+		return errors.Join(err, m.watch.Close())
+	}
+	s.member.Store(m)
+	s.membership.workers.Go(func() { s.answer(m) })
+	return nil
+}
+
+func (s *Store) beat(ctx context.Context, m *Member, n uint64) error {
+	record := Mount{Label: s.membership.label, TTL: s.membership.TTL, Beat: n}
+	_, err := m.Pool.Do(ctx, treeObject, librados.IfExists(), librados.SetOmap(mountKey(m.ID), record.encode()), librados.UseReserve())
+	return err
+}
+
+// Rejoin replaces a member that has been fenced, unless that is done.
+func (s *Store) Rejoin(ctx context.Context, fenced *Member) error {
+	select {
+	case s.membership.turn <- struct{}{}:
+		defer func() { <-s.membership.turn }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	if s.Self() != fenced {
+		return nil
+	}
+	if err := errors.Join(s.membership.life.Err(), s.Evict(ctx, fenced.ID)); err != nil {
+		return err
+	}
+	if err := s.enter(ctx); err != nil {
+		return err
+	}
+	s.opts.Logger.Warn("other mounts took this one for dead; its locks and unsaved writes are lost, and it has joined again")
+	_ = fenced.watch.Close() // It runs out anyway.
+	return nil
+}
+
+// Evict fences a mount, and frees its leases and locks. If it is alive, it loses its
+// unsaved writes and joins again.
+func (s *Store) Evict(ctx context.Context, id MountID) error {
+	if err := s.pool.Fence(ctx, id); err != nil {
+		return err
+	}
+	_, err := s.pool.Do(ctx, treeObject, librados.IfExists(), librados.UseReserve(),
+		librados.RemoveOmap(mountKey(id)), librados.SetOmap(fenceKey, encodeNumber(id)))
+	return err
+}
+
+// learnFence brings this client's map up to the fence that was recorded last, and so up
+// to all before it. No write of an evicted mount can then overtake one of this client.
+func (s *Store) learnFence(ctx context.Context, record []byte) error {
+	if record == nil {
+		return nil
+	}
+	id, err := decodeNumber(record)
+	if err != nil || s.lastFence.Load() == id {
+		return err
+	}
+	if err := s.pool.Fence(ctx, MountID(id)); err != nil {
+		return err
+	}
+	s.lastFence.Store(id)
+	return nil
+}
+
+// Leave ends the membership. Unless all of the mount's writes have been answered, pass
+// false for settled. If it fails, the others will take the mount for dead.
+func (s *Store) Leave(ctx context.Context, settled bool) error {
+	if s.Self() == nil {
+		return nil
+	}
+	s.membership.stop()
+	s.membership.workers.Wait()
+	m := s.Self()
+	defer m.watch.Close()
+	if err := m.session.Close(ctx); err != nil {
+		return err
+	}
+	if !settled {
+		return s.Evict(ctx, m.ID)
+	}
+	_, err := s.pool.Do(ctx, treeObject, librados.IfExists(), librados.UseReserve(), librados.RemoveOmap(mountKey(m.ID)))
+	return err
+}
+
+// Mounts lists the members, some of which may have died unnoticed.
+func (s *Store) Mounts(ctx context.Context) (mounts []Mount, err error) {
+	from, to := all(mountKeys)
+	for e, err := range s.scan(ctx, from, to) {
+		if err != nil {
+			return nil, err
+		}
+		m, _ := decodeMount(e) // A damaged one never beats, and so is evicted.
+		mounts = append(mounts, m)
+	}
+	return mounts, nil
+}
+
+// keepWatch shows that this mount is alive, and evicts those that do not. Silence counts
+// only while the tree answers promptly, so an outage is nobody's death.
+func (s *Store) keepWatch() {
+	ms := &s.membership
+	interval := ms.TTL / beatsPerTTL
+	type sighting struct {
+		beat   uint64
+		silent time.Duration
+	}
+	var last map[MountID]sighting
+	for n := uint64(1); ; n++ {
+		start := time.Now()
+		self := s.Self()
+		// Leave lets a beat finish, since one that is cut short takes a fence to settle.
+		ctx, cancel := context.WithCancel(context.Background())
+		unhook := context.AfterFunc(ms.life, func() { time.AfterFunc(time.Second, cancel) })
+		err := s.beat(ctx, self, n)
+		unhook()
+		cancel()
+		if errors.Is(err, librados.ErrFenced) {
+			err = s.Rejoin(ms.life, self)
+		}
+		var mounts []Mount
+		if err == nil {
+			mounts, err = s.Mounts(ms.life)
+		}
+		seen := make(map[MountID]sighting, len(mounts))
+		for _, m := range mounts {
+			now := sighting{beat: m.Beat}
+			if before, known := last[m.ID]; known && before.beat == m.Beat && time.Since(start) < 2*interval {
+				now.silent = before.silent + interval
+			}
+			if seen[m.ID] = now; now.silent > 0 && now.silent >= m.TTL && m.ID != s.Self().ID {
+				s.opts.Logger.Warn("taking over from a mount that is silent", "mount", m.Label)
+				err = errors.Join(err, s.Evict(ms.life, m.ID))
+			}
+		}
+		for id := range last {
+			if _, stays := seen[id]; !stays && err == nil {
+				ms.Departed()
+			}
+		}
+		if last = seen; err != nil && ms.life.Err() == nil {
+			s.opts.Logger.Warn("could not keep in touch with the other mounts", "err", err)
+		}
+		if Sleep(ms.life, interval) != nil {
+			return
+		}
+	}
+}

@@ -1,0 +1,143 @@
+// Package meta keeps a file system's tree in the omap of one object. Every change is
+// one op, guarded on the keys that it was planned from, so mounts need no server to
+// agree, and a crash leaves nothing to replay.
+//
+// Calls wait for the cluster until their context ends. What POSIX refuses comes back
+// as a syscall.Errno.
+package meta
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"iter"
+	"log/slog"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/shoal-storage/shoal/internal/formats"
+	"github.com/shoal-storage/shoal/librados"
+	"github.com/shoal-storage/shoal/rados"
+)
+
+// ErrNoFileSystem means that the pool has never been mounted for writing.
+var ErrNoFileSystem = errors.New("the pool has no file system")
+
+// Options are what a Store needs beyond a pool.
+type Options struct {
+	// Observe hears of every inode that an operation has read or written, as it was at
+	// some time after since. A nil one is gone. Reports may come out of order.
+	Observe func(ino Ino, inode *Inode, since time.Time)
+	Logger  *slog.Logger
+}
+
+// Store is the tree in one namespace of a pool. It is safe for concurrent use.
+type Store struct {
+	opts  Options
+	pool  *librados.Pool
+	hints hints
+
+	member     atomic.Pointer[Member]
+	membership membership
+	lastFence  atomic.Uint64 // The one that this client's map is known to have.
+	commits    atomic.Uint64
+
+	numbers struct {
+		sync.Mutex
+		next, end Ino
+	}
+}
+
+// Open asks nothing of the cluster. The Store can read, and after Join also write.
+func Open(p *librados.Pool, opts Options) (*Store, error) {
+	p, err := p.With(librados.InNamespace(rados.Annex(rados.FilesNamespace, p.Namespace())))
+	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
+	return &Store{opts: opts, pool: p}, err
+}
+
+// Pool reaches the file system's objects, outside any session.
+func (s *Store) Pool() *librados.Pool { return s.pool }
+
+// Commits counts the changes that this Store has made.
+func (s *Store) Commits() uint64 { return s.commits.Load() }
+
+// Check gives ErrNoFileSystem, or an error if the format is not this program's.
+func (s *Store) Check(ctx context.Context) error {
+	values, err := s.get(ctx, formatKey)
+	switch format, ok := values[formatKey]; {
+	case err != nil:
+		return err
+	case !ok:
+		return ErrNoFileSystem
+	case string(format) != strconv.Itoa(formats.Files):
+		return fmt.Errorf("the file system has format %q, and this version of Shoal reads %d", format, formats.Files)
+	}
+	return nil
+}
+
+// Format makes an empty file system, unless there is one.
+func (s *Store) Format(ctx context.Context, uid, gid uint32) error {
+	if err := s.Check(ctx); !errors.Is(err, ErrNoFileSystem) {
+		return err
+	}
+	at := time.Now()
+	root := Inode{Version: 1, Mode: TypeDir | 0o755, UID: uid, GID: gid, Nlink: 2, Atime: at, Mtime: at, Ctime: at}
+	_, err := s.pool.Do(ctx, treeObject, librados.IfAbsent(),
+		librados.SetOmap(formatKey, strconv.AppendInt(nil, formats.Files, 10)),
+		librados.SetOmap(nextKey, encodeNumber(Root+1)),
+		librados.SetOmap(Root.in(inodeKeys), root.encode()),
+		librados.SetOmap(Root.in(parentKeys), encodeNumber(Root)))
+	if errors.Is(err, librados.ErrGuard) {
+		if err = s.Check(ctx); errors.Is(err, ErrNoFileSystem) {
+			return damaged("format", err)
+		}
+	}
+	return err
+}
+
+// get reads keys at one moment. Those that are absent are left out.
+func (s *Store) get(ctx context.Context, keys ...string) (values map[string][]byte, err error) {
+	_, err = s.pool.Read(ctx, treeObject, librados.ReadOmapKeys(&values, keys...))
+	return values, explain(err)
+}
+
+func (s *Store) page(ctx context.Context, from, to string, limit int) (page librados.Page, err error) {
+	_, err = s.pool.Read(ctx, treeObject, librados.ReadOmapRange(&page, from, to, limit))
+	return page, explain(err)
+}
+
+// explain keeps a tree that is gone from passing for an absent file.
+func explain(err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return ErrNoFileSystem
+	}
+	return err
+}
+
+// scan yields the keys from one up to another, a page at a time.
+func (s *Store) scan(ctx context.Context, from, to string) iter.Seq2[librados.Entry, error] {
+	return func(yield func(librados.Entry, error) bool) {
+		for more := true; more && from < to; {
+			page, err := s.page(ctx, from, to, 1024)
+			if err != nil {
+				yield(librados.Entry{}, err)
+				return
+			}
+			for _, e := range page.Entries {
+				if !yield(e, nil) {
+					return
+				}
+				from = e.Key + "\x00"
+			}
+			more = page.More
+		}
+	}
+}
+
+func damaged(what string, err error) error {
+	return fmt.Errorf("the file system's %s is damaged, so run `shoal fs fsck`: %w", what, err)
+}

@@ -1,0 +1,104 @@
+package volume
+
+import (
+	"context"
+	"time"
+
+	"github.com/shoal-storage/shoal/internal/fs/meta"
+)
+
+func objectsIn(size int64) int64 { return (size + meta.ObjectSize - 1) / meta.ObjectSize }
+
+// resize sets the size, under the lease.
+func (f *file) resize(size int64, edit func(*meta.Inode, time.Time)) error {
+	if err := f.drain(); err != nil {
+		return err
+	}
+	shrinks, untrimmed := size < f.size, size < f.size && f.size > meta.ObjectSize
+	g := growth{size, min(f.used, size), time.Now()}
+	if err := f.commit(g, untrimmed, edit); err != nil {
+		return err
+	}
+	f.size, f.used, f.grown, f.streak = g.size, g.used, nil, 0
+	f.node.edition.Add(1)
+	switch {
+	case untrimmed:
+		f.untrimmed.Store(true)
+		f.junk = true
+		return f.trim(f.v.life, true)
+	case shrinks: // As a rule a write follows, and takes this along.
+		f.chunk(0).cut = size
+	}
+	return nil
+}
+
+// trim removes the objects past the end. With tail, it also has the next op on the last
+// object cut that.
+func (f *file) trim(ctx context.Context, tail bool) error {
+	if err := f.awaitFlights(ctx); err != nil {
+		return err
+	}
+	if err := f.reap(); err != nil {
+		return err
+	}
+	// Marks go last, and are not to be trusted until they have.
+	was := f.junk
+	f.junk, f.marks = true, nil
+	var firsts []int64 // In each group.
+	err := f.eachMarked(ctx, max(objectsIn(f.size), 1), meta.MaxObjects, func(n int64) {
+		if len(firsts) == 0 || firsts[len(firsts)-1]/meta.MarkGroup != n/meta.MarkGroup {
+			firsts = append(firsts, n)
+		}
+		f.chunk(n).cut = 0
+	})
+	for i := 0; i < len(firsts) && err == nil; i++ {
+		err = f.lease.Unmark(ctx, firsts[i])
+	}
+	if err != nil {
+		return err
+	}
+	if (tail || was) && (f.size == 0 || f.size%meta.ObjectSize != 0) {
+		f.chunk(f.size / meta.ObjectSize).cut = f.size % meta.ObjectSize
+	}
+	f.junk = false
+	return nil
+}
+
+// eachMarked has plan fill in a chunk for each object of a range that may exist, and
+// waits until they are done.
+func (f *file) eachMarked(ctx context.Context, from, to int64, plan func(n int64)) error {
+	for n, err := range f.v.store.Marked(ctx, f.node.ino, from, to) {
+		if err == nil {
+			err = f.throttle(ctx)
+		}
+		if err != nil {
+			return err
+		}
+		plan(n)
+		f.push(n)
+	}
+	if err := f.awaitFlights(ctx); err != nil {
+		return err
+	}
+	return f.reap()
+}
+
+// punch makes a hole of the bytes from one offset up to another, within the size.
+func (f *file) punch(from, to int64) error {
+	if err := f.drain(); err != nil {
+		return err
+	}
+	err := f.eachMarked(f.v.life, from/meta.ObjectSize, objectsIn(to), func(n int64) {
+		start, c := n*meta.ObjectSize, f.chunk(n)
+		c.hole = [2]int64{max(from-start, 0), min(to-start, meta.ObjectSize)}
+		if c.hole == [2]int64{0, meta.ObjectSize} {
+			c.cut = 0
+		}
+	})
+	f.node.edition.Add(1)
+	if err != nil {
+		return err
+	}
+	f.grown = &growth{f.size, f.used, time.Now()}
+	return f.sync()
+}
