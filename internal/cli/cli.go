@@ -104,6 +104,7 @@ func (a *app) root() *cobra.Command {
 		a.rollback(), a.watchNotices(), a.notify(), a.lock())
 	section(root, "Block images", a.rbd())
 	section(root, "S3", a.s3())
+	section(root, "Files", a.fs())
 	section(root, "The cluster", a.status(), a.top(), a.slowOps(), a.log(), a.metrics(), a.wait(), a.df(), a.pool(), a.osd(), a.pg(), a.placement(), a.scrub(), a.config(), a.bench(), a.dashboard())
 	section(root, "Topology", a.bucket(), a.rule(), a.topology(), a.host())
 	section(root, "Access", a.key(), a.audit())
