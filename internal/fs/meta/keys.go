@@ -27,8 +27,7 @@ const treeObject = "tree"
 // Its keys. Numbers in them are big-endian.
 const (
 	formatKey = "format"
-	nextKey   = "next"  // The first inode number that no mount has taken.
-	fenceKey  = "fence" // The mount that was last found dead.
+	nextKey   = "next" // The first inode number that no mount has taken.
 
 	entryKeys     = "d/" // By directory and name.
 	inodeKeys     = "i/"

@@ -3,6 +3,7 @@ package meta
 import (
 	"context"
 	"errors"
+	"syscall"
 	"time"
 )
 
@@ -28,17 +29,21 @@ type Claim struct {
 }
 
 // Claim takes a file's lease, if it is this mount's already, or that of no live mount.
-func (s *Store) Claim(ctx context.Context, ino Ino) (c Claim, err error) {
-	var fence []byte
+// With lost, the mount has changed data that it could not record, and so takes over from
+// itself as from a dead one.
+func (s *Store) Claim(ctx context.Context, ino Ino, lost bool) (c Claim, err error) {
+	if s.Self() == nil {
+		return c, syscall.EROFS
+	}
 	err = s.run(ctx, func(t *txn) (err error) {
-		t.want(ino.in(inodeKeys), ino.in(untrimmedKeys), fenceKey)
-		c, fence = Claim{Untrimmed: t.get(ino.in(untrimmedKeys)) != nil}, t.get(fenceKey)
+		t.want(ino.in(inodeKeys), ino.in(untrimmedKeys))
+		c = Claim{Untrimmed: t.get(ino.in(untrimmedKeys)) != nil}
 		if c.Inode, err = t.inode(ino); err != nil {
 			return err
 		}
 		switch writer := c.Inode.Writer; {
-		case writer == t.self.ID:
-		case writer != 0 && t.isMember(writer):
+		case writer == t.self.ID && !lost:
+		case writer != t.self.ID && writer != 0 && t.isMember(writer):
 			c.Rival = writer
 			return nil
 		default:
@@ -47,16 +52,23 @@ func (s *Store) Claim(ctx context.Context, ino Ino) (c Claim, err error) {
 				c.Inode.Stamp++
 				t.set(ino.in(untrimmedKeys), []byte{})
 			}
-			c.Inode.Writer, t.reserve = t.self.ID, true
-			t.putInode(ino, c.Inode)
+			t.reserve = true
+			t.setWriter(ino, c.Inode, t.self.ID)
 		}
 		c.Lease = &Lease{t.self, ino, s}
 		return nil
 	})
-	if err == nil && c.Lease != nil {
-		err = s.learnFence(ctx, fence)
-	}
 	return c, err
+}
+
+// setWriter makes an orphan a new one. A mount that has joined again may have it open,
+// and yet not have been asked by a collector that is about to discard it.
+func (t *txn) setWriter(ino Ino, n *Inode, writer MountID) {
+	if n.Writer = writer; n.Nlink == 0 {
+		t.orphan(ino, n)
+	} else {
+		t.putInode(ino, n)
+	}
 }
 
 // LeaseOfNew returns the lease that Make took, or nil if that is void by now.
@@ -112,8 +124,7 @@ func (l *Lease) Trimmed(ctx context.Context) error {
 // HandOver gives the lease to another mount. All data must be written, and trimmed.
 func (l *Lease) HandOver(ctx context.Context, to MountID) error {
 	return l.run(ctx, func(t *txn, n *Inode) error {
-		n.Writer = to
-		t.putInode(l.Ino, n)
+		t.setWriter(l.Ino, n, to)
 		return nil
 	})
 }

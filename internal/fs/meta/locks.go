@@ -90,6 +90,17 @@ func (t *txn) rival(locks []Lock, want Lock) (rest []Lock, rival *Lock) {
 	}
 }
 
+// liveLocks drops the locks of dead mounts, which otherwise stay while they block nobody.
+func (t *txn) liveLocks(locks []Lock) []Lock {
+	live := map[MountID]bool{}
+	return slices.DeleteFunc(locks, func(l Lock) bool {
+		if _, asked := live[l.Mount]; !asked {
+			live[l.Mount] = t.isMember(l.Mount)
+		}
+		return !live[l.Mount]
+	})
+}
+
 // TestLock returns a lock that stands in the way of want, or nil.
 func (s *Store) TestLock(ctx context.Context, ino Ino, want Lock) (rival *Lock, err error) {
 	err = s.run(ctx, func(t *txn) error {
@@ -105,7 +116,10 @@ func (s *Store) TestLock(ctx context.Context, ino Ino, want Lock) (rival *Lock, 
 func (s *Store) SetLock(ctx context.Context, ino Ino, want Lock) (holds bool, err error) {
 	key := ino.in(lockKeys)
 	err = s.run(ctx, func(t *txn) error {
-		if want.Type != Unlocked && (t.self == nil || t.self.ID != want.Mount) {
+		switch {
+		case t.self == nil:
+			return syscall.ENOLCK
+		case want.Type != Unlocked && t.self.ID != want.Mount:
 			return ErrLeaseLost
 		}
 		before := t.get(key)
@@ -117,7 +131,9 @@ func (s *Store) SetLock(ctx context.Context, ino Ino, want Lock) (holds bool, er
 		if rival != nil {
 			return syscall.EAGAIN
 		}
-		locks = withLock(locks, want)
+		if locks = withLock(locks, want); len(locks) > MaxLocks {
+			locks = t.liveLocks(locks)
+		}
 		if len(locks) > MaxLocks && want.Type != Unlocked || len(locks) > 2*MaxLocks {
 			return syscall.ENOLCK
 		}

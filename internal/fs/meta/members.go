@@ -17,12 +17,14 @@ const DefaultTTL = 10 * time.Second
 
 const beatsPerTTL = 5
 
+var errLeft = errors.New("the file system has been unmounted")
+
 // Member is a mount, for as long as it is not fenced. Leases and locks belong to one,
 // and count only while its record exists.
 type Member struct {
-	ID   MountID
-	Pool *librados.Pool // In its session.
+	ID MountID
 
+	pool    *librados.Pool // In its session.
 	session *librados.Session
 	watch   *librados.Watch
 }
@@ -101,14 +103,15 @@ func (s *Store) Join(ctx context.Context, p Presence) error {
 		ms.stop()
 		return err
 	}
-	ms.workers.Go(s.keepWatch)
+	mounts, _ := s.Mounts(ctx) // Or their silence counts from the next look.
+	ms.workers.Go(func() { s.keepWatch(mounts) })
 	return nil
 }
 
 func (s *Store) enter(ctx context.Context) (err error) {
 	m := &Member{session: s.pool.Client().NewSession()}
 	m.ID = m.session.ID()
-	if m.Pool, err = s.pool.With(librados.InSession(m.session)); err != nil {
+	if m.pool, err = s.pool.With(librados.InSession(m.session)); err != nil {
 		return err
 	}
 	if m.watch, err = s.pool.Watch(ctx, mailbox(m.ID)); err != nil {
@@ -124,11 +127,11 @@ func (s *Store) enter(ctx context.Context) (err error) {
 
 func (s *Store) beat(ctx context.Context, m *Member, n uint64) error {
 	record := Mount{Label: s.membership.label, TTL: s.membership.TTL, Beat: n}
-	_, err := m.Pool.Do(ctx, treeObject, librados.IfExists(), librados.SetOmap(mountKey(m.ID), record.encode()), librados.UseReserve())
+	_, err := m.pool.Do(ctx, treeObject, librados.IfExists(), librados.SetOmap(mountKey(m.ID), record.encode()), librados.UseReserve())
 	return err
 }
 
-// Rejoin replaces a member that has been fenced, unless that is done.
+// Rejoin fences a member and replaces it, unless that is done.
 func (s *Store) Rejoin(ctx context.Context, fenced *Member) error {
 	select {
 	case s.membership.turn <- struct{}{}:
@@ -139,7 +142,10 @@ func (s *Store) Rejoin(ctx context.Context, fenced *Member) error {
 	if s.Self() != fenced {
 		return nil
 	}
-	if err := errors.Join(s.membership.life.Err(), s.Evict(ctx, fenced.ID)); err != nil {
+	if s.membership.life.Err() != nil {
+		return errLeft
+	}
+	if err := s.Evict(ctx, fenced.ID); err != nil {
 		return err
 	}
 	if err := s.enter(ctx); err != nil {
@@ -152,30 +158,18 @@ func (s *Store) Rejoin(ctx context.Context, fenced *Member) error {
 
 // Evict fences a mount, and frees its leases and locks. If it is alive, it loses its
 // unsaved writes and joins again.
+//
+// The record goes after the fence. A client that finds it gone has thereby heard of the
+// fence's epoch, which its later ops carry, so no late write can overtake one of them.
 func (s *Store) Evict(ctx context.Context, id MountID) error {
 	if err := s.pool.Fence(ctx, id); err != nil {
 		return err
 	}
-	_, err := s.pool.Do(ctx, treeObject, librados.IfExists(), librados.UseReserve(),
-		librados.RemoveOmap(mountKey(id)), librados.SetOmap(fenceKey, encodeNumber(id)))
-	return err
+	return s.dropMount(ctx, id)
 }
 
-// learnFence brings this client's map up to the fence that was recorded last, and so up
-// to all before it. No write of an evicted mount can then overtake one of this client.
-func (s *Store) learnFence(ctx context.Context, record []byte) error {
-	if record == nil {
-		return nil
-	}
-	id, err := decodeNumber(record)
-	if err != nil || s.lastFence.Load() == id {
-		return err
-	}
-	if err := s.pool.Fence(ctx, MountID(id)); err != nil {
-		return err
-	}
-	s.lastFence.Store(id)
-	return nil
+func (s *Store) dropMount(ctx context.Context, id MountID) error {
+	return explain(s.change(ctx, s.pool, treeObject, librados.IfExists(), librados.UseReserve(), librados.RemoveOmap(mountKey(id))))
 }
 
 // Leave ends the membership. Unless all of the mount's writes have been answered, pass
@@ -185,6 +179,12 @@ func (s *Store) Leave(ctx context.Context, settled bool) error {
 		return nil
 	}
 	s.membership.stop()
+	select {
+	case s.membership.turn <- struct{}{}: // A Rejoin that has begun may still start a worker.
+		<-s.membership.turn
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 	s.membership.workers.Wait()
 	m := s.Self()
 	defer m.watch.Close()
@@ -194,8 +194,7 @@ func (s *Store) Leave(ctx context.Context, settled bool) error {
 	if !settled {
 		return s.Evict(ctx, m.ID)
 	}
-	_, err := s.pool.Do(ctx, treeObject, librados.IfExists(), librados.UseReserve(), librados.RemoveOmap(mountKey(m.ID)))
-	return err
+	return s.dropMount(ctx, m.ID)
 }
 
 // Mounts lists the members, some of which may have died unnoticed.
@@ -213,15 +212,18 @@ func (s *Store) Mounts(ctx context.Context) (mounts []Mount, err error) {
 
 // keepWatch shows that this mount is alive, and evicts those that do not. Silence counts
 // only while the tree answers promptly, so an outage is nobody's death.
-func (s *Store) keepWatch() {
+func (s *Store) keepWatch(first []Mount) {
 	ms := &s.membership
 	interval := ms.TTL / beatsPerTTL
 	type sighting struct {
 		beat   uint64
 		silent time.Duration
 	}
-	var last map[MountID]sighting
-	for n := uint64(1); ; n++ {
+	last := map[MountID]sighting{}
+	for _, m := range first {
+		last[m.ID] = sighting{beat: m.Beat}
+	}
+	for n := uint64(1); Sleep(ms.life, interval) == nil; n++ {
 		start := time.Now()
 		self := s.Self()
 		// Leave lets a beat finish, since one that is cut short takes a fence to settle.
@@ -255,9 +257,6 @@ func (s *Store) keepWatch() {
 		}
 		if last = seen; err != nil && ms.life.Err() == nil {
 			s.opts.Logger.Warn("could not keep in touch with the other mounts", "err", err)
-		}
-		if Sleep(ms.life, interval) != nil {
-			return
 		}
 	}
 }

@@ -85,14 +85,6 @@ func (s *Store) FreeGarbage(ctx context.Context) (files int, err error) {
 }
 
 func (s *Store) free(ctx context.Context, garbage []librados.Entry) error {
-	// A dead writer's last write must not bring an object back.
-	values, err := s.get(ctx, fenceKey)
-	if err == nil {
-		err = s.learnFence(ctx, values[fenceKey])
-	}
-	if err != nil {
-		return err
-	}
 	steps := []librados.WriteOption{librados.IfExists(), librados.UseReserve()}
 	var g errgroup.Group
 	g.SetLimit(32)
@@ -108,7 +100,7 @@ func (s *Store) free(ctx context.Context, garbage []librados.Entry) error {
 				return errors.Join(err, g.Wait())
 			}
 			g.Go(func() error {
-				if _, err := s.pool.Do(ctx, DataObject(ino, n), librados.Remove()); !errors.Is(err, fs.ErrNotExist) {
+				if err := s.change(ctx, s.pool, DataObject(ino, n), librados.Remove()); !errors.Is(err, fs.ErrNotExist) {
 					return err
 				}
 				return nil
@@ -118,6 +110,5 @@ func (s *Store) free(ctx context.Context, garbage []librados.Entry) error {
 	if err := g.Wait(); err != nil {
 		return err
 	}
-	_, err = s.pool.Do(ctx, treeObject, steps...)
-	return err
+	return s.change(ctx, s.pool, treeObject, steps...)
 }

@@ -32,6 +32,9 @@ type Options struct {
 	// Observe hears of every inode that an operation has read or written, as it was at
 	// some time after since. A nil one is gone. Reports may come out of order.
 	Observe func(ino Ino, inode *Inode, since time.Time)
+	// Sending hears of each op on the tree or on data, beats aside. An error stops the op.
+	// It is how tests count round trips, and fail or hold up any one of them.
+	Sending func(ctx context.Context, object string, write bool) error
 	Logger  *slog.Logger
 }
 
@@ -43,7 +46,6 @@ type Store struct {
 
 	member     atomic.Pointer[Member]
 	membership membership
-	lastFence  atomic.Uint64 // The one that this client's map is known to have.
 	commits    atomic.Uint64
 
 	numbers struct {
@@ -56,6 +58,9 @@ type Store struct {
 func Open(p *librados.Pool, opts Options) (*Store, error) {
 	p, err := p.With(librados.InNamespace(rados.Annex(rados.FilesNamespace, p.Namespace())))
 	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
+	if opts.Sending == nil {
+		opts.Sending = func(context.Context, string, bool) error { return nil }
+	}
 	return &Store{opts: opts, pool: p}, err
 }
 
@@ -101,13 +106,30 @@ func (s *Store) Format(ctx context.Context, uid, gid uint32) error {
 
 // get reads keys at one moment. Those that are absent are left out.
 func (s *Store) get(ctx context.Context, keys ...string) (values map[string][]byte, err error) {
-	_, err = s.pool.Read(ctx, treeObject, librados.ReadOmapKeys(&values, keys...))
-	return values, explain(err)
+	err = s.query(ctx, librados.ReadOmapKeys(&values, keys...))
+	return values, err
 }
 
 func (s *Store) page(ctx context.Context, from, to string, limit int) (page librados.Page, err error) {
-	_, err = s.pool.Read(ctx, treeObject, librados.ReadOmapRange(&page, from, to, limit))
-	return page, explain(err)
+	err = s.query(ctx, librados.ReadOmapRange(&page, from, to, limit))
+	return page, err
+}
+
+func (s *Store) query(ctx context.Context, q librados.Query) error {
+	if err := s.opts.Sending(ctx, treeObject, false); err != nil {
+		return err
+	}
+	_, err := s.pool.Read(ctx, treeObject, q)
+	return explain(err)
+}
+
+// change sends a write through p, which is the Store's pool or a member's.
+func (s *Store) change(ctx context.Context, p *librados.Pool, object string, steps ...librados.WriteOption) error {
+	if err := s.opts.Sending(ctx, object, true); err != nil {
+		return err
+	}
+	_, err := p.Do(ctx, object, steps...)
+	return err
 }
 
 // explain keeps a tree that is gone from passing for an absent file.

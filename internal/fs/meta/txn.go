@@ -175,7 +175,7 @@ func (t *txn) commit() {
 	if t.reserve {
 		steps = append(steps, librados.UseReserve())
 	}
-	_, t.err = t.self.Pool.Do(t.ctx, treeObject, steps...)
+	t.err = t.s.change(t.ctx, t.self.pool, treeObject, steps...)
 	t.s.commits.Add(1)
 }
 

@@ -50,7 +50,7 @@ func (v *Volume) SetAttr(ctx context.Context, ino meta.Ino, c Change) (Attr, err
 	case unsaved:
 		f := v.fileOf(n)
 		err = f.do(ctx, false, func() error {
-			if f.drain() == nil && f.grown != nil && f.commit(*f.grown, false, c.apply) == nil {
+			if f.drain() == nil && f.grown != nil && f.commit(f.grown, false, c.apply) == nil {
 				return nil
 			}
 			return v.store.Edit(v.life, ino, c.apply) // A lost write is for the writer to hear of.
@@ -76,7 +76,13 @@ func (v *Volume) truncate(ctx context.Context, n *node, c Change) error {
 		return syscall.EFBIG
 	}
 	f := v.fileOf(n)
-	return f.do(ctx, true, func() error { return f.resize(*c.Size, c.apply) })
+	err := f.do(ctx, true, func() error { return f.resize(*c.Size, c.apply) })
+	if err != nil { // It may still happen.
+		v.mu.Lock()
+		defer v.mu.Unlock()
+		n.foreign = true
+	}
+	return err
 }
 
 // checkXattr refuses POSIX ACLs, which nothing would enforce, and with them all that the

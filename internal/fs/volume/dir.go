@@ -2,6 +2,7 @@ package volume
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/shoal-storage/shoal/internal/fs/meta"
@@ -23,9 +24,10 @@ type Dir struct {
 	turn        chan struct{}
 
 	base  uint64   // The offset of names[0].
-	names []string // Those last read.
+	names []string // The last that was read at each offset.
+	at    int      // The reader's place among them.
 
-	page    meta.Page // What follows them.
+	page    meta.Page // What follows that place.
 	loaded  bool
 	plus    bool   // It has inodes.
 	commits uint64 // Of the store, before it was read.
@@ -63,7 +65,7 @@ func (d *Dir) Read(ctx context.Context, offset uint64, add func(DirEntry) bool, 
 			return nil
 		}
 	}
-	d.rewind(offset, start < firstName)
+	d.seek(offset, start < firstName)
 	for {
 		if err := d.load(ctx, describe != nil); err != nil {
 			if offset > start && d.position() > firstName {
@@ -83,22 +85,31 @@ func (d *Dir) Read(ctx context.Context, offset uint64, add func(DirEntry) bool, 
 				describe(d.v.name(meta.Link{Dir: d.ino, Name: e.Name, Ino: e.Ino}, e.Inode, d.page.Since))
 			}
 		}
-		d.page.Entries, d.names = d.page.Entries[1:], append(d.names, e.Name)
-		if len(d.names) == 2*keptNames {
-			d.base, d.names = d.base+keptNames, append([]string(nil), d.names[keptNames:]...)
-		}
+		d.page.Entries = d.page.Entries[1:]
+		d.pass(e.Name)
 	}
 }
 
-func (d *Dir) position() uint64 { return d.base + uint64(len(d.names)) }
+func (d *Dir) pass(name string) {
+	if d.at == len(d.names) {
+		d.names = append(d.names, "")
+	}
+	d.names[d.at] = name
+	if d.at++; d.at == 2*keptNames {
+		d.base, d.names, d.at = d.base+keptNames, slices.Clone(d.names[keptNames:]), keptNames
+	}
+}
 
-// rewind goes back to an offset, or if the name before it is forgotten, to the start.
-func (d *Dir) rewind(offset uint64, afresh bool) {
+func (d *Dir) position() uint64 { return d.base + uint64(d.at) }
+
+// seek goes to an offset. If the name before that is forgotten it goes to the start, and
+// if it has never been read, as near as it can.
+func (d *Dir) seek(offset uint64, afresh bool) {
 	switch {
 	case afresh, offset <= d.base && d.base > firstName:
-		d.base, d.names, d.loaded = firstName, nil, false
-	case offset < d.position():
-		d.names, d.loaded = d.names[:offset-d.base], false
+		d.base, d.names, d.at, d.loaded = firstName, nil, 0, false
+	case offset != d.position():
+		d.at, d.loaded = int(min(offset-d.base, uint64(len(d.names)))), false
 	}
 	// The kernel takes what it is given for the present, so that must not be older than
 	// this mount's own changes. Names and sizes would come back that it has dropped.
@@ -117,8 +128,8 @@ func (d *Dir) load(ctx context.Context, plus bool) (err error) {
 		d.limit = minDirPage
 	}
 	after := ""
-	if len(d.names) > 0 {
-		after = d.names[len(d.names)-1]
+	if d.at > 0 {
+		after = d.names[d.at-1]
 	}
 	d.commits, d.plus = d.v.store.Commits(), plus
 	d.page, err = d.v.store.ReadDir(ctx, d.ino, after, d.limit, plus)

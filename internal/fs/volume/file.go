@@ -22,6 +22,8 @@ type file struct {
 	lost    *lostWrite // The latest.
 	tended  bool       // The background is at it.
 
+	locking chan struct{} // A turn to change the locks, and node.lockers with them.
+
 	// turn guards the rest. Work that must not stop halfway holds it in a goroutine: see do.
 	turn  chan struct{}
 	lease *meta.Lease
@@ -30,7 +32,7 @@ type file struct {
 	size, used int64   // Under the lease, with all writes.
 	grown      *growth // Unless the inode has them all.
 	grownSince time.Time
-	era        uint64 // Rises when writes are lost.
+	era        uint64 // Rises when the lease is lost, or writes are.
 	commits    uint64
 
 	junk      bool        // There may be data past the size, which must go before all else.
@@ -41,7 +43,7 @@ type file struct {
 	buffered          int64            // In both.
 	streakEnd, streak int64            // The run of writes that each began where the last ended.
 
-	marking sync.Mutex
+	marking sync.Mutex       // Among flights. A turn may touch marks while none is out.
 	marks   map[int64]uint64 // By group, as far as they are known.
 }
 
@@ -51,10 +53,17 @@ type growth struct {
 	at         time.Time
 }
 
-func (g growth) apply(n *meta.Inode) { n.Size, n.Used, n.Mtime, n.Ctime = g.size, g.used, g.at, g.at }
+func (g *growth) apply(n *meta.Inode) {
+	if n.Size, n.Used, n.Mtime = g.size, g.used, g.at; g.at.After(n.Ctime) {
+		n.Ctime = g.at
+	}
+}
 
 // lostWrite is a write that was accepted and could not be stored.
-type lostWrite struct{ cause error }
+type lostWrite struct {
+	cause error
+	told  bool // A write, close or fsync has returned it. Volume.mu guards this.
+}
 
 func (e *lostWrite) Error() string { return "an earlier write was lost: " + e.cause.Error() }
 
@@ -64,7 +73,7 @@ func (v *Volume) fileOf(n *node) *file {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	if n.file == nil {
-		n.file = &file{v: v, node: n, turn: make(chan struct{}, 1)}
+		n.file = &file{v: v, node: n, turn: make(chan struct{}, 1), locking: make(chan struct{}, 1)}
 	}
 	return n.file
 }
@@ -75,11 +84,23 @@ func (f *file) isActive() bool {
 	return f.v.active[f]
 }
 
-// leave ends a turn, and shows the rest of the mount where the file stands.
 func (f *file) leave() {
+	f.show()
+	<-f.turn
+}
+
+// changed is for a change of the data. What is read ahead from then on waits for it.
+func (f *file) changed() {
+	f.show()
+	f.node.edition.Add(1)
+}
+
+// show tells the rest of the mount where the file stands.
+func (f *file) show() {
 	active := f.grown != nil || len(f.chunks)+len(f.flights) > 0 || f.junk || f.untrimmed.Load()
 	v := f.v
 	v.mu.Lock()
+	defer v.mu.Unlock()
 	f.node.unsaved, f.fresh = f.grown, false
 	if active && !v.active[f] {
 		v.active[f] = true
@@ -90,8 +111,6 @@ func (f *file) leave() {
 			v.kickCollector()
 		}
 	}
-	v.mu.Unlock()
-	<-f.turn
 }
 
 // do runs work in a turn, with the lease if leased. If ctx ends once work has begun, do
@@ -100,19 +119,22 @@ func (f *file) do(ctx context.Context, leased bool, work func() error) error {
 	if err := enter(ctx, f.turn); err != nil {
 		return err
 	}
+	f.v.hold(f.node.ino)
+	end := func() {
+		f.leave()
+		f.v.Forget(f.node.ino, 1)
+	}
 	if leased {
 		if err := f.prepare(ctx); err != nil {
-			f.leave()
+			end()
 			return err
 		}
 	}
 	var err error
 	done := make(chan struct{})
-	f.v.hold(f.node.ino)
 	go func() {
 		defer close(done)
-		defer f.v.Forget(f.node.ino, 1)
-		defer f.leave()
+		defer end()
 		err = work()
 	}()
 	if err := await(ctx, done); err != nil {
@@ -123,11 +145,8 @@ func (f *file) do(ctx context.Context, leased bool, work func() error) error {
 
 // prepare gets the lease, and clears away what lies past the end.
 func (f *file) prepare(ctx context.Context) error {
-	_ = f.reap() // Handles hear of a loss by themselves.
-	if !f.lease.Valid() {
-		if f.grown != nil {
-			_ = f.lose(meta.ErrLeaseLost)
-		}
+	_ = f.check() // Handles hear of a loss by themselves.
+	if f.lease == nil {
 		if err := f.claim(ctx); err != nil {
 			return err
 		}
@@ -138,15 +157,22 @@ func (f *file) prepare(ctx context.Context) error {
 	return nil
 }
 
+// check finds out whether a flight has failed, or the mount has been taken for dead.
+func (f *file) check() error {
+	if f.lease != nil && !f.lease.Valid() {
+		return f.lose(meta.ErrLeaseLost)
+	}
+	return f.reap()
+}
+
 // claim asks the lease's holder for it, until that hands it over or is evicted.
 func (f *file) claim(ctx context.Context) error {
 	v := f.v
-	f.lease = nil
 	if err := f.awaitFlights(ctx); err != nil {
 		return err
 	}
 	for pause := time.Duration(0); ; pause = min(2*pause+time.Millisecond, 200*time.Millisecond) {
-		c, err := v.store.Claim(ctx, f.node.ino)
+		c, err := v.store.Claim(ctx, f.node.ino, f.junk)
 		if errors.Is(err, syscall.ESTALE) {
 			f.forsake()
 		}
@@ -154,9 +180,8 @@ func (f *file) claim(ctx context.Context) error {
 			return err
 		}
 		if c.Lease != nil {
-			f.dropChunks()
 			f.lease, f.size, f.used, f.marks = c.Lease, c.Inode.Size, c.Inode.Used, nil
-			f.junk = f.junk || c.Untrimmed
+			f.junk = c.Untrimmed
 			f.untrimmed.Store(c.Untrimmed)
 			v.mu.Lock()
 			f.node.foreign = f.node.foreign || f.node.pagesOf != c.Inode.Stamp
@@ -178,29 +203,46 @@ func (f *file) forsake() {
 	f.untrimmed.Store(false)
 }
 
-// lose gives up all writes that the inode does not have yet. The file goes back to its
-// recorded size, which the next claim reads.
+// lose gives up the lease, and all writes that the inode does not have yet. The file goes
+// back to its recorded size, which the next claim reads. It returns a *lostWrite if any of
+// those writes had been accepted, and otherwise cause.
 func (f *file) lose(cause error) error {
-	lost := &lostWrite{cause}
-	f.v.opts.Logger.Error("writes were lost; write, fsync and close will say so", "inode", uint64(f.node.ino), "err", cause)
+	v := f.v
+	if f.grown != nil {
+		v.opts.Logger.Error("writes were lost; write, fsync and close will say so", "inode", uint64(f.node.ino), "err", cause)
+	}
 	f.dropChunks()
-	f.junk, f.grown = true, nil
-	if !f.lease.Valid() {
+	if f.junk = true; !f.lease.Valid() {
 		f.forsake()
 	}
-	f.lease = nil
+	v.mu.Lock()
+	if f.node.foreign = true; f.grown != nil {
+		if f.lost == nil || f.lost.told {
+			v.untold++
+		}
+		f.lost = &lostWrite{cause: cause}
+		cause = f.lost
+	}
+	v.mu.Unlock()
+	f.lease, f.grown = nil, nil
 	f.era++
-	f.node.edition.Add(1)
-	f.v.mu.Lock()
-	f.lost, f.node.unsaved, f.node.foreign = lost, nil, true
-	f.v.mu.Unlock()
+	f.changed()
 	// The kernel's pages show what was lost. It may be waiting for this very turn with one locked.
-	go f.v.opts.Invalidate(f.node.ino, true)
-	return lost
+	go v.opts.Invalidate(f.node.ino, true)
+	return cause
+}
+
+// tell returns the latest loss, for a program to hear of. It is called with Volume.mu held.
+func (f *file) tell() error {
+	if !f.lost.told {
+		f.lost.told = true
+		f.v.untold--
+	}
+	return f.lost
 }
 
 // commit records g, whose data is all written, and any further edit.
-func (f *file) commit(g growth, untrimmed bool, edit func(*meta.Inode, time.Time)) error {
+func (f *file) commit(g *growth, untrimmed bool, edit func(*meta.Inode, time.Time)) error {
 	stamp, err := f.lease.Commit(f.v.life, untrimmed, func(n *meta.Inode, now time.Time) {
 		if g.apply(n); edit != nil {
 			edit(n, now)
@@ -210,7 +252,7 @@ func (f *file) commit(g growth, untrimmed bool, edit func(*meta.Inode, time.Time
 		return f.lose(err)
 	}
 	f.commits++
-	if f.grown != nil && *f.grown == g {
+	if f.grown == g {
 		f.grown = nil
 	}
 	f.v.mu.Lock()
@@ -218,7 +260,6 @@ func (f *file) commit(g growth, untrimmed bool, edit func(*meta.Inode, time.Time
 	if f.node.pagesOf == stamp-1 {
 		f.node.pagesOf = stamp
 	}
-	f.node.unsaved = f.grown
 	return nil
 }
 
@@ -231,33 +272,34 @@ func (f *file) drain() error {
 	return f.reap()
 }
 
+// sync saves the writes. A cut alone can wait, since the recorded size hides what it removes.
 func (f *file) sync() error {
-	if err := f.drain(); err != nil || f.grown == nil {
+	if f.grown == nil {
+		return nil
+	}
+	if err := f.drain(); err != nil {
 		return err
 	}
-	return f.commit(*f.grown, false, nil)
+	return f.commit(f.grown, false, nil)
 }
 
 // settle leaves nothing for a later holder of the lease to do.
-func (f *file) settle() error {
+func (f *file) settle() (err error) {
 	if err := f.sync(); err != nil {
 		return err
 	}
-	if f.lease != nil && !f.lease.Valid() {
-		f.forsake()
-	}
-	if !f.junk && !f.untrimmed.Load() {
-		return nil
-	}
+	_ = f.check() // No write is left to lose.
 	ctx := f.v.life
-	if f.junk || f.lease == nil {
-		if err := f.prepare(ctx); err != nil {
-			return err
-		}
-	} else if err := f.trim(ctx, false); err != nil {
-		return err
+	switch untrimmed := f.untrimmed.Load(); {
+	case f.junk, untrimmed && f.lease == nil:
+		err = f.prepare(ctx)
+	case untrimmed:
+		err = f.trim(ctx, false)
 	}
-	if err := f.drain(); err != nil || !f.untrimmed.Load() {
+	if err == nil {
+		err = f.drain()
+	}
+	if err != nil || !f.untrimmed.Load() || f.lease == nil {
 		return err
 	}
 	if err := f.lease.Trimmed(ctx); err != nil {

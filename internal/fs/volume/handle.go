@@ -1,6 +1,7 @@
 package volume
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -23,12 +24,12 @@ type Handle struct {
 	lockedAs *meta.Member // Who took its locks.
 }
 
-func (v *Volume) newHandle(ino meta.Ino, writes bool) *Handle {
+func (v *Volume) newHandle(ino meta.Ino, writes bool, opening int) *Handle {
 	n := v.hold(ino)
 	h := &Handle{v: v, node: n, file: v.fileOf(n), writes: writes}
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	n.opens++
+	n.opens, n.opening = n.opens+1, n.opening+opening
 	if h.heard = h.file.lost; writes {
 		h.file.writers++
 	}
@@ -42,7 +43,12 @@ func (v *Volume) OpenFile(ctx context.Context, thread uint32, ino meta.Ino, writ
 		return nil, syscall.EROFS
 	}
 	// It counts as open before the inode is read, so a collector that this read overtakes is told so.
-	h := v.newHandle(ino, writes)
+	h := v.newHandle(ino, writes, 1)
+	defer func() {
+		v.mu.Lock()
+		defer v.mu.Unlock()
+		h.node.opening--
+	}()
 	retry := v.isRetry(thread)
 	check := func(path []meta.Link) error {
 		inode, err := v.revalidate(ctx, h.node, path)
@@ -52,7 +58,7 @@ func (v *Volume) OpenFile(ctx context.Context, thread uint32, ino meta.Ino, writ
 		v.mu.Lock()
 		defer v.mu.Unlock()
 		// On a retry, it had a name when the call began.
-		if h.node.letGo || h.node.opens == 1 && (!retry || writes) {
+		if h.node.letGo || h.node.opens <= h.node.opening && (!retry || writes) {
 			return syscall.ESTALE
 		}
 		return nil
@@ -93,7 +99,7 @@ func (v *Volume) Create(ctx context.Context, dir meta.Ino, name string, spec met
 		if h != nil {
 			h.Release()
 		}
-		h = v.newHandle(ino, writes)
+		h = v.newHandle(ino, writes, 0)
 		h.file.turn <- struct{}{}
 		defer func() { <-h.file.turn }()
 		h.file.fresh = true
@@ -133,23 +139,22 @@ func (h *Handle) Flush(ctx context.Context) error {
 	return h.sync(ctx, false)
 }
 
-// Sync makes the file's writes durable, and reports once that some were lost.
+// Sync makes the file's writes durable, and reports once that some were lost: since the
+// open, or before it if nobody has been told.
 func (h *Handle) Sync(ctx context.Context) error { return h.sync(ctx, true) }
 
 func (h *Handle) sync(ctx context.Context, hear bool) error {
 	var err error
 	if h.file.isActive() {
-		if err = h.file.do(ctx, false, h.file.sync); ctx.Err() != nil {
-			return err
-		}
+		err = h.file.do(ctx, false, h.file.sync)
 	}
 	h.v.mu.Lock()
 	defer h.v.mu.Unlock()
-	if lost := h.file.lost; lost != h.heard {
+	if lost := h.file.lost; lost != h.heard || hear && lost != nil && !lost.told {
 		if hear {
 			h.heard = lost
 		}
-		return lost
+		return h.file.tell()
 	}
 	return err
 }
@@ -164,7 +169,7 @@ func (h *Handle) usable(writing bool) error {
 	case writing && !h.writes:
 		return syscall.EBADF
 	case writing && h.file.lost != h.heard:
-		return h.file.lost
+		return h.file.tell()
 	}
 	return nil
 }
@@ -215,7 +220,11 @@ func (h *Handle) Write(ctx context.Context, data []byte, off int64, appending bo
 	if off < 0 || off > meta.MaxFileSize-int64(len(data)) {
 		return 0, syscall.EFBIG
 	}
-	return f.write(ctx, data, off)
+	n, err := f.write(ctx, data, off)
+	if err != nil {
+		err = cmp.Or(h.usable(true), err)
+	}
+	return n, err
 }
 
 // Allocate is fallocate. It reserves no space. With zero, the range becomes a hole, and

@@ -96,6 +96,10 @@ func (h *Handle) setLock(ctx context.Context, l meta.Lock) error {
 	if err := h.awaitUnlocks(ctx); err != nil {
 		return err
 	}
+	if err := enter(ctx, h.file.locking); err != nil {
+		return err
+	}
+	defer func() { <-h.file.locking }()
 	self := v.store.Self()
 	holds, err := v.store.SetLock(ctx, n.ino, l)
 	if errors.Is(err, syscall.EAGAIN) || errors.Is(err, syscall.ENOLCK) || errors.Is(err, meta.ErrLeaseLost) {

@@ -22,9 +22,10 @@ const (
 
 // node is an inode that the kernel or a call refers to. Volume.mu guards it.
 type node struct {
-	ino   meta.Ino
-	refs  uint64
-	opens int
+	ino     meta.Ino
+	refs    uint64
+	opens   int
+	opening int // Those of them that have yet to check that the file is there.
 
 	inode   *meta.Inode // The newest that was seen. It never changes in place.
 	fetched time.Time

@@ -54,7 +54,7 @@ func (v *Volume) handOver(ctx context.Context, ino meta.Ino, to meta.MountID) {
 	f := v.fileOf(v.hold(ino))
 	defer v.Forget(ino, 1)
 	err := f.do(ctx, false, func() error {
-		if !f.lease.Valid() {
+		if _ = f.check(); f.lease == nil {
 			if inode, err := v.store.Inode(v.life, ino, nil); err != nil || inode.Writer != v.store.Self().ID {
 				return err
 			}
@@ -65,9 +65,11 @@ func (v *Volume) handOver(ctx context.Context, ino meta.Ino, to meta.MountID) {
 		if err := f.settle(); err != nil || f.lease == nil {
 			return err
 		}
-		lease := f.lease
+		if err := f.lease.HandOver(v.life, to); err != nil {
+			return f.lose(err) // It may land yet, which only a claim that writes rules out.
+		}
 		f.lease = nil
-		return lease.HandOver(v.life, to)
+		return nil
 	})
 	if err != nil && ctx.Err() == nil {
 		v.opts.Logger.Warn("could not hand a file over to another mount", "inode", uint64(ino), "err", err)

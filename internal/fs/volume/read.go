@@ -2,9 +2,6 @@ package volume
 
 import (
 	"context"
-	"errors"
-	"io"
-	"io/fs"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -21,6 +18,8 @@ const (
 	aheadTime  = 2 * time.Second
 	// The kernel's own reads ahead come out of order by up to so much.
 	aheadSlack = 512 << 10
+	// holeTries is how often a hole is read, in a file that is saved anew each time.
+	holeTries = 4
 )
 
 // Read fills b from an offset. It is short only at the end of the file.
@@ -55,21 +54,30 @@ func (h *Handle) Read(ctx context.Context, b []byte, off int64) (total int, err 
 
 // fetch reads within one object.
 func (h *Handle) fetch(ctx context.Context, b []byte, off int64) (int, error) {
-	object := off / meta.ObjectSize
-	if err := h.file.expose(ctx, object); err != nil {
-		return 0, err
+	v, object := h.v, off/meta.ObjectSize
+	for try := 1; ; try++ {
+		before, err := v.describe(h.node)
+		if err == nil {
+			err = h.file.expose(ctx, object)
+		}
+		if err != nil {
+			return 0, err
+		}
+		n, err := v.store.ReadData(ctx, h.node.ino, object, b, off%meta.ObjectSize)
+		if err != nil || n == len(b) {
+			return n, err
+		}
+		// What is missing is a hole only if the file covered it all along. It may have been
+		// removed, or cut and written again.
+		if _, err := v.store.Inode(ctx, h.node.ino, nil); err != nil {
+			return 0, err
+		}
+		after, err := v.describe(h.node)
+		if err != nil || after.Stamp == before.Stamp || after.Size <= off || try == holeTries {
+			clear(b[n:])
+			return int(min(int64(len(b)), max(min(before.Size, after.Size)-off, 0))), err
+		}
 	}
-	n, err := h.v.store.Pool().ReadAt(ctx, meta.DataObject(h.node.ino, object), b, off%meta.ObjectSize)
-	if !errors.Is(err, io.EOF) && !errors.Is(err, fs.ErrNotExist) {
-		return n, err
-	}
-	// What is missing is a hole only if the file still covers it.
-	if _, err := h.v.store.Inode(ctx, h.node.ino, nil); err != nil {
-		return 0, err
-	}
-	a, err := h.v.describe(h.node)
-	clear(b[n:])
-	return int(min(int64(len(b)), max(a.Size-off, 0))), err
 }
 
 // expose waits until an object has this mount's writes.
@@ -95,7 +103,7 @@ func (f *file) expose(ctx context.Context, object int64) error {
 			return err
 		}
 		if fl.err != nil {
-			return &lostWrite{fl.err}
+			return &lostWrite{cause: fl.err}
 		}
 	}
 	return nil

@@ -15,19 +15,20 @@ func (f *file) resize(size int64, edit func(*meta.Inode, time.Time)) error {
 		return err
 	}
 	shrinks, untrimmed := size < f.size, size < f.size && f.size > meta.ObjectSize
-	g := growth{size, min(f.used, size), time.Now()}
+	g := &growth{size, min(f.used, size), time.Now()}
 	if err := f.commit(g, untrimmed, edit); err != nil {
 		return err
 	}
 	f.size, f.used, f.grown, f.streak = g.size, g.used, nil, 0
-	f.node.edition.Add(1)
 	switch {
 	case untrimmed:
 		f.untrimmed.Store(true)
 		f.junk = true
-		return f.trim(f.v.life, true)
 	case shrinks: // As a rule a write follows, and takes this along.
 		f.chunk(0).cut = size
+	}
+	if f.changed(); untrimmed {
+		_ = f.trim(f.v.life, true) // The size is set, and junk has this tried again.
 	}
 	return nil
 }
@@ -85,9 +86,10 @@ func (f *file) eachMarked(ctx context.Context, from, to int64, plan func(n int64
 
 // punch makes a hole of the bytes from one offset up to another, within the size.
 func (f *file) punch(from, to int64) error {
-	if err := f.drain(); err != nil {
+	if err := f.sync(); err != nil {
 		return err
 	}
+	f.pushAll()
 	err := f.eachMarked(f.v.life, from/meta.ObjectSize, objectsIn(to), func(n int64) {
 		start, c := n*meta.ObjectSize, f.chunk(n)
 		c.hole = [2]int64{max(from-start, 0), min(to-start, meta.ObjectSize)}
@@ -95,10 +97,12 @@ func (f *file) punch(from, to int64) error {
 			c.cut = 0
 		}
 	})
-	f.node.edition.Add(1)
+	if err != nil && f.lease != nil { // Some of it may have landed, or may yet.
+		err = f.lose(err)
+	}
 	if err != nil {
 		return err
 	}
-	f.grown = &growth{f.size, f.used, time.Now()}
-	return f.sync()
+	f.changed()
+	return f.commit(&growth{f.size, f.used, time.Now()}, false, nil)
 }

@@ -33,6 +33,10 @@ type Options struct {
 	// Invalidate has the kernel forget an inode's attributes, and with data its pages.
 	Invalidate func(ino meta.Ino, data bool)
 	Logger     *slog.Logger
+
+	// Tests use these to decide what happens between any two ops.
+	sending func(ctx context.Context, object string, write bool) error
+	manual  bool // Nothing is saved or collected unasked.
 }
 
 // Volume is safe for concurrent use.
@@ -48,6 +52,7 @@ type Volume struct {
 	active   map[*file]bool       // Those with work to finish. Each holds its node.
 	retries  map[uint32]time.Time // Threads whose open is being repeated by the kernel.
 	lastFree time.Time            // When the collector last freed something.
+	untold   int                  // Losses that no call has reported.
 
 	pressure, collectSoon chan struct{}
 	collecting            chan struct{}
@@ -76,7 +81,7 @@ func Open(ctx context.Context, p *librados.Pool, opts Options) (_ *Volume, err e
 		collectSoon: make(chan struct{}, 1),
 		collecting:  make(chan struct{}, 1),
 	}
-	if v.store, err = meta.Open(p, meta.Options{Observe: v.observe, Logger: opts.Logger}); err != nil {
+	if v.store, err = meta.Open(p, meta.Options{Observe: v.observe, Sending: opts.sending, Logger: opts.Logger}); err != nil {
 		return nil, err
 	}
 	if opts.ReadOnly {
@@ -93,7 +98,7 @@ func Open(ctx context.Context, p *librados.Pool, opts Options) (_ *Volume, err e
 		v.stop()
 		return nil, err
 	}
-	if !opts.ReadOnly {
+	if !opts.ReadOnly && !opts.manual {
 		v.workers.Go(v.writeBack)
 		v.workers.Go(v.collectOften)
 	}
@@ -125,6 +130,11 @@ func (v *Volume) Close(ctx context.Context) (err error) {
 	if failed := v.store.Leave(ctx, err == nil); failed != nil {
 		v.opts.Logger.Warn("could not tell the other mounts of the unmount", "err", failed)
 	}
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if err == nil && v.untold > 0 {
+		return errors.New("writes were lost without any program being told; the log names the inodes")
+	}
 	return err
 }
 
@@ -140,13 +150,13 @@ func (v *Volume) Errno(err error) syscall.Errno {
 	if errno, ok := err.(syscall.Errno); ok { //nolint:errorlint // See above.
 		return errno
 	}
-	switch {
-	case errors.Is(err, context.Canceled):
-		return syscall.EINTR
+	switch _, lost := errors.AsType[*lostWrite](err); {
 	case errors.Is(err, librados.ErrNoSpace):
 		return syscall.ENOSPC
-	}
-	if _, logged := errors.AsType[*lostWrite](err); !logged {
+	case lost: // It has been logged, and trying again does not help.
+	case errors.Is(err, context.Canceled):
+		return syscall.EINTR
+	default:
 		v.opts.Logger.Error("a call failed", "err", err)
 	}
 	return syscall.EIO

@@ -2,8 +2,6 @@ package volume
 
 import (
 	"context"
-	"errors"
-	"io/fs"
 	"math/bits"
 	"slices"
 	"time"
@@ -91,7 +89,7 @@ func (f *file) write(ctx context.Context, data []byte, off int64) (written int, 
 	f.size = max(f.size, off)
 	f.used = min(f.size, f.used+int64(written))
 	f.grown = &growth{f.size, f.used, time.Now()}
-	f.node.edition.Add(1)
+	f.changed()
 	return written, nil
 }
 
@@ -192,11 +190,8 @@ func (f *file) push(object int64) {
 					return err
 				}
 			}
-			return c.send(ctx, lease.Holder.Pool, meta.DataObject(f.node.ino, object))
+			return lease.ChangeData(ctx, object, c.steps()...)
 		})
-		if errors.Is(fl.err, librados.ErrFenced) {
-			_ = f.v.store.Rejoin(ctx, lease.Holder) // Or the next beat does.
-		}
 	}()
 }
 
@@ -221,37 +216,23 @@ func (f *file) mark(ctx context.Context, lease *meta.Lease, object, ahead int64)
 	return nil
 }
 
-func (c *chunk) send(ctx context.Context, p *librados.Pool, name string) error {
-	do := func(steps ...librados.WriteOption) error {
-		_, err := p.Do(ctx, name, steps...)
-		if errors.Is(err, fs.ErrNotExist) {
-			return nil
-		}
-		return err
-	}
-	zero := func(from, to int64) error {
-		return do(librados.IfExists(), librados.Zero(from, to-from), librados.UseReserve())
-	}
+// steps that only remove data work on a full pool.
+func (c *chunk) steps() (steps []librados.WriteOption) {
 	switch {
 	case len(c.runs) > 0:
-		var steps []librados.WriteOption
 		if c.cut >= 0 {
 			steps = append(steps, librados.Truncate(c.cut))
 		}
 		for _, r := range c.runs {
 			steps = append(steps, librados.WriteAt(r.data.B[:r.n], r.off))
 		}
-		return do(steps...)
+		return steps
 	case c.cut == 0:
-		return do(librados.Remove())
+		return append(steps, librados.Remove())
 	case c.cut > 0:
-		err := do(librados.IfExists(), librados.Truncate(c.cut), librados.UseReserve())
-		if errors.Is(err, librados.ErrNoSpace) { // A quota refuses a cut past the object's end.
-			return zero(c.cut, meta.ObjectSize)
-		}
-		return err
+		return append(steps, librados.IfExists(), librados.Truncate(c.cut), librados.UseReserve())
 	}
-	return zero(c.hole[0], c.hole[1])
+	return append(steps, librados.IfExists(), librados.Zero(c.hole[0], c.hole[1]-c.hole[0]), librados.UseReserve())
 }
 
 func (f *file) awaitFlights(ctx context.Context) error {

@@ -70,7 +70,7 @@ func (f *file) saveOld(ctx context.Context) error {
 	if err := enter(ctx, f.turn); err != nil {
 		return err
 	}
-	err := f.reap()
+	err := f.check()
 	due := f.grown != nil && time.Since(f.grownSince) >= commitInterval
 	if due || f.grown == nil || f.v.starved.Load() > 0 {
 		f.pushAll()
@@ -79,7 +79,7 @@ func (f *file) saveOld(ctx context.Context) error {
 		f.leave()
 		return err
 	}
-	g, era, commits, flights := *f.grown, f.era, f.commits, slices.Clone(f.flights)
+	g, era, commits, flights := f.grown, f.era, f.commits, slices.Clone(f.flights)
 	f.grownSince = time.Now()
 	f.leave()
 	for _, fl := range flights {
