@@ -239,17 +239,20 @@ func (s *Store) keepWatch(first []Mount) {
 		if err == nil {
 			mounts, err = s.Mounts(ms.life)
 		}
-		seen := make(map[MountID]sighting, len(mounts))
+		prompt, seen := time.Since(start) < 2*interval, make(map[MountID]sighting, len(mounts))
+		// A fence needs the monitors. To wait for them would be to fall silent too.
+		ctx, cancel = context.WithTimeout(ms.life, 2*interval)
 		for _, m := range mounts {
 			now := sighting{beat: m.Beat}
-			if before, known := last[m.ID]; known && before.beat == m.Beat && time.Since(start) < 2*interval {
+			if before, known := last[m.ID]; known && before.beat == m.Beat && prompt {
 				now.silent = before.silent + interval
 			}
 			if seen[m.ID] = now; now.silent > 0 && now.silent >= m.TTL && m.ID != s.Self().ID {
 				s.opts.Logger.Warn("taking over from a mount that is silent", "mount", m.Label)
-				err = errors.Join(err, s.Evict(ms.life, m.ID))
+				err = errors.Join(err, s.Evict(ctx, m.ID))
 			}
 		}
+		cancel()
 		for id := range last {
 			if _, stays := seen[id]; !stays && err == nil {
 				ms.Departed()
