@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -22,6 +23,7 @@ import (
 	"github.com/shoal-storage/shoal/internal/s3"
 	"github.com/shoal-storage/shoal/internal/s3/catalog"
 	"github.com/shoal-storage/shoal/internal/s3/keyring"
+	"github.com/shoal-storage/shoal/internal/textfile"
 	"github.com/shoal-storage/shoal/librados"
 )
 
@@ -92,7 +94,7 @@ func (f *gatewayFlags) loadTLS() (config *tls.Config, _ error) {
 	if f.cert == "" {
 		return config, nil
 	}
-	pair, err := tls.LoadX509KeyPair(f.cert, f.key)
+	pair, err := loadKeyPair(f.cert, f.key)
 	if err != nil {
 		return nil, withStep(fmt.Errorf("load the certificate %s and its key %s: %w", display(f.cert), display(f.key), err),
 			"--tls-cert takes a PEM certificate and then its chain, and --tls-key the matching PEM key, without a password.")
@@ -101,6 +103,15 @@ func (f *gatewayFlags) loadTLS() (config *tls.Config, _ error) {
 		return nil, fmt.Errorf("the certificate %s expired on %s, so clients would refuse it; renew it", display(f.cert), end.Format(time.DateOnly))
 	}
 	return &tls.Config{Certificates: []tls.Certificate{pair}, MinVersion: tls.VersionTLS12}, nil
+}
+
+func loadKeyPair(certFile, keyFile string) (tls.Certificate, error) {
+	cert, certErr := textfile.Read(certFile)
+	key, keyErr := textfile.Read(keyFile)
+	if err := cmp.Or(certErr, keyErr); err != nil {
+		return tls.Certificate{}, err
+	}
+	return tls.X509KeyPair(cert, key)
 }
 
 func (f *gatewayFlags) serve(c call, config *tls.Config) error {

@@ -14,6 +14,8 @@ import (
 
 	"github.com/minio/minio-go/v7"
 	"github.com/spf13/pflag"
+
+	"github.com/shoal-storage/shoal/internal/textfile"
 )
 
 // Config says how to reach a store. An empty field is taken from the usual AWS_* variable.
@@ -96,7 +98,7 @@ func parseEndpoint(text string) (*url.URL, error) {
 }
 
 func readCA(file string) (*x509.CertPool, error) {
-	pem, err := os.ReadFile(file)
+	pem, err := textfile.Read(file)
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the CA file: %w", err)
 	}

@@ -32,9 +32,9 @@ func TestSettingsReachTheRequest(t *testing.T) {
 	signatures := make(chan string, 1)
 	server := httptest.NewTLSServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { signatures <- r.Header.Get("Authorization") }))
 	defer server.Close()
-	write(t, isolate(t), "[default]\naws_access_key_id = USUAL\naws_secret_access_key = s\n[other]\naws_access_key_id=OTHER\naws_secret_access_key=s\n")
+	write(t, isolate(t), "[default]\naws_access_key_id = USUAL\naws_secret_access_key = s\n[other]\nAWS_ACCESS_KEY_ID=OTHER\nAWS_SECRET_ACCESS_KEY=s\n")
 	ca := filepath.Join(t.TempDir(), "ca")
-	write(t, ca, string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})))
+	write(t, ca, "\ufeff"+string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})))
 	t.Setenv("AWS_ENDPOINT_URL", server.URL)
 	expect := func(c Config, id, region string) {
 		t.Helper()

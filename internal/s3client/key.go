@@ -10,6 +10,8 @@ import (
 
 	"github.com/minio/minio-go/v7/pkg/credentials"
 	"gopkg.in/ini.v1"
+
+	"github.com/shoal-storage/shoal/internal/textfile"
 )
 
 var errNoKey = errors.New("no S3 key is given; set $AWS_ACCESS_KEY_ID and $AWS_SECRET_ACCESS_KEY, or put them in ~/.aws/credentials")
@@ -32,13 +34,13 @@ func findKey(profile string) (*credentials.Credentials, error) {
 		path = filepath.Join(home, ".aws", "credentials")
 	}
 	profile = cmp.Or(profile, os.Getenv("AWS_PROFILE"))
-	text, err := os.ReadFile(path)
+	text, err := textfile.Read(path)
 	if errors.Is(err, fs.ErrNotExist) && profile == "" {
 		return nil, errNoKey
 	} else if err != nil {
 		return nil, fmt.Errorf("cannot read the S3 key: %w", err)
 	}
-	file, err := ini.LoadSources(ini.LoadOptions{SpaceBeforeInlineComment: true}, text)
+	file, err := ini.LoadSources(ini.LoadOptions{SpaceBeforeInlineComment: true, InsensitiveKeys: true}, text)
 	if err != nil { // It quotes the line, which may be the secret.
 		return nil, fmt.Errorf("cannot read the S3 key: %q has a line that is neither [PROFILE] nor NAME = VALUE", path)
 	}

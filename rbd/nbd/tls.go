@@ -8,15 +8,13 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"net"
 	"os"
 	"path/filepath"
 	"sync"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/shoal-storage/shoal/internal/textfile"
 )
 
 // LoadTLS reads a folder in the layout that qemu and libnbd use. It must have
@@ -63,14 +61,7 @@ func absent(dir, name string) bool {
 	return errors.Is(err, fs.ErrNotExist)
 }
 
-func readPEM(dir, name string) ([]byte, error) {
-	f, err := os.Open(filepath.Join(dir, name))
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	return io.ReadAll(transform.NewReader(io.LimitReader(f, 16<<20), unicode.BOMOverride(transform.Nop)))
-}
+func readPEM(dir, name string) ([]byte, error) { return textfile.Read(filepath.Join(dir, name)) }
 
 // refuseRevoked trusts the lists as it does the authority beside them.
 func refuseRevoked(dir string) (func(tls.ConnectionState) error, error) {
