@@ -163,7 +163,7 @@ func testBoto3(t *testing.T, plain, secure s3Site) {
 
 func testRclone(t *testing.T, s, _ s3Site) {
 	rclone := s.tool(t, "rclone", "--retries", "1", "--low-level-retries", "1")
-	rclone.write(".config/rclone/rclone.conf", []byte("[shoal]\ntype = s3\nprovider = Other\nendpoint = "+s.url.String()+
+	rclone.write(".config/rclone/rclone.conf", []byte("[shoal]\ntype = s3\nprovider = Other\nacl = bucket-owner-full-control\nendpoint = "+s.url.String()+
 		"\naccess_key_id = "+s.id+"\nsecret_access_key = "+s.secret+"\n"))
 	tree := rclone.makeTree()
 	// By default only files above 200 MiB go in parts.
@@ -183,6 +183,9 @@ func testRclone(t *testing.T, s, _ s3Site) {
 	rclone.run("sync", "shoal:rclone-copy", "out")
 	rclone.checkTree("out", tree)
 	s.checkURL(t, rclone.run("link", "--expire", "1h", "shoal:rclone/100%"), tree["100%"])
+	rclone.run("mkdir", "--s3-bucket-acl", "public-read", "shoal:public")
+	rclone.run("copy", "in/100%", "shoal:public")
+	s.checkURL(t, s.url.String()+"/public/100%25", tree["100%"])
 	rclone.run("purge", "shoal:rclone-copy")
 	if out := rclone.run("lsf", "shoal:"); !strings.Contains(out, "rclone/") || strings.Contains(out, "rclone-copy") {
 		t.Errorf("buckets after purge: %s", out)
@@ -210,6 +213,7 @@ func testS3cmd(t *testing.T, s, _ s3Site) {
 	const key = "s3://s3cmd/x//../y +%é"
 	s3cmd.run("mv", "s3://s3cmd/dir/b", key)
 	sameObject(t, key, strings.NewReader(s3cmd.run("get", key, "-")), tree["dir/b"])
+	s.checkURL(t, s3cmd.run("signurl", key, "+3600"), tree["dir/b"])
 	if out := s3cmd.run("info", "s3://s3cmd/a+b"); !strings.Contains(out, "File size: 7\n") {
 		t.Errorf("info: %s", out)
 	}

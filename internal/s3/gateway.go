@@ -68,6 +68,7 @@ func New(c Config) *Gateway {
 		documents: semaphore.NewWeighted(documentMemory),
 	}
 	g.verifier = sigv4.NewVerifier(g.region, g.secret)
+	g.verifier.HostedBucket = func(host string) string { return hostedBucket(host, g.domains) }
 	for _, domain := range c.Domains {
 		g.domains = append(g.domains, normalDomain(domain))
 	}

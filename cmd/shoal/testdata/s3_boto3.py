@@ -48,8 +48,14 @@ trust = ssl.create_default_context(cafile=ca_file or None)
 for key in keys:
     same(key, get("copy/" + key), key.encode())
     same(key, s3.head_object(Bucket=bucket, Key="copy/" + key)["Metadata"], {"a": "b"})
-    url = presigner.generate_presigned_url("get_object", {"Bucket": bucket, "Key": key})
-    same(url, urllib.request.urlopen(url, context=trust).read(), key.encode())
+    for signer in s3, presigner:
+        url = signer.generate_presigned_url("get_object", {"Bucket": bucket, "Key": key, "ResponseContentDisposition": "a; b=c&d"})
+        same(url, urllib.request.urlopen(url, context=trust).read(), key.encode())
+
+url = s3.generate_presigned_url("put_object", {"Bucket": bucket, "Key": "by URL", "ContentType": "a/b", "Metadata": {"a": "b"}})
+urllib.request.urlopen(urllib.request.Request(url, b"data", {"Content-Type": "a/b"}, method="PUT"), context=trust)
+head = s3.head_object(Bucket=bucket, Key="by URL")
+same(url, (get("by URL"), head["ContentType"], head["Metadata"]), (b"data", "a/b", {"a": "b"}))
 
 data = random.Random(1).randbytes(9 << 20)
 for algorithm in "CRC32", "SHA1", "SHA256":

@@ -75,7 +75,7 @@ func (r *Request) open(opts BodyOptions) (*Payload, error) {
 		p.chunks = newChunkReader(p.body, p.size, nil)
 	case signedChunks, signedChunksTrailer:
 		if r.chain.key == nil {
-			return nil, badRequest("InvalidRequest", "An anonymous request cannot have signed chunks.")
+			return nil, badRequest("InvalidRequest", "Only a request with a signature of Version 4 can have signed chunks.")
 		}
 		p.chunks = newChunkReader(p.body, p.size, &r.chain)
 	default:

@@ -38,17 +38,15 @@ type claim struct {
 	expiry        time.Duration // Only if presigned.
 }
 
-// readClaim finds the signature in the headers or the query. A part of one is an error, and never
-// an anonymous request.
+// readClaim finds the signature of Version 4 in the headers or the query. A part of one is an error, and
+// never an anonymous request.
 func readClaim(h http.Header, query url.Values) (c claim, signed bool, err error) {
 	for _, name := range presignParameters {
 		c.presigned = c.presigned || query.Has(name)
 	}
 	authorization := h["Authorization"]
 	switch {
-	case query.Has("AWSAccessKeyId"):
-		return c, false, refuseV2()
-	case len(authorization) > 1, len(authorization) == 1 && c.presigned:
+	case len(authorization) > 1, len(authorization) == 1 && c.presigned, query.Has(v2KeyParameter) && (len(authorization) == 1 || c.presigned):
 		return c, false, badRequest("InvalidArgument", "A request may have only one signature: an Authorization header or a presigned URL.")
 	case c.presigned:
 		err = c.fromQuery(query)

@@ -1,4 +1,5 @@
 // Package sigv4 authenticates S3 requests by AWS Signature Version 4, and checks their bodies.
+// The presigned URL of an object may also be of Version 2.
 //
 // [Verifier.Verify] covers the request line and the headers. The body is only known to be the
 // signer's once [Payload.Finish] or [Request.ReadAll] has succeeded. Every refusal is an [*Error].
@@ -23,6 +24,10 @@ type Secrets func(ctx context.Context, accessKeyID string) (string, error)
 
 // Verifier checks signatures for one region. It is safe for concurrent use.
 type Verifier struct {
+	// HostedBucket, unless it is nil, gives the bucket that a Host header names, if any. Version 2
+	// signs that in place of the header.
+	HostedBucket func(host string) string
+
 	region  string
 	secrets Secrets
 	keys    keyCache
@@ -44,7 +49,7 @@ type Request struct {
 	http        *http.Request
 	presigned   bool
 	payloadHash string // A SHA-256 in hex, or the name of a form of payload.
-	chain       chain  // Its key is nil for an anonymous request.
+	chain       chain  // Its key is nil without a signature of Version 4.
 }
 
 // Verify authenticates r, whose URL.Path and Host must be as they arrived. It reads none of the body.
@@ -70,6 +75,12 @@ func (v *Verifier) Verify(r *http.Request, now time.Time) (*Request, error) {
 	if err := moveToHeader(query, r.Header); err != nil {
 		return nil, err
 	}
+	if query.Has(v2KeyParameter) {
+		req.presigned = true
+		if err := v.authenticateV2(req, now); err != nil {
+			return nil, err
+		}
+	}
 	if r.Header.Get("X-Amz-Security-Token") != "" {
 		return nil, badRequest("InvalidToken", "Session tokens are not supported. Use an access key and its secret alone.")
 	}
@@ -90,11 +101,9 @@ func (v *Verifier) authenticate(req *Request, c *claim, now time.Time) error {
 	if err := c.checkCoverage(r.Header); err != nil {
 		return err
 	}
-	secret, err := v.secrets(r.Context(), c.accessKeyID)
-	if errors.Is(err, fs.ErrNotExist) {
-		return forbidden("InvalidAccessKeyId", "There is no such access key.")
-	} else if err != nil {
-		return fmt.Errorf("look up access key: %w", err)
+	secret, err := v.secret(r.Context(), c.accessKeyID)
+	if err != nil {
+		return err
 	}
 
 	key, cached := v.keys.get(secret, c.day)
@@ -120,6 +129,16 @@ func (v *Verifier) authenticate(req *Request, c *claim, now time.Time) error {
 	return nil
 }
 
+func (v *Verifier) secret(ctx context.Context, accessKeyID string) (string, error) {
+	secret, err := v.secrets(ctx, accessKeyID)
+	if errors.Is(err, fs.ErrNotExist) {
+		return "", forbidden("InvalidAccessKeyId", "There is no such access key.")
+	} else if err != nil {
+		return "", fmt.Errorf("look up access key: %w", err)
+	}
+	return secret, nil
+}
+
 // payloadHash is the last line of the canonical request.
 func payloadHash(h http.Header, query url.Values) string {
 	if hash := h.Get("X-Amz-Content-Sha256"); hash != "" {
@@ -137,24 +156,30 @@ func isAmz(name string) bool { return len(name) >= 6 && strings.EqualFold(name[:
 
 // moveToHeader empties the query of x-amz-* parameters.
 func moveToHeader(query url.Values, h http.Header) error {
-	for name, values := range query {
-		if !isAmz(name) {
-			continue
-		}
-		delete(query, name)
+	for name := range query {
 		if slices.Contains(presignParameters, name) {
-			continue
+			delete(query, name)
+		} else if isAmz(name) {
+			if err := moveParameter(query, name, h); err != nil {
+				return err
+			}
 		}
-		// Metadata is sent back in headers, so it has to be fit for one.
-		if !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(values[0]) {
-			return badRequest("InvalidArgument", "The parameter %.64q is not a valid header.", name)
-		}
-		name = http.CanonicalHeaderKey(name)
-		if old, ok := h[name]; ok && !slices.Equal(old, values) {
-			return badRequest("InvalidArgument", "%.64q is given twice, with different values.", name)
-		}
-		h[name] = values
 	}
+	return nil
+}
+
+func moveParameter(query url.Values, name string, h http.Header) error {
+	values := query[name]
+	delete(query, name)
+	// Metadata is sent back in headers, so it has to be fit for one.
+	if !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(values[0]) {
+		return badRequest("InvalidArgument", "The parameter %.64q is not a valid header.", name)
+	}
+	name = http.CanonicalHeaderKey(name)
+	if old, ok := h[name]; ok && !slices.Equal(old, values) {
+		return badRequest("InvalidArgument", "%.64q is given twice, with different values.", name)
+	}
+	h[name] = values
 	return nil
 }
 

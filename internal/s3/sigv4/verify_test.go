@@ -56,7 +56,7 @@ func TestAlteredRequests(t *testing.T) {
 		{examplePresigned, "us-east-1", "eu-west-1", badURL},
 		{examplePresigned, "?", "?x-amz-copy-source=b/k&", mismatched},
 		{examplePresigned, "Host:", "x-amz-copy-source: b/k\r\nHost:", "AccessDenied"},
-		{examplePresigned, "?", "?AWSAccessKeyId=A&Signature=B&", "InvalidRequest"},
+		{examplePresigned, "?", "?AWSAccessKeyId=A&Signature=B&", "InvalidArgument"},
 		{examplePut, "Welcome", "welcome", "XAmzContentSHA256Mismatch"},
 		{examplePut, "S3.", "S3", "IncompleteBody"},
 		{exampleChunks, "\r\naaa", "\r\naab", mismatched},
