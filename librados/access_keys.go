@@ -103,16 +103,6 @@ func (c *Client) AccessKeys(ctx context.Context, _ ...AccessKeyOption) ([]Access
 	return keys, nil
 }
 
-// LookupAccessKey asks the monitors for the key with this id and its secret, or gives
-// fs.ErrNotExist. A server uses SyncAccessKeys instead.
-func (c *Client) LookupAccessKey(ctx context.Context, id string, _ ...AccessKeyOption) (AccessKey, error) {
-	k, err := c.mons.LookupAccessKey(ctx, id)
-	if err != nil {
-		return AccessKey{}, adminError(err, "look up S3 key %s", printable(id))
-	}
-	return accessKeyOf(k), nil
-}
-
 // AccessKeySet is all access keys at one moment, with their secrets. It never changes.
 type AccessKeySet struct {
 	holder  rados.UUID

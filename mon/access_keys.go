@@ -16,7 +16,6 @@ func (d *Monitor) accessKeyRoutes() {
 	route(d, monproto.RotateAccessKeyCall, admins, d.rotateAccessKey)
 	route(d, monproto.RemoveAccessKeyCall, admins, d.removeAccessKey)
 	route(d, monproto.ListAccessKeysCall, clients, d.listAccessKeys)
-	route(d, monproto.LookupAccessKeyCall, clients, d.lookupAccessKey)
 	route(d, monproto.SyncAccessKeysCall, clients, d.syncAccessKeys)
 }
 
@@ -79,14 +78,6 @@ func (d *Monitor) listAccessKeys(ctx context.Context, c *wire.Conn, _ monproto.N
 		keys[i].Secret = monproto.AccessSecret{}
 	}
 	return keys, err
-}
-
-func (d *Monitor) lookupAccessKey(ctx context.Context, c *wire.Conn, req monproto.LookupAccessKey) (k monproto.AccessKey, err error) {
-	err = d.readAccessKeys(ctx, c, func(s *monstate.State) (err error) {
-		k, err = s.AccessKey(req.ID)
-		return err
-	})
-	return k, err
 }
 
 func (d *Monitor) syncAccessKeys(ctx context.Context, c *wire.Conn, req monproto.SyncAccessKeys) (rep monproto.AccessKeys, err error) {

@@ -48,11 +48,6 @@ func (c *Client) AccessKeys(ctx context.Context) ([]monproto.AccessKey, error) {
 	return call(ctx, c, monproto.ListAccessKeysCall, monproto.None{})
 }
 
-// LookupAccessKey returns a key with its secret.
-func (c *Client) LookupAccessKey(ctx context.Context, id string) (monproto.AccessKey, error) {
-	return call(ctx, c, monproto.LookupAccessKeyCall, monproto.LookupAccessKey{ID: id})
-}
-
 // SyncAccessKeys returns all keys with their secrets, unless the caller has that version.
 func (c *Client) SyncAccessKeys(ctx context.Context, req monproto.SyncAccessKeys) (monproto.AccessKeys, error) {
 	return call(ctx, c, monproto.SyncAccessKeysCall, req)

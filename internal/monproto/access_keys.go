@@ -18,9 +18,8 @@ const (
 	RemoveAccessKeyCall wire.Method[RemoveAccessKey, None]      = "remove-access-key"
 
 	// For admins, and for the keys of gateways.
-	ListAccessKeysCall  wire.Method[None, []AccessKey]          = "list-access-keys"
-	LookupAccessKeyCall wire.Method[LookupAccessKey, AccessKey] = "lookup-access-key"
-	SyncAccessKeysCall  wire.Method[SyncAccessKeys, AccessKeys] = "sync-access-keys"
+	ListAccessKeysCall wire.Method[None, []AccessKey]          = "list-access-keys"
+	SyncAccessKeysCall wire.Method[SyncAccessKeys, AccessKeys] = "sync-access-keys"
 )
 
 // The limits of access keys. Clients expect these lengths.
@@ -64,9 +63,6 @@ type RotateAccessKey struct {
 type RemoveAccessKey struct {
 	Name, ID string // The name is for the audit log.
 }
-
-// LookupAccessKey asks for one key.
-type LookupAccessKey struct{ ID string }
 
 // SyncAccessKeys asks for all keys, unless the caller has them.
 type SyncAccessKeys struct {

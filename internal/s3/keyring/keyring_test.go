@@ -109,9 +109,7 @@ func TestChangesAreInForceWhenTheyReturn(t *testing.T) {
 	if n := source.checks.Load(); n != 0 {
 		t.Errorf("known keys cost %d round trips", n)
 	}
-	if got := ok(e.admin.LookupAccessKey(e.ctx, key.ID))(t); got != key {
-		t.Error("the monitors have another key")
-	}
+	e.holds(t, rings[0], key)
 	if listed := ok(e.admin.AccessKeys(e.ctx))(t); len(listed) != 1 || listed[0] != (librados.AccessKey{Name: "ann", ID: key.ID, Created: key.Created}) {
 		t.Errorf("the list is %v, or has a secret", listed)
 	}
@@ -125,7 +123,7 @@ func TestChangesAreInForceWhenTheyReturn(t *testing.T) {
 	wantError(t, errOf(e.admin.CreateAccessKey(e.ctx, "ann")), fs.ErrExist)
 	check(t, e.admin.RemoveAccessKey(e.ctx, "ann"))
 	for _, err := range []error{
-		errOf(rings[0].Lookup(e.ctx, key.ID)), errOf(rings[1].Lookup(e.ctx, key.ID)), errOf(e.admin.LookupAccessKey(e.ctx, key.ID)),
+		errOf(rings[0].Lookup(e.ctx, key.ID)), errOf(rings[1].Lookup(e.ctx, key.ID)),
 		errOf(e.admin.RotateAccessKey(e.ctx, "ann")), e.admin.RemoveAccessKey(e.ctx, key.ID),
 	} {
 		wantError(t, err, fs.ErrNotExist)
@@ -186,7 +184,7 @@ func TestOnlyGatewaysReadSecrets(t *testing.T) {
 	key := ok(e.admin.CreateAccessKey(e.ctx, "ann"))(t)
 	app, gateway := connect("app"), connect("gateway", librados.KeyS3Gateway())
 	for _, err := range []error{
-		errOf(Open(e.ctx, app, nil)), errOf(app.LookupAccessKey(e.ctx, key.ID)), errOf(app.AccessKeys(e.ctx)),
+		errOf(Open(e.ctx, app, nil)), errOf(app.AccessKeys(e.ctx)),
 		errOf(gateway.CreateAccessKey(e.ctx, "bob")), errOf(gateway.RotateAccessKey(e.ctx, "ann")), gateway.RemoveAccessKey(e.ctx, "ann"),
 	} {
 		wantError(t, err, fs.ErrPermission)
