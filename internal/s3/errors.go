@@ -122,7 +122,7 @@ func (x *exchange) fail(err error) {
 	d.text("Resource", x.in.URL.Path)
 	d.text("RequestId", x.id)
 	x.set("X-Amz-Bucket-Region", e.Region)
-	_ = x.send(e.Status, d) // There is nobody left to tell.
+	x.refuse(e.Status, d)
 }
 
 func (x *exchange) report(e *sigv4.Error, cause error) {

@@ -12,8 +12,12 @@ import (
 	"github.com/shoal-storage/shoal/internal/s3/sigv4"
 )
 
-// writeStep is the most that a client must take within one deadline.
-const writeStep = 512 << 10
+const (
+	// writeStep is the most that a client must take within one deadline.
+	writeStep = 512 << 10
+	// smallBody is below what net/http itself skips of a body that was not read.
+	smallBody = 128 << 10
+)
 
 // exchange is one request and its response.
 type exchange struct {
@@ -59,6 +63,7 @@ func newExchange(g *Gateway, w http.ResponseWriter, r *http.Request, id string) 
 func (x *exchange) release() {
 	if x.reserved > 0 {
 		x.g.documents.Release(x.reserved)
+		x.reserved = 0
 	}
 }
 
@@ -135,6 +140,21 @@ func (x *exchange) send(status int, d *document) error {
 	}
 	_, err := x.Write(body)
 	return err
+}
+
+// refuse sends an error, and then skips what is still coming of a large body, for a while. Closing at once
+// would reset the connection, and a client that sends all before it reads, as Python's do, would never see why.
+func (x *exchange) refuse(status int, d *document) {
+	unread := x.body.ReadCloser != nil && x.body.err == nil && (x.in.ContentLength < 0 || x.in.ContentLength > smallBody)
+	linger := unread && x.conn.EnableFullDuplex() == nil
+	if linger {
+		x.set("Connection", "close")
+	}
+	if x.send(status, d) == nil && linger && x.conn.Flush() == nil {
+		x.release()
+		x.awaitRead()
+		_, _ = io.Copy(io.Discard, x.body.ReadCloser) // However it ends, the connection is closed next.
+	}
 }
 
 // keepWaiting runs work that may take longer than a client waits, and that does not touch the response.

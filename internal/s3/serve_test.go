@@ -44,6 +44,16 @@ func TestARefusedBodyIsNotAskedFor(t *testing.T) {
 	}
 }
 
+func TestAClientThatSendsAllBeforeItReadsLearnsWhyItWasRefused(t *testing.T) {
+	s := newSite(t)
+	body := strings.Repeat("x", 32<<20) // More than the sockets hold.
+	for _, headers := range [][]string{nil, {expectContinue}} {
+		w := s.open("PUT /absent/key", int64(len(body)), headers...)
+		w.write(body)
+		w.next().fails(404, "NoSuchBucket")
+	}
+}
+
 func TestHeadersAreBounded(t *testing.T) {
 	w := newSite(t).open("GET /bkt", 0, "Accept: "+strings.Repeat("a", maxHeaderBytes+8<<10))
 	if line, err := w.replies.ReadString('\n'); !strings.HasPrefix(line, "HTTP/1.1 431 ") {
