@@ -61,9 +61,9 @@ func TestS3KeysAndGateways(t *testing.T) {
 	cert := filepath.Join(certs, "server-cert.pem")
 	l.ends(1, "does not match", "s3", "serve", "p", "--listen", "0", "--tls-cert", cert, "--tls-key", filepath.Join(certs, "client-key.pem"))
 
-	text, err := os.ReadFile(cert)
+	certText, err := os.ReadFile(cert)
 	must(t, err)
-	must(t, os.WriteFile(cert, append([]byte("\ufeff"), text...), 0o600)) // As Notepad saves it.
+	must(t, os.WriteFile(cert, append([]byte("\ufeff"), certText...), 0o600)) // As Notepad saves it.
 	plain := l.startGateway("--domain", "s3.test", "--region", "us-east-1")
 	secure := l.startGateway("--conf", edge, "--tls-cert", cert, "--tls-key", filepath.Join(certs, "server-key.pem"))
 	ca, err := os.ReadFile(filepath.Join(certs, "ca-cert.pem"))
