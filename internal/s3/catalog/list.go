@@ -146,8 +146,8 @@ func (m *merger) next(ctx context.Context, wanted int) (e librados.Entry, ok boo
 }
 
 func (m *merger) refill(ctx context.Context, wanted int) error {
-	// A shard's fair share, with enough to spare that one round is the rule.
-	batch := min(wanted, wanted/len(m.cursors)*5/4+16)
+	// A shard's fair share and a little. Asking the odd one again is cheaper than asking all for more.
+	batch := min(wanted, wanted/len(m.cursors)+12)
 	if m.skipped > m.taken*len(m.cursors)*4 { // Under large common prefixes, most would be read in vain.
 		batch = min(batch, 4)
 	}
