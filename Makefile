@@ -59,11 +59,12 @@ $(NFPM):
 soak:
 	$(GO) test -tags soak -p 1 -v -timeout 12h ./...
 
-# ONLY="write-4k-64 image ec s3 idle" selects rows and checks. SHOAL=path measures that binary, and builds none.
+# ONLY="write-4k-64 image ec s3 fs idle" selects rows and checks. SHOAL=path measures that binary, and builds none.
 # docs/performance.md has the names and the other variables.
 COMPARE = $(strip $(GO) run ./internal/compare $(if $(SHOAL),-shoal "$(SHOAL)") $(if $(RUNS),-runs $(RUNS)) \
 	$(if $(DURATION),-seconds $(DURATION)) $(if $(MEDIAS),-media "$(MEDIAS)") $(if $(BENCH_DIR),-dir "$(BENCH_DIR)") \
-	$(if $(OSD_SIZE),-osd-size $(OSD_SIZE)) $(if $(SHRINK),-shrink $(SHRINK)) $(if $(UPLOAD_SECONDS),-upload-seconds $(UPLOAD_SECONDS)))
+	$(if $(OSD_SIZE),-osd-size $(OSD_SIZE)) $(if $(SHRINK),-shrink $(SHRINK)) $(if $(UPLOAD_SECONDS),-upload-seconds $(UPLOAD_SECONDS)) \
+	$(if $(SYSTEMS),-systems "$(SYSTEMS)") $(if $(LIMIT),-limit $(LIMIT)) $(if $(BONNIE_FILES),-bonnie-files $(BONNIE_FILES)))
 
 bench: $(if $(SHOAL),,build)
 	$(COMPARE) $(ONLY)

@@ -55,6 +55,9 @@ func (o options) usesFio() bool {
 
 // findTools looks for the other programs. Root gets Ceph installed.
 func (o options) findTools(ctx context.Context) error {
+	if err := o.findFileTools(ctx); err != nil {
+		return err
+	}
 	if len(o.media) > 0 {
 		if _, err := os.Stat(cephScript); err != nil {
 			return fmt.Errorf("%w; run this from the root of the repository", err)
@@ -62,6 +65,9 @@ func (o options) findTools(ctx context.Context) error {
 		tools := []string{"ceph", "ceph-mon", "ceph-mgr", "ceph-osd", "rados", "rbd"}
 		if slices.ContainsFunc(o.rows, func(r row) bool { return r.layout == behindGateway }) {
 			tools = append(tools, "radosgw", "curl")
+		}
+		if o.usesFileSystem(cephFSName) {
+			tools = append(tools, "ceph-mds", "ceph-fuse")
 		}
 		for _, tool := range tools {
 			if _, err := exec.LookPath(tool); err == nil {
@@ -91,13 +97,17 @@ func (b *bench) describe(ctx context.Context) (string, error) {
 	if b.usesFio() {
 		tools = append(tools, "fio")
 	}
+	if b.usesFileSystem(s3fsName) {
+		tools = append(tools, "s3fs")
+	}
 	var versions []string
 	for _, tool := range tools {
 		out, err := output(ctx, tool, "--version")
 		if err != nil {
 			return "", err
 		}
-		versions = append(versions, strings.TrimSpace(out))
+		version, _, _ := strings.Cut(strings.TrimSpace(out), "\n")
+		versions = append(versions, version)
 	}
 	text := fmt.Sprintf("%s.\nCores: %d. Runs: %d, of %v a row.", strings.Join(versions, "; "), runtime.NumCPU(), b.runs, b.duration)
 	if b.shrink > 1 {

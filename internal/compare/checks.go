@@ -13,9 +13,10 @@ import (
 
 // check measures Shoal against a target of its own.
 type check struct {
-	name string
-	fio  bool
-	run  func(b *bench, ctx context.Context, found func(finding)) error
+	name   string
+	fio    bool
+	mounts bool
+	run    func(b *bench, ctx context.Context, found func(finding)) error
 }
 
 var allChecks = []check{
@@ -29,8 +30,20 @@ var allChecks = []check{
 	crowd{90, 10 * mib}.check(),
 	crowd{60, 60 * mib}.check(),
 	crowd{60, 100 * mib}.check(),
+	{name: "fs-write", run: (*bench).checkFileWrite, mounts: true},
+	{name: csvCheck, run: (*bench).checkRewrites, mounts: true},
+	{name: "fs-ceiling", run: (*bench).checkCeiling},
 }
 
+// group keeps the file system apart, so that all else can be selected without root.
+func (c check) group() string {
+	if strings.HasPrefix(c.name, "fs-") {
+		return "fs-checks"
+	}
+	return "checks"
+}
+
+// finding without a target is only reported.
 type finding struct {
 	what, measured, target string
 	met                    bool
@@ -57,6 +70,11 @@ func (b *bench) runChecks(ctx context.Context) error {
 	)
 	for _, c := range b.checks {
 		err := c.run(b, ctx, func(f finding) {
+			if f.target == "" {
+				say(f.what + ": " + f.measured)
+				lines = append(lines, []string{f.what, f.measured, "", ""})
+				return
+			}
 			say(fmt.Sprintf("%s: %s; target %s: %s", f.what, f.measured, f.target, verdict(f.met)))
 			lines = append(lines, []string{f.what, f.measured, f.target, verdict(f.met)})
 		})

@@ -24,15 +24,16 @@ const (
 // gateway is either system's S3 endpoint. The same client loads both.
 type gateway struct {
 	cluster
-	shoal, url string
-	pid        int
-	client     *minio.Client
-	filled     map[int64]bool // By object size.
+	shoal, url    string
+	keyID, secret string
+	pid           int
+	client        *minio.Client
+	filled        map[int64]bool // By object size.
 }
 
 // openGateway makes the bucket. The key reaches shoal bench in a file, and so no command line.
 func (b *bench) openGateway(ctx context.Context, c cluster, address string, pid int, id, secret string) (*gateway, error) {
-	g := &gateway{cluster: c, shoal: b.shoal, url: "http://" + address, pid: pid, filled: map[int64]bool{}}
+	g := &gateway{cluster: c, shoal: b.shoal, url: "http://" + address, keyID: id, secret: secret, pid: pid, filled: map[int64]bool{}}
 	err := os.WriteFile(g.keyFile(), fmt.Appendf(nil, "[bench]\naws_access_key_id = %s\naws_secret_access_key = %s\n", id, secret), 0o600)
 	if err != nil {
 		return nil, err

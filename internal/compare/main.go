@@ -9,6 +9,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -63,7 +64,10 @@ func run(ctx context.Context, opts options) (err error) {
 			return err
 		}
 	}
-	return b.runChecks(ctx)
+	if err = b.runFileTools(ctx); ctx.Err() != nil {
+		return cmp.Or(err, context.Cause(ctx))
+	}
+	return errors.Join(err, b.runChecks(ctx))
 }
 
 var began = time.Now()

@@ -31,6 +31,11 @@ type options struct {
 	parent     string // The folder in which the clusters are made.
 	osdSize    int64  // For the rows with three copies.
 	shrink     int64  // Divides the data sets and the long waits.
+
+	fileTools   []fileTool
+	fileSystems []string      // On which they are run.
+	limit       time.Duration // Of one of them.
+	bonnieFiles int64         // In 1,024s.
 }
 
 func parseOptions(args []string, help io.Writer) (options, error) {
@@ -41,6 +46,9 @@ func parseOptions(args []string, help io.Writer) (options, error) {
 	media := flags.String("media", "ssd hdd", "BlueStore's `settings` to try")
 	seconds := flags.Int("seconds", 8, "seconds for each row")
 	uploadSeconds := flags.Int("upload-seconds", 300, "seconds for each crowd of S3 uploaders")
+	systems := flags.String("systems", "shoal s3fs cephfs", "the file `systems` on which to run postmark, ls and bonnie++")
+	limit := flags.Int("limit", 900, "`seconds` after which postmark, ls or bonnie++ is stopped, and gives a bound")
+	flags.Int64Var(&o.bonnieFiles, "bonnie-files", 16, "bonnie++ makes `N` times 1,024 files")
 	flags.IntVar(&o.runs, "runs", 3, "runs of each system")
 	flags.StringVar(&o.shoal, "shoal", "bin/shoal", "the `binary` to measure")
 	flags.StringVar(&o.parent, "dir", "/var/tmp", "a `folder` on the disk to measure")
@@ -75,6 +83,10 @@ func parseOptions(args []string, help io.Writer) (options, error) {
 		return o, errors.New("-seconds must be from 1 to 600")
 	case *uploadSeconds < 1 || *uploadSeconds > 1200:
 		return o, errors.New("-upload-seconds must be from 1 to 1200")
+	case *limit < 1 || *limit > 1500:
+		return o, errors.New("-limit must be from 1 to 1500")
+	case o.bonnieFiles < 1 || o.bonnieFiles > 128:
+		return o, errors.New("-bonnie-files must be from 1 to 128")
 	case o.shrink < 1 || o.shrink > 100:
 		return o, errors.New("-shrink must be from 1 to 100")
 	case o.osdSize < gib || o.osdSize > 1024*gib:
@@ -89,11 +101,29 @@ func parseOptions(args []string, help io.Writer) (options, error) {
 			o.media = append(o.media, m)
 		}
 	}
-	err := o.choose(names)
-	if *alone || len(o.rows) == 0 {
+	o.limit = time.Duration(*limit) * time.Second
+	if *alone {
+		o.media, *systems = nil, shoalName
+	}
+	err := errors.Join(o.choose(names), o.chooseFileSystems(strings.Fields(*systems)))
+	if len(o.rows) == 0 && !o.usesFileSystem(cephFSName) {
 		o.media = nil
 	}
 	return o, err
+}
+
+func (o *options) chooseFileSystems(names []string) error {
+	for _, system := range allFileSystems {
+		named := len(names)
+		names = slices.DeleteFunc(names, func(name string) bool { return strings.EqualFold(name, system) })
+		if len(names) < named && (system != cephFSName || len(o.media) > 0) {
+			o.fileSystems = append(o.fileSystems, system)
+		}
+	}
+	if len(names) > 0 || len(o.fileSystems) == 0 {
+		return errors.New("-systems takes one or more of shoal, s3fs and cephfs, and the last needs -media")
+	}
+	return nil
 }
 
 // choose selects rows and checks, which keep their own order.
@@ -105,13 +135,18 @@ func (o *options) choose(names []string) error {
 		return len(names) == 0 || slices.ContainsFunc(names, matches)
 	}
 	for _, r := range allRows {
-		if chosen(append(s3Groups(r.name), r.name, r.group(), "table")...) {
+		if chosen(append(groups(r.name), r.name, r.group(), "table")...) {
 			o.rows = append(o.rows, r)
 		}
 	}
 	for _, c := range allChecks {
-		if chosen(append(s3Groups(c.name), c.name, "checks")...) {
+		if chosen(append(groups(c.name), c.name, c.group())...) {
 			o.checks = append(o.checks, c)
+		}
+	}
+	for _, t := range o.allFileTools() {
+		if chosen(append(groups(t.name), t.name, "fs-tools")...) {
+			o.fileTools = append(o.fileTools, t)
 		}
 	}
 	if len(unknown) > 0 {
@@ -120,9 +155,9 @@ func (o *options) choose(names []string) error {
 	return nil
 }
 
-// s3Groups gives the names that select a row or a check of S3 along with others.
-func s3Groups(name string) (groups []string) {
-	for _, group := range []string{"s3", "s3-uploaders"} {
+// groups gives the beginnings of a name that select it along with others.
+func groups(name string) (groups []string) {
+	for _, group := range []string{"s3", "s3-uploaders", "fs", "fs-postmark", "fs-bonnie"} {
 		if strings.HasPrefix(name, group+"-") {
 			groups = append(groups, group)
 		}
@@ -132,18 +167,23 @@ func s3Groups(name string) (groups []string) {
 
 func choices() string {
 	var s strings.Builder
-	s.WriteString("A name is a row, a check, the group before a colon, table for all rows, s3 or s3-uploaders:")
+	s.WriteString("A name is a row, a check, the group before a colon, table for all rows,\ns3, s3-uploaders, fs, fs-postmark or fs-bonnie:")
 	group := ""
-	for _, r := range allRows {
-		if r.group() != group {
-			group = r.group()
+	list := func(in, name string) {
+		if in != group {
+			group = in
 			s.WriteString("\n  " + group + ":")
 		}
-		s.WriteString(" " + r.name)
+		s.WriteString(" " + name)
 	}
-	s.WriteString("\n  checks:")
+	for _, r := range allRows {
+		list(r.group(), r.name)
+	}
 	for _, c := range allChecks {
-		s.WriteString(" " + c.name)
+		list(c.group(), c.name)
+	}
+	for _, t := range (options{shrink: 1}).allFileTools() {
+		list("fs-tools", t.name)
 	}
 	return s.String()
 }

@@ -5,12 +5,8 @@ package main
 import (
 	"context"
 	"crypto/md5"
-	"errors"
 	"fmt"
 	"io"
-	"math/rand/v2"
-	"os"
-	"path/filepath"
 	"time"
 
 	"github.com/minio/minio-go/v7"
@@ -25,57 +21,24 @@ const (
 )
 
 // checkMultipart stores one file both ways, each time in a new lab.
-func (b *bench) checkMultipart(ctx context.Context, found func(finding)) (err error) {
-	size := 4 * gib / b.shrink
-	osdSize := size + 2*gib
-	if err := b.needRoom(shape{osdSize: osdSize + size/copies}); err != nil {
-		return err
-	}
-	file, err := os.Create(filepath.Join(b.dir, "upload"))
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, file.Close(), b.discard(file.Name())) }()
-	if _, err := io.CopyN(file, rand.NewChaCha8([32]byte{}), size); err != nil {
-		return err
-	}
-	if err := file.Sync(); err != nil {
-		return err
-	}
-	var puts, uploads, hashes sample
-	timed := func(rates *sample, what string, store func() error) error {
-		if err := sleep(ctx, 2*time.Second/time.Duration(b.shrink)); err != nil {
-			return err
-		}
-		start := time.Now()
-		if err := store(); err != nil {
-			return fmt.Errorf("%s: %w", what, err)
-		}
-		rate := float64(size) / mib / time.Since(start).Seconds()
-		*rates = append(*rates, rate)
-		say(fmt.Sprintf("run %d, %s: %s MiB/s", len(*rates), what, whole(rate)))
-		return nil
-	}
-	for range b.runs {
-		hashes = append(hashes, md5Rate())
-		err := b.withLab(ctx, shape{osdSize: osdSize, wire: "crc"}, func(l *lab) error {
-			return timed(&puts, "shoal put", func() error {
-				_, err := l.run(ctx, "put", pool+"/upload", file.Name())
+func (b *bench) checkMultipart(ctx context.Context, found func(finding)) error {
+	return b.withLargeFile(func(f largeFile) error {
+		var puts, uploads, hashes sample
+		for range b.runs {
+			hashes = append(hashes, md5Rate())
+			if err := f.timePut(ctx, &puts); err != nil {
 				return err
+			}
+			err := b.withGateway(ctx, f.shape.osdSize, func(_ *lab, g *gateway) error {
+				return f.timed(ctx, &uploads, "multipart upload", func() error { return g.upload(ctx, f.file, f.size) })
 			})
-		})
-		if err != nil {
-			return err
+			if err != nil {
+				return err
+			}
 		}
-		err = b.withGateway(ctx, osdSize, func(_ *lab, g *gateway) error {
-			return timed(&uploads, "multipart upload", func() error { return g.upload(ctx, file, size) })
-		})
-		if err != nil {
-			return err
-		}
-	}
-	found(judgeMultipart(size, uploads.median(), puts.median(), hashes.median()))
-	return nil
+		found(judgeMultipart(f.size, uploads.median(), puts.median(), hashes.median()))
+		return nil
+	})
 }
 
 func judgeMultipart(size int64, upload, put, hash float64) finding {
