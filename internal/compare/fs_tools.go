@@ -33,7 +33,7 @@ type fileRow struct {
 func (o options) allFileTools() []fileTool {
 	return []fileTool{
 		postmark("fs-postmark-small", 500, 5000/o.shrink, 1),
-		postmark("fs-postmark-large", max(500/o.shrink, 20), 500/o.shrink, 100),
+		postmark("fs-postmark-large", max(500/o.shrink, 20), max(500/o.shrink, 10), 100), // Fewer transactions crash it.
 		listing(10_000 / o.shrink),
 		bonnieData(max(256/o.shrink, 16)),
 		bonnieFiles(max(o.bonnieFiles/o.shrink, 1)),
