@@ -64,7 +64,7 @@ type bonniePhase struct {
 	column     int     // In its line of CSV.
 	unit       float64 // Of the row, in those of the column.
 	begin, end string  // What it prints meanwhile.
-	amount     float64 // In the row's unit. Zero if bonnie++ chooses it as it goes.
+	amount     float64 // In the row's unit.
 }
 
 const (
@@ -94,9 +94,6 @@ func parseBonnie(t *transcript, p bonniePhase) (pace, error) {
 		}
 	}
 	took, finished := t.between(p.begin, p.end)
-	if p.amount == 0 {
-		return notReached, nil
-	}
 	return paceOf(p.amount, took, finished), nil
 }
 

@@ -76,11 +76,12 @@ func TestParseBonnie(t *testing.T) {
 		run  *transcript
 		want []pace
 	}{
-		{printed(false, append(progress, bonnieLine)...), []pace{{1, true}, {rate: 100}, {rate: 50}, {rate: 900}, {rate: 80}, {rate: 812.5}}},
-		{printed(true, progress[:4]...), []pace{notReached, {rate: 240}, {120, true}, notReached, notReached, notReached}},
-		{printed(false, progress...), make([]pace, 6)},
-		{printed(false, strings.Replace(bonnieLine, ",,,\n", "\n", 1)), make([]pace, 6)},
-		{printed(false, "\n1.98"+strings.Repeat(",NaN", bonnieColumns-1)), make([]pace, 6)},
+		{printed(false, append(progress, bonnieLine)...), []pace{{rate: 100}, {rate: 50}, {rate: 80}, {rate: 812.5}}},
+		{printed(false, append(progress, strings.Replace(bonnieLine, "812.5", "0", 1))...), []pace{{rate: 100}, {rate: 50}, {rate: 80}, {1, true}}},
+		{printed(true, progress[:4]...), []pace{{rate: 240}, {120, true}, notReached, notReached}},
+		{printed(false, progress...), make([]pace, 4)},
+		{printed(false, strings.Replace(bonnieLine, ",,,\n", "\n", 1)), make([]pace, 4)},
+		{printed(false, "\n1.98"+strings.Repeat(",NaN", bonnieColumns-1)), make([]pace, 4)},
 	} {
 		for i, phase := range bonnieDataPhases(240) {
 			got, err := parseBonnie(c.run, phase)
@@ -169,8 +170,8 @@ func TestFileNames(t *testing.T) {
 		mounts                        bool
 	}
 	for args, want := range map[string]selection{
-		"fs": {5, 3, 3, 2, true}, "fs-tools -alone": {5, 0, 1, 0, true}, "fs-checks": {0, 3, 3, 0, true}, "fs-ceiling": {0, 1, 3, 0, false},
-		"fs-postmark -systems s3fs": {2, 0, 1, 0, true}, "fs-bonnie fs-ls -systems cephfs -media hdd": {3, 0, 1, 1, true},
+		"fs": {6, 3, 3, 2, true}, "fs-tools -alone": {6, 0, 1, 0, true}, "fs-checks": {0, 3, 3, 0, true}, "fs-ceiling": {0, 1, 3, 0, false},
+		"fs-postmark -systems s3fs": {2, 0, 1, 0, true}, "fs-bonnie fs-ls -systems cephfs -media hdd": {4, 0, 1, 1, true},
 		"table checks": {0, len(allChecks) - 3, 3, 2, false},
 	} {
 		o, err := parseOptions(strings.Fields(args), io.Discard)

@@ -36,6 +36,7 @@ func (o options) allFileTools() []fileTool {
 		postmark("fs-postmark-large", max(500/o.shrink, 20), max(500/o.shrink, 10), 100), // Fewer transactions crash it.
 		listing(10_000 / o.shrink),
 		bonnieData(max(256/o.shrink, 16)),
+		bonnieBytes(max(3/o.shrink, 1)),
 		bonnieFiles(max(o.bonnieFiles/o.shrink, 1)),
 	}
 }
@@ -80,7 +81,7 @@ func listing(files int64) fileTool {
 	}
 }
 
-// bonnie is half of a run of bonnie++, so that a slow half does not cost the other's figures.
+// bonnie is a part of a run of bonnie++, so that a slow part does not cost the others' figures.
 func bonnie(name string, rows []fileRow, phases []bonniePhase, flags ...string) fileTool {
 	return fileTool{
 		name: name, program: "bonnie++", rows: rows,
@@ -102,10 +103,8 @@ func bonnie(name string, rows []fileRow, phases []bonniePhase, flags ...string) 
 
 func bonnieDataPhases(mebibytes float64) []bonniePhase {
 	return []bonniePhase{
-		{9, 1, "Writing a byte at a time...", "done", 0},
 		{11, kib, "Writing intelligently...", "done", mebibytes},
 		{13, kib, "Rewriting...", "done", mebibytes},
-		{15, 1, "Reading a byte at a time...", "done", 0},
 		{17, kib, "Reading intelligently...", "done", mebibytes},
 		{19, 1, "start 'em...", "\n", 8192},
 	}
@@ -113,12 +112,19 @@ func bonnieDataPhases(mebibytes float64) []bonniePhase {
 
 func bonnieData(mebibytes int64) fileTool {
 	var rows []fileRow
-	for _, what := range []string{
-		"writes of a byte, KiB/s", "block writes, MiB/s", "rewrites, MiB/s", "reads of a byte, KiB/s", "block reads, MiB/s", "seeks/s",
-	} {
+	for _, what := range []string{"block writes, MiB/s", "rewrites, MiB/s", "block reads, MiB/s", "seeks/s"} {
 		rows = append(rows, fileRow{label: fmt.Sprintf("bonnie++, %d MiB, %s", mebibytes, what)})
 	}
-	return bonnie("fs-bonnie-data", rows, bonnieDataPhases(float64(mebibytes)), "-r", fmt.Sprint(mebibytes/2), "-s", fmt.Sprint(mebibytes), "-n", "0")
+	return bonnie("fs-bonnie-data", rows, bonnieDataPhases(float64(mebibytes)), "-r", fmt.Sprint(mebibytes/2), "-s", fmt.Sprint(mebibytes), "-n", "0", "-f")
+}
+
+// bonnieBytes makes a system call for each byte. The block phases cannot be left out, so they are short.
+func bonnieBytes(mebibytes int64) fileTool {
+	label := fmt.Sprintf("bonnie++, %d MiB a byte at a time, ", mebibytes)
+	return bonnie("fs-bonnie-bytes", []fileRow{{label: label + "writes, KiB/s"}, {label: label + "reads, KiB/s"}}, []bonniePhase{
+		{9, 1, "Writing a byte at a time...", "done", float64(mebibytes * kib)},
+		{15, 1, "Reading a byte at a time...", "done", float64(mebibytes * kib)},
+	}, "-r", "0", "-s", "16", "-n", "0", fmt.Sprint("-f", mebibytes))
 }
 
 // bonnieFiles counts files in 1,024s, as bonnie++ does.
