@@ -7,15 +7,18 @@ section: admin
 priority: optional
 maintainer: Shoal <shoal@localhost>
 description: |-
-  self-healing object cluster with block images
+  self-healing object cluster with block images, S3 and a file system
   One program is the monitor, the storage daemon and the client. Installing it
   starts nothing: "shoal cluster init" or "shoal cluster join" does.
 depends:
   - passwd
+recommends:
+  - fuse3
 umask: 0o022
 
 contents:
   - {src: "${STAGE}/shoal", dst: /usr/bin/shoal, expand: true}
+  - {src: ../bin/shoal, dst: /usr/sbin/mount.shoal, type: symlink}
   - {src: "${STAGE}/man1/*", dst: /usr/share/man/man1/, expand: true}
   - {src: "${STAGE}/completions/shoal.bash", dst: /usr/share/bash-completion/completions/shoal, expand: true}
   - {src: "${STAGE}/completions/shoal.zsh", dst: /usr/share/zsh/vendor-completions/_shoal, expand: true}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"time"
@@ -43,6 +44,9 @@ type app struct {
 func Main() int {
 	ctx, stop := untilSignal()
 	defer stop()
+	if filepath.Base(os.Args[0]) == mountHelper {
+		return runMountHelper(ctx, os.Args[1:])
+	}
 	a := &app{timeout: defaultTimeout}
 	cmd, err := a.root().ExecuteContextC(ctx)
 	if err == nil {

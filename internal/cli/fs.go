@@ -14,13 +14,13 @@ import (
 )
 
 func (a *app) fs() *cobra.Command {
-	cmd := group("fs", "Mount a pool as a file system, and check it", a.fsMount())
+	cmd := group("fs", "Mount a pool as a file system, and check it", a.fsMount(), a.fsMounts(), a.fsEvict(), a.fsFsck(), a.fsGC())
 	cmd.PersistentFlags().StringVarP(&a.namespace, "namespace", "N", "", "use the file system in this `NAMESPACE` of the pool")
 	return cmd
 }
 
 // The bounds of --takeover.
-const minTakeover, maxTakeover = time.Second, time.Hour
+const minTakeover, maxTakeover = time.Second, meta.MaxTTL
 
 // kernelOptions are the mount options that only the kernel acts on.
 var kernelOptions = []string{"exec", "noexec", "suid", "nosuid", "dev", "nodev"}

@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -123,7 +124,7 @@ func (a *app) poolRm() *cobra.Command {
 			if err := a.spareClones(c, name); err != nil {
 				return err
 			}
-			loss += bucketLoss(c, name)
+			loss += contentLoss(c, name)
 			if !yes {
 				c.dog.pause()
 				err := confirm(c.ctx, loss)
@@ -172,12 +173,13 @@ func (a *app) spareClones(c call, name string) error {
 	return context.Cause(c.ctx)
 }
 
-func bucketLoss(c call, name string) string {
+func contentLoss(c call, name string) string {
 	c.dog.pause()
 	defer c.dog.resume()
 	if pool, err := c.client.Pool(c.ctx, name); err == nil {
-		if buckets := describeBuckets(c.ctx, pool); buckets != "" {
-			return ", with " + buckets
+		parts := []string{describeBuckets(c.ctx, pool), fileSystemLoss(c.ctx, pool)}
+		if parts = slices.DeleteFunc(parts, func(s string) bool { return s == "" }); len(parts) > 0 {
+			return ", with " + strings.Join(parts, " and ")
 		}
 	}
 	return ""

@@ -19,6 +19,7 @@ shoal version --json | says '"version": "v1.2.3-rc1"'
 [ "$(stat -c '%U %G %a' /var/lib/shoal)" = "shoal shoal 700" ]
 [ -d /etc/shoal ]
 [ -s /usr/lib/udev/rules.d/70-shoal.rules ]
+mount.shoal p /mnt -fv -o ro | says '^shoal fs mount .*--read-only'
 
 step units
 # It only warns of a setting that it does not know.
