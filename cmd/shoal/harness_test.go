@@ -27,7 +27,9 @@ import (
 
 // The test binary stands in for shoal on $PATH, so that under the race detector
 // the daemons are checked too.
-func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"shoal": main, "mount.shoal": main}) }
+func TestMain(m *testing.M) {
+	testscript.Main(m, map[string]func(){"shoal": main, "mount.shoal": main})
+}
 
 // patience only keeps a broken test from hanging.
 const patience = 2 * time.Minute
