@@ -28,8 +28,8 @@ func fillAttr(out *fuse.Attr, a volume.Attr) {
 	}
 }
 
-func (fs *fileSystem) attr(interrupt <-chan struct{}, out *fuse.AttrOut, work func(context.Context) (volume.Attr, error)) fuse.Status {
-	return fs.call(interrupt, func(ctx context.Context) error {
+func (fs *fileSystem) attr(by caller, out *fuse.AttrOut, work func(context.Context) (volume.Attr, error)) fuse.Status {
+	return fs.call(by, func(ctx context.Context) error {
 		a, err := work(ctx)
 		if err == nil {
 			out.SetTimeout(a.Valid)
@@ -40,7 +40,7 @@ func (fs *fileSystem) attr(interrupt <-chan struct{}, out *fuse.AttrOut, work fu
 }
 
 func (fs *fileSystem) GetAttr(interrupt <-chan struct{}, in *fuse.GetAttrIn, out *fuse.AttrOut) fuse.Status {
-	return fs.attr(interrupt, out, func(ctx context.Context) (volume.Attr, error) { return fs.v.GetAttr(ctx, meta.Ino(in.NodeId)) })
+	return fs.attr(caller{in.Pid, interrupt}, out, func(ctx context.Context) (volume.Attr, error) { return fs.v.GetAttr(ctx, meta.Ino(in.NodeId)) })
 }
 
 func given[T any](value T, ok bool) *T {
@@ -56,12 +56,12 @@ func (fs *fileSystem) SetAttr(interrupt <-chan struct{}, in *fuse.SetAttrIn, out
 		Mode: given(in.GetMode()), UID: given(in.GetUID()), GID: given(in.GetGID()),
 		Size: given(int64(size), resize), Atime: given(in.GetATime()), Mtime: given(in.GetMTime()),
 	}
-	return fs.attr(interrupt, out, func(ctx context.Context) (volume.Attr, error) { return fs.v.SetAttr(ctx, meta.Ino(in.NodeId), c) })
+	return fs.attr(caller{in.Pid, interrupt}, out, func(ctx context.Context) (volume.Attr, error) { return fs.v.SetAttr(ctx, meta.Ino(in.NodeId), c) })
 }
 
 // sized answers a request that may only ask how large the answer is.
-func (fs *fileSystem) sized(interrupt <-chan struct{}, dest []byte, work func(context.Context) ([]byte, error)) (size uint32, status fuse.Status) {
-	status = fs.call(interrupt, func(ctx context.Context) error {
+func (fs *fileSystem) sized(by caller, dest []byte, work func(context.Context) ([]byte, error)) (size uint32, status fuse.Status) {
+	status = fs.call(by, func(ctx context.Context) error {
 		value, err := work(ctx)
 		if size = uint32(len(value)); err == nil && copy(dest, value) < len(value) {
 			return syscall.ERANGE
@@ -72,11 +72,11 @@ func (fs *fileSystem) sized(interrupt <-chan struct{}, dest []byte, work func(co
 }
 
 func (fs *fileSystem) GetXAttr(interrupt <-chan struct{}, in *fuse.InHeader, name string, dest []byte) (uint32, fuse.Status) {
-	return fs.sized(interrupt, dest, func(ctx context.Context) ([]byte, error) { return fs.v.Xattr(ctx, meta.Ino(in.NodeId), name) })
+	return fs.sized(caller{in.Pid, interrupt}, dest, func(ctx context.Context) ([]byte, error) { return fs.v.Xattr(ctx, meta.Ino(in.NodeId), name) })
 }
 
 func (fs *fileSystem) ListXAttr(interrupt <-chan struct{}, in *fuse.InHeader, dest []byte) (uint32, fuse.Status) {
-	return fs.sized(interrupt, dest, func(ctx context.Context) (list []byte, err error) {
+	return fs.sized(caller{in.Pid, interrupt}, dest, func(ctx context.Context) (list []byte, err error) {
 		names, err := fs.v.Xattrs(ctx, meta.Ino(in.NodeId))
 		for _, name := range names {
 			if in.Uid == 0 || !strings.HasPrefix(name, "trusted.") {
@@ -90,7 +90,7 @@ func (fs *fileSystem) ListXAttr(interrupt <-chan struct{}, in *fuse.InHeader, de
 var xattrModes = map[uint32]meta.XattrMode{0: meta.XattrAny, unix.XATTR_CREATE: meta.XattrCreate, unix.XATTR_REPLACE: meta.XattrReplace}
 
 func (fs *fileSystem) SetXAttr(interrupt <-chan struct{}, in *fuse.SetXAttrIn, name string, value []byte) fuse.Status {
-	return fs.call(interrupt, func(ctx context.Context) error {
+	return fs.call(caller{in.Pid, interrupt}, func(ctx context.Context) error {
 		mode, ok := xattrModes[in.Flags]
 		if !ok {
 			return syscall.EINVAL
@@ -100,11 +100,11 @@ func (fs *fileSystem) SetXAttr(interrupt <-chan struct{}, in *fuse.SetXAttrIn, n
 }
 
 func (fs *fileSystem) RemoveXAttr(interrupt <-chan struct{}, in *fuse.InHeader, name string) fuse.Status {
-	return fs.call(interrupt, func(ctx context.Context) error { return fs.v.RemoveXattr(ctx, meta.Ino(in.NodeId), name) })
+	return fs.call(caller{in.Pid, interrupt}, func(ctx context.Context) error { return fs.v.RemoveXattr(ctx, meta.Ino(in.NodeId), name) })
 }
 
-func (fs *fileSystem) StatFs(interrupt <-chan struct{}, _ *fuse.InHeader, out *fuse.StatfsOut) fuse.Status {
-	return fs.call(interrupt, func(ctx context.Context) error {
+func (fs *fileSystem) StatFs(interrupt <-chan struct{}, in *fuse.InHeader, out *fuse.StatfsOut) fuse.Status {
+	return fs.call(caller{in.Pid, interrupt}, func(ctx context.Context) error {
 		space, err := fs.v.Space(ctx)
 		free := uint64(space.Free / blockSize)
 		// Inodes have no limit of their own, and each takes less than a block.

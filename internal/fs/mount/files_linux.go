@@ -15,7 +15,7 @@ func writes(flags uint32) bool { return flags&syscall.O_ACCMODE != syscall.O_RDO
 
 // Open keeps the kernel's pages, since the volume drops them when they are stale.
 func (fs *fileSystem) Open(interrupt <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut) fuse.Status {
-	return fs.call(interrupt, func(ctx context.Context) error {
+	return fs.call(caller{in.Pid, interrupt}, func(ctx context.Context) error {
 		h, err := fs.v.OpenFile(ctx, in.Pid, meta.Ino(in.NodeId), writes(in.Flags))
 		if err == nil {
 			out.Fh, out.OpenFlags = fs.files.add(h), fuse.FOPEN_KEEP_CACHE
@@ -25,7 +25,7 @@ func (fs *fileSystem) Open(interrupt <-chan struct{}, in *fuse.OpenIn, out *fuse
 }
 
 func (fs *fileSystem) Create(interrupt <-chan struct{}, in *fuse.CreateIn, name string, out *fuse.CreateOut) fuse.Status {
-	return fs.call(interrupt, func(ctx context.Context) error {
+	return fs.call(caller{in.Pid, interrupt}, func(ctx context.Context) error {
 		spec := meta.New{Mode: in.Mode, UID: in.Uid, GID: in.Gid, Nameless: name == ""}
 		a, h, err := fs.v.Create(ctx, meta.Ino(in.NodeId), name, spec, writes(in.Flags), in.Flags&syscall.O_EXCL != 0)
 		if err == nil {
@@ -37,25 +37,24 @@ func (fs *fileSystem) Create(interrupt <-chan struct{}, in *fuse.CreateIn, name 
 }
 
 func (fs *fileSystem) Tmpfile(interrupt <-chan struct{}, in *fuse.CreateIn, out *fuse.CreateOut) fuse.Status {
-	status := fs.Create(interrupt, in, "", out)
-	// The kernel takes one link away itself, and then must ask again.
-	out.Nlink = 1
-	out.SetAttrTimeout(0)
-	return status
+	return fs.Create(interrupt, in, "", out)
 }
 
 func (fs *fileSystem) Read(interrupt <-chan struct{}, in *fuse.ReadIn, buf []byte) (fuse.ReadResult, fuse.Status) {
 	var n int
-	status := fs.call(interrupt, func(ctx context.Context) (err error) {
+	status := fs.call(caller{in.Pid, interrupt}, func(ctx context.Context) (err error) {
 		n, err = fs.files.get(in.Fh).Read(ctx, buf[:min(len(buf), int(in.Size))], int64(in.Offset))
 		return err
 	})
-	return fuse.ReadResultData(buf[:n]), status
+	if !status.Ok() { // Given a result, go-fuse drops the status, and the kernel sees the end of the file.
+		return nil, status
+	}
+	return fuse.ReadResultData(buf[:n]), fuse.OK
 }
 
 func (fs *fileSystem) Write(interrupt <-chan struct{}, in *fuse.WriteIn, data []byte) (uint32, fuse.Status) {
 	var n int
-	status := fs.call(interrupt, func(ctx context.Context) (err error) {
+	status := fs.call(caller{in.Pid, interrupt}, func(ctx context.Context) (err error) {
 		appending := in.Flags&syscall.O_APPEND != 0 && in.WriteFlags&fuse.WRITE_CACHE == 0
 		n, err = fs.files.get(in.Fh).Write(ctx, data, int64(in.Offset), appending)
 		return err
@@ -64,18 +63,18 @@ func (fs *fileSystem) Write(interrupt <-chan struct{}, in *fuse.WriteIn, data []
 }
 
 func (fs *fileSystem) Flush(interrupt <-chan struct{}, in *fuse.FlushIn) fuse.Status {
-	return fs.call(interrupt, func(ctx context.Context) error {
+	return fs.call(caller{in.Pid, interrupt}, func(ctx context.Context) error {
 		h := fs.files.get(in.Fh)
 		return cmp.Or(h.Flush(ctx), h.DropLocks(ctx, in.LockOwner))
 	})
 }
 
 func (fs *fileSystem) Fsync(interrupt <-chan struct{}, in *fuse.FsyncIn) fuse.Status {
-	return fs.call(interrupt, func(ctx context.Context) error { return fs.files.get(in.Fh).Sync(ctx) })
+	return fs.call(caller{in.Pid, interrupt}, func(ctx context.Context) error { return fs.files.get(in.Fh).Sync(ctx) })
 }
 
 func (fs *fileSystem) Release(_ <-chan struct{}, in *fuse.ReleaseIn) {
-	fs.call(nil, func(context.Context) error {
+	fs.call(caller{}, func(context.Context) error {
 		fs.files.remove(in.Fh).Release()
 		return nil
 	})
@@ -83,7 +82,7 @@ func (fs *fileSystem) Release(_ <-chan struct{}, in *fuse.ReleaseIn) {
 
 func (fs *fileSystem) Fallocate(interrupt <-chan struct{}, in *fuse.FallocateIn) fuse.Status {
 	const zeroing = unix.FALLOC_FL_PUNCH_HOLE | unix.FALLOC_FL_ZERO_RANGE
-	return fs.call(interrupt, func(ctx context.Context) error {
+	return fs.call(caller{in.Pid, interrupt}, func(ctx context.Context) error {
 		if in.Mode&^(zeroing|unix.FALLOC_FL_KEEP_SIZE) != 0 {
 			return syscall.EOPNOTSUPP
 		}
@@ -92,7 +91,7 @@ func (fs *fileSystem) Fallocate(interrupt <-chan struct{}, in *fuse.FallocateIn)
 }
 
 func (fs *fileSystem) Lseek(interrupt <-chan struct{}, in *fuse.LseekIn, out *fuse.LseekOut) fuse.Status {
-	return fs.call(interrupt, func(ctx context.Context) error {
+	return fs.call(caller{in.Pid, interrupt}, func(ctx context.Context) error {
 		off, err := fs.files.get(in.Fh).Next(ctx, int64(in.Offset), in.Whence == unix.SEEK_DATA)
 		out.Offset = uint64(off)
 		return err

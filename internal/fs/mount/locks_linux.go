@@ -24,7 +24,7 @@ func lockOf(in *fuse.LkIn) meta.Lock {
 }
 
 func (fs *fileSystem) GetLk(interrupt <-chan struct{}, in *fuse.LkIn, out *fuse.LkOut) fuse.Status {
-	return fs.call(interrupt, func(ctx context.Context) error {
+	return fs.call(caller{in.Pid, interrupt}, func(ctx context.Context) error {
 		rival, err := fs.files.get(in.Fh).TestLock(ctx, lockOf(in))
 		out.Lk = fuse.FileLock{Typ: syscall.F_UNLCK}
 		if rival != nil {
@@ -38,9 +38,9 @@ func (fs *fileSystem) GetLk(interrupt <-chan struct{}, in *fuse.LkIn, out *fuse.
 }
 
 func (fs *fileSystem) SetLk(interrupt <-chan struct{}, in *fuse.LkIn) fuse.Status {
-	return fs.call(interrupt, func(ctx context.Context) error { return fs.files.get(in.Fh).Lock(ctx, lockOf(in), nil) })
+	return fs.call(caller{in.Pid, interrupt}, func(ctx context.Context) error { return fs.files.get(in.Fh).Lock(ctx, lockOf(in), nil) })
 }
 
 func (fs *fileSystem) SetLkw(interrupt <-chan struct{}, in *fuse.LkIn) fuse.Status {
-	return fs.call(interrupt, func(ctx context.Context) error { return fs.files.get(in.Fh).Lock(ctx, lockOf(in), interrupt) })
+	return fs.call(caller{in.Pid, interrupt}, func(ctx context.Context) error { return fs.files.get(in.Fh).Lock(ctx, lockOf(in), interrupt) })
 }

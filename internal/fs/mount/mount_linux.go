@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"os"
 	"sync/atomic"
 	"time"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
+	"golang.org/x/sys/unix"
 
 	"github.com/shoal-storage/shoal/internal/fs/meta"
 	"github.com/shoal-storage/shoal/internal/fs/volume"
@@ -45,16 +47,15 @@ func Start(ctx context.Context, p *librados.Pool, opts Options) (*Mount, error) 
 	if err != nil {
 		return nil, err
 	}
-	flags := append([]string{"default_permissions", "noatime"}, opts.Flags...)
-	if opts.ReadOnly {
-		flags = append(flags, "ro")
-	}
 	m := &Mount{fs: newFileSystem(v), done: make(chan struct{})}
 	config := &fuse.MountOptions{
-		FsName: p.Name(), Name: "shoal", Options: flags, AllowOther: opts.AllowOther, DirectMount: true,
+		FsName: p.Name(), Name: "shoal", AllowOther: opts.AllowOther,
 		MaxWrite: maxRequest, MaxBackground: 64, MaxInflightRequestBytes: 256 << 20,
 		EnableLocks: v.Member(), EnableSymlinkCaching: true, DisableSplice: true,
+		// To go on would be to trust half-changed state. Other mounts take over from a dead one.
+		PanicHandler: func(cause any) fuse.Status { panic(cause) },
 	}
+	setFlags(config, opts)
 	if opts.Logger != nil {
 		config.Logger = slog.NewLogLogger(opts.Logger.Handler(), slog.LevelWarn)
 	}
@@ -66,10 +67,23 @@ func Start(ctx context.Context, p *librados.Pool, opts Options) (*Mount, error) 
 		defer close(m.done)
 		m.server.Serve()
 	}()
-	if err := m.server.WaitMount(); err != nil {
-		return nil, errors.Join(err, m.server.Unmount(), v.Close(ctx))
-	}
+	// It is mounted already. WaitMount would open a file in it, which needs the right to
+	// enter, and leaves a process that is killed meanwhile waiting for itself.
 	return m, nil
+}
+
+// setFlags has root mount by itself, and anyone else through fusermount. That takes all
+// flags by name, where the kernel wants some as bits.
+func setFlags(config *fuse.MountOptions, opts Options) {
+	config.Options = append([]string{"default_permissions"}, opts.Flags...)
+	config.DirectMountFlags = unix.MS_NOSUID | unix.MS_NODEV | unix.MS_NOATIME
+	if opts.ReadOnly {
+		config.Options = append(config.Options, "ro")
+		config.DirectMountFlags |= unix.MS_RDONLY
+	}
+	if config.DirectMountStrict = os.Geteuid() == 0; !config.DirectMountStrict {
+		config.Options = append(config.Options, "noatime")
+	}
 }
 
 // Done is closed once the kernel has let go, whoever unmounted.

@@ -18,8 +18,8 @@ func fillEntry(out *fuse.EntryOut, a volume.Attr) {
 	fillAttr(&out.Attr, a)
 }
 
-func (fs *fileSystem) entry(interrupt <-chan struct{}, out *fuse.EntryOut, work func(context.Context) (volume.Attr, error)) fuse.Status {
-	return fs.call(interrupt, func(ctx context.Context) error {
+func (fs *fileSystem) entry(by caller, out *fuse.EntryOut, work func(context.Context) (volume.Attr, error)) fuse.Status {
+	return fs.call(by, func(ctx context.Context) error {
 		a, err := work(ctx)
 		if err == nil {
 			fillEntry(out, a)
@@ -29,7 +29,7 @@ func (fs *fileSystem) entry(interrupt <-chan struct{}, out *fuse.EntryOut, work 
 }
 
 func (fs *fileSystem) Lookup(interrupt <-chan struct{}, in *fuse.InHeader, name string, out *fuse.EntryOut) fuse.Status {
-	return fs.entry(interrupt, out, func(ctx context.Context) (volume.Attr, error) {
+	return fs.entry(caller{in.Pid, interrupt}, out, func(ctx context.Context) (volume.Attr, error) {
 		return fs.v.Lookup(ctx, in.Pid, meta.Ino(in.NodeId), name)
 	})
 }
@@ -38,7 +38,7 @@ func (fs *fileSystem) Forget(node, lookups uint64) { fs.v.Forget(meta.Ino(node),
 
 func (fs *fileSystem) make(interrupt <-chan struct{}, in *fuse.InHeader, name string, spec meta.New, out *fuse.EntryOut) fuse.Status {
 	spec.UID, spec.GID = in.Uid, in.Gid
-	return fs.entry(interrupt, out, func(ctx context.Context) (volume.Attr, error) {
+	return fs.entry(caller{in.Pid, interrupt}, out, func(ctx context.Context) (volume.Attr, error) {
 		return fs.v.Make(ctx, meta.Ino(in.NodeId), name, spec)
 	})
 }
@@ -56,7 +56,7 @@ func (fs *fileSystem) Symlink(interrupt <-chan struct{}, in *fuse.InHeader, targ
 }
 
 func (fs *fileSystem) Readlink(interrupt <-chan struct{}, in *fuse.InHeader) (target []byte, status fuse.Status) {
-	status = fs.call(interrupt, func(ctx context.Context) (err error) {
+	status = fs.call(caller{in.Pid, interrupt}, func(ctx context.Context) (err error) {
 		target, err = fs.v.Readlink(ctx, meta.Ino(in.NodeId))
 		return err
 	})
@@ -64,23 +64,23 @@ func (fs *fileSystem) Readlink(interrupt <-chan struct{}, in *fuse.InHeader) (ta
 }
 
 func (fs *fileSystem) Link(interrupt <-chan struct{}, in *fuse.LinkIn, name string, out *fuse.EntryOut) fuse.Status {
-	return fs.entry(interrupt, out, func(ctx context.Context) (volume.Attr, error) {
+	return fs.entry(caller{in.Pid, interrupt}, out, func(ctx context.Context) (volume.Attr, error) {
 		return fs.v.Link(ctx, meta.Ino(in.Oldnodeid), meta.Ino(in.NodeId), name)
 	})
 }
 
 func (fs *fileSystem) Unlink(interrupt <-chan struct{}, in *fuse.InHeader, name string) fuse.Status {
-	return fs.call(interrupt, func(ctx context.Context) error { return fs.v.Remove(ctx, meta.Ino(in.NodeId), name, false) })
+	return fs.call(caller{in.Pid, interrupt}, func(ctx context.Context) error { return fs.v.Remove(ctx, meta.Ino(in.NodeId), name, false) })
 }
 
 func (fs *fileSystem) Rmdir(interrupt <-chan struct{}, in *fuse.InHeader, name string) fuse.Status {
-	return fs.call(interrupt, func(ctx context.Context) error { return fs.v.Remove(ctx, meta.Ino(in.NodeId), name, true) })
+	return fs.call(caller{in.Pid, interrupt}, func(ctx context.Context) error { return fs.v.Remove(ctx, meta.Ino(in.NodeId), name, true) })
 }
 
 var renameModes = map[uint32]meta.RenameMode{0: meta.Replace, unix.RENAME_NOREPLACE: meta.NoReplace, unix.RENAME_EXCHANGE: meta.Exchange}
 
 func (fs *fileSystem) Rename(interrupt <-chan struct{}, in *fuse.RenameIn, from, to string) fuse.Status {
-	return fs.call(interrupt, func(ctx context.Context) error {
+	return fs.call(caller{in.Pid, interrupt}, func(ctx context.Context) error {
 		mode, ok := renameModes[in.Flags]
 		if !ok {
 			return syscall.EINVAL
@@ -90,7 +90,7 @@ func (fs *fileSystem) Rename(interrupt <-chan struct{}, in *fuse.RenameIn, from,
 }
 
 func (fs *fileSystem) OpenDir(interrupt <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut) fuse.Status {
-	return fs.call(interrupt, func(ctx context.Context) error {
+	return fs.call(caller{in.Pid, interrupt}, func(ctx context.Context) error {
 		d, err := fs.v.OpenDir(ctx, meta.Ino(in.NodeId))
 		if err == nil {
 			out.Fh = fs.dirs.add(d)
@@ -104,13 +104,13 @@ func dirEntry(e volume.DirEntry) fuse.DirEntry {
 }
 
 func (fs *fileSystem) ReadDir(interrupt <-chan struct{}, in *fuse.ReadIn, out *fuse.DirEntryList) fuse.Status {
-	return fs.call(interrupt, func(ctx context.Context) error {
+	return fs.call(caller{in.Pid, interrupt}, func(ctx context.Context) error {
 		return fs.dirs.get(in.Fh).Read(ctx, in.Offset, func(e volume.DirEntry) bool { return out.AddDirEntry(dirEntry(e)) }, nil)
 	})
 }
 
 func (fs *fileSystem) ReadDirPlus(interrupt <-chan struct{}, in *fuse.ReadIn, out *fuse.DirEntryList) fuse.Status {
-	return fs.call(interrupt, func(ctx context.Context) error {
+	return fs.call(caller{in.Pid, interrupt}, func(ctx context.Context) error {
 		var last *fuse.EntryOut
 		add := func(e volume.DirEntry) bool {
 			last = out.AddDirLookupEntry(dirEntry(e))

@@ -13,10 +13,6 @@ import (
 	"github.com/shoal-storage/shoal/internal/fs/volume"
 )
 
-// interruptAfter is how long a call runs before a signal can end it. Any handled signal
-// interrupts, and few programs expect EINTR from a disk, so only a stuck call gives it.
-const interruptAfter = time.Second
-
 // fileSystem translates between the kernel's requests and a volume. A node id is an
 // inode number.
 type fileSystem struct {
@@ -41,7 +37,7 @@ func newFileSystem(v *volume.Volume) *fileSystem {
 func (fs *fileSystem) String() string { return "shoal" }
 
 // call runs one request.
-func (fs *fileSystem) call(interrupt <-chan struct{}, work func(context.Context) error) fuse.Status {
+func (fs *fileSystem) call(by caller, work func(context.Context) error) fuse.Status {
 	fs.running.Add(1)
 	defer fs.running.Add(-1)
 	if fs.closing.Load() {
@@ -50,11 +46,8 @@ func (fs *fileSystem) call(interrupt <-chan struct{}, work func(context.Context)
 	ctx, cancel := context.WithCancel(fs.life)
 	defer cancel()
 	timer := time.AfterFunc(interruptAfter, func() {
-		select {
-		case <-interrupt:
-			cancel()
-		case <-ctx.Done():
-		}
+		by.awaitStop(ctx)
+		cancel()
 	})
 	defer timer.Stop()
 	errno := fs.v.Errno(work(ctx))
