@@ -2,6 +2,7 @@ package volume
 
 import (
 	"context"
+	"errors"
 	"strings"
 	"syscall"
 	"time"
@@ -56,7 +57,9 @@ func (v *Volume) SetAttr(ctx context.Context, ino meta.Ino, c Change) (Attr, err
 			return v.store.Edit(v.life, ino, c.apply) // A lost write is for the writer to hear of.
 		})
 	default:
-		err = v.store.Edit(ctx, ino, c.apply)
+		if err = v.store.Edit(ctx, ino, c.apply); errors.Is(err, syscall.ESTALE) && v.editRemoved(ino, c.apply) {
+			err = nil
+		}
 	}
 	if err != nil {
 		return Attr{}, err

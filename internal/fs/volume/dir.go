@@ -2,7 +2,9 @@ package volume
 
 import (
 	"context"
+	"errors"
 	"slices"
+	"syscall"
 	"time"
 
 	"github.com/shoal-storage/shoal/internal/fs/meta"
@@ -45,10 +47,14 @@ type DirEntry struct {
 // OpenDir opens a directory. A Dir needs no closing.
 func (v *Volume) OpenDir(ctx context.Context, ino meta.Ino) (*Dir, error) {
 	d := &Dir{v: v, ino: ino, turn: make(chan struct{}, 1), base: firstName}
-	return d, v.along(func(path []meta.Link) (err error) {
+	err := v.along(func(path []meta.Link) (err error) {
 		d.parent, err = v.store.Parent(ctx, ino, path)
 		return err
 	}, ino)
+	if errors.Is(err, syscall.ESTALE) && v.editRemoved(ino, func(*meta.Inode, time.Time) {}) {
+		d.parent, err = ino, nil
+	}
+	return d, err
 }
 
 // Read offers add the entries from an offset on, until it refuses one. If describe is not

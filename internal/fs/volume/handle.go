@@ -22,6 +22,7 @@ type Handle struct {
 	// Volume.mu guards these.
 	heard    *lostWrite   // The last that Sync has reported, or that came before the open.
 	lockedAs *meta.Member // Who took its locks.
+	closed   time.Time    // The latest close that left it with locks, which may have been the last.
 }
 
 func (v *Volume) newHandle(ino meta.Ino, writes bool, opening int) *Handle {
@@ -241,14 +242,15 @@ func (h *Handle) Allocate(ctx context.Context, off, n int64, zero, keepSize bool
 		if err := h.usable(true); err != nil {
 			return err
 		}
+		size := f.size
+		if !keepSize {
+			size = max(size, off+n)
+		}
 		if zero && off < f.size {
-			if err := f.punch(off, off+min(n, f.size-off)); err != nil {
+			if err := f.punch(off, off+min(n, f.size-off)); err != nil || size == f.size {
 				return err
 			}
 		}
-		if keepSize || off+n <= f.size {
-			return nil
-		}
-		return f.resize(off+n, nil)
+		return f.resize(size, nil) // As on a local disk, the times move even if nothing else does.
 	})
 }

@@ -17,6 +17,8 @@ const (
 	// The kernel tells of a file's last close after the fact. So a flock that is in the
 	// way gets this long to go, even for a caller that will not wait.
 	flockGrace = 60 * time.Millisecond
+	// closeGrace is that for any lock of a file that this mount has just seen a close of.
+	closeGrace = 500 * time.Millisecond
 )
 
 func (h *Handle) own(l meta.Lock) meta.Lock {
@@ -26,18 +28,42 @@ func (h *Handle) own(l meta.Lock) meta.Lock {
 	return l
 }
 
+// graceEnd returns until when a lock that is in the way of l may be about to go.
+func (h *Handle) graceEnd(l meta.Lock) (end time.Time) {
+	if l.Owner.Flock {
+		end = time.Now().Add(flockGrace)
+	}
+	h.v.mu.Lock()
+	defer h.v.mu.Unlock()
+	for _, by := range h.node.lockers {
+		if at := by.closed.Add(closeGrace); by != h && at.After(end) {
+			end = at
+		}
+	}
+	return end
+}
+
 // TestLock returns a lock that is in the way of l, or nil. Its PID is zero if it is
 // another mount's.
 func (h *Handle) TestLock(ctx context.Context, l meta.Lock) (*meta.Lock, error) {
-	if err := h.awaitUnlocks(ctx); err != nil {
-		return nil, err
-	}
 	l = h.own(l)
-	rival, err := h.v.store.TestLock(ctx, h.node.ino, l)
-	if rival != nil && rival.Mount != l.Mount {
-		rival.PID = 0
+	end := h.graceEnd(l)
+	for pause := time.Millisecond; ; pause = min(2*pause, maxLockPause) {
+		last := time.Now().After(end)
+		if err := h.awaitUnlocks(ctx); err != nil {
+			return nil, err
+		}
+		rival, err := h.v.store.TestLock(ctx, h.node.ino, l)
+		if rival != nil && rival.Mount != l.Mount {
+			rival.PID = 0
+		}
+		if rival == nil || last {
+			return rival, err
+		}
+		if err := meta.Sleep(ctx, pause); err != nil {
+			return nil, err
+		}
 	}
-	return rival, err
 }
 
 // Lock sets a lock. If wait is nil, one that is in the way gives EAGAIN. Otherwise Lock
@@ -51,8 +77,9 @@ func (h *Handle) Lock(ctx context.Context, l meta.Lock, wait <-chan struct{}) er
 	if l.Type == meta.Shared { // It may replace an exclusive one.
 		h.saveForOthers(ctx)
 	}
-	start := time.Now()
+	end := h.graceEnd(l)
 	for pause := time.Millisecond; ; pause = min(2*pause, maxLockPause) {
+		last := wait == nil && time.Now().After(end)
 		err := h.usable(false)
 		if err == nil {
 			err = h.setLock(ctx, h.own(l))
@@ -71,7 +98,7 @@ func (h *Handle) Lock(ctx context.Context, l meta.Lock, wait <-chan struct{}) er
 				return err
 			}
 		}
-		if wait == nil && (!l.Owner.Flock || time.Since(start) > flockGrace) {
+		if last {
 			return syscall.EAGAIN
 		}
 		select {
@@ -149,9 +176,12 @@ func (h *Handle) unlock(ctx context.Context, l meta.Lock) error {
 func (h *Handle) DropLocks(ctx context.Context, owner uint64) error {
 	o := meta.LockOwner{ID: owner}
 	err := h.unlock(ctx, meta.Lock{Owner: o, Last: meta.ToEnd})
+	h.v.mu.Lock()
+	defer h.v.mu.Unlock()
+	if h.lockedAs != nil {
+		h.closed = time.Now()
+	}
 	if err != nil {
-		h.v.mu.Lock()
-		defer h.v.mu.Unlock()
 		h.v.unlockLater(h.node, o)
 	}
 	return err

@@ -207,6 +207,21 @@ func (v *Volume) describe(n *node) (Attr, error) {
 	return a, nil
 }
 
+// editRemoved changes an inode that lives on only in this mount, which took its last name
+// away: a working directory, or an open FIFO. It reports whether ino is one.
+func (v *Volume) editRemoved(ino meta.Ino, edit func(*meta.Inode, time.Time)) bool {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	n := v.nodes[ino]
+	if n == nil || n.inode == nil || !n.gone || !n.removed || len(n.links) > 0 {
+		return false
+	}
+	inode := *n.inode
+	edit(&inode, time.Now())
+	n.inode = &inode
+	return true
+}
+
 // revalidate reads an inode, and has the kernel drop what other mounts have outdated.
 func (v *Volume) revalidate(ctx context.Context, n *node, path []meta.Link) (*meta.Inode, error) {
 	v.mu.Lock()
