@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/shoal-storage/shoal/internal/fs/meta"
 )
@@ -53,6 +54,7 @@ func TestALongListingCostsFewRoundTrips(t *testing.T) {
 	before, described := m.ops.Load(), 0
 	var got []string
 	for d, offset := m.openRoot(), uint64(0); ; {
+		d.page.Since = time.Now() // Or a slow machine would read pages again.
 		batch := m.list(d, offset, 25, func(a Attr) { described++; m.v.Forget(a.Ino, 1) })
 		if len(batch) == 0 {
 			break
@@ -61,8 +63,7 @@ func TestALongListingCostsFewRoundTrips(t *testing.T) {
 			got, offset = append(got, entry.Name), entry.Next
 		}
 	}
-	// That is 27, and a few more for each page that grows old while it is read.
-	if ops := m.ops.Load() - before; ops > 60 || !slices.Equal(got, want) || described != len(want)-2 {
+	if ops := m.ops.Load() - before; ops > 25 || !slices.Equal(got, want) || described != len(want)-2 {
 		t.Fatalf("%d ops listed %d of %d names, and described %d", ops, len(got), len(want), described)
 	}
 	m.holdsNothing()
