@@ -10,6 +10,7 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/shoal-storage/shoal/internal/fs/meta"
 )
@@ -63,7 +64,7 @@ func TestDataMatchesAModel(t *testing.T) {
 	const reach = 6000
 	all := []int64{reach, objectSize, 2 * objectSize, meta.MarkGroup * objectSize, 1 << 40, meta.MaxFileSize - 64*reach}
 	eachSeed(t, func(e *env, r *rand.Rand) {
-		edges := all[:[]int{1, 2, len(all), len(all)}[r.IntN(4)]]
+		var edges []int64
 		spot := func() int64 {
 			if at := edges[r.IntN(len(edges))]; r.IntN(4) > 0 {
 				return at - reach + r.Int64N(2*reach)
@@ -85,6 +86,7 @@ func TestDataMatchesAModel(t *testing.T) {
 			}
 		}
 		for i := range uint64(250) {
+			edges = all[:[]int{1, 2, len(all), len(all), len(all)}[i/50]] // Small files take other paths.
 			off, n := spot(), 1+r.Int64N(reach)
 			switch op := r.IntN(20); {
 			case op < 6:
@@ -189,6 +191,38 @@ func TestBlocksReadDuringAWriteAreNotKept(t *testing.T) {
 	}
 	h.file.leave()
 	e.same(m.read(h, 256<<10, 3), []byte("new"))
+}
+
+func TestWritesToOneObjectKeepTheirOrder(t *testing.T) {
+	e := parallel(t)
+	m := e.mount(manual)
+	h := m.create("f")
+	sent := make(chan struct{})
+	m.once(false, true, func() {
+		close(sent)
+		time.Sleep(100 * time.Millisecond) // For the next to overtake, if it can.
+	})
+	m.write(h, []byte("old"), objectSize-3)
+	<-sent
+	m.write(h, []byte("new"), objectSize-3)
+	e.ok(h.Sync(e.ctx))
+	e.same(m.read(h, objectSize-3, 9), []byte("new"))
+}
+
+func TestASaveInTheBackgroundDoesNotUndoATruncate(t *testing.T) {
+	e := parallel(t)
+	m := e.mount(manual)
+	h := m.create("f")
+	m.write(h, []byte("secret"), 0)
+	f := h.file
+	f.grownSince = time.Time{}
+	sent, land, saved := make(chan struct{}), make(chan struct{}), make(chan error)
+	m.once(false, true, func() { close(sent); <-land })
+	go func() { saved <- f.saveOld(e.ctx) }()
+	<-sent
+	e.ok(f.do(e.ctx, true, func() error { close(land); return f.resize(1, nil) }))
+	e.ok(<-saved)
+	e.same(e.mount(manual).get("f"), []byte("s"))
 }
 
 func TestAFileThatIsRewrittenNeverReadsAsZeros(t *testing.T) {

@@ -46,7 +46,12 @@ func punchStep(from, to int64) step {
 	}
 }
 
-var flushStep = step{func(ctx context.Context, h *Handle) error { return h.Flush(ctx) }, func(m model) model { return m }, true}
+func unchanged(m model) model { return m }
+
+var (
+	flushStep  = step{func(ctx context.Context, h *Handle) error { return h.Flush(ctx) }, unchanged, true}
+	settleStep = step{func(ctx context.Context, h *Handle) error { return h.file.do(ctx, false, h.file.settle) }, unchanged, true}
+)
 
 // script stays within the windows.
 var (
@@ -54,7 +59,7 @@ var (
 	script  = []step{
 		writeStep(1, 0, 400), writeStep(2, objectSize-100, 200), writeStep(3, 2*objectSize-10, 100), flushStep,
 		punchStep(objectSize-50, objectSize+20), truncateStep(objectSize + 50), writeStep(4, 2*objectSize+30, 20), flushStep,
-		truncateStep(300), truncateStep(100), writeStep(5, 200, 50), flushStep,
+		truncateStep(300), settleStep, truncateStep(100), writeStep(5, 200, 50), flushStep,
 	}
 )
 
@@ -158,6 +163,8 @@ func TestDeathAtEachOp(t *testing.T) {
 		victim, other := tr.victim, tr.other
 		paused, resumed, played := make(chan struct{}), make(chan struct{}), make(chan struct{})
 		var stopped, dead atomic.Bool
+		resume := sync.OnceFunc(func() { dead.Store(true); close(resumed) })
+		defer resume()
 		victim.before(func(context.Context, string, bool) error {
 			if dead.Load() {
 				return errDead
@@ -186,8 +193,7 @@ func TestDeathAtEachOp(t *testing.T) {
 		}
 		other.evict(victim)
 		grown := tr.takeOver()
-		dead.Store(true)
-		close(resumed)
+		resume()
 		<-played
 		_ = victim.unmount()
 		victim.holdsNoBuffers()
