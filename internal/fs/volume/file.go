@@ -59,16 +59,6 @@ func (g *growth) apply(n *meta.Inode) {
 	}
 }
 
-// lostWrite is a write that was accepted and could not be stored.
-type lostWrite struct {
-	cause error
-	told  bool // A write, close or fsync has returned it. Volume.mu guards this.
-}
-
-func (e *lostWrite) Error() string { return "an earlier write was lost: " + e.cause.Error() }
-
-func (e *lostWrite) Unwrap() error { return e.cause }
-
 func (v *Volume) fileOf(n *node) *file {
 	v.mu.Lock()
 	defer v.mu.Unlock()
@@ -157,14 +147,6 @@ func (f *file) prepare(ctx context.Context) error {
 	return nil
 }
 
-// check finds out whether a flight has failed, or the mount has been taken for dead.
-func (f *file) check() error {
-	if f.lease != nil && !f.lease.Valid() {
-		return f.lose(meta.ErrLeaseLost)
-	}
-	return f.reap()
-}
-
 // claim asks the lease's holder for it, until that hands it over or is evicted.
 func (f *file) claim(ctx context.Context) error {
 	v := f.v
@@ -201,44 +183,6 @@ func (f *file) claim(ctx context.Context) error {
 func (f *file) forsake() {
 	f.junk = false
 	f.untrimmed.Store(false)
-}
-
-// lose gives up the lease, and all writes that the inode does not have yet. The file goes
-// back to its recorded size, which the next claim reads. It returns a *lostWrite if any of
-// those writes had been accepted, and otherwise cause.
-func (f *file) lose(cause error) error {
-	v := f.v
-	if f.grown != nil {
-		v.opts.Logger.Error("writes were lost; write, fsync and close will say so", "inode", uint64(f.node.ino), "err", cause)
-	}
-	f.dropChunks()
-	if f.junk = true; !f.lease.Valid() {
-		f.forsake()
-	}
-	v.mu.Lock()
-	if f.node.foreign = true; f.grown != nil {
-		if f.lost == nil || f.lost.told {
-			v.untold++
-		}
-		f.lost = &lostWrite{cause: cause}
-		cause = f.lost
-	}
-	v.mu.Unlock()
-	f.lease, f.grown = nil, nil
-	f.era++
-	f.changed()
-	// The kernel's pages show what was lost. It may be waiting for this very turn with one locked.
-	go v.opts.Invalidate(f.node.ino, true)
-	return cause
-}
-
-// tell returns the latest loss, for a program to hear of. It is called with Volume.mu held.
-func (f *file) tell() error {
-	if !f.lost.told {
-		f.lost.told = true
-		f.v.untold--
-	}
-	return f.lost
 }
 
 // commit records g, whose data is all written, and any further edit.

@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/shoal-storage/shoal/internal/fs/meta"
 )
 
 const (
@@ -55,9 +57,7 @@ func (f *file) tend(closed bool) {
 		if _, logged := errors.AsType[*lostWrite](err); !logged {
 			v.opts.Logger.Warn("could not tidy up a file; will try again", "inode", uint64(f.node.ino), "err", err)
 		}
-		pause, cancel := context.WithTimeout(v.life, commitInterval)
-		<-pause.Done()
-		cancel()
+		_ = meta.Sleep(v.life, commitInterval)
 	}
 	v.mu.Lock()
 	defer v.mu.Unlock()
