@@ -110,6 +110,7 @@ func mountWithoutRoot(t *testing.T, l *testLab) {
 	}
 	mount := []string{program, "fs", "mount", "p", dir, "--conf", conf, "--namespace", "nobody"}
 	l.refusesFiles(privately(t, as(mount...), `mount --bind /dev/null "$(command -v fusermount3)"`), "Install the package fuse3")
+	l.refusesFiles(as(program, "fs", "mount", "p", home, "--conf", conf, "--namespace", "nobody"), "the folder must be yours")
 
 	m := l.startMount(as(mount...), dir)
 	out, err := as("sh", "-ec", `cd "$0"; echo mine >f; cat f; stat -c %u . f`, dir).Output()

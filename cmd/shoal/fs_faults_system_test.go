@@ -32,6 +32,16 @@ func TestSystemFSFullPool(t *testing.T) {
 	}
 	wantFailure(t, "fill the pool", err, unix.ENOSPC)
 	wantFile(t, m.path(fmt.Sprint(n-2)), data)
+
+	// A program that never gets to close its file cannot hear of the loss, so the mount tells.
+	other := l.mountAt("one", t.TempDir(), "--takeover=2s")
+	unclosed := keepOpen(t, other.path("0"), os.O_APPEND)
+	for err = nil; err == nil && n < 64; n++ {
+		_, err = unclosed.Write(data)
+	}
+	wantFailure(t, "append", err, unix.ENOSPC)
+	other.signal(syscall.SIGTERM)
+	other.exits(1, "may be lost")
 	l.cleanFiles("one")
 	for i := range 4 {
 		must(t, os.Remove(m.path(fmt.Sprint(i))))
@@ -68,7 +78,7 @@ func mapNew(t *testing.T, path string, size int) []byte {
 
 func TestSystemFSOutage(t *testing.T) {
 	l := startLab(t, "--mons", "1")
-	m, other, hasty := l.mount("--takeover=1s"), l.mount("--takeover=1s"), l.mount("--timeout=2s")
+	m, other, hasty := l.mount("--takeover=2s"), l.mount("--takeover=2s"), l.mount("--timeout=2s")
 	for _, dir := range []string{"a", "b", "c"} { // The kernel has calls on one directory take turns.
 		must(t, os.Mkdir(m.path(dir), 0o755))
 	}

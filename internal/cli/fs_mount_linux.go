@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime/debug"
+	"strings"
 	"syscall"
 	"time"
 
@@ -55,6 +56,24 @@ func advisePoint(err error, dir string) error {
 	return err
 }
 
+// adviseRefusal is for a mount that the kernel or fusermount would not make.
+func adviseRefusal(err error, f *mountFlags) error {
+	switch byHelper := strings.Contains(err.Error(), "fusermount exited"); {
+	case errors.Is(err, syscall.EPERM):
+		return withStep(err, "Root needs CAP_SYS_ADMIN for that, which a container lacks by default.")
+	case byHelper && f.allowOther:
+		return withStep(trimmedError{err}, "Without root, the folder must be yours, and --allow-other needs user_allow_other in /etc/fuse.conf.")
+	case byHelper:
+		return withStep(trimmedError{err}, "Without root, the folder must be yours.")
+	}
+	return err
+}
+
+// trimmedError drops the newline that ends go-fuse's errors.
+type trimmedError struct{ error }
+
+func (e trimmedError) Error() string { return strings.TrimSpace(e.error.Error()) }
+
 func (a *app) serveFiles(c call, point *mount.Point, f *mountFlags) error {
 	pool, err := a.filesPool(c)
 	if err != nil {
@@ -81,7 +100,7 @@ func (a *app) serveFiles(c call, point *mount.Point, f *mountFlags) error {
 		AllowOther: f.allowOther, Flags: f.options,
 	})
 	if err != nil {
-		return adviseFiles(err, pool)
+		return adviseFiles(adviseRefusal(fmt.Errorf("cannot mount on %s: %w", display(point.Path), err), f), pool)
 	}
 	c.dog.pause() // --timeout is for starting and stopping. In between, an outage is waited out.
 	if err := point.Claim(); err != nil {
@@ -116,12 +135,12 @@ func (a *app) unmountFiles(m *mount.Mount, point *mount.Point, log *slog.Logger)
 	defer cancel()
 	var lost error
 	if inUse {
-		lost = m.TakePages(ctx)
+		lost = m.SaveOpenFiles(ctx)
 	}
 	if lost = errors.Join(lost, m.Close(ctx)); lost == nil {
 		return stuck
 	}
-	if ctx.Err() != nil {
+	if errors.Is(lost, context.DeadlineExceeded) {
 		lost = fmt.Errorf("the cluster did not take them within %v", a.timeout)
 	}
 	return errors.Join(stuck, withStep(fmt.Errorf("writes to %s may be lost: %w", display(point.Path), lost),
