@@ -18,7 +18,7 @@ umask: 0o022
 
 contents:
   - {src: "${STAGE}/shoal", dst: /usr/bin/shoal, expand: true}
-  - {src: ../bin/shoal, dst: /usr/sbin/mount.shoal, type: symlink}
+  - {src: /usr/bin/shoal, dst: /usr/sbin/mount.shoal, type: symlink}
   - {src: "${STAGE}/man1/*", dst: /usr/share/man/man1/, expand: true}
   - {src: "${STAGE}/completions/shoal.bash", dst: /usr/share/bash-completion/completions/shoal, expand: true}
   - {src: "${STAGE}/completions/shoal.zsh", dst: /usr/share/zsh/vendor-completions/_shoal, expand: true}
