@@ -36,7 +36,7 @@ type twinKind struct {
 
 var twinKinds = []twinKind{
 	{"open", 16, true, (*twins).open},
-	{"tmpfile", 1, true, (*twins).tmpfile},
+	{"tmpfile", 3, true, (*twins).tmpfile},
 	{"reopen", 3, false, (*twins).reopen},
 	{"opendir", 2, false, (*twins).opendir},
 	{"close", 2, false, (*twins).close},
@@ -44,8 +44,8 @@ var twinKinds = []twinKind{
 	{"mknod", 2, true, (*twins).mknod},
 	{"symlink", 2, true, (*twins).symlink},
 	{"link", 3, true, (*twins).link},
-	{"linkat", 2, true, (*twins).linkOpen},
-	{"remove", 6, true, (*twins).remove},
+	{"linkat", 3, true, (*twins).linkOpen},
+	{"remove", 10, true, (*twins).remove},
 	{"rename", 8, true, (*twins).rename},
 	{"chmod", 4, true, (*twins).chmod},
 	{"chown", 3, true, (*twins).chown},
@@ -177,6 +177,27 @@ func (w *twins) path(existing int) twinPath {
 	return p
 }
 
+// pathWhere tries a few times for a path on which a step will succeed.
+func (w *twins) pathWhere(existing int, fits func(path string) bool) (p twinPath) {
+	for range oneOf(w, 1, 30, 30) {
+		if p = w.path(existing); fits(p.in(w.local)) {
+			break
+		}
+	}
+	return p
+}
+
+func (w *twins) freePath() twinPath {
+	return w.pathWhere(10, func(path string) bool { return unix.Lstat(path, new(unix.Stat_t)) == unix.ENOENT })
+}
+
+func (w *twins) pathTo(kind uint32) twinPath {
+	return w.pathWhere(95, func(path string) bool {
+		var st unix.Stat_t
+		return unix.Lstat(path, &st) == nil && st.Mode&unix.S_IFMT == kind
+	})
+}
+
 // mode never sets the group ID without letting the group execute. FUSE keeps that bit
 // through a write, and ext4 does not.
 func (w *twins) mode() uint32 {
@@ -203,23 +224,15 @@ func (w *twins) openAt(p twinPath, flags int) *twinOp {
 }
 
 func (w *twins) open() *twinOp {
-	return w.openAt(w.path(55), oneOf(w, unix.O_RDWR, unix.O_RDWR, unix.O_RDWR, unix.O_RDWR, unix.O_WRONLY, unix.O_RDONLY)|
+	return w.openAt(oneOf(w, w.path(55), w.freePath(), w.pathTo(unix.S_IFREG)), oneOf(w, unix.O_RDWR, unix.O_RDWR, unix.O_RDWR, unix.O_RDWR, unix.O_WRONLY, unix.O_RDONLY)|
 		w.maybe(75, unix.O_CREAT)|w.maybe(15, unix.O_EXCL)|w.maybe(15, unix.O_TRUNC)|w.maybe(15, unix.O_APPEND)|w.maybe(12, unix.O_DIRECT)|
 		w.maybe(10, unix.O_NOFOLLOW)|w.maybe(5, oneOf(w, unix.O_SYNC, unix.O_DSYNC, unix.O_NOATIME)))
 }
 
-func (w *twins) directory() twinPath {
-	p := w.path(100)
-	if p.name = path.Dir(p.name); w.chance(50) {
-		return w.path(100)
-	}
-	return p
-}
-
-func (w *twins) opendir() *twinOp { return w.openAt(w.directory(), unix.O_DIRECTORY) }
+func (w *twins) opendir() *twinOp { return w.openAt(w.pathTo(unix.S_IFDIR), unix.O_DIRECTORY) }
 
 func (w *twins) tmpfile() *twinOp {
-	return w.openAt(w.directory(), unix.O_TMPFILE|unix.O_RDWR|w.maybe(25, unix.O_EXCL))
+	return w.openAt(w.pathTo(unix.S_IFDIR), unix.O_TMPFILE|unix.O_RDWR|w.maybe(25, unix.O_EXCL))
 }
 
 func (s *twin) pathOf(slot int) string { return fmt.Sprint("/proc/self/fd/", s.slots[slot].fd) }
@@ -243,24 +256,24 @@ func (w *twins) close() *twinOp {
 }
 
 func (w *twins) mkdir() *twinOp {
-	p, mode := w.path(5), w.mode()|0o711
+	p, mode := w.freePath(), w.mode()|0o711
 	return doing(func(s *twin) error { return unix.Mkdirat(p.from(s), p.name, mode) }, p, fmt.Sprintf("%#o", mode))
 }
 
 // mknod makes devices that no driver has. Both twins are mounted with nodev, too.
 func (w *twins) mknod() *twinOp {
-	p, device := w.path(5), oneOf(w, unix.Mkdev(60, 1), unix.Mkdev(61, 256), unix.Mkdev(4095, 1<<20-1))
+	p, device := w.freePath(), oneOf(w, unix.Mkdev(60, 1), unix.Mkdev(61, 256), unix.Mkdev(4095, 1<<20-1))
 	mode := w.mode() | oneOf[uint32](w, unix.S_IFIFO, unix.S_IFSOCK, unix.S_IFCHR, unix.S_IFBLK, unix.S_IFREG)
 	return doing(func(s *twin) error { return unix.Mknodat(p.from(s), p.name, mode, int(device)) }, p, fmt.Sprintf("%#o", mode), device)
 }
 
 func (w *twins) symlink() *twinOp {
-	p, target := w.path(5), oneOf(w, w.name(), w.name(), w.name()+"/"+w.name(), ".", strings.Repeat("./", 2047)+"a")
+	p, target := w.freePath(), oneOf(w, w.name(), w.name(), w.name()+"/"+w.name(), ".", strings.Repeat("./", 2047)+"a")
 	return doing(func(s *twin) error { return unix.Symlinkat(target, p.from(s), p.name) }, p, fmt.Sprintf("%.20q", target))
 }
 
 func (w *twins) link() *twinOp {
-	from, to, flags := w.path(95), w.path(10), w.maybe(30, unix.AT_SYMLINK_FOLLOW)
+	from, to, flags := oneOf(w, w.path(95), w.pathTo(unix.S_IFREG)), w.freePath(), w.maybe(30, unix.AT_SYMLINK_FOLLOW)
 	return doing(func(s *twin) error { return unix.Linkat(from.from(s), from.name, to.from(s), to.name, flags) }, from, to, flags)
 }
 
@@ -271,7 +284,7 @@ func (w *twins) linkOpen() *twinOp {
 				slot = other
 			}
 		}
-		to := w.path(10)
+		to := w.freePath()
 		return doing(func(s *twin) error {
 			return unix.Linkat(unix.AT_FDCWD, s.pathOf(slot), to.from(s), to.name, unix.AT_SYMLINK_FOLLOW)
 		}, slot, to)
@@ -279,7 +292,10 @@ func (w *twins) linkOpen() *twinOp {
 }
 
 func (w *twins) remove() *twinOp {
-	p, flags := w.path(92), w.maybe(35, unix.AT_REMOVEDIR)
+	p, flags := w.path(92), w.maybe(15, unix.AT_REMOVEDIR)
+	if w.chance(30) {
+		p, flags = w.pathTo(unix.S_IFDIR), unix.AT_REMOVEDIR
+	}
 	return doing(func(s *twin) error { return unix.Unlinkat(p.from(s), p.name, flags) }, p, flags)
 }
 
@@ -346,7 +362,7 @@ func (w *twins) access() *twinOp {
 }
 
 func (w *twins) readlink() *twinOp {
-	p, room := w.path(95), oneOf(w, 1, 4096, 4096)
+	p, room := w.pathTo(unix.S_IFLNK), oneOf(w, 1, 4096, 4096)
 	return asking(func(s *twin) (string, error) {
 		b := make([]byte, room)
 		n, err := unix.Readlinkat(p.from(s), p.name, b)
@@ -391,7 +407,11 @@ func (w *twins) setxattr() *twinOp {
 
 func (w *twins) removexattr() *twinOp {
 	name := w.xattrName()
-	return w.onFile(unix.S_IFREG, func(_ *twin, path string, _ int) (string, error) { return "", unix.Removexattr(path, name) }, fmt.Sprintf("%.30q", name))
+	p := w.pathWhere(95, func(path string) bool {
+		_, err := unix.Lgetxattr(path, name, nil)
+		return err == nil
+	})
+	return doing(func(s *twin) error { return unix.Lremovexattr(p.in(s), name) }, p, fmt.Sprintf("%.30q", name))
 }
 
 func (w *twins) getxattr() *twinOp {

@@ -95,7 +95,7 @@ func (s *twin) enter(t *testing.T, dir string) {
 
 func (s *twin) leave(t *testing.T) {
 	for i := range s.slots {
-		if err := s.slots[i].close(); err != nil {
+		if err := s.slots[i].close(); err != nil && !t.Failed() {
 			t.Error(err)
 		}
 	}
@@ -179,7 +179,7 @@ func (w *twins) step() {
 	})
 	w.history = append(w.history, fmt.Sprintf("%d: uid %d: %s %s: %v", n, user.uid, kind.name, op.args, wantErr))
 	if gotErr != wantErr || wantErr == nil && got != want {
-		w.fail(fmt.Errorf("ext4 gave %.300q, %v\nthe mount gave %.300q, %v", want, wantErr, got, gotErr))
+		w.fail(fmt.Sprintf("ext4 gave %.300q, %v\nthe mount gave %.300q, %v", want, wantErr, got, gotErr))
 	}
 	outcomes := w.outcomes[kind.name]
 	if wantErr == nil {
@@ -190,19 +190,19 @@ func (w *twins) step() {
 	w.outcomes[kind.name] = outcomes
 }
 
-func (w *twins) fail(err error) {
+func (w *twins) fail(why string) {
 	w.t.Helper()
 	shown := w.history[max(len(w.history)-30, 0):]
 	if testing.Verbose() {
 		shown = w.history
 	}
-	w.t.Fatalf("after\n%s\n%v", strings.Join(shown, "\n"), err)
+	w.t.Fatalf("after\n%s\n%v", strings.Join(shown, "\n"), why)
 }
 
 func (w *twins) demandSame(how, mount string) {
 	w.t.Helper()
 	if err := w.compare(mount); err != nil {
-		w.fail(fmt.Errorf("%s: %w", how, err))
+		w.fail(how + ": " + err.Error())
 	}
 }
 

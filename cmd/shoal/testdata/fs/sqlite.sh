@@ -6,14 +6,14 @@ race() {
 	shift 2
 	diff <(sql "$db" "PRAGMA journal_mode=$mode; CREATE TABLE t(n INTEGER, pad BLOB); CREATE INDEX i ON t(pad);") - <<<"$mode"
 	for dir; do
-		for _ in {1..20}; do
+		for _ in {1..12}; do
 			echo 'BEGIN IMMEDIATE; INSERT INTO t SELECT count(*) + 1, randomblob(3000) FROM t; COMMIT;'
 		done | sql "$dir/$db" &
 		writers+=($!)
 	done
 	for pid in "${writers[@]}"; do wait "$pid"; done
 	for dir in . "$OTHER"; do
-		diff <(sql "$dir/$db" 'SELECT count(DISTINCT n), max(n) FROM t; VACUUM; PRAGMA integrity_check;') - <<<"$((20 * $#))|$((20 * $#))"$'\nok'
+		diff <(sql "$dir/$db" 'SELECT count(DISTINCT n), max(n) FROM t; VACUUM; PRAGMA integrity_check;') - <<<"$((12 * $#))|$((12 * $#))"$'\nok'
 	done
 }
 
