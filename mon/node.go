@@ -286,7 +286,8 @@ func (n *node) apply(rd *raft.Ready) error {
 
 func (n *node) applyEntry(e *pb.Entry) error {
 	data := e.GetData()
-	if len(data) == 0 { // A new leader's.
+	if len(data) == 0 { // A new leader's, or in place of a change of members.
+		n.changingIn = 0
 		return nil
 	}
 	n.logBytes += len(data)

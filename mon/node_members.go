@@ -62,6 +62,11 @@ func (n *node) proposeMembers(c monstate.Command, data []byte) error {
 		return err
 	}
 	if err := n.raft.ProposeConfChange(&pb.ConfChange{Context: data}); err != nil {
+		// Refused for the size of the log, it still counts as pending until the next
+		// entry is applied. An empty one is never refused for that.
+		if n.raft.Propose(nil) == nil {
+			n.changingIn = term
+		}
 		return errBusy(err)
 	}
 	n.changingIn = term
