@@ -66,10 +66,20 @@ func openDisk(dir string, log *slog.Logger) (*disk, error) {
 		}
 		return nil, err
 	}
+	if !tablesIntact(db) {
+		return nil, errors.Join(errors.New("it is damaged, so leave this monitor stopped: a table fails its checksum"), db.Close())
+	}
 	if err := db.Flatten(1); err != nil { // Each run leaves a table behind.
 		return nil, errors.Join(err, db.Close())
 	}
 	return &disk{db: db, dir: dir}, nil
+}
+
+// tablesIntact comes before any other read. A lookup passes over a bad block to
+// an older value, and a compaction takes it for the end of the table.
+func tablesIntact(db *badger.DB) (intact bool) {
+	defer func() { _ = recover() }() // Badger panics as it words the error.
+	return db.VerifyChecksum() == nil
 }
 
 // compact merges the tables in the background. Badger's own compactors would poll

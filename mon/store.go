@@ -44,6 +44,7 @@ type head struct {
 	Snapshot           uint64 // Its index.
 	Chunks             int
 	Sum                uint32 // CRC32C of the chunks.
+	Writes             uint64 // How often the head has been written.
 }
 
 // store is a monitor's Raft log and latest snapshot. Raft reads them from
@@ -123,6 +124,9 @@ func (s *store) load() error {
 		return fmt.Errorf("head: %w", err)
 	}
 	h := &s.head
+	if err := checkWrites(s.disk.dir, h.Writes); err != nil {
+		return err
+	}
 	var data []byte
 	for i := range h.Chunks {
 		if b, err = s.disk.get(chunkKey(h.Snapshot, i)); err != nil {
@@ -192,13 +196,17 @@ func (s *store) save(rd *raft.Ready) error {
 
 // commit writes changes together with the head.
 func (s *store) commit(changes []keyValue) error {
+	s.head.Writes++
 	h := s.head
 	h.Commit = min(max(h.Commit, h.Snapshot), h.Last)
 	b, err := codec.Marshal(&h)
 	if err != nil {
 		return err
 	}
-	return s.disk.write(append(changes, keyValue{[]byte{keyHead}, b})...)
+	if err := s.disk.write(append(changes, keyValue{[]byte{keyHead}, b})...); err != nil {
+		return err
+	}
+	return noteWrites(s.disk.dir, h.Writes)
 }
 
 // saveSnapshot replaces the stored snapshot, and ends the log at last.
