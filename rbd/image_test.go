@@ -70,6 +70,17 @@ func TestUnknownFormatIsRefused(t *testing.T) {
 	refused(t, Remove(ctx, p, "disk"), errors.ErrUnsupported)
 }
 
+// Whoever may write to the pool or notify an owner chooses these bytes.
+func TestMalformedRecordsAreRefused(t *testing.T) {
+	for _, b := range []string{
+		"\x81\xa1X" + strings.Repeat("\x91", 1<<16) + "\xc0", // A stack frame for each byte.
+		"\x81\xa4Snap\xff", // An id of -1.
+		"\x80\x00",
+	} {
+		refused(t, second(decode[request]([]byte(b))), librados.ErrCorrupt)
+	}
+}
+
 func FuzzHeader(f *testing.F) {
 	f.Add(encode(state{Size: 9, Overlap: 1, Parent: &link{}, Revert: &snapshot{Size: 1}}), encode(owner{PID: 1}), encode(snapshot{Size: 5}))
 	f.Fuzz(func(t *testing.T, state, owner, snapshot []byte) {

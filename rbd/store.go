@@ -11,8 +11,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/vmihailenco/msgpack/v5"
-
+	"github.com/shoal-storage/shoal/internal/codec"
 	"github.com/shoal-storage/shoal/librados"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -193,7 +192,7 @@ type record interface {
 }
 
 func encode[R record](r R) []byte {
-	b, err := msgpack.Marshal(&r)
+	b, err := codec.Marshal(r)
 	if err != nil {
 		panic(err) // Records hold only numbers, strings and records.
 	}
@@ -201,7 +200,7 @@ func encode[R record](r R) []byte {
 }
 
 func decode[R record](b []byte) (r R, err error) {
-	if err := msgpack.Unmarshal(b, &r); err != nil {
+	if err := codec.Unmarshal(b, &r); err != nil {
 		return r, errorf(librados.ErrCorrupt, "a record of the image is damaged: %v", err)
 	}
 	return r, nil
