@@ -115,3 +115,23 @@ func TestAnAnswerThatBreaksOffIsAskedForAgain(t *testing.T) {
 	})
 	w.restores(Filter{}, want)
 }
+
+// A proxy that has lost its route answers so.
+func TestA404ThatIsNotTheStoresRemovesNothing(t *testing.T) {
+	w := newWorld(t)
+	w.create("disk", 1)
+	a := w.backUp("disk", nil)
+	want := w.scribble("disk", 2)
+	key := w.backUp("disk", a).ref().key(manifests)
+	w.intercept(func(out http.ResponseWriter, r *http.Request, gateway http.Handler) {
+		if strings.HasSuffix(r.URL.Path, key) {
+			http.NotFound(out, r)
+		} else {
+			gateway.ServeHTTP(out, r)
+		}
+	})
+	_, _, err := w.store.Remove(w.ctx, Record{ID: a.ID, ImageID: a.Image.ID, Manifest: a})
+	w.hook.Store(nil)
+	w.restores(Filter{}, want)
+	w.refused(err, key, "404")
+}

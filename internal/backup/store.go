@@ -98,6 +98,9 @@ func (s *Store) outcome(ctx context.Context, op, key string, err error) error {
 		return nil
 	case ctx.Err() != nil:
 		err = context.Cause(ctx)
+	case answer.Code == minio.NoSuchKey && answer.XMLName.Local == "":
+		// minio-go makes that code up for any 404, a proxy's too. What seems gone loses its data.
+		err = errors.New("the answer is a 404, but not an S3 store's")
 	case answer.Code == minio.NoSuchKey:
 		s.alive()
 		return s.missing(key)
