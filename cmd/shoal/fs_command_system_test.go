@@ -109,6 +109,10 @@ func mountWithoutRoot(t *testing.T, l *testLab) {
 		return cmd
 	}
 	mount := []string{program, "fs", "mount", "p", dir, "--conf", conf, "--namespace", "nobody"}
+	l.refusesFiles(privately(t, as(mount...), "mount -t tmpfs none /dev; install -m 600 /proc/version /dev/fuse"), "may not open /dev/fuse")
+	if as("test", "-w", "/dev/fuse").Run() != nil {
+		t.Skip("only root may open /dev/fuse here, as where there is no udev")
+	}
 	l.refusesFiles(privately(t, as(mount...), `mount --bind /dev/null "$(command -v fusermount3)"`), "Install the package fuse3")
 	l.refusesFiles(as(program, "fs", "mount", "p", home, "--conf", conf, "--namespace", "nobody"), "the folder must be yours")
 

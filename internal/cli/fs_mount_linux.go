@@ -46,6 +46,8 @@ func advisePoint(err error, dir string) error {
 		return withStep(err, `Choose another folder, or free this one with "%s".`, unmount+dir)
 	case errors.Is(err, mount.ErrNoFUSE):
 		return withStep(err, `Load it with "modprobe fuse". A container needs the device passed in, and the right to mount.`)
+	case errors.Is(err, mount.ErrFUSEDenied):
+		return withStep(err, "Root can give it the usual mode of 0666, or mount with --allow-other.")
 	case errors.Is(err, mount.ErrNoFusermount):
 		return withStep(err, "Install the package fuse3.")
 	case errors.Is(err, fs.ErrNotExist):

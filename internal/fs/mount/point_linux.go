@@ -19,6 +19,7 @@ var (
 	ErrDeadMount    = errors.New("a mount whose process has ended is still there")
 	ErrMounted      = errors.New("it is mounted already")
 	ErrNoFUSE       = errors.New("FUSE is not available")
+	ErrFUSEDenied   = errors.New("this user may not open /dev/fuse")
 	ErrNoFusermount = errors.New("only root can mount without fusermount3")
 )
 
@@ -59,7 +60,9 @@ func NewPoint(dir string) (*Point, error) {
 
 func checkFUSE() error {
 	device, err := os.OpenFile("/dev/fuse", os.O_RDWR, 0)
-	if err != nil {
+	if errors.Is(err, fs.ErrPermission) && os.Geteuid() != 0 {
+		return ErrFUSEDenied
+	} else if err != nil {
 		if cause, ok := errors.AsType[*fs.PathError](err); ok {
 			err = cause.Err
 		}
