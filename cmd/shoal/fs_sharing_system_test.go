@@ -86,12 +86,26 @@ func TestSystemFSTwoMounts(t *testing.T) {
 		wantFailure(t, "open a removed file", err, fs.ErrNotExist)
 	})
 
+	t.Run("close to open, for calls that ask for no size", func(t *testing.T) {
+		for i := range 4 {
+			data := content("sent", 10+i*5000)
+			must(t, os.WriteFile(a.path("sent"), data, 0o644))
+			from, err := unix.Open(b.path("sent"), unix.O_RDONLY|unix.O_CLOEXEC, 0)
+			must(t, err)
+			to := keepOpen(t, filepath.Join(t.TempDir(), "copy"), 0)
+			_, err = unix.Sendfile(int(to.Fd()), from, nil, 1<<20)
+			must(t, errors.Join(err, unix.Close(from)))
+			wantFile(t, to.Name(), data)
+		}
+	})
+
 	t.Run("append", func(t *testing.T) {
 		const lines = 40
+		padding := strings.Repeat("-", 3000) // The kernel splits a write where it enters a page.
 		onBoth(t, a, b, func(i int, m *mountProcess) error {
 			f, err := os.OpenFile(m.path("log"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
 			for n := 0; n < lines && err == nil; n++ {
-				if _, err = fmt.Fprintln(f, i, n); n%4 == 0 && err == nil {
+				if _, err = fmt.Fprintln(f, i, n, padding); n%4 == 0 && err == nil {
 					err = f.Sync()
 				}
 			}
@@ -103,8 +117,8 @@ func TestSystemFSTwoMounts(t *testing.T) {
 		var next [2]int
 		for line := range strings.Lines(string(log)) {
 			i := int(line[0] & 1)
-			if line != fmt.Sprintln(i, next[i]) {
-				t.Fatalf("the log has %q", log)
+			if line != fmt.Sprintln(i, next[i], padding) {
+				t.Fatalf("after %v lines the log has one of %d bytes: %.20q", next, len(line), line)
 			}
 			next[i]++
 		}

@@ -53,6 +53,8 @@ func (fs *fileSystem) call(by caller, work func(context.Context) error) fuse.Sta
 	errno := fs.v.Errno(work(ctx))
 	if errno == syscall.EINTR && fs.life.Err() != nil {
 		errno = syscall.ENOTCONN
+	} else if errno == syscall.ESTALE {
+		fs.v.Refused(by.thread)
 	}
 	return fuse.Status(errno)
 }

@@ -42,6 +42,7 @@ type file struct {
 	flights           []*flight        // Oldest first.
 	buffered          int64            // In both.
 	streakEnd, streak int64            // The run of writes that each began where the last ended.
+	keepUntil         time.Time        // The rest of an append may be on its way, so the lease stays.
 
 	marking sync.Mutex       // Among flights. A turn may touch marks while none is out.
 	marks   map[int64]uint64 // By group, as far as they are known.
@@ -203,6 +204,9 @@ func (f *file) commit(g *growth, untrimmed bool, edit func(*meta.Inode, time.Tim
 	defer f.v.mu.Unlock()
 	if f.node.pagesOf == stamp-1 {
 		f.node.pagesOf = stamp
+	}
+	if f.node.sizeOf == stamp-1 {
+		f.node.sizeOf = stamp
 	}
 	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"os"
 	"syscall"
 	"time"
 
@@ -53,6 +54,9 @@ func (v *Volume) OpenFile(ctx context.Context, thread uint32, ino meta.Ino, writ
 	retry := v.isRetry(thread)
 	check := func(path []meta.Link) error {
 		inode, err := v.revalidate(ctx, h.node, path)
+		if err == nil && v.needsLookup(thread, h.node, inode) {
+			err = syscall.ESTALE
+		}
 		if err != nil || inode.Nlink > 0 {
 			return err
 		}
@@ -211,7 +215,10 @@ func (h *Handle) Write(ctx context.Context, data []byte, off int64, appending bo
 	if err := h.usable(true); err != nil {
 		return 0, err
 	}
-	if appending {
+	if f.keepUntil = (time.Time{}); appending {
+		if mayContinue(off, len(data)) {
+			f.keepUntil = time.Now().Add(restTime)
+		}
 		h.v.mu.Lock()
 		if h.node.foreign {
 			off = f.size
@@ -226,6 +233,16 @@ func (h *Handle) Write(ctx context.Context, data []byte, off int64, appending bo
 		err = cmp.Or(h.usable(true), err)
 	}
 	return n, err
+}
+
+// restTime is how long the second part of an append is waited for.
+const restTime = time.Second
+
+// mayContinue reports whether a request could be the first part of a write. The kernel sends
+// by itself what goes into a first page that it has not read.
+func mayContinue(off int64, n int) bool {
+	page := int64(os.Getpagesize())
+	return off%page != 0 && off%page+int64(n) == page
 }
 
 // Allocate is fallocate. It reserves no space. With zero, the range becomes a hole, and

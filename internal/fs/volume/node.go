@@ -39,6 +39,7 @@ type node struct {
 	letGo    bool      // It is an orphan that this mount has said it does not need.
 
 	pagesOf uint64 // The Stamp that the kernel's pages belong to.
+	sizeOf  uint64 // The same for its size.
 	foreign bool   // Another mount has written it, so the kernel's size may be wrong.
 	// edition rises whenever data that was read ahead may have become stale.
 	edition atomic.Uint64
@@ -134,6 +135,7 @@ func (v *Volume) name(l meta.Link, inode *meta.Inode, since time.Time) Attr {
 	n := v.holdLocked(l.Ino)
 	n.observe(inode, since)
 	n.addLink(l)
+	n.sizeOf = n.inode.Stamp
 	return n.attr()
 }
 

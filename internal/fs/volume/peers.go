@@ -54,6 +54,9 @@ func (v *Volume) handOver(ctx context.Context, ino meta.Ino, to meta.MountID) {
 	f := v.fileOf(v.hold(ino))
 	defer v.Forget(ino, 1)
 	err := f.do(ctx, false, func() error {
+		if time.Now().Before(f.keepUntil) {
+			return nil // It asks again.
+		}
 		if _ = f.check(); f.lease == nil {
 			if inode, err := v.store.Inode(v.life, ino, nil); err != nil || inode.Writer != v.store.Self().ID {
 				return err
