@@ -58,6 +58,7 @@ type Client struct {
 	collector *collector
 	logger    *slog.Logger
 	striping  striping
+	sibling   bool // mons is another client's.
 	closing   sync.Once
 	closeErr  error
 }
@@ -96,10 +97,30 @@ func connect(ctx context.Context, cfg *conf.Client, opts []ConnectOption) (*Clie
 		_ = mons.Close() // The first error is the one that matters.
 		return nil, fmt.Errorf("connect: %w", err)
 	}
-	c := &Client{mons: mons, keys: cfg.Keys, osds: osdclient.New(mons, cfg.Keys, s.logger), logger: s.logger, striping: s.striping}
+	return newClient(mons, cfg.Keys, s), nil
+}
+
+func newClient(mons *monclient.Client, keys *auth.Keys, s settings) *Client {
+	c := &Client{mons: mons, keys: keys, osds: osdclient.New(mons, keys, s.logger), logger: s.logger, striping: s.striping}
 	c.collector = newCollector(c)
 	context.AfterFunc(mons.Welcome(), func() { c.osds.End(context.Cause(mons.Welcome())) })
-	return c, nil
+	return c
+}
+
+// Sibling returns a client with c's key and its own connections to the OSDs. Its ops
+// do not queue behind c's data, which on a slow link can take minutes, so it suits
+// signs of life. It shares no sessions with c. Closing c closes it too.
+func (c *Client) Sibling() *Client {
+	s := newClient(c.mons, c.keys, settings{c.logger, c.striping})
+	s.sibling = true
+	c.collector.spawn(func() {
+		select {
+		case <-c.collector.life.Done():
+			_ = s.Close() // A sibling has no error to give.
+		case <-s.collector.life.Done():
+		}
+	})
+	return s
 }
 
 // Close ends the calls in progress, and the client. It first gives any
@@ -108,8 +129,9 @@ func connect(ctx context.Context, cfg *conf.Client, opts []ConnectOption) (*Clie
 func (c *Client) Close() error {
 	c.closing.Do(func() {
 		c.collector.close()
-		c.osds.Close()
-		c.closeErr = c.mons.Close()
+		if c.osds.Close(); !c.sibling {
+			c.closeErr = c.mons.Close()
+		}
 	})
 	return c.closeErr
 }

@@ -89,6 +89,22 @@ func TestWatchAndNotify(t *testing.T) {
 	e.fails(errOf(e.pool.Watch(e.ctx, "")), fs.ErrInvalid, "empty")
 }
 
+func TestASiblingEndsWithItsClient(t *testing.T) {
+	e := newEnv(t).other()
+	first, second := e.client.Sibling(), e.client.Sibling()
+	e.ok(first.Close())
+	p, err := second.Pool(e.ctx, e.pool.Name(), librados.InNamespace(e.pool.Namespace()))
+	e.ok(err)
+	w, err := p.Watch(e.ctx, "o")
+	e.ok(err)
+	result := e.notify("o", "hello")
+	e.ok(e.notice(w, "hello").Respond(e.ctx, []byte("here")))
+	e.answered(result(), map[*librados.Watch]string{w: "here"})
+	e.ok(errOf(e.client.Usage(e.ctx))) // The monitors are still reached.
+	e.ok(e.client.Close())
+	e.fails(errOf(w.Next(e.ctx)), librados.ErrClosed)
+}
+
 func TestHowWatchesEnd(t *testing.T) {
 	e := newEnv(t)
 	other := e.other()
