@@ -237,7 +237,7 @@ func renameFromBoth(t *testing.T, a, b *mountProcess) {
 
 func TestSystemFSFrozenMount(t *testing.T) {
 	l := startLab(t, "--mons", "1")
-	a, b := l.mount("--takeover=1s"), l.mount()
+	a, b := l.mount("--takeover=1s"), l.mount("--takeover=1h") // Only the silent one's counts.
 	must(t, os.WriteFile(a.path("f"), []byte("synced"), 0o644))
 	old, locked := keepOpen(t, a.path("f"), os.O_APPEND), keepOpen(t, a.path("lock"), 0)
 	rival := keepOpen(t, b.path("lock"), 0)
@@ -274,4 +274,19 @@ func TestSystemFSFrozenMount(t *testing.T) {
 	}
 	must(t, flockOf(keepOpen(t, a.path("lock"), 0), unix.LOCK_EX|unix.LOCK_NB))
 	l.cleanFiles("p")
+}
+
+// The mount's signs of life wait behind its data, for longer than its takeover time.
+func TestSystemFSCappedMount(t *testing.T) {
+	l := startLab(t, "--mons", "1")
+	conf := filepath.Join(t.TempDir(), "slow.conf")
+	l.run("key", "create", "slow", "--pool", "p", "--out", conf)
+	l.run("key", "set", "slow", "max_bandwidth", "3M")
+	slow, other := l.mount("--conf", conf, "--takeover=2s"), l.mount("--takeover=2s")
+	data := content("capped", 20<<20)
+	must(t, os.WriteFile(slow.path("f"), data, 0o644))
+	wantFile(t, other.path("f"), data)
+	if said := other.stderr(); said != "" {
+		t.Errorf("the other mount said: %s", said)
+	}
 }

@@ -1,11 +1,13 @@
 package meta
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/shoal-storage/shoal/internal/codec"
@@ -72,6 +74,8 @@ func (t *txn) isMember(id MountID) bool {
 type Presence struct {
 	Where string // The mount point.
 	TTL   time.Duration
+	// Rarely has it beat, and look at the others, only as often as its own TTL needs.
+	Rarely bool
 	// Answer answers what another mount has passed to Ask.
 	Answer func(ctx context.Context, question []byte) []byte
 	// Departed is told that some mount is no longer a member.
@@ -93,6 +97,12 @@ func (s *Store) Self() *Member { return s.member.Load() }
 // Join makes the Store a member until Leave. If it is fenced meanwhile, it joins again
 // as another.
 func (s *Store) Join(ctx context.Context, p Presence) error {
+	sibling := s.pool.Client().Sibling()
+	talk, err := sibling.Pool(ctx, s.pool.Name(), librados.InNamespace(s.pool.Namespace()))
+	if err != nil {
+		return errors.Join(err, sibling.Close())
+	}
+	s.talk.Store(talk)
 	host, _ := os.Hostname() // A label without it still serves.
 	ms := &s.membership
 	ms.Presence, ms.turn = p, make(chan struct{}, 1)
@@ -101,7 +111,8 @@ func (s *Store) Join(ctx context.Context, p Presence) error {
 	ms.life, ms.stop = context.WithCancel(context.Background())
 	if err := s.enter(ctx); err != nil {
 		ms.stop()
-		return err
+		s.talk.Store(nil)
+		return errors.Join(err, sibling.Close())
 	}
 	mounts, _ := s.Mounts(ctx) // Or their silence counts from the next look.
 	ms.workers.Go(func() { s.keepWatch(mounts) })
@@ -114,7 +125,7 @@ func (s *Store) enter(ctx context.Context) (err error) {
 	if m.pool, err = s.pool.With(librados.InSession(m.session)); err != nil {
 		return err
 	}
-	if m.watch, err = s.pool.Watch(ctx, mailbox(m.ID)); err != nil {
+	if m.watch, err = cmp.Or(s.talk.Load(), s.pool).Watch(ctx, mailbox(m.ID)); err != nil {
 		return err
 	}
 	if err := s.beat(ctx, m, 0); err != nil {
@@ -178,6 +189,9 @@ func (s *Store) Leave(ctx context.Context, settled bool) error {
 	if s.Self() == nil {
 		return nil
 	}
+	if talk := s.talk.Swap(nil); talk != nil {
+		defer talk.Client().Close()
+	}
 	s.membership.stop()
 	select {
 	case s.membership.turn <- struct{}{}: // A Rejoin that has begun may still start a worker.
@@ -211,13 +225,18 @@ func (s *Store) Mounts(ctx context.Context) (mounts []Mount, err error) {
 }
 
 // keepWatch shows that this mount is alive, and evicts those that do not. Silence counts
-// only while the tree answers promptly, so an outage is nobody's death.
+// only while the tree answers promptly, so an outage is nobody's death. Beats wait behind
+// data on a slow link or under a cap, so a mount that answers a ping is not silent either.
 func (s *Store) keepWatch(first []Mount) {
 	ms := &s.membership
-	interval := ms.TTL / beatsPerTTL
+	interval := min(ms.TTL, DefaultTTL) / beatsPerTTL // Others may have a shorter TTL.
+	if ms.Rarely {
+		interval = ms.TTL / beatsPerTTL
+	}
 	type sighting struct {
-		beat   uint64
-		silent time.Duration
+		beat     uint64
+		silent   time.Duration
+		answered *atomic.Bool // Set once it has been pinged in this silence.
 	}
 	last := map[MountID]sighting{}
 	for _, m := range first {
@@ -244,10 +263,21 @@ func (s *Store) keepWatch(first []Mount) {
 		ctx, cancel = context.WithTimeout(ms.life, 2*interval)
 		for _, m := range mounts {
 			now := sighting{beat: m.Beat}
-			if before, known := last[m.ID]; known && before.beat == m.Beat && prompt {
-				now.silent = before.silent + interval
+			before, known := last[m.ID]
+			if known && before.beat == m.Beat && prompt && m.ID != s.Self().ID {
+				answered := cmp.Or(before.answered, new(atomic.Bool))
+				if now.answered = answered; !answered.Swap(false) {
+					now.silent = before.silent + interval
+				}
+				ms.workers.Go(func() {
+					ctx, cancel := context.WithTimeout(ms.life, 2*askTimeout)
+					defer cancel()
+					if alive, _ := s.ping(ctx, m.ID); alive { // A failure is no answer.
+						answered.Store(true)
+					}
+				})
 			}
-			if seen[m.ID] = now; now.silent > 0 && now.silent >= m.TTL && m.ID != s.Self().ID {
+			if seen[m.ID] = now; before.answered != nil && now.silent > 0 && now.silent >= m.TTL {
 				s.opts.Logger.Warn("taking over from a mount that is silent", "mount", m.Label)
 				err = errors.Join(err, s.Evict(ctx, m.ID))
 			}

@@ -42,6 +42,7 @@ type Options struct {
 type Store struct {
 	opts  Options
 	pool  *librados.Pool
+	talk  atomic.Pointer[librados.Pool] // For a member's questions and answers, which must not wait behind data.
 	hints hints
 
 	member     atomic.Pointer[Member]

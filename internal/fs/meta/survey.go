@@ -50,8 +50,8 @@ func (s *Store) Survey(ctx context.Context) ([]Sighting, error) {
 	g.SetLimit(64)
 	for i, m := range mounts {
 		g.Go(func() error {
-			answer, err := s.Ask(ctx, m.ID, []byte{0}) // No question starts so, and its answer is empty.
-			seen[i] = Sighting{m, answer != nil}
+			alive, err := s.ping(ctx, m.ID)
+			seen[i] = Sighting{m, alive}
 			return err
 		})
 	}

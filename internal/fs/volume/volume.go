@@ -95,7 +95,9 @@ func Open(ctx context.Context, p *librados.Pool, opts Options) (_ *Volume, err e
 		return nil, err
 	}
 	v.life, v.stop = context.WithCancel(context.Background())
-	err = v.store.Join(ctx, meta.Presence{Where: opts.Where, TTL: cmp.Or(opts.TTL, meta.DefaultTTL), Answer: v.answer, Departed: v.kickCollector})
+	err = v.store.Join(ctx, meta.Presence{
+		Where: opts.Where, TTL: cmp.Or(opts.TTL, meta.DefaultTTL), Rarely: opts.manual, Answer: v.answer, Departed: v.kickCollector,
+	})
 	if err != nil && (!opts.ReadOnly || !errors.Is(err, fs.ErrPermission)) {
 		v.stop()
 		return nil, err
