@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -59,11 +60,39 @@ func (l *testLab) stuck(args ...string) *exec.Cmd {
 	cmd.Stdout, cmd.Stderr = new(bytes.Buffer), new(bytes.Buffer)
 	must(l.t, cmd.Start())
 	l.t.Cleanup(func() { _ = cmd.Process.Kill() })
-	eventually(l.t, args[0]+" to wait for the mount", func() bool {
+	l.awaitStuck(cmd)
+	return cmd
+}
+
+func (l *testLab) awaitStuck(cmd *exec.Cmd) {
+	l.t.Helper()
+	eventually(l.t, cmd.Args[0]+" to wait for the mount", func() bool {
 		where, _ := os.ReadFile(fmt.Sprintf("/proc/%d/wchan", cmd.Process.Pid))
 		return strings.Contains(string(where), "request") || strings.Contains(string(where), "fuse")
 	})
-	return cmd
+}
+
+// holdingWrites starts a program that has written to a new file. The function that it returns
+// has that get stuck in another call, and receive a signal.
+func (l *testLab) holdingWrites(path string) func(syscall.Signal) *exec.Cmd {
+	l.t.Helper()
+	// A shell would close copies of the file along the way, and so wait there.
+	cmd := exec.Command("perl", "-MPOSIX", "-e", `$SIG{TERM} = sub { _exit 7 }; open F, ">", $ARGV[0] or die;
+		syswrite F, "unsaved\n" or die; syswrite STDOUT, "!"; <STDIN>; truncate F, 8; sleep`, path)
+	cmd.Dir, cmd.Stderr = l.t.TempDir(), new(bytes.Buffer)
+	in, err := cmd.StdinPipe()
+	must(l.t, err)
+	out, err := cmd.StdoutPipe()
+	must(l.t, errors.Join(err, cmd.Start()))
+	l.t.Cleanup(func() { _ = cmd.Process.Kill() })
+	_, err = out.Read(make([]byte, 1))
+	must(l.t, err)
+	return func(sig syscall.Signal) *exec.Cmd {
+		must(l.t, in.Close())
+		l.awaitStuck(cmd)
+		must(l.t, cmd.Process.Signal(sig))
+		return cmd
+	}
 }
 
 // mapNew makes a file, and keeps it mapped but not open.
@@ -76,6 +105,21 @@ func mapNew(t *testing.T, path string, size int) []byte {
 	return pages
 }
 
+// writeUntil writes up to 128 MiB, and closes the file.
+func writeUntil(f *os.File, enough <-chan struct{}, accepted *atomic.Int64) error {
+	for data := content("flood", 1<<20); accepted.Load() < 128<<20; accepted.Add(1 << 20) {
+		select {
+		case <-enough:
+			return f.Close()
+		default:
+		}
+		if _, err := f.Write(data); err != nil {
+			return err
+		}
+	}
+	return f.Close()
+}
+
 func TestSystemFSOutage(t *testing.T) {
 	l := startLab(t, "--mons", "1")
 	m, other, hasty := l.mount("--takeover=2s"), l.mount("--takeover=2s"), l.mount("--timeout=2s")
@@ -85,25 +129,47 @@ func TestSystemFSOutage(t *testing.T) {
 	must(t, os.WriteFile(m.path("f"), []byte("before"), 0o644))
 	pages := mapNew(t, hasty.path("doomed"), 4096)
 	copy(pages, "saved")
+	flood := keepOpen(t, other.path("flood"), 0)
+	crashing, quitting := l.holdingWrites(m.path("crashing")), l.holdingWrites(m.path("quitting"))
 
 	l.signal(syscall.SIGSTOP, osds...)
 	defer l.signal(syscall.SIGCONT, osds...)
 	copy(pages, "unsaved")
 	hasty.signal(syscall.SIGTERM)
+	crashed, quit := crashing(syscall.SIGABRT), quitting(syscall.SIGTERM)
 
 	reader, maker := l.stuck("cat", m.path("f")), l.stuck("mkdir", m.path("a", "new"))
 	killed := l.stuck("ls", m.path("b"))
 	interrupted := l.stuck("sh", "-c", `trap 'exit 7' TERM; true <"$0"`, m.path("c", "absent"))
+	// Only now, or each new process would wait as it closed its copy of the file.
+	var accepted atomic.Int64
+	enough, flooded := make(chan struct{}), make(chan error, 1)
+	go func() { flooded <- writeUntil(flood, enough, &accepted) }()
 	must(t, errors.Join(killed.Process.Kill(), interrupted.Process.Signal(syscall.SIGTERM)))
 	l.exits(killed, -1, "")
 	l.exits(interrupted, 7, "")
+	l.exits(crashed, -1, "")
+	l.exits(quit, 7, "")
 	hasty.exits(1, "may be lost")
+	if close(enough); accepted.Load() > 64<<20 {
+		t.Errorf("the mount took %d bytes of one file, with nowhere to put them", accepted.Load())
+	}
 
 	l.signal(syscall.SIGCONT, osds...)
+	must(t, <-flooded)
+	if info, err := os.Stat(m.path("flood")); err != nil || info.Size() != accepted.Load() {
+		t.Errorf("of %d bytes that were accepted there are %v (%v)", accepted.Load(), info, err)
+	}
 	l.exits(reader, 0, "")
 	l.exits(maker, 0, "")
 	if _, err := os.Stat(other.path("a", "new")); err != nil || fmt.Sprint(reader.Stdout) != "before" {
 		t.Errorf("after the outage: %v, and %q", err, reader.Stdout)
+	}
+	for _, name := range []string{"crashing", "quitting"} {
+		eventually(t, "the writes of "+name, func() bool {
+			got, _ := os.ReadFile(other.path(name))
+			return string(got) == "unsaved\n"
+		})
 	}
 	if said := m.stderr() + other.stderr(); strings.Contains(said, "for dead") {
 		t.Errorf("an outage counted as a mount's death: %s", said)

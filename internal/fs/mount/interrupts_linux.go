@@ -4,8 +4,10 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
@@ -27,18 +29,75 @@ type caller struct {
 }
 
 // awaitStop returns when the caller is told to stop, or ctx ends.
-func (c caller) awaitStop(ctx context.Context) {
+func (c caller) awaitStop(ctx context.Context, stopped *stoppedProcesses) {
+	// No signal reaches a process that closes its files as it exits, not even SIGKILL.
+	if exiting, killed := exitState(c.proc("stat")); exiting && (killed || stopped.has(processIn(c.proc("status")))) {
+		return
+	}
 	select {
 	case <-c.interrupt:
 	case <-ctx.Done():
 		return
 	}
 	for { // The kernel tells only of the first signal.
-		status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", c.thread))
-		if err != nil || toldToStop(string(status)) || meta.Sleep(ctx, signalPoll) != nil {
+		if status := c.proc("status"); toldToStop(status) {
+			stopped.add(processIn(status))
+			return
+		}
+		if meta.Sleep(ctx, signalPoll) != nil {
 			return
 		}
 	}
+}
+
+// proc returns one of the thread's files in /proc, or nothing.
+func (c caller) proc(name string) string {
+	text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/%s", c.thread, name))
+	return string(text)
+}
+
+func statusField(status, name string) string {
+	_, rest, _ := strings.Cut(status, "\n"+name+":\t")
+	value, _, _ := strings.Cut(rest, "\n")
+	return value
+}
+
+// processIn gives 0 for a status that cannot be read.
+func processIn(status string) int {
+	id, _ := strconv.Atoi(statusField(status, "Tgid"))
+	return id
+}
+
+// exitState reads from a thread's stat in /proc whether it is exiting, and for a signal.
+func exitState(stat string) (exiting, killed bool) {
+	const first, flagsField, codeField, exitingFlag = 3, 9, 52, 4 // As proc(5) numbers them.
+	fields := strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:])
+	if len(fields) <= codeField-first {
+		return false, false
+	}
+	flags, _ := strconv.ParseUint(fields[flagsField-first], 10, 64) // In doubt, it is waited for.
+	code, _ := strconv.Atoi(fields[codeField-first])
+	return flags&exitingFlag != 0, syscall.WaitStatus(code).Signaled()
+}
+
+// stoppedProcesses are the latest that had a call ended.
+type stoppedProcesses struct {
+	mu   sync.Mutex
+	ids  [256]int
+	next uint8
+}
+
+func (s *stoppedProcesses) add(id int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.ids[s.next] = id
+	s.next++
+}
+
+func (s *stoppedProcesses) has(id int) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return id != 0 && slices.Contains(s.ids[:], id)
 }
 
 func signalSet(signals ...syscall.Signal) (set uint64) {
@@ -59,10 +118,8 @@ var (
 func toldToStop(status string) bool {
 	var sets [4]uint64
 	for i, name := range [...]string{"SigPnd", "ShdPnd", "SigBlk", "SigCgt"} {
-		_, rest, _ := strings.Cut(status, "\n"+name+":\t")
-		value, _, _ := strings.Cut(rest, "\n")
 		var err error
-		if sets[i], err = strconv.ParseUint(value, 16, 64); err != nil {
+		if sets[i], err = strconv.ParseUint(statusField(status, name), 16, 64); err != nil {
 			return true
 		}
 	}

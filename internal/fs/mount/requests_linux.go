@@ -26,6 +26,7 @@ type fileSystem struct {
 	cutOff  context.CancelFunc
 	closing atomic.Bool
 	running atomic.Int64
+	stopped stoppedProcesses
 }
 
 func newFileSystem(v *volume.Volume) *fileSystem {
@@ -46,7 +47,7 @@ func (fs *fileSystem) call(by caller, work func(context.Context) error) fuse.Sta
 	ctx, cancel := context.WithCancel(fs.life)
 	defer cancel()
 	timer := time.AfterFunc(interruptAfter, func() {
-		by.awaitStop(ctx)
+		by.awaitStop(ctx, &fs.stopped)
 		cancel()
 	})
 	defer timer.Stop()
