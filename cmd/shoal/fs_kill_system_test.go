@@ -45,7 +45,8 @@ func (l *testLab) cleanFiles(pool string) (r fsckReport) {
 type victim struct {
 	name   string
 	random *rand.Rand
-	data   []byte // What the log and the large file hold a prefix of.
+	data   []byte   // What the log and the large file hold a prefix of.
+	log    *os.File // It stays open, so that fsync alone has to save it.
 
 	logged, edition, large int // As of the last fsync.
 	steps                  atomic.Int64
@@ -71,7 +72,8 @@ func (v *victim) step(dir string) error {
 	switch v.random.IntN(10) {
 	case 0, 1, 2:
 		end := min(v.logged+v.random.IntN(100_000), len(v.data))
-		if err := writeSynced(at("log"), os.O_APPEND, v.data[v.logged:end]); err != nil {
+		_, err := v.log.Write(v.data[v.logged:end])
+		if err = cmp.Or(err, v.log.Sync()); err != nil {
 			return err
 		}
 		v.logged = end
@@ -156,8 +158,12 @@ func fsThroughKills(t *testing.T, rounds int) {
 		t.Cleanup(workers.Wait)
 		for _, v := range victims {
 			v.steps.Store(0)
+			var err error
+			v.log, err = os.OpenFile(m.path(v.name, "log"), os.O_WRONLY|os.O_APPEND, 0)
+			must(t, err)
 			workers.Go(func() {
-				for ; !killed.Load() && l.ctx.Err() == nil; v.steps.Add(1) {
+				defer v.log.Close()
+				for ; l.ctx.Err() == nil; v.steps.Add(1) {
 					if err := v.step(filepath.Join(dir, v.name)); err != nil {
 						if !killed.Load() {
 							t.Error(err)

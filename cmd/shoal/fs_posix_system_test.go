@@ -16,6 +16,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/shoal-storage/shoal/internal/fs/volume"
 )
 
 func TestSystemFSMatchesExt4(t *testing.T) {
@@ -60,6 +62,7 @@ func TestSystemFSCalls(t *testing.T) {
 	}{
 		{"differences from ext4 are noticed", noticeDifferences},
 		{"seekdir", seekInListing},
+		{"the cost of a long listing", countOpsOfListing},
 		{"changes during a listing", changeDuringListing},
 		{"special files", useSpecialFiles},
 		{"removed working directory", workInRemovedDirectory},
@@ -116,6 +119,23 @@ func seekInListing(l *testLab, m, _ *mountProcess) {
 			}
 		}
 	}
+}
+
+func countOpsOfListing(l *testLab, m, other *mountProcess) {
+	_, names := crowdedDir(l, m.path("long"))
+	targets := l.targets(l.discovery()[0])
+	ops := func() int { return int(l.scrape(targets).sum("shoal_osd_ops_total")) }
+	eventually(l.t, "a listing that does not outlast its attributes", func() bool {
+		before, start := ops(), time.Now()
+		lines := strings.Count(shellIn(l.t, other.dir, "ls -ln long"), "\n-rw-r--r--")
+		if time.Since(start) > volume.CacheTime*9/10 {
+			return false
+		}
+		if n := ops() - before; lines != len(names) || n < 2 || n > len(names)/8 {
+			l.t.Errorf("%d ops listed %d of %d files", n, lines, len(names))
+		}
+		return true
+	})
 }
 
 func changeDuringListing(l *testLab, m, other *mountProcess) {
