@@ -19,6 +19,7 @@ type AccessKey struct {
 	Created time.Time
 }
 
+// String gives the name and the id.
 func (k AccessKey) String() string { return k.Name + " (" + k.ID + ")" }
 
 // GoString is for the verb %#v.

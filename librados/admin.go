@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"slices"
 	"time"
 
 	"github.com/shoal-storage/shoal/internal/monclient"
@@ -14,49 +12,55 @@ import (
 	"github.com/shoal-storage/shoal/rados"
 )
 
-// A CreateOption sets a property of a new pool. A zero value leaves the default.
-type CreateOption func(*poolSpec)
+// An AdminOption changes an admin call that has no options of its own kind. There
+// are none yet.
+type AdminOption func(*adminSettings)
+
+type adminSettings struct{}
+
+// A CreatePoolOption sets a property of a new pool. A zero value leaves the default.
+type CreatePoolOption func(*poolSpec)
 
 type poolSpec struct{ monproto.CreatePool }
 
 // PoolSize sets the number of copies. The default is 3.
-func PoolSize(n int) CreateOption { return func(s *poolSpec) { s.Size = n } }
+func PoolSize(n int) CreatePoolOption { return func(s *poolSpec) { s.Size = n } }
 
 // PoolErasure has the pool cut each object into so many data shards, and add so many
 // of parity, in place of keeping copies. It outlasts the loss of as many shards as it
 // has parity. The code sets the size and the ack mode, and never changes.
 //
 // If the rule cannot place the shards, CreatePool's error names one that can.
-func PoolErasure(data, parity int) CreateOption {
+func PoolErasure(data, parity int) CreatePoolOption {
 	return func(s *poolSpec) { s.Erasure = rados.Erasure{Data: data, Parity: parity} }
 }
 
 // PoolMinSize sets the number of copies or shards below which data is not served. The
 // default is a majority of the size, or one more than a code's data shards.
-func PoolMinSize(n int) CreateOption { return func(s *poolSpec) { s.MinSize = n } }
+func PoolMinSize(n int) CreatePoolOption { return func(s *poolSpec) { s.MinSize = n } }
 
 // PoolPGs sets the number of placement groups, which is a power of two. Without
 // it the monitors choose the number, and change it as the pool and the cluster grow.
-func PoolPGs(n int) CreateOption { return func(s *poolSpec) { s.PGs = n } }
+func PoolPGs(n int) CreatePoolOption { return func(s *poolSpec) { s.PGs = n } }
 
 // PoolAck sets how many copies a write waits for. The default is rados.AckQuorum.
-func PoolAck(mode rados.AckMode) CreateOption { return func(s *poolSpec) { s.Ack = mode } }
+func PoolAck(mode rados.AckMode) CreatePoolOption { return func(s *poolSpec) { s.Ack = mode } }
 
 // PoolRule names the placement rule.
-func PoolRule(name string) CreateOption { return func(s *poolSpec) { s.Rule = name } }
+func PoolRule(name string) CreatePoolOption { return func(s *poolSpec) { s.Rule = name } }
 
 // PoolMaxBytes sets a quota on the sizes of the objects, counting one copy.
-func PoolMaxBytes(n int64) CreateOption { return func(s *poolSpec) { s.MaxBytes = n } }
+func PoolMaxBytes(n int64) CreatePoolOption { return func(s *poolSpec) { s.MaxBytes = n } }
 
 // PoolMaxObjects sets a quota on the number of objects.
-func PoolMaxObjects(n int64) CreateOption { return func(s *poolSpec) { s.MaxObjects = n } }
+func PoolMaxObjects(n int64) CreatePoolOption { return func(s *poolSpec) { s.MaxObjects = n } }
 
 // CreatePool makes a pool and returns it, ready for use. A name that is taken
 // gives fs.ErrExist.
 //
 // Like every call that changes the cluster, it waits for the monitors to have a
 // quorum, and may still take effect after it has failed with ctx's error.
-func (c *Client) CreatePool(ctx context.Context, name string, opts ...CreateOption) (*Pool, error) {
+func (c *Client) CreatePool(ctx context.Context, name string, opts ...CreatePoolOption) (*Pool, error) {
 	spec := poolSpec{monproto.CreatePool{Name: name}}
 	for _, opt := range opts {
 		opt(&spec)
@@ -71,7 +75,7 @@ func (c *Client) CreatePool(ctx context.Context, name string, opts ...CreateOpti
 }
 
 // RemovePool removes a pool and all its objects, for good.
-func (c *Client) RemovePool(ctx context.Context, name string) error {
+func (c *Client) RemovePool(ctx context.Context, name string, _ ...AdminOption) error {
 	pool, err := c.latestPool(ctx, name)
 	if err == nil {
 		err = c.mons.RemovePool(ctx, pool.ID)
@@ -82,20 +86,11 @@ func (c *Client) RemovePool(ctx context.Context, name string) error {
 	return nil
 }
 
-// Pools lists the pools, oldest first.
-func (c *Client) Pools(ctx context.Context) ([]rados.Pool, error) {
-	m, err := c.mons.Refresh(ctx)
-	if err != nil {
-		return nil, fmt.Errorf("list pools: %w", monError(err))
-	}
-	return slices.Clone(m.Pools), nil
-}
-
 // Status returns the monitors' view of the cluster.
-func (c *Client) Status(ctx context.Context) (*rados.Status, error) {
+func (c *Client) Status(ctx context.Context, _ ...AdminOption) (*rados.Status, error) {
 	status, err := c.mons.Status(ctx)
 	if err != nil {
-		return nil, fmt.Errorf("status: %w", monError(err))
+		return nil, adminError(err, "status")
 	}
 	return status, nil
 }

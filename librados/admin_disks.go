@@ -48,7 +48,7 @@ func (c *Client) ReplaceOSD(ctx context.Context, old, heir rados.OSDID, opts ...
 }
 
 // RemoveOSDs removes OSDs for good. Unless SafeToDestroy agrees, the error matches
-// rados.Guard. One that was removed before is no error.
+// ErrGuard. One that was removed before is no error.
 func (c *Client) RemoveOSDs(ctx context.Context, ids []rados.OSDID, opts ...ChangeOption) (*rados.Change, error) {
 	return c.edit(ctx, "remove "+nameOSDs(ids), monproto.Edit{RemoveOSDs: &monproto.OSDs{IDs: ids}}, opts)
 }
@@ -58,9 +58,9 @@ type CheckOption func(*checkSettings)
 
 type checkSettings struct{ patience time.Duration }
 
-// Patience has a check ask again, for at most so long, while the reason for a no
+// CheckPatience has a check ask again, for at most so long, while the reason for a no
 // is passing. The default is none for SafeToDestroy, and 5 s for OKToStop.
-func Patience(d time.Duration) CheckOption { return func(s *checkSettings) { s.patience = d } }
+func CheckPatience(d time.Duration) CheckOption { return func(s *checkSettings) { s.patience = d } }
 
 type safetyCall func(context.Context, []rados.OSDID) (rados.Safety, error)
 
@@ -96,7 +96,7 @@ func (c *Client) OKToStop(ctx context.Context, ids []rados.OSDID, opts ...CheckO
 
 // EnterMaintenance returns once the OSDs of a host have handed over their
 // primaries. They keep their copies, and are not marked out while they are away.
-// Unless OKToStop agrees, the error matches rados.Guard.
+// Unless OKToStop agrees, the error matches ErrGuard.
 func (c *Client) EnterMaintenance(ctx context.Context, host string, opts ...ChangeOption) (*rados.Change, error) {
 	what := fmt.Sprintf("put host %.255q into maintenance", host)
 	topology, err := c.Topology(ctx)

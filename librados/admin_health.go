@@ -7,13 +7,14 @@ import (
 	"strings"
 	"time"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/internal/osdclient"
 	"github.com/shoal-storage/shoal/rados"
 )
 
 // Settings returns the cluster's settings.
-func (c *Client) Settings(ctx context.Context) (rados.Settings, error) {
+func (c *Client) Settings(ctx context.Context, _ ...AdminOption) (rados.Settings, error) {
 	m, err := c.mons.Refresh(ctx)
 	if err != nil {
 		return rados.Settings{}, adminError(err, "read the settings")
@@ -23,7 +24,7 @@ func (c *Client) Settings(ctx context.Context) (rados.Settings, error) {
 
 // SetSetting changes a setting on all daemons, at once and for good. The names
 // and values are those of rados.Settings.Set.
-func (c *Client) SetSetting(ctx context.Context, name, value string) error {
+func (c *Client) SetSetting(ctx context.Context, name, value string, _ ...AdminOption) error {
 	if err := new(rados.Settings).Set(name, value); err != nil { // A typo needs no quorum to be told.
 		return err
 	}
@@ -32,7 +33,7 @@ func (c *Client) SetSetting(ctx context.Context, name, value string) error {
 
 // PreviewSetting says what SetSetting would move, and changes nothing. Only
 // turning the balancer on moves data.
-func (c *Client) PreviewSetting(ctx context.Context, name, value string) (*rados.Change, error) {
+func (c *Client) PreviewSetting(ctx context.Context, name, value string, _ ...AdminOption) (*rados.Change, error) {
 	change, err := c.mons.PreviewSetting(ctx, monproto.SetSetting{Name: name, Value: value})
 	if err != nil {
 		return nil, adminError(err, "set %.64q", name)
@@ -41,7 +42,7 @@ func (c *Client) PreviewSetting(ctx context.Context, name, value string) (*rados
 }
 
 // PGs returns the status of a pool's placement groups, in order.
-func (c *Client) PGs(ctx context.Context, pool string) (pgs []rados.PGStatus, err error) {
+func (c *Client) PGs(ctx context.Context, pool string, _ ...AdminOption) (pgs []rados.PGStatus, err error) {
 	p, err := c.latestPool(ctx, pool)
 	if err == nil {
 		pgs, err = c.mons.PGs(ctx, p.ID, 0, p.PGs())
@@ -55,7 +56,7 @@ func (c *Client) PGs(ctx context.Context, pool string) (pgs []rados.PGStatus, er
 
 // PG returns the status of the placement group with an id such as "1.2f". The
 // pool's name may stand for its number.
-func (c *Client) PG(ctx context.Context, id string) (*rados.PGStatus, error) {
+func (c *Client) PG(ctx context.Context, id string, _ ...AdminOption) (*rados.PGStatus, error) {
 	m, err := c.mons.Refresh(ctx)
 	if err != nil {
 		return nil, adminError(err, "query a PG")
@@ -75,7 +76,7 @@ func (c *Client) PG(ctx context.Context, id string) (*rados.PGStatus, error) {
 	return &pgs[0], nil
 }
 
-func findPG(m *rados.Map, id string) (rados.PGID, error) {
+func findPG(m *clustermap.Map, id string) (rados.PGID, error) {
 	dot := strings.LastIndexByte(id, '.')
 	index, err := strconv.ParseUint(id[dot+1:], 16, 31)
 	if dot < 1 || err != nil {
@@ -95,7 +96,7 @@ func findPG(m *rados.Map, id string) (rados.PGID, error) {
 }
 
 // PreviewLost says what MarkLost would cost, and changes nothing. The OSD must be down.
-func (c *Client) PreviewLost(ctx context.Context, id rados.OSDID) (*rados.Loss, error) {
+func (c *Client) PreviewLost(ctx context.Context, id rados.OSDID, _ ...AdminOption) (*rados.Loss, error) {
 	loss, err := c.mons.PreviewLost(ctx, id)
 	if err != nil {
 		return nil, adminError(err, "preview the loss of osd.%d", id)
@@ -105,8 +106,8 @@ func (c *Client) PreviewLost(ctx context.Context, id rados.OSDID) (*rados.Loss, 
 
 // MarkLost gives up the copies on an OSD for good and marks it out, so that
 // placement groups stop waiting for it. loss comes from PreviewLost. If more
-// would be lost by now, nothing changes and the error matches rados.Guard.
-func (c *Client) MarkLost(ctx context.Context, loss *rados.Loss) error {
+// would be lost by now, nothing changes and the error matches ErrGuard.
+func (c *Client) MarkLost(ctx context.Context, loss *rados.Loss, _ ...AdminOption) error {
 	if loss == nil {
 		return rados.Errorf(rados.Invalid, "MarkLost needs the result of PreviewLost")
 	}
@@ -121,7 +122,7 @@ func (c *Client) MarkLost(ctx context.Context, loss *rados.Loss) error {
 }
 
 // existingPGs may skip what it cannot find: that accepts less loss, never more.
-func existingPGs(m *rados.Map, list []rados.LossPG) (pgs []rados.PGID) {
+func existingPGs(m *clustermap.Map, list []rados.LossPG) (pgs []rados.PGID) {
 	for _, l := range list {
 		if pg, err := findPG(m, l.ID); err == nil {
 			pgs = append(pgs, pg)
@@ -188,7 +189,7 @@ func (c *Client) scrub(ctx context.Context, name string, s scrubSettings) (*rado
 }
 
 // latestPool finds a pool in the monitors' newest map.
-func (c *Client) latestPool(ctx context.Context, name string) (*rados.Pool, error) {
+func (c *Client) latestPool(ctx context.Context, name string) (*clustermap.Pool, error) {
 	m, err := c.mons.Refresh(ctx)
 	if err != nil {
 		return nil, err

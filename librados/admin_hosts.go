@@ -8,7 +8,7 @@ import (
 )
 
 // RemoveMonitor removes a monitor for good, dead or alive. If the others would
-// have no quorum, the error matches rados.Guard. One that was removed before is no error.
+// have no quorum, the error matches ErrGuard. One that was removed before is no error.
 func (c *Client) RemoveMonitor(ctx context.Context, id rados.MonID, opts ...ChangeOption) error {
 	err := c.mons.RemoveMon(ctx, monproto.RemoveMon{ID: id, DryRun: changeSettingsOf(opts).dryRun})
 	return adminError(err, "remove mon.%d", id)
@@ -16,7 +16,7 @@ func (c *Client) RemoveMonitor(ctx context.Context, id rados.MonID, opts ...Chan
 
 // RemoveHost removes a host's monitor, OSDs, key and bucket, and needs no word
 // from it. If it may hold the only copy of a write, or runs OSDs that are not
-// drained, the error matches rados.Guard. Repeating it is harmless.
+// drained, the error matches ErrGuard. Repeating it is harmless.
 func (c *Client) RemoveHost(ctx context.Context, host string, opts ...ChangeOption) (*rados.HostRemoval, error) {
 	removal, err := c.mons.RemoveHost(ctx, monproto.RemoveHost{Host: host, DryRun: changeSettingsOf(opts).dryRun})
 	if err != nil {

@@ -8,7 +8,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/shoal-storage/shoal/internal/auth"
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/monproto"
+	"github.com/shoal-storage/shoal/internal/namespaces"
 	"github.com/shoal-storage/shoal/internal/poolprop"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -25,6 +27,8 @@ type keySettings struct {
 // Grant opens a pool to a key. It follows the pool through a rename, and does not
 // pass to a new pool of the same name.
 type Grant struct {
+	_ struct{} // Literals must name their fields, so that more can be added.
+
 	Pool string
 	// Namespace, unless it is nil, limits the grant to one namespace with its striped
 	// objects, locks and images.
@@ -46,8 +50,8 @@ func KeyS3Gateway() KeyOption { return func(s *keySettings) { s.gateway = true }
 // CheckWrite gives fs.ErrPermission unless the client's key may write p's namespace.
 // It asks no daemon, so a server can tell at its start.
 func (p *Pool) CheckWrite() error {
-	m := p.client.Map()
-	return new(auth.RightsOf(m, p.client.keys.Identity())).Check(m, auth.Write, rados.PlaceOf(p.id, p.namespace))
+	m := p.client.mons.Map()
+	return new(auth.RightsOf(m, p.client.keys.Identity())).Check(m, auth.Write, namespaces.PlaceOf(p.id, p.namespace))
 }
 
 // Key describes a key that is good. It holds no secret.
@@ -87,13 +91,13 @@ func (c *Client) createKey(ctx context.Context, name string, opts []KeyOption) (
 		if pool == nil {
 			return Config{}, &OpError{Op: "find pool", Pool: g.Pool, Err: noPool(m, g.Pool)}
 		}
-		req.Grants = append(req.Grants, rados.Grant{Pool: pool.ID, Namespace: g.Namespace, ReadOnly: g.ReadOnly})
+		req.Grants = append(req.Grants, clustermap.Grant{Pool: pool.ID, Namespace: g.Namespace, ReadOnly: g.ReadOnly})
 	}
 	keys, err := c.mons.CreateKey(ctx, req)
 	if err != nil {
 		return Config{}, err
 	}
-	return Config{Monitors: c.Map().MonAddrs(), Key: string(keys.Credentials())}, nil
+	return Config{Monitors: c.mons.Map().MonAddrs(), Key: string(keys.Credentials())}, nil
 }
 
 // Keys lists the keys that are good, oldest first.
@@ -110,7 +114,7 @@ func (c *Client) Keys(ctx context.Context, _ ...KeyOption) ([]Key, error) {
 				g.Namespace = new(*g.Namespace) // The map's is shared.
 			}
 			if pool := m.Pool(g.Pool); pool != nil {
-				keys[i].Grants = append(keys[i].Grants, Grant{pool.Name, g.Namespace, g.ReadOnly})
+				keys[i].Grants = append(keys[i].Grants, Grant{Pool: pool.Name, Namespace: g.Namespace, ReadOnly: g.ReadOnly})
 			}
 		}
 	}
@@ -131,7 +135,7 @@ func (c *Client) SetKey(ctx context.Context, name, property, value string, _ ...
 	return adminError(err, "change key %s", printable(name))
 }
 
-func (c *Client) latestKey(ctx context.Context, name string) (*rados.Key, error) {
+func (c *Client) latestKey(ctx context.Context, name string) (*clustermap.Key, error) {
 	m, err := c.mons.Refresh(ctx)
 	if err != nil {
 		return nil, err
@@ -165,14 +169,14 @@ func (c *Client) revokeKey(ctx context.Context, name string) error {
 const tellWait = 2 * time.Second
 
 // tellOSDs returns once each OSD that leads a PG in k's reach has the client's map.
-func (c *Client) tellOSDs(ctx context.Context, k *rados.Key) {
+func (c *Client) tellOSDs(ctx context.Context, k *clustermap.Key) {
 	ctx, cancel := context.WithTimeout(ctx, tellWait)
 	defer cancel()
 	var g errgroup.Group
 	g.SetLimit(parallelProbes)
-	m, told := c.Map(), map[rados.OSDID]bool{rados.NoOSD: true}
+	m, told := c.mons.Map(), map[rados.OSDID]bool{rados.NoOSD: true}
 	for _, pool := range m.Pools {
-		if k.Role != rados.KeyAdmin && !slices.ContainsFunc(k.Grants, func(g rados.Grant) bool { return g.Pool == pool.ID }) {
+		if k.Role != rados.KeyAdmin && !slices.ContainsFunc(k.Grants, func(g clustermap.Grant) bool { return g.Pool == pool.ID }) {
 			continue
 		}
 		for i := range pool.PGs() {
@@ -195,10 +199,19 @@ func AuditLast(n int) AuditOption { return func(s *auditSettings) { s.last = max
 
 // Audit returns the latest 4,096 changes that admins and hosts have asked for, oldest first.
 func (c *Client) Audit(ctx context.Context, opts ...AuditOption) ([]rados.AuditEntry, error) {
-	entries, err := c.mons.Audit(ctx)
-	s := auditSettings{last: len(entries)}
+	stored, err := c.mons.Audit(ctx)
+	if err != nil {
+		return nil, adminError(err, "read the audit log")
+	}
+	s := auditSettings{last: len(stored)}
 	for _, opt := range opts {
 		opt(&s)
 	}
-	return entries[max(0, len(entries)-s.last):], adminError(err, "read the audit log")
+	entries := []rados.AuditEntry{}
+	for _, e := range stored[max(0, len(stored)-s.last):] {
+		entries = append(entries, rados.AuditEntry{
+			Seq: e.Seq, Time: time.UnixMilli(e.Time), By: e.By, Change: e.Change, OK: !e.Failed, Result: e.Result, Count: e.Count,
+		})
+	}
+	return entries, nil
 }

@@ -10,7 +10,7 @@ import (
 
 // A ChangeOption changes what a call that may move data does. Such a call is
 // refused if it would leave a pool without places for its copies, with
-// rados.Invalid, or overfill an OSD, with ErrNoSpace. It does not wait for the
+// fs.ErrInvalid, or overfill an OSD, with ErrNoSpace. It does not wait for the
 // data to move: WaitSettled does.
 type ChangeOption func(*changeSettings)
 
@@ -68,7 +68,7 @@ func (c *Client) setPool(ctx context.Context, op, name string, req monproto.SetP
 
 // Usage says how full the pools and OSDs are, and what each pool can still take.
 // It waits for the OSDs' next reports, which come every second.
-func (c *Client) Usage(ctx context.Context) (*rados.Usage, error) {
+func (c *Client) Usage(ctx context.Context, _ ...AdminOption) (*rados.Usage, error) {
 	usage, err := c.mons.Usage(ctx)
 	if err != nil {
 		return nil, adminError(err, "read the usage")

@@ -9,9 +9,9 @@ import (
 	"github.com/shoal-storage/shoal/rados"
 )
 
-// NewName lets AddBucket bring in a type, or SetClass a class, that is neither
+// AllowNewName lets AddBucket bring in a type, or SetClass a class, that is neither
 // usual nor in use. Without it, such a name is taken for a typo.
-func NewName() ChangeOption { return func(s *changeSettings) { s.newName = true } }
+func AllowNewName() ChangeOption { return func(s *changeSettings) { s.newName = true } }
 
 func (c *Client) edit(ctx context.Context, what string, req monproto.Edit, opts []ChangeOption) (*rados.Change, error) {
 	req.DryRun = changeSettingsOf(opts).dryRun
@@ -20,7 +20,7 @@ func (c *Client) edit(ctx context.Context, what string, req monproto.Edit, opts 
 }
 
 // Topology returns the buckets, devices and rules as they are now.
-func (c *Client) Topology(ctx context.Context) (*placement.Topology, error) {
+func (c *Client) Topology(ctx context.Context, _ ...AdminOption) (*placement.Topology, error) {
 	m, err := c.mons.Refresh(ctx)
 	if err != nil {
 		return nil, adminError(err, "read the topology")
@@ -29,7 +29,7 @@ func (c *Client) Topology(ctx context.Context) (*placement.Topology, error) {
 }
 
 // ApplyTopology replaces base, which Topology gave, by next. If the cluster's is
-// no longer base, the error matches rados.Stale. Next must have the same OSDs,
+// no longer base, the error matches ErrStale. Next must have the same OSDs,
 // which keep their placement keys, and every rule that a pool uses.
 func (c *Client) ApplyTopology(ctx context.Context, base, next *placement.Topology, opts ...ChangeOption) (*rados.Change, error) {
 	const what = "apply the topology"

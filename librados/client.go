@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/shoal-storage/shoal/internal/auth"
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/conf"
 	"github.com/shoal-storage/shoal/internal/monclient"
 	"github.com/shoal-storage/shoal/internal/osdclient"
@@ -15,6 +16,8 @@ import (
 
 // Config is what a client needs to reach a cluster: the two settings of a conf file.
 type Config struct {
+	_ struct{} // Literals must name their fields, so that more can be added.
+
 	Monitors []string // As host:port. One that answers is enough.
 	Key      string   // PEM text, which includes the private key.
 }
@@ -48,9 +51,13 @@ func WithLogger(logger *slog.Logger) ConnectOption {
 	return func(s *settings) { s.logger = logger }
 }
 
+// mapHolder is embedded under this name so that users do not see it.
+type mapHolder = clustermap.Holder
+
 // Client is a connection to a cluster. It is safe for concurrent use, and one is
 // enough for a process.
 type Client struct {
+	mapHolder
 	mons      *monclient.Client
 	osds      *osdclient.Client
 	keys      *auth.Keys
@@ -84,14 +91,18 @@ func ConnectConfig(ctx context.Context, config Config, opts ...ConnectOption) (*
 	return connect(ctx, cfg, opts)
 }
 
-func connect(ctx context.Context, cfg *conf.Client, opts []ConnectOption) (*Client, error) {
-	s := settings{striping: defaultStriping}
+func (s settings) with(opts []ConnectOption) settings {
 	for _, opt := range opts {
 		opt(&s)
 	}
 	if s.logger == nil {
 		s.logger = slog.New(slog.DiscardHandler)
 	}
+	return s
+}
+
+func connect(ctx context.Context, cfg *conf.Client, opts []ConnectOption) (*Client, error) {
+	s := settings{striping: defaultStriping}.with(opts)
 	mons := monclient.New(cfg.Monitors, cfg.Keys, s.logger)
 	if err := mons.Connect(ctx); err != nil {
 		_ = mons.Close() // The first error is the one that matters.
@@ -102,16 +113,17 @@ func connect(ctx context.Context, cfg *conf.Client, opts []ConnectOption) (*Clie
 
 func newClient(mons *monclient.Client, keys *auth.Keys, s settings) *Client {
 	c := &Client{mons: mons, keys: keys, osds: osdclient.New(mons, keys, s.logger), logger: s.logger, striping: s.striping}
-	c.collector = newCollector(c)
+	c.mapHolder, c.collector = clustermap.NewHolder(mons.Map), newCollector(c)
 	context.AfterFunc(mons.Welcome(), func() { c.osds.End(context.Cause(mons.Welcome())) })
 	return c
 }
 
 // Sibling returns a client with c's key and its own connections to the OSDs. Its ops
 // do not queue behind c's data, which on a slow link can take minutes, so it suits
-// signs of life. It shares no sessions with c. Closing c closes it too.
-func (c *Client) Sibling() *Client {
-	s := newClient(c.mons, c.keys, settings{c.logger, c.striping})
+// signs of life. It shares no sessions with c. Closing c closes it too. It has
+// c's options, unless opts say otherwise.
+func (c *Client) Sibling(opts ...ConnectOption) *Client {
+	s := newClient(c.mons, c.keys, settings{c.logger, c.striping}.with(opts))
 	s.sibling = true
 	c.collector.spawn(func() {
 		select {
@@ -136,5 +148,5 @@ func (c *Client) Close() error {
 	return c.closeErr
 }
 
-// Map returns the newest cluster map that the client has. It must not be changed.
-func (c *Client) Map() *rados.Map { return c.mons.Map() }
+// ClusterID returns what tells this cluster from all others.
+func (c *Client) ClusterID() rados.UUID { return c.mons.Map().Cluster }

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/shoal-storage/shoal/internal/auth"
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/librados"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -84,11 +85,14 @@ func TestAdmin(t *testing.T) {
 	pools, err := early.Pools(ctx)
 	e.ok(err)
 	got := pools[len(pools)-1]
-	if want := (rados.Pool{ID: got.ID, Name: "photos", Size: 2, MinSize: 1, Ack: rados.AckAll, Rule: "replicated_rule", PGBits: 2}); got != want {
+	if want := (librados.PoolInfo{ID: got.ID, Name: "photos", Size: 2, MinSize: 1, Ack: rados.AckAll, Rule: "replicated_rule", PGs: 4, TargetPGs: 4}); got != want {
 		t.Fatalf("got %+v, want %+v", got, want)
 	}
+	if known, ok := early.LookupPool(p.ID()); !ok || known != got {
+		t.Fatalf("looked up %+v, want %+v", known, got)
+	}
 	loc, err := p.Locate("x")
-	if err != nil || loc.PG != got.PGOf(rados.HashName("", "x")) || len(loc.OSDs) != 2 || !slices.Contains(loc.OSDs, loc.Primary) {
+	if err != nil || loc.PG != clustermap.Of(early).Pool(got.ID).PGOf(rados.HashName("", "x")) || loc.PrimaryUpFrom == 0 || len(loc.OSDs) != 2 || !slices.Contains(loc.OSDs, loc.Primary) {
 		t.Fatalf("Locate = %+v, %v", loc, err)
 	}
 	var last *rados.Status
@@ -131,7 +135,7 @@ func TestFencing(t *testing.T) {
 	spared.put("x", "bystander")
 	e.ok(bystander.Close(e.ctx))
 	e.fails(spared.pool.Put(e.ctx, "x", nil), librados.ErrFenced)
-	if _, err := e.client.Pools(e.ctx); err != nil || e.client.Map().Fenced(bystander.ID()) {
+	if _, err := e.client.Pools(e.ctx); err != nil || clustermap.Of(e.client).Fenced(bystander.ID()) {
 		t.Fatalf("a session with nothing unanswered was fenced, or %v", err)
 	}
 }

@@ -61,7 +61,7 @@ var pools atomic.Int32
 // ground is where newEnv makes pools, and their kind. A test that is not parallel may change it while it runs.
 var ground = struct {
 	cluster func() (*embedded.Cluster, error)
-	pool    []librados.CreateOption
+	pool    []librados.CreatePoolOption
 }{cluster: shared}
 
 func newEnv(t *testing.T, opts ...librados.ConnectOption) *env {
@@ -102,8 +102,8 @@ func envOn(t *testing.T, cluster *embedded.Cluster, opts ...librados.ConnectOpti
 	return e
 }
 
-func poolOptions(pgs int) []librados.CreateOption {
-	return append([]librados.CreateOption{librados.PoolPGs(pgs)}, ground.pool...)
+func poolOptions(pgs int) []librados.CreatePoolOption {
+	return append([]librados.CreatePoolOption{librados.PoolPGs(pgs)}, ground.pool...)
 }
 
 func (e *env) connect(opts ...librados.ConnectOption) *librados.Client {

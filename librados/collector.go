@@ -141,7 +141,7 @@ func (g *collector) hurry() <-chan struct{} {
 		g.nextHurry = nil
 		g.mu.Unlock()
 		var sweeps sync.WaitGroup
-		for _, pool := range g.client.Map().Pools {
+		for _, pool := range g.client.mons.Map().Pools {
 			sweeps.Go(func() {
 				s := sweep{pool: &Pool{client: g.client, id: pool.ID, name: pool.Name}, hurry: true, stepLimit: patience}
 				if err := s.run(g.life); err != nil {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/shoal-storage/shoal/internal/codec"
 	"github.com/shoal-storage/shoal/internal/damage"
+	"github.com/shoal-storage/shoal/internal/namespaces"
 	"github.com/shoal-storage/shoal/internal/object"
 	"github.com/shoal-storage/shoal/internal/osdproto"
 	"github.com/shoal-storage/shoal/rados"
@@ -28,7 +29,7 @@ func (t *transfer) nameHead() object.Effect {
 
 // adviseOnDamage keeps a reader from giving up an object that may yet be saved.
 func (p *Pool) adviseOnDamage(reply *osdproto.Reply) {
-	if advice := damage.Elsewhere(p.client.Map(), p.Name()); advice != "" && reply.Detail != "" {
+	if advice := damage.Elsewhere(p.client.mons.Map(), p.Name()); advice != "" && reply.Detail != "" {
 		reply.Detail += "; " + advice
 	}
 }
@@ -47,12 +48,12 @@ func (c *Client) traceDamage(ctx context.Context, pool string, list []rados.Dama
 	defer cancel()
 	for i := range list {
 		d := &list[i]
-		owner, part := rados.CutAnnex(d.Namespace, osdproto.PartsNamespace)
+		owner, part := namespaces.CutAnnex(d.Namespace, osdproto.PartsNamespace)
 		if !part {
 			continue
 		}
 		d.Part, d.Namespace, d.Name = d.Name, "", ""
-		if in := c.Map().PoolNamed(pool); in != nil {
+		if in := c.mons.Map().PoolNamed(pool); in != nil {
 			(&Pool{client: c, id: in.ID, name: pool, namespace: owner}).tracePart(ctx, d)
 		}
 	}

@@ -33,7 +33,7 @@ func codedCluster(t *testing.T, spares int) (e *env, spare []rados.OSDID) {
 }
 
 // coded returns a new, clean 4+2 pool for a subtest, or for e's own.
-func (e *env) coded(t *testing.T, opts ...librados.CreateOption) *env {
+func (e *env) coded(t *testing.T, opts ...librados.CreatePoolOption) *env {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(t.Context()), 3*time.Minute)
 	t.Cleanup(cancel)

@@ -21,7 +21,7 @@ func onCodedPools(t *testing.T, data, parity, stopped int, tests ...func(*testin
 	cluster, before := ownCluster(t, embedded.OSDs(data+parity)), ground
 	t.Cleanup(func() { ground = before })
 	ground.cluster = func() (*embedded.Cluster, error) { return cluster, nil }
-	ground.pool = []librados.CreateOption{librados.PoolErasure(data, parity), librados.PoolMinSize(data)}
+	ground.pool = []librados.CreatePoolOption{librados.PoolErasure(data, parity), librados.PoolMinSize(data)}
 	for id := range rados.OSDID(stopped) {
 		if err := cluster.StopOSD(id); err != nil {
 			t.Fatal(err)

@@ -17,7 +17,8 @@ import (
 // taken, fs.ErrInvalid for a bad argument, and fs.ErrPermission for a key that
 // is refused.
 var (
-	// ErrGuard means that a guard did not hold. A *GuardError tells which.
+	// ErrGuard means that a guard did not hold. A *GuardError tells which. From
+	// an admin call it means that the change would not be safe now.
 	ErrGuard error = rados.Guard
 	// ErrNoPool means that the pool does not exist, or no longer does. It does
 	// not match fs.ErrNotExist, so a lost pool cannot pass for an absent object.
@@ -37,6 +38,8 @@ var (
 	ErrTooLarge error = rados.TooLarge
 	// ErrCorrupt means that stored data failed its checksum.
 	ErrCorrupt error = rados.Corrupt
+	// ErrStale means that what a change was based on has been changed since.
+	ErrStale error = rados.Stale
 	// ErrOutcomeUnknown accompanies the error of a write that may have been
 	// applied, or may yet be. It cannot be applied after the same Client's next
 	// successful write to that object.
@@ -101,6 +104,7 @@ type GuardError struct {
 	guard osdproto.Guard
 }
 
+// Error says what was not as the guard wanted.
 func (e *GuardError) Error() string {
 	var why string
 	switch g := e.guard; g.Kind {

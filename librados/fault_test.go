@@ -16,6 +16,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/librados"
 	"github.com/shoal-storage/shoal/librados/embedded"
 	"github.com/shoal-storage/shoal/rados"
@@ -145,7 +146,7 @@ func TestCallsOnAStuckCluster(t *testing.T) {
 	if n := endless.n.Load(); n > 10*part {
 		t.Fatalf("PutFrom read %d bytes that it could not store", n)
 	}
-	if e.ok(session.Close(e.ctx)); !e.client.Map().Fenced(session.ID()) {
+	if e.ok(session.Close(e.ctx)); !clustermap.Of(e.client).Fenced(session.ID()) {
 		t.Fatal("a session with an unanswered write was let go without a fence")
 	}
 
@@ -176,7 +177,7 @@ func TestStuckPoolHoldsUpNoOther(t *testing.T) {
 	e.ok(err)
 	e.ok(e.client.WaitSettled(e.ctx))
 	e.ok(e.cluster.StopOSD(2))
-	e.eventually("osd.2 to be down", func() bool { return !e.client.Map().Up(2) })
+	e.eventually("osd.2 to be down", func() bool { return !clustermap.Of(e.client).Up(2) })
 
 	data := random(1, 4<<20)
 	parked, cancel := context.WithCancel(e.ctx)

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -33,7 +34,7 @@ func TestStoredFormatsStayAsTheyAre(t *testing.T) {
 	if got, want := partName(sampleLayout.id, 12), "00000000000000000000000000000001.12"; got != want {
 		t.Errorf("a part is named %s, want %s", got, want)
 	}
-	if got, want := rados.SetOf("ns", "x"), rados.SnapSet(0xcb25bac21a296ea3); got != want {
+	if got, want := clustermap.SetOf("ns", "x"), clustermap.SnapSet(0xcb25bac21a296ea3); got != want {
 		t.Errorf("a set has id %x, want %x", got, want)
 	}
 	if _, err := parseLayout("\x02" + sampleLayout.encode()[1:]); !errors.Is(err, rados.Unsupported) {

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/codec"
 	"github.com/shoal-storage/shoal/internal/formats"
 	"github.com/shoal-storage/shoal/internal/object"
@@ -22,11 +23,11 @@ import (
 // the head, read after that, does not name them.
 type intent struct {
 	session         rados.SessionID
-	namespace, name string        // The head.
-	set             rados.SnapSet // The head's.
-	fresh           parts         // What the writer may have written.
-	old             parts         // What it may have displaced.
-	settled         bool          // No write of this intent is unanswered.
+	namespace, name string             // The head.
+	set             clustermap.SnapSet // The head's.
+	fresh           parts              // What the writer may have written.
+	old             parts              // What it may have displaced.
+	settled         bool               // No write of this intent is unanswered.
 
 	// Clocks differ, so a stamp is only compared with the clock that made it.
 	stamp     int64 // Unix nanoseconds.
@@ -55,9 +56,9 @@ func (in *intent) encode() string {
 func parseIntent(value []byte) (in intent, ok bool) {
 	r := codec.NewReader(value)
 	format := r.Uint()
-	var set rados.SnapSet
+	var set clustermap.SnapSet
 	if format == intentFormatInSet {
-		set = rados.SnapSet(r.Fixed())
+		set = clustermap.SnapSet(r.Fixed())
 	}
 	in = intent{
 		set:       set,

@@ -71,7 +71,7 @@ type namePage struct {
 }
 
 func (p *Pool) list(ctx context.Context, l *listing, yield func(string, error) bool) error {
-	pool := p.client.Map().Pool(p.id)
+	pool := p.client.mons.Map().Pool(p.id)
 	if pool == nil {
 		return ErrNoPool
 	}

@@ -90,7 +90,7 @@ func (l *Lock) keep(life context.Context) error {
 	defer tick.Stop()
 	for {
 		changed := c.mons.Changed()
-		if c.Map().Fence(l.session.id).Bars(l.pool.place()) {
+		if c.mons.Map().Fence(l.session.id).Bars(l.pool.place()) {
 			return errBroken
 		}
 		select {

@@ -47,6 +47,7 @@ func OnLockWait(f func([]Holder)) LockOption { return func(s *lockSettings) { s.
 // LockedError names a live holder that is in the way. It matches ErrLocked.
 type LockedError struct{ Holder Holder }
 
+// Error gives the holder's label.
 func (e *LockedError) Error() string { return "the lock is held by " + printable(e.Holder.Label) }
 
 // Is matches ErrLocked.

@@ -150,7 +150,7 @@ func (r lockRecord) expire(ctx context.Context, c claim) error {
 func (r lockRecord) evict(ctx context.Context, c *claim) error {
 	client := r.pool.client
 	// A key that only reads here may well be able to fence elsewhere.
-	if err := client.osds.Rights().Check(client.Map(), auth.Write, r.pool.place()); err != nil {
+	if err := client.osds.Rights().Check(client.mons.Map(), auth.Write, r.pool.place()); err != nil {
 		return err
 	}
 	if err := client.Fence(ctx, c.Session); err != nil {

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/librados"
 	"github.com/shoal-storage/shoal/librados/embedded"
 )
@@ -76,13 +77,13 @@ func TestLocks(t *testing.T) {
 	}
 	e.lists("l")
 
-	epoch := e.client.Map().Epoch
+	epoch := clustermap.Of(e.client).Epoch
 	e.ok(first.Pool().Put(e.ctx, "l", []byte("mine")))
 	e.ok(first.Unlock(e.ctx))
 	e.ok(first.Unlock(e.ctx))
 	e.fails(first.Err(), fs.ErrClosed)
 	e.fails(first.Pool().Put(e.ctx, "l", nil), librados.ErrFenced)
-	if m := e.client.Map(); m.Fenced(first.Session().ID()) {
+	if m := clustermap.Of(e.client); m.Fenced(first.Session().ID()) {
 		t.Errorf("an orderly release took a fence, between epochs %d and %d", epoch, m.Epoch)
 	}
 

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
+	"github.com/shoal-storage/shoal/internal/namespaces"
 	"github.com/shoal-storage/shoal/internal/object"
 	"github.com/shoal-storage/shoal/internal/osdclient"
 	"github.com/shoal-storage/shoal/internal/osdproto"
@@ -24,24 +26,28 @@ type Pool struct {
 	namespace string
 	session   rados.SessionID
 	setName   string
-	set       rados.SnapSet
+	set       clustermap.SnapSet
 	snap      rados.SnapID
 	// ownSession marks the session of a striped write, which must not need a monitor.
 	ownSession bool
 }
 
 // A PoolOption chooses which objects a Pool reaches, and how.
-type PoolOption func(*Pool) error
+type PoolOption func(*poolSettings) error
+
+// poolSettings is a Pool that is not in use yet. So no caller can apply an option
+// to one that is.
+type poolSettings Pool
 
 // InNamespace selects a namespace. Each has its own set of objects, and needs no
 // creating. A name has up to 255 bytes, the first of which is not zero. The
 // empty name is the default.
 func InNamespace(namespace string) PoolOption {
-	return func(p *Pool) error {
+	return func(p *poolSettings) error {
 		if len(namespace) > rados.MaxNamespace {
 			return rados.Errorf(rados.TooLarge, "the namespace has %d bytes; the limit is 255 bytes", len(namespace))
 		}
-		if strings.HasPrefix(namespace, rados.Reserved) {
+		if strings.HasPrefix(namespace, namespaces.Reserved) {
 			return invalid("namespaces that start with a zero byte are reserved; choose another name")
 		}
 		p.namespace = namespace
@@ -52,7 +58,7 @@ func InNamespace(namespace string) PoolOption {
 // InSession makes every op part of a session of the same client, so that it
 // fails with ErrFenced once the session is fenced.
 func InSession(s *Session) PoolOption {
-	return func(p *Pool) error {
+	return func(p *poolSettings) error {
 		if s == nil || s.client != p.client {
 			return invalid("the session is not one of this client's")
 		}
@@ -75,31 +81,31 @@ func (c *Client) Pool(ctx context.Context, name string, opts ...PoolOption) (*Po
 	return p.With(opts...)
 }
 
-func (c *Client) findPool(ctx context.Context, name string) (*rados.Pool, error) {
+func (c *Client) findPool(ctx context.Context, name string) (*clustermap.Pool, error) {
 	if ctx.Err() != nil {
 		return nil, osdclient.Interruption(ctx, "")
 	}
 	if c.collector.life.Err() != nil {
 		return nil, ErrClosed
 	}
-	if pool := c.Map().PoolNamed(name); pool != nil {
+	if pool := c.mons.Map().PoolNamed(name); pool != nil {
 		return pool, nil
 	}
 	brief, cancel := context.WithTimeout(ctx, refreshWait)
 	defer cancel()
 	_, err := c.mons.Refresh(brief)
-	switch pool := c.Map().PoolNamed(name); {
+	switch pool := c.mons.Map().PoolNamed(name); {
 	case pool != nil:
 		return pool, nil
 	case err == nil:
-		return nil, noPool(c.Map(), name)
+		return nil, noPool(c.mons.Map(), name)
 	case ctx.Err() == nil && brief.Err() != nil:
-		return nil, rados.Errorf(rados.NoPool, "no such pool as of epoch %d, and no quorum of monitors answers to tell of a newer one", c.Map().Epoch)
+		return nil, rados.Errorf(rados.NoPool, "no such pool as of epoch %d, and no quorum of monitors answers to tell of a newer one", c.mons.Map().Epoch)
 	}
 	return nil, monError(err)
 }
 
-func noPool(m *rados.Map, name string) error {
+func noPool(m *clustermap.Map, name string) error {
 	var names []string
 	for i := range m.Pools {
 		names = append(names, m.Pools[i].Name)
@@ -111,20 +117,23 @@ func noPool(m *rados.Map, name string) error {
 func (p *Pool) With(opts ...PoolOption) (*Pool, error) {
 	q := *p
 	for _, opt := range opts {
-		if err := opt(&q); err != nil {
+		if err := opt((*poolSettings)(&q)); err != nil {
 			return nil, &OpError{Op: "open pool", Pool: p.Name(), Err: err}
 		}
 	}
-	q.set = rados.SetOf(q.namespace, q.setName)
+	q.set = clustermap.SetOf(q.namespace, q.setName)
 	return &q, nil
 }
 
 // Client returns the client that p belongs to.
 func (p *Pool) Client() *Client { return p.client }
 
+// ID returns the pool's number, which outlasts a rename and is never used again.
+func (p *Pool) ID() rados.PoolID { return p.id }
+
 // Name returns the pool's present name, or once it is removed, the one that it was opened by.
 func (p *Pool) Name() string {
-	if pool := p.client.Map().Pool(p.id); pool != nil {
+	if pool := p.client.mons.Map().Pool(p.id); pool != nil {
 		return pool.Name
 	}
 	return p.name
@@ -141,6 +150,8 @@ type Location struct {
 	PG      rados.PGID
 	OSDs    []rados.OSDID // Where the copies belong, whether those OSDs are up or not.
 	Primary rados.OSDID   // rados.NoOSD if none that could lead the PG is up.
+	// PrimaryUpFrom is when Primary last booted, so it tells a restart from a silence.
+	PrimaryUpFrom rados.Epoch
 }
 
 // Locate computes an object's location from the client's map. It asks nobody, and
@@ -150,13 +161,17 @@ func (p *Pool) Locate(name string) (Location, error) {
 	if err := req.Check(); err != nil {
 		return Location{}, p.fail("locate", name, err)
 	}
-	m := p.client.Map()
+	m := p.client.mons.Map()
 	pool := m.Pool(p.id)
 	if pool == nil {
 		return Location{}, p.fail("locate", name, ErrNoPool)
 	}
 	pg := pool.PGOf(req.Key.Hash)
-	return Location{Epoch: m.Epoch, Hash: req.Key.Hash, PG: pg, OSDs: slices.Clone(m.Placement(pg)), Primary: m.Primary(pg)}, nil
+	at := Location{Epoch: m.Epoch, Hash: req.Key.Hash, PG: pg, OSDs: slices.Clone(m.Placement(pg)), Primary: m.Primary(pg)}
+	if osd := m.OSD(at.Primary); osd != nil {
+		at.PrimaryUpFrom = osd.UpFrom
+	}
+	return at, nil
 }
 
 // in returns p in another namespace, which may be a reserved one.
@@ -167,9 +182,9 @@ func (p *Pool) in(namespace string) *Pool {
 }
 
 // annex returns p in the reserved namespace of some kind that belongs to its own.
-func (p *Pool) annex(kind string) *Pool { return p.in(rados.Annex(kind, p.namespace)) }
+func (p *Pool) annex(kind string) *Pool { return p.in(namespaces.Annex(kind, p.namespace)) }
 
-func (p *Pool) place() rados.Place { return rados.PlaceOf(p.id, p.namespace) }
+func (p *Pool) place() namespaces.Place { return namespaces.PlaceOf(p.id, p.namespace) }
 
 // at returns p at another snapshot, or with zero in the present.
 func (p *Pool) at(snap rados.SnapID) *Pool {
@@ -207,7 +222,7 @@ func (p *Pool) send(ctx context.Context, req *osdclient.Request) (*osdproto.Repl
 		p.adviseOnDamage(reply)
 	}
 	if err == nil && reply.Code == rados.OverQuota {
-		if pool := p.client.Map().Pool(p.id); pool != nil {
+		if pool := p.client.mons.Map().Pool(p.id); pool != nil {
 			reply.Detail = quota.Cause(pool) + "; " + quota.Next(pool)
 		}
 	}

@@ -14,8 +14,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/librados"
-	"github.com/shoal-storage/shoal/rados"
 )
 
 // edit is a write, and what it does to a model of the object. The model may change in place.
@@ -186,7 +186,7 @@ func (e *env) pipeline(seed uint64, span, ops int) {
 // scrubUnlessDegraded checks the copies and the parity that reads have not touched.
 func (e *env) scrubUnlessDegraded() {
 	e.Helper()
-	if !slices.ContainsFunc(e.client.Map().OSDs, func(o rados.OSD) bool { return !o.Up }) {
+	if !slices.ContainsFunc(clustermap.Of(e.client).OSDs, func(o clustermap.OSD) bool { return !o.Up }) {
 		e.scrubRepairs(0)
 	}
 }

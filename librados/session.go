@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"sync/atomic"
 
+	"github.com/shoal-storage/shoal/internal/namespaces"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -18,8 +19,15 @@ type Session struct {
 	settled atomic.Bool
 }
 
+// A SessionOption changes a session, or how one is fenced. There are none yet.
+type SessionOption func(*sessionSettings)
+
+type sessionSettings struct{}
+
 // NewSession starts a session. It does not involve the cluster.
-func (c *Client) NewSession() *Session { return &Session{client: c, id: c.osds.OpenSession()} }
+func (c *Client) NewSession(_ ...SessionOption) *Session {
+	return &Session{client: c, id: c.osds.OpenSession()}
+}
 
 // ID returns what Fence takes.
 func (s *Session) ID() rados.SessionID { return s.id }
@@ -42,15 +50,17 @@ func (s *Session) Close(ctx context.Context) error {
 // Fencing needs a quorum of the monitors, and is harmless to repeat.
 //
 // The fence holds only in the pools and namespaces that this client's key may write.
-func (c *Client) Fence(ctx context.Context, id rados.SessionID) error { return c.fence(ctx, id) }
+func (c *Client) Fence(ctx context.Context, id rados.SessionID, _ ...SessionOption) error {
+	return c.fence(ctx, id)
+}
 
 // Fence is Client.Fence, but bars the session only in p's namespace. Use it for
 // an ID that was read from there, which anyone who writes there may have chosen.
-func (p *Pool) Fence(ctx context.Context, id rados.SessionID) error {
+func (p *Pool) Fence(ctx context.Context, id rados.SessionID, _ ...SessionOption) error {
 	return p.client.fence(ctx, id, p.place())
 }
 
-func (c *Client) fence(ctx context.Context, id rados.SessionID, scope ...rados.Place) error {
+func (c *Client) fence(ctx context.Context, id rados.SessionID, scope ...namespaces.Place) error {
 	if id == 0 {
 		return invalid("fence: zero is not the id of a session")
 	}

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/shoal-storage/shoal/internal/auth"
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/internal/object"
 	"github.com/shoal-storage/shoal/internal/osdproto"
@@ -21,7 +22,9 @@ type Snapshot struct {
 	Created time.Time    // By a monitor's clock.
 }
 
-func snapshotOf(s rados.Snapshot) Snapshot { return Snapshot{s.ID, s.Name, time.UnixMilli(s.Created)} }
+func snapshotOf(s clustermap.Snapshot) Snapshot {
+	return Snapshot{s.ID, s.Name, time.UnixMilli(s.Created)}
+}
 
 // InSnapshotSet selects a set of objects that has snapshots of its own, such as
 // those of one image. A set belongs to the Pool's namespace, and needs no
@@ -30,7 +33,7 @@ func snapshotOf(s rados.Snapshot) Snapshot { return Snapshot{s.ID, s.Name, time.
 // fs.ErrInvalid. The set's snapshots say nothing about other objects. The empty
 // name stands for no set.
 func InSnapshotSet(name string) PoolOption {
-	return func(p *Pool) error {
+	return func(p *poolSettings) error {
 		p.setName = name
 		return nil
 	}
@@ -47,7 +50,7 @@ func (p *Pool) nameOfSet() monproto.SetName {
 // whole pool. They give ErrNoSnapshot once it is removed, and writes give
 // fs.ErrInvalid. Zero stands for the present.
 func AtSnapshot(id rados.SnapID) PoolOption {
-	return func(p *Pool) error {
+	return func(p *poolSettings) error {
 		p.snap = id
 		return nil
 	}
@@ -91,7 +94,7 @@ const parallelProbes = 128
 // spreadEpoch returns once every PG's primary has the client's map, since none
 // answers an op before it has the op's epoch.
 func (p *Pool) spreadEpoch(ctx context.Context) error {
-	pool := p.client.Map().Pool(p.id)
+	pool := p.client.mons.Map().Pool(p.id)
 	if pool == nil {
 		return ErrNoPool
 	}

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/shoal-storage/shoal/internal/buf"
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/codec"
 	"github.com/shoal-storage/shoal/internal/damage"
 	"github.com/shoal-storage/shoal/internal/formats"
@@ -88,7 +89,7 @@ func readUUID(r *codec.Reader) (id rados.UUID) {
 type headParts struct {
 	parts
 	layout string // As it is stored, and empty for a plain object.
-	set    rados.SnapSet
+	set    clustermap.SnapSet
 }
 
 func (p *Pool) layoutOf(ctx context.Context, name string, guards []osdproto.Guard) (headParts, error) {

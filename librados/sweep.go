@@ -12,6 +12,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/shoal-storage/shoal/internal/auth"
+	"github.com/shoal-storage/shoal/internal/clustermap"
+	"github.com/shoal-storage/shoal/internal/namespaces"
 	"github.com/shoal-storage/shoal/internal/object"
 	"github.com/shoal-storage/shoal/internal/osdclient"
 	"github.com/shoal-storage/shoal/internal/osdproto"
@@ -125,7 +127,7 @@ func (s *sweep) read(ctx context.Context, q Query) error {
 func (s *sweep) parse(key string, value []byte) (intent, bool) {
 	in, known := parseIntent(value)
 	owner, valid := osdproto.IntentOwner(key)
-	return in, known && valid && !strings.HasPrefix(in.namespace, rados.Reserved) && s.pool.in(in.namespace).place().Namespace == owner
+	return in, known && valid && !strings.HasPrefix(in.namespace, namespaces.Reserved) && s.pool.in(in.namespace).place().Namespace == owner
 }
 
 // reread returns the present state of an intent, unless it is gone.
@@ -244,7 +246,7 @@ func (s *sweep) collect(ctx context.Context, f found) error {
 // removeParts removes those that exist of the parts from one number up to, not
 // including, another, and counts them. They go as members of their head's set,
 // whose snapshots thus keep them even if they were written before the head joined it.
-func (p *Pool) removeParts(ctx context.Context, set rados.SnapSet, id rados.UUID, from, to int64) (int64, error) {
+func (p *Pool) removeParts(ctx context.Context, set clustermap.SnapSet, id rados.UUID, from, to int64) (int64, error) {
 	var removed atomic.Int64
 	g, ctx := errgroup.WithContext(ctx)
 	g.SetLimit(4 * parallelParts)

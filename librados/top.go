@@ -12,8 +12,10 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/shoal-storage/shoal/internal/auth"
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/control"
 	"github.com/shoal-storage/shoal/internal/meter"
+	"github.com/shoal-storage/shoal/internal/namespaces"
 	"github.com/shoal-storage/shoal/internal/wire"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -29,7 +31,7 @@ func OlderThan(age time.Duration) LoadOption { return func(s *loadSettings) { s.
 // Top returns the load of the last two or three seconds. It needs an admin's key, but
 // no monitor. An OSD that takes over a second to answer is named, and left out.
 func (c *Client) Top(ctx context.Context, _ ...LoadOption) (*rados.Top, error) {
-	m := c.Map()
+	m := c.mons.Map()
 	var all meter.Sample
 	var osds meter.Table[rados.OSDID]
 	silent, err := askOSDs(ctx, c, m, control.LoadCall, control.None{}, func(id rados.OSDID, s *meter.Sample) {
@@ -49,7 +51,7 @@ func (c *Client) Top(ctx context.Context, _ ...LoadOption) (*rados.Top, error) {
 			return rados.ClientLoad{Caller: who.Caller, Load: loadOf(n), Capped: n.Capped > 0, Other: other}
 		}),
 		Images: rowsOf(&all.Images, func(image meter.Image, n *meter.Count, other bool) rados.ImageLoad {
-			namespace, _ := rados.CutAnnex(image.Namespace, rados.ImagesNamespace)
+			namespace, _ := namespaces.CutAnnex(image.Namespace, namespaces.Images)
 			return rados.ImageLoad{Pool: poolName(m, image.Pool), Namespace: namespace, Image: names[image], Load: loadOf(n), Other: other}
 		}),
 		Pools: rowsOf(&all.Pools, func(pool rados.PoolID, n *meter.Count, other bool) rados.PoolLoad {
@@ -88,7 +90,7 @@ func mean(n *meter.Count, s meter.Stage) float64 {
 	return 0
 }
 
-func poolName(m *rados.Map, id rados.PoolID) string {
+func poolName(m *clustermap.Map, id rados.PoolID) string {
 	if pool := m.Pool(id); pool != nil {
 		return pool.Name
 	}
@@ -107,7 +109,7 @@ func (c *Client) SlowOps(ctx context.Context, opts ...LoadOption) (*rados.SlowOp
 	}
 	all := &rados.SlowOps{Ops: []rados.SlowOp{}}
 	var err error
-	all.Silent, err = askOSDs(ctx, c, c.Map(), control.OpsCall, control.Ops{Age: s.age}, func(_ rados.OSDID, slow *rados.SlowOps) {
+	all.Silent, err = askOSDs(ctx, c, c.mons.Map(), control.OpsCall, control.Ops{Age: s.age}, func(_ rados.OSDID, slow *rados.SlowOps) {
 		all.Ops, all.Total = append(all.Ops, slow.Ops...), all.Total+slow.Total
 	})
 	if err != nil {
@@ -123,7 +125,7 @@ const (
 )
 
 // askOSDs makes a call to each OSD that is up, and passes take one answer at a time.
-func askOSDs[Req, Rep any](ctx context.Context, c *Client, m *rados.Map, call wire.Method[Req, Rep], req Req, take func(rados.OSDID, *Rep)) (silent []rados.OSDID, _ error) {
+func askOSDs[Req, Rep any](ctx context.Context, c *Client, m *clustermap.Map, call wire.Method[Req, Rep], req Req, take func(rados.OSDID, *Rep)) (silent []rados.OSDID, _ error) {
 	if who := c.keys.Identity(); who.Role != auth.Admin {
 		return nil, rados.Errorf(rados.Permission, "that takes an admin's key, and this is the key of %v", who)
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/osdclient"
 	"github.com/shoal-storage/shoal/internal/osdproto"
 	"github.com/shoal-storage/shoal/rados"
@@ -18,7 +19,7 @@ type transfer struct {
 	id   rados.UUID
 	key  string // The intent's.
 	name string
-	set  rados.SnapSet // The intent's.
+	set  clustermap.SnapSet // The intent's.
 
 	written   int64 // Parts that were sent.
 	committed bool

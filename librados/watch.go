@@ -48,21 +48,20 @@ type Notice struct {
 	id      uint64
 }
 
-// A WatchOption changes a watch.
-type WatchOption func(*Watch)
+// A WatchOption changes a watch. There are none yet.
+type WatchOption func(*watchSettings)
+
+type watchSettings struct{}
 
 func randomID() uint64 { return max(1, rand.Uint64()) }
 
 // Watch starts to receive the notices for a name, which needs no object. Every
 // Notify that starts after it returns reaches the watch, or else Next reports
 // ErrWatchLost. ctx covers only this call.
-func (p *Pool) Watch(ctx context.Context, name string, opts ...WatchOption) (*Watch, error) {
+func (p *Pool) Watch(ctx context.Context, name string, _ ...WatchOption) (*Watch, error) {
 	w := &Watch{
 		pool: p.at(0), name: name, id: randomID(),
 		ended: make(chan struct{}), ready: make(chan struct{}, 1), known: map[uint64]*response{},
-	}
-	for _, opt := range opts {
-		opt(w)
 	}
 	reply, err := w.pool.talk(ctx, osdproto.Poll, name, osdproto.Talk{Watcher: w.id})
 	if err != nil {

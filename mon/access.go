@@ -8,8 +8,10 @@ import (
 	"time"
 
 	"github.com/shoal-storage/shoal/internal/auth"
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/internal/monstate"
+	"github.com/shoal-storage/shoal/internal/namespaces"
 	"github.com/shoal-storage/shoal/internal/wire"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -45,7 +47,7 @@ func (d *Monitor) vet(c *wire.Conn) error {
 
 // dropBanned closes the connections of keys that were revoked, and of OSDs that were removed.
 func (d *Monitor) dropBanned(ctx context.Context) {
-	var seen *rados.Map
+	var seen *clustermap.Map
 	for {
 		v := d.node.view.Load()
 		if auth.MayBan(seen, v.m) {
@@ -60,7 +62,7 @@ func (d *Monitor) dropBanned(ctx context.Context) {
 	}
 }
 
-func (d *Monitor) rights(c *wire.Conn) (*rados.Map, *auth.Rights) {
+func (d *Monitor) rights(c *wire.Conn) (*clustermap.Map, *auth.Rights) {
 	m := d.node.view.Load().m
 	return m, new(auth.RightsOf(m, c.Peer()))
 }
@@ -89,16 +91,16 @@ func (d *Monitor) scopeFence(c *wire.Conn, req *monproto.Fence) error {
 
 // maySnapshot keeps the snapshots of a whole pool, which hold on to everybody's
 // data, to admins, and those of a set to the keys that may write it.
-func (d *Monitor) maySnapshot(c *wire.Conn, pool rados.PoolID, set rados.SnapSet, of monproto.SetName) error {
+func (d *Monitor) maySnapshot(c *wire.Conn, pool rados.PoolID, set clustermap.SnapSet, of monproto.SetName) error {
 	if set == 0 && c.Peer().Role != auth.Admin {
 		return rados.Errorf(rados.Permission, "snapshots of a whole pool need %s, and this is the key of %v", admins.name, c.Peer())
 	}
-	place := rados.Place{Pool: pool, Whole: true}
+	place := namespaces.Place{Pool: pool, Whole: true}
 	if of != (monproto.SetName{}) {
-		if len(of.Namespace) > rados.MaxNamespace || set == 0 || rados.SetOf(of.Namespace, of.Name) != set {
+		if len(of.Namespace) > rados.MaxNamespace || set == 0 || clustermap.SetOf(of.Namespace, of.Name) != set {
 			return rados.Errorf(rados.Invalid, "the snapshot set does not have the name that is given for it")
 		}
-		place = rados.PlaceOf(pool, of.Namespace)
+		place = namespaces.PlaceOf(pool, of.Namespace)
 	}
 	m, r := d.rights(c)
 	return r.Check(m, auth.Write, place)
@@ -108,7 +110,7 @@ func (d *Monitor) maySnapshot(c *wire.Conn, pool rados.PoolID, set rados.SnapSet
 // cluster see every pool's totals, and a client those of its own pools. Only a key
 // that reads an object sees its name.
 type onlooker struct {
-	m      *rados.Map
+	m      *clustermap.Map
 	role   auth.Role
 	rights *auth.Rights
 }
@@ -126,7 +128,7 @@ func (o onlooker) checkPool(id rados.PoolID) error {
 	if o.seesPool(id) {
 		return nil
 	}
-	return o.rights.Check(o.m, auth.Read, rados.Place{Pool: id, Whole: true})
+	return o.rights.Check(o.m, auth.Read, namespaces.Place{Pool: id, Whole: true})
 }
 
 func (o onlooker) censorStatus(s *rados.Status) {
@@ -145,7 +147,7 @@ func (o onlooker) censorUsage(u *rados.Usage) {
 func (o onlooker) censorPGs(pool rados.PoolID, pgs []rados.PGStatus) {
 	for i := range pgs {
 		pgs[i].Damage = slices.DeleteFunc(pgs[i].Damage, func(d rados.Damage) bool {
-			return !o.rights.Allows(auth.Read, rados.PlaceOf(pool, d.Namespace))
+			return !o.rights.Allows(auth.Read, namespaces.PlaceOf(pool, d.Namespace))
 		})
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/shoal-storage/shoal/internal/auth"
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/internal/monstate"
 	"github.com/shoal-storage/shoal/internal/wire"
@@ -45,7 +46,7 @@ func (d *Monitor) removeAccessKey(ctx context.Context, _ *wire.Conn, req monprot
 
 // mayReadAccessKeys goes by the map that the keys are read with, so that a key
 // which is revoked while its call waits learns nothing newer.
-func mayReadAccessKeys(m *rados.Map, c *wire.Conn) error {
+func mayReadAccessKeys(m *clustermap.Map, c *wire.Conn) error {
 	if err := auth.Vet(m, c.Peer(), c.PeerKey()); err != nil {
 		return err
 	}

@@ -12,8 +12,10 @@ import (
 	"time"
 
 	"github.com/shoal-storage/shoal/internal/auth"
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/monclient"
 	"github.com/shoal-storage/shoal/internal/monproto"
+	"github.com/shoal-storage/shoal/internal/namespaces"
 	"github.com/shoal-storage/shoal/internal/wire"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -24,7 +26,7 @@ func (c *cluster) holder(keys *auth.Keys) *monclient.Client {
 	return mc
 }
 
-func (c *cluster) grant(admin *monclient.Client, name string, grants ...rados.Grant) *auth.Keys {
+func (c *cluster) grant(admin *monclient.Client, name string, grants ...clustermap.Grant) *auth.Keys {
 	c.t.Helper()
 	return ok(admin.CreateKey(c.ctx, monproto.CreateKey{Name: name, Role: rados.KeyClient, Grants: grants}))(c.t)
 }
@@ -34,25 +36,25 @@ func TestGrantsAtTheMonitors(t *testing.T) {
 	admin, osd := c.client(adminKey), c.bootOSD(0)
 	p := ok(admin.CreatePool(c.ctx, monproto.CreatePool{Name: "p", Size: 1, PGs: 1}))(t).ID
 	q := ok(admin.CreatePool(c.ctx, monproto.CreatePool{Name: "q", Size: 1, PGs: 1}))(t).ID
-	tenant := c.holder(c.grant(admin, "tenant", rados.Grant{Pool: p, Namespace: new("a")}))
-	reader := c.holder(c.grant(admin, "reader", rados.Grant{Pool: p, ReadOnly: true}))
+	tenant := c.holder(c.grant(admin, "tenant", clustermap.Grant{Pool: p, Namespace: new("a")}))
+	reader := c.holder(c.grant(admin, "reader", clustermap.Grant{Pool: p, ReadOnly: true}))
 	node := c.client(auth.Identity{Role: auth.Node, Name: "host"})
-	a := rados.Place{Pool: p, Namespace: "a"}
+	a := namespaces.Place{Pool: p, Namespace: "a"}
 
 	_, err := reader.Fence(c.ctx, 1)
 	wantError(t, err, fs.ErrPermission, "read-only")
 	_, err = node.Fence(c.ctx, 1)
 	wantError(t, err, fs.ErrPermission, "a client's or an admin's key")
-	for _, beyond := range []rados.Place{{Pool: p, Whole: true}, {Pool: p}, {Pool: p, Namespace: "b"}, {Pool: q, Namespace: "a"}} {
+	for _, beyond := range []namespaces.Place{{Pool: p, Whole: true}, {Pool: p}, {Pool: p, Namespace: "b"}, {Pool: q, Namespace: "a"}} {
 		_, err = tenant.Fence(c.ctx, 1, a, beyond)
 		wantError(t, err, fs.ErrPermission, "does not open")
 	}
-	if ok(tenant.Fence(c.ctx, 1))(t); !slices.Equal(tenant.Map().Fence(1).Scope, []rados.Place{a}) {
+	if ok(tenant.Fence(c.ctx, 1))(t); !slices.Equal(tenant.Map().Fence(1).Scope, []namespaces.Place{a}) {
 		t.Errorf("the fence is %+v", tenant.Map().Fence(1))
 	}
 
 	snapshot := func(pool rados.PoolID, namespace string) monproto.CreateSnapshot {
-		return monproto.CreateSnapshot{Pool: pool, Set: rados.SetOf(namespace, "s"), Of: monproto.SetName{Namespace: namespace, Name: "s"}}
+		return monproto.CreateSnapshot{Pool: pool, Set: clustermap.SetOf(namespace, "s"), Of: monproto.SetName{Namespace: namespace, Name: "s"}}
 	}
 	own, others := snapshot(p, ".rbd/a"), snapshot(p, "b")
 	ok(tenant.CreateSnapshot(c.ctx, own))(t)
@@ -211,7 +213,7 @@ func TestNewerStoreIsRefusedUntouched(t *testing.T) {
 		before := digests()
 		_, err := Start(c.ctx, Config{Dir: dir})
 		wantError(t, err, rados.Unsupported, "run a newer shoal")
-		wantError(t, Format(dir), fs.ErrExist, "")
+		wantError(t, Format(Config{Dir: dir}), fs.ErrExist, "")
 		if !maps.Equal(digests(), before) {
 			t.Errorf("refusing %q changed the store", text)
 		}

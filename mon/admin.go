@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/internal/monstate"
 	"github.com/shoal-storage/shoal/internal/wire"
@@ -50,7 +51,7 @@ func (d *Monitor) records(_ context.Context, _ *wire.Conn, req monproto.Records)
 func (d *Monitor) rebuild(ctx context.Context, c *wire.Conn, req monproto.Rebuild) (monproto.EpochReply, error) {
 	id := caller(c)
 	req.Cause = fmt.Sprintf("%.*s", maxCause, monstate.Printable(req.Cause))
-	osd, err := inspect(ctx, d, func(s *survey) (*rados.OSD, error) { return s.m.OSD(id), s.checkRebuild(id, req.Disk) })
+	osd, err := inspect(ctx, d, func(s *survey) (*clustermap.OSD, error) { return s.m.OSD(id), s.checkRebuild(id, req.Disk) })
 	r := monstate.Result{Err: err}
 	if err == nil {
 		r = d.node.propose(ctx, monstate.Command{From: id, Rebuild: &req})

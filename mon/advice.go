@@ -8,6 +8,7 @@ import (
 
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/internal/monstate"
+	"github.com/shoal-storage/shoal/internal/pgrecord"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -24,7 +25,7 @@ func (s *survey) undamaged(ids []rados.OSDID) []rados.OSDID {
 // harm tells what a PG suffers without one of its members, and which others it
 // then waits for. It is never milder than the state's verdict: a member that is
 // up counts only if it reports, and a damaged one will not return with its data.
-func (s *survey) harm(r rados.Record, id rados.OSDID) (monstate.Harm, []rados.OSDID) {
+func (s *survey) harm(r pgrecord.Record, id rados.OSDID) (monstate.Harm, []rados.OSDID) {
 	others := s.undamaged(without(r.Members, []rados.OSDID{id}))
 	away := slices.DeleteFunc(slices.Clone(others), func(o rados.OSDID) bool { return s.reporting[o] })
 	intact := func(o rados.OSDID) bool { return slices.Contains(others, o) }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/internal/monstate"
+	"github.com/shoal-storage/shoal/internal/pgrecord"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -120,7 +121,7 @@ func TestTimeLeftGoesByBytes(t *testing.T) {
 		s.down(s.c)
 		primary := s.state.Map().Primary(other)
 		ballot := s.state.Begin(primary, monproto.Begin{PGs: []rados.PGID{other}}).PGs[0].Ballot
-		s.state.Activate(primary, monproto.Activate{PGs: []monproto.Proposal{{PG: other, Record: rados.Record{Ballot: ballot, Primary: primary, Members: members, W: 2}}}})
+		s.state.Activate(primary, monproto.Activate{PGs: []monproto.Proposal{{PG: other, Record: pgrecord.Record{Ballot: ballot, Primary: primary, Members: members, W: 2}}}})
 		s.boot(s.c)
 		if c.noRoom {
 			small.NoRoom = small.Learners

@@ -7,7 +7,6 @@ import (
 	"github.com/shoal-storage/shoal/internal/auth"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/internal/wire"
-	"github.com/shoal-storage/shoal/rados"
 )
 
 type authorKey struct{}
@@ -27,12 +26,12 @@ func authorOf(ctx context.Context) string {
 }
 
 // logAudit passes over the replay at the start, whose entries the last run has logged.
-func (n *node) logAudit(e *rados.AuditEntry) {
+func (n *node) logAudit(e *monproto.AuditEntry) {
 	if e != nil && n.replayed {
 		n.log.Info("audit", "seq", e.Seq, "at", time.UnixMilli(e.Time).UTC(), "by", e.By, "change", e.Change, "result", e.Result)
 	}
 }
 
-func (d *Monitor) audit(ctx context.Context, _ *wire.Conn, _ monproto.None) ([]rados.AuditEntry, error) {
-	return inspect(ctx, d, func(s *survey) ([]rados.AuditEntry, error) { return s.state.Audit(), nil })
+func (d *Monitor) audit(ctx context.Context, _ *wire.Conn, _ monproto.None) ([]monproto.AuditEntry, error) {
+	return inspect(ctx, d, func(s *survey) ([]monproto.AuditEntry, error) { return s.state.Audit(), nil })
 }

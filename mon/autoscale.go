@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/monstate"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -28,7 +29,7 @@ type scaler struct {
 // scalings returns the autoscaler's opinions, and when the oldest count behind them came.
 func (s *survey) scalings() (_ []monstate.Scaling, oldest time.Time) {
 	oldest = s.now
-	if !slices.ContainsFunc(s.m.Pools, func(p rados.Pool) bool { return p.Autoscale }) {
+	if !slices.ContainsFunc(s.m.Pools, func(p clustermap.Pool) bool { return p.Autoscale }) {
 		return nil, oldest
 	}
 	sc := &s.reports.scaler

@@ -3,6 +3,7 @@ package mon
 import (
 	"context"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/coding"
 	"github.com/shoal-storage/shoal/internal/monstate"
 	"github.com/shoal-storage/shoal/rados"
@@ -54,7 +55,7 @@ func (s *survey) pendingBalance() []string {
 }
 
 // poolWeight is about what one copy or shard of a pool takes, if each of its PGs is counted.
-func (s *survey) poolWeight(pool *rados.Pool) (weight int64, known bool) {
+func (s *survey) poolWeight(pool *clustermap.Pool) (weight int64, known bool) {
 	for i := range pool.PGs() {
 		r := s.reports.pgs[pool.PG(i)]
 		if !r.Active || !s.current(pool.PG(i), &r) {

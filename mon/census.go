@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/coding"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -20,7 +21,7 @@ const (
 // census is what the PGs held and the OSDs had room for at one moment. Unlike a
 // survey it needs no lock, so it can be tried against other maps at leisure.
 type census struct {
-	m    *rados.Map
+	m    *clustermap.Map
 	pgs  map[rados.PoolID][]pgCount
 	osds map[rados.OSDID]osdCount
 	// swelling is the bytes on disk per stored byte. Snapshots and partly filled
@@ -97,7 +98,7 @@ func (c *census) part(pg rados.PGID) pgCount {
 }
 
 // loads says what m places on each OSD. PGs that are to merge count as one.
-func (c *census) loads(m *rados.Map) map[rados.OSDID]load {
+func (c *census) loads(m *clustermap.Map) map[rados.OSDID]load {
 	loads := map[rados.OSDID]load{}
 	for _, pool := range m.Pools {
 		for i := range pool.PGs() {
@@ -163,6 +164,6 @@ func (d *Monitor) awaitReports(ctx context.Context, enough func(*survey) bool) {
 func (d *Monitor) awaitRound(ctx context.Context) {
 	asked := time.Now()
 	d.awaitReports(ctx, func(s *survey) bool {
-		return s.allCounted() && !slices.ContainsFunc(s.m.OSDs, func(o rados.OSD) bool { return o.Up && !s.reports.osds[o.ID].at.After(asked) })
+		return s.allCounted() && !slices.ContainsFunc(s.m.OSDs, func(o clustermap.OSD) bool { return o.Up && !s.reports.osds[o.ID].at.After(asked) })
 	})
 }

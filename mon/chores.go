@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/coding"
 	"github.com/shoal-storage/shoal/internal/monstate"
 	"github.com/shoal-storage/shoal/rados"
@@ -29,7 +30,7 @@ const (
 // doChores has the leader do what depends on time.
 func (d *Monitor) doChores(ctx context.Context) {
 	var term uint64
-	var placed *rados.Map
+	var placed *clustermap.Map
 	var health lookout
 	shapes := reshaper{}
 	for turn := 0; wait(ctx, choreEvery); turn++ {
@@ -62,7 +63,7 @@ func (d *Monitor) doChores(ctx context.Context) {
 
 // placeAll fills a map's caches, as the leader's surveys do. After a restart that
 // takes seconds in a large cluster, which the next failure would spend in the Raft loop.
-func placeAll(ctx context.Context, m *rados.Map) {
+func placeAll(ctx context.Context, m *clustermap.Map) {
 	for _, pool := range m.Pools {
 		for i := 0; i < pool.PGs() && ctx.Err() == nil; i++ {
 			m.Placement(pool.PG(i))

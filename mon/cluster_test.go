@@ -11,6 +11,7 @@ import (
 	"github.com/shoal-storage/shoal/internal/auth"
 	"github.com/shoal-storage/shoal/internal/monclient"
 	"github.com/shoal-storage/shoal/internal/monproto"
+	"github.com/shoal-storage/shoal/internal/pgrecord"
 	"github.com/shoal-storage/shoal/internal/provision"
 	"github.com/shoal-storage/shoal/internal/wire"
 	"github.com/shoal-storage/shoal/rados"
@@ -40,7 +41,7 @@ func layOut(t *testing.T, mons int) *cluster {
 func newCluster(t *testing.T, mons int) *cluster {
 	c := layOut(t, mons)
 	for id := range rados.MonID(mons) {
-		check(t, Format(c.MonDir(id)))
+		check(t, Format(Config{Dir: c.MonDir(id)}))
 	}
 	c.startAll()
 	return c
@@ -167,7 +168,7 @@ func (o *fakeOSD) peer(c *cluster) monproto.Report {
 		if begun.Code == rados.Misdirected { // A newer map has given the PG another primary.
 			continue
 		}
-		pg, r := begin.PGs[i], rados.Record{Ballot: begun.Ballot, Primary: o.id}
+		pg, r := begin.PGs[i], pgrecord.Record{Ballot: begun.Ballot, Primary: o.id}
 		for _, id := range m.Placement(pg) {
 			if m.Up(id) {
 				r.Members = append(r.Members, id)

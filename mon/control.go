@@ -4,12 +4,12 @@ import (
 	"context"
 
 	"github.com/shoal-storage/shoal/internal/auth"
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/control"
-	"github.com/shoal-storage/shoal/rados"
 )
 
 func (d *Monitor) newControl() *control.Service {
-	s := control.NewService(func() *rados.Map { return d.node.view.Load().m })
+	s := control.NewService(func() *clustermap.Map { return d.node.view.Load().m })
 	control.Handle(s, control.BackupCall, d.backup)
 	return s
 }

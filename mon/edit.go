@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/codec"
 	"github.com/shoal-storage/shoal/internal/coding"
 	"github.com/shoal-storage/shoal/internal/hierarchy"
@@ -70,7 +71,7 @@ func (d *Monitor) previewSetting(ctx context.Context, _ *wire.Conn, req monproto
 	before := scratch.Map()
 	for plans := 0; due != nil && plans < maxPreviewedPlans; plans++ {
 		scratch.Balance(*due)
-		due = scratch.BalanceDue(func(*rados.Pool) (int64, bool) { return 0, false }, func(_ rados.OSDID, was bool) bool { return was })
+		due = scratch.BalanceDue(func(*clustermap.Pool) (int64, bool) { return 0, false }, func(_ rados.OSDID, was bool) bool { return was })
 	}
 	change, err := now.compare(before, scratch.Map())
 	if due != nil {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/shoal-storage/shoal/internal/auth"
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/internal/monstate"
 	"github.com/shoal-storage/shoal/internal/wire"
@@ -35,7 +36,7 @@ func (d *Monitor) enrolRoutes() {
 }
 
 // tokenOf finds the token that a guest holds.
-func (d *Monitor) tokenOf(c *wire.Conn) (token rados.PublicKey, err error) {
+func (d *Monitor) tokenOf(c *wire.Conn) (token clustermap.PublicKey, err error) {
 	d.node.read(func(s *monstate.State) {
 		tokens := s.Tokens()
 		i := slices.IndexFunc(tokens, func(t monproto.TokenInfo) bool { return auth.GuestIdentity(t.Public) == c.Peer() })

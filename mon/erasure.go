@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/monstate"
 	"github.com/shoal-storage/shoal/placement"
 	"github.com/shoal-storage/shoal/rados"
@@ -13,12 +14,12 @@ import (
 // inactive is some PGs of an erasure-coded pool that have the shards to read their data,
 // but not its min size. They are down, or peering if they have somewhere to rebuild.
 type inactive struct {
-	pool  *rados.Pool
+	pool  *clustermap.Pool
 	state rados.PGState
 	trouble
 }
 
-func (s *survey) belowMinSize(pool *rados.Pool, pg rados.PGID) bool {
+func (s *survey) belowMinSize(pool *clustermap.Pool, pg rados.PGID) bool {
 	if !pool.Coded() {
 		return false
 	}
@@ -27,7 +28,7 @@ func (s *survey) belowMinSize(pool *rados.Pool, pg rados.PGID) bool {
 	return r.Ballot != 0 && pool.Erasure.Data <= up && up < pool.MinSize
 }
 
-func (s *survey) addInactive(pool *rados.Pool, state rados.PGState, pg rados.PGID, waitsFor []rados.OSDID) {
+func (s *survey) addInactive(pool *clustermap.Pool, state rados.PGState, pg rados.PGID, waitsFor []rados.OSDID) {
 	i := slices.IndexFunc(s.inactive, func(in inactive) bool { return in.pool.ID == pool.ID && in.state == state })
 	if i < 0 {
 		i, s.inactive = len(s.inactive), append(s.inactive, inactive{pool: pool, state: state})
@@ -67,7 +68,7 @@ func (s *survey) lowerAdvice(in *inactive) string {
 }
 
 // placer is nil for a rule that does not exist.
-func (s *survey) placer(pool *rados.Pool, out []rados.OSDID) *placement.Placer {
+func (s *survey) placer(pool *clustermap.Pool, out []rados.OSDID) *placement.Placer {
 	placer, _ := s.m.Topology.Placer(pool.Rule, pool.Size, func(id rados.OSDID) bool {
 		osd := s.m.OSD(id)
 		return osd != nil && osd.In && !slices.Contains(out, id)

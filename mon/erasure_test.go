@@ -8,8 +8,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/internal/monstate"
+	"github.com/shoal-storage/shoal/internal/pgrecord"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -18,7 +20,7 @@ const codedBytes = 400 << 20
 // codedScene has one clean PG of 4+2, whose members hold shards 0 to 5 in order.
 func codedScene(t *testing.T, osds int) (s *scene, members []rados.OSDID) {
 	s = &scene{t: t, reports: newReports(), now: time.Unix(1e9, 0), gone: make(chan struct{})}
-	s.state = monstate.New(rados.UUID{1}, rados.WireSecure, []rados.Mon{{ID: 0, Addr: "127.0.0.1:1"}})
+	s.state = monstate.New(rados.UUID{1}, rados.WireSecure, []clustermap.Mon{{ID: 0, Addr: "127.0.0.1:1"}})
 	for id := range rados.OSDID(osds) {
 		s.boot(id)
 	}
@@ -33,9 +35,9 @@ func codedScene(t *testing.T, osds int) (s *scene, members []rados.OSDID) {
 // seat activates the PG, and has its primary report.
 func (s *scene) seat(members []rados.OSDID, shards ...int) {
 	s.t.Helper()
-	r := rados.Record{Ballot: s.state.Begin(s.a, monproto.Begin{PGs: []rados.PGID{s.pg}}).PGs[0].Ballot, Primary: s.a, Members: members, W: len(members), Data: 4}
+	r := pgrecord.Record{Ballot: s.state.Begin(s.a, monproto.Begin{PGs: []rados.PGID{s.pg}}).PGs[0].Ballot, Primary: s.a, Members: members, W: len(members), Data: 4}
 	for _, shard := range shards {
-		r.Seats = append(r.Seats, rados.SeatOf(shard))
+		r.Seats = append(r.Seats, pgrecord.SeatOf(shard))
 	}
 	if code := s.state.Activate(s.a, monproto.Activate{PGs: []monproto.Proposal{{PG: s.pg, Record: r}}}).Codes[0]; code != rados.OK {
 		s.t.Fatalf("%+v: %v", r, code)
@@ -45,7 +47,7 @@ func (s *scene) seat(members []rados.OSDID, shards ...int) {
 
 func (s *scene) spare() rados.OSDID {
 	m := s.state.Map()
-	return m.OSDs[slices.IndexFunc(m.OSDs, func(o rados.OSD) bool { return !slices.Contains(m.Placement(s.pg), o.ID) })].ID
+	return m.OSDs[slices.IndexFunc(m.OSDs, func(o clustermap.OSD) bool { return !slices.Contains(m.Placement(s.pg), o.ID) })].ID
 }
 
 func TestCodedStatesAndHealth(t *testing.T) {

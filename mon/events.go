@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/internal/monstate"
 	"github.com/shoal-storage/shoal/internal/wire"
@@ -83,7 +84,7 @@ func (d *Monitor) logHealth(ctx context.Context, l *lookout) {
 
 // informed is false while a monitor that has led since ledAt may only have yet to hear from some OSD.
 func (s *survey) informed(ledAt time.Time) bool {
-	return s.now.Sub(ledAt) >= reportLife || !slices.ContainsFunc(s.m.OSDs, func(o rados.OSD) bool { return o.Up && !s.reporting[o.ID] })
+	return s.now.Sub(ledAt) >= reportLife || !slices.ContainsFunc(s.m.OSDs, func(o clustermap.OSD) bool { return o.Up && !s.reporting[o.ID] })
 }
 
 // observed keeps the worst check of each name.

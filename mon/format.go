@@ -19,10 +19,11 @@ import (
 // formattedFile lies beside the store, and outlives a store that is wiped.
 const formattedFile = "formatted"
 
-// Format creates the store of the monitor that dir/mon.conf describes: one of a
-// new cluster or, if dir holds the seed that adding it gave, of a running one.
+// Format creates the store of the monitor that config.Dir's mon.conf describes: one of
+// a new cluster or, if the folder holds the seed that adding it gave, of a running one.
 // If the monitor was formatted before, the error matches fs.ErrExist.
-func Format(dir string) error {
+func Format(config Config) error {
+	dir := config.Dir
 	c, err := conf.LoadMon(dir)
 	if err != nil {
 		return err

@@ -116,7 +116,7 @@ func TestScrubResultsAreBatchedAndOutliveTheMonitors(t *testing.T) {
 
 func TestAMonitorOutlastsAFullFileSystem(t *testing.T) {
 	c := layOut(t, 1)
-	check(t, Format(c.MonDir(0)))
+	check(t, Format(Config{Dir: c.MonDir(0)}))
 	reserve := filepath.Join(c.MonDir(0), reserveFile)
 	var unreserved atomic.Int64 // What would be free without the reserve.
 	unreserved.Store(1 << 30)

@@ -10,6 +10,7 @@ import (
 	"github.com/shoal-storage/shoal/internal/coding"
 	"github.com/shoal-storage/shoal/internal/damage"
 	"github.com/shoal-storage/shoal/internal/monstate"
+	"github.com/shoal-storage/shoal/internal/namespaces"
 	"github.com/shoal-storage/shoal/internal/osdproto"
 	"github.com/shoal-storage/shoal/internal/units"
 	"github.com/shoal-storage/shoal/rados"
@@ -256,7 +257,7 @@ func (s *survey) checkDamage() {
 const checkObjectDamaged = "object_damaged"
 
 func describeDamage(d rados.Damage, pieces string) string {
-	if _, part := rados.CutAnnex(d.Namespace, osdproto.PartsNamespace); part {
+	if _, part := namespaces.CutAnnex(d.Namespace, osdproto.PartsNamespace); part {
 		return fmt.Sprintf("a part of a striped object (`shoal pg query %s` names the object, or says that the part is garbage)", d.PG)
 	}
 	name, where := fmt.Sprintf("%.200q", d.Name), "its "+pieces+" differ"

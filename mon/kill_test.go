@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/shoal-storage/shoal/internal/monproto"
+	"github.com/shoal-storage/shoal/internal/pgrecord"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -56,7 +57,7 @@ func TestKilledMonitorsKeepWhatTheyAcknowledged(t *testing.T) {
 	c := layOut(t, 3)
 	kills := make([]func(), 3)
 	for id := range rados.MonID(3) {
-		check(t, Format(c.MonDir(id)))
+		check(t, Format(Config{Dir: c.MonDir(id)}))
 		kills[id] = c.spawn(id)
 	}
 	admin, osd := c.client(adminKey), c.bootOSD(0)
@@ -83,7 +84,7 @@ func TestKilledMonitorsKeepWhatTheyAcknowledged(t *testing.T) {
 					t.Errorf("after ballot %d was activated, Begin gives %+v", last, begun)
 					return
 				}
-				r := rados.Record{Ballot: begun.Ballot, Primary: osd.id, Members: []rados.OSDID{osd.id}, W: 1}
+				r := pgrecord.Record{Ballot: begun.Ballot, Primary: osd.id, Members: []rados.OSDID{osd.id}, W: 1}
 				done, err := osd.Activate(ctx, monproto.Activate{PGs: []monproto.Proposal{{PG: pg, Record: r}}})
 				if err == nil && done.Codes[0] == rados.OK {
 					last = r.Ballot

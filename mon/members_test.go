@@ -37,7 +37,7 @@ func (c *cluster) enrol(admin *monclient.Client, host string) rados.MonID {
 		Keys: ok(secret.With(rep.Chain))(c.t), CA: ok(auth.ParseCA(rep.CA))(c.t),
 	}
 	check(c.t, settings.Write(dir))
-	check(c.t, Format(dir))
+	check(c.t, Format(Config{Dir: dir}))
 	c.mons = append(c.mons, nil)
 	return rep.ID
 }
@@ -139,7 +139,7 @@ func TestF9TheLeadersClockIsWrong(t *testing.T) {
 	for want, off := range map[string]time.Duration{"is 3h0m0s ahead": 3 * time.Hour, "shows 1970-01-01": -time.Since(time.Unix(3600, 0))} {
 		c := layOut(t, 3)
 		for id := range rados.MonID(3) {
-			check(t, Format(c.MonDir(id)))
+			check(t, Format(Config{Dir: c.MonDir(id)}))
 		}
 		wrong := func() time.Time { return time.Now().Add(off) }
 		c.mons[0] = ok(Start(c.ctx, Config{Dir: c.MonDir(0), Logger: slog.New(slog.DiscardHandler), clock: wrong}))(t)

@@ -8,8 +8,8 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/metrics"
-	"github.com/shoal-storage/shoal/rados"
 )
 
 // scrapePatience bounds a scrape's waits for the Raft loop and for reports. What
@@ -33,7 +33,7 @@ func (d *Monitor) newMetrics() *metrics.Server {
 }
 
 func (d *Monitor) serveMetrics(ctx context.Context) {
-	d.metrics.Run(ctx, func() (*rados.Map, <-chan struct{}) {
+	d.metrics.Run(ctx, func() (*clustermap.Map, <-chan struct{}) {
 		v := d.node.view.Load()
 		return v.m, v.changed
 	})

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"strconv"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/metrics"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/internal/monstate"
@@ -23,7 +24,7 @@ type targetGroup struct {
 
 // metricsAddr is where the daemon at addr can be scraped by one who has reached
 // this monitor's listener, or empty if it cannot.
-func (d *Monitor) metricsAddr(m *rados.Map, addr string, port int) string {
+func (d *Monitor) metricsAddr(m *clustermap.Map, addr string, port int) string {
 	host, _, err := net.SplitHostPort(addr)
 	if err != nil || port == 0 {
 		return ""
@@ -55,7 +56,7 @@ func (d *Monitor) metricsPort(id rados.MonID) int {
 // serveTargets needs no quorum. All monitors give the same labels, so Prometheus
 // can ask each of them and still scrapes a daemon once.
 func (d *Monitor) serveTargets(w http.ResponseWriter, _ *http.Request) {
-	var m *rados.Map
+	var m *clustermap.Map
 	ports := map[rados.OSDID]int{}
 	d.node.read(func(s *monstate.State) {
 		m = s.Map()

@@ -26,7 +26,7 @@ import (
 
 const defaultCompactEvery = 2048
 
-// Config says which monitor to run.
+// Config says which monitor to format or start.
 type Config struct {
 	Dir    string       // Holds mon.conf and the store.
 	Logger *slog.Logger // Nil discards.

@@ -16,6 +16,7 @@ import (
 	pb "go.etcd.io/raft/v3/raftpb"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/codec"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/internal/monstate"
@@ -38,7 +39,7 @@ const (
 
 // view is what a monitor serves without asking its Raft loop.
 type view struct {
-	m             *rados.Map
+	m             *clustermap.Map
 	standing      monproto.Standing
 	lastEvent     uint64
 	accessVersion uint64

@@ -7,6 +7,7 @@ import (
 
 	pb "go.etcd.io/raft/v3/raftpb"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/monstate"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -20,7 +21,7 @@ import (
 // members to count on it. A leader asks every other tick.
 const presentTicks = 6
 
-func confState(mons []rados.Mon) *pb.ConfState {
+func confState(mons []clustermap.Mon) *pb.ConfState {
 	group := new(pb.ConfState)
 	for _, mon := range mons {
 		if mon.Learner {
@@ -32,7 +33,7 @@ func confState(mons []rados.Mon) *pb.ConfState {
 	return group
 }
 
-func voters(m *rados.Map) (ids []rados.MonID) {
+func voters(m *clustermap.Map) (ids []rados.MonID) {
 	for _, mon := range m.Mons {
 		if !mon.Learner {
 			ids = append(ids, mon.ID)
@@ -54,7 +55,7 @@ func (n *node) proposeMembers(c monstate.Command, data []byte) error {
 	case c.RemoveMon != nil:
 		err = n.prepareRemoval(c.RemoveMon.ID)
 	case c.RemoveHost != nil:
-		if i := slices.IndexFunc(mons, func(m rados.Mon) bool { return m.Host != "" && m.Host == c.RemoveHost.Host }); i >= 0 {
+		if i := slices.IndexFunc(mons, func(m clustermap.Mon) bool { return m.Host != "" && m.Host == c.RemoveHost.Host }); i >= 0 {
 			err = n.prepareRemoval(mons[i].ID)
 		}
 	}
@@ -109,7 +110,7 @@ func (n *node) prepareRemoval(id rados.MonID) error {
 }
 
 // followMembers tells Raft what a configuration entry did to the monitors.
-func (n *node) followMembers(old, m *rados.Map) {
+func (n *node) followMembers(old, m *clustermap.Map) {
 	change := func(kind pb.ConfChangeType, id rados.MonID) {
 		n.raft.ApplyConfChange(&pb.ConfChange{Type: &kind, NodeId: new(raftID(id))})
 	}

@@ -6,6 +6,7 @@ import (
 
 	pb "go.etcd.io/raft/v3/raftpb"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/codec"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/internal/monstate"
@@ -15,7 +16,7 @@ import (
 func TestAChangeOfMembersThatFoundRaftBusyCanBeRepeated(t *testing.T) {
 	c := layOut(t, 1)
 	dir := c.MonDir(0)
-	check(t, Format(dir))
+	check(t, Format(Config{Dir: dir}))
 	s := ok(openStore(dir, c.keys(adminKey).Cluster(), 0, quiet))(t)
 	defer func() { check(t, s.disk.close()) }()
 	n := ok(newNode(s, nil, nil, quiet, func(*pb.Message) bool { return true }, defaultCompactEvery))(t)
@@ -30,7 +31,7 @@ func TestAChangeOfMembersThatFoundRaftBusyCanBeRepeated(t *testing.T) {
 		for n.raft.Propose(filler) == nil {
 		}
 	}
-	add := monstate.Command{AddMon: &monproto.AddMon{Host: "new", Addr: "127.0.0.1:1", Public: rados.PublicKey{1}}}
+	add := monstate.Command{AddMon: &monproto.AddMon{Host: "new", Addr: "127.0.0.1:1", Public: clustermap.PublicKey{1}}}
 	data := ok(codec.Marshal(&proposal{Command: add}))(t)
 	wantError(t, n.proposeMembers(add, data), rados.Again, "busy")
 	check(t, n.advance())

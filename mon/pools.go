@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/internal/monstate"
 	"github.com/shoal-storage/shoal/internal/quota"
@@ -50,7 +51,7 @@ func (d *Monitor) countAnew(ctx context.Context, id rados.PoolID) (use monstate.
 
 // use counts a pool, and says when the oldest of the reports came. A PG that has
 // no primary counts as it last did, if nobody has served it since.
-func (s *survey) use(pool *rados.Pool) (use monstate.Use, oldest time.Time) {
+func (s *survey) use(pool *clustermap.Pool) (use monstate.Use, oldest time.Time) {
 	use.Complete, oldest = true, s.now
 	for i := range pool.PGs() {
 		pg := pool.PG(i)

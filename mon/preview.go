@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/internal/monstate"
 	"github.com/shoal-storage/shoal/internal/units"
@@ -90,7 +91,7 @@ func (d *Monitor) try(ctx context.Context, apply func(*monstate.State, *census) 
 }
 
 // compare says what it takes to get from one map to another.
-func (c *census) compare(before, after *rados.Map) (rados.Change, error) {
+func (c *census) compare(before, after *clustermap.Map) (rados.Change, error) {
 	change := rados.Change{Epoch: c.m.Epoch, DryRun: true, OSDs: []rados.OSDChange{}}
 	takers, unknown := c.countMoves(&change, before, after)
 	was, will := c.loads(before), c.loads(after)
@@ -131,7 +132,7 @@ func (c *census) compare(before, after *rados.Map) (rados.Change, error) {
 
 // countMoves adds up the copies that after places and before does not, and that
 // do not exist yet. It returns who takes them, and how many PGs have no known size.
-func (c *census) countMoves(change *rados.Change, before, after *rados.Map) (takers map[rados.OSDID]bool, unknown int) {
+func (c *census) countMoves(change *rados.Change, before, after *clustermap.Map) (takers map[rados.OSDID]bool, unknown int) {
 	takers = map[rados.OSDID]bool{}
 	for _, pool := range after.Pools {
 		was := before.Pool(pool.ID)

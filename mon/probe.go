@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/shoal-storage/shoal/internal/auth"
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/internal/monstate"
 	"github.com/shoal-storage/shoal/internal/wire"
@@ -39,7 +40,7 @@ func (d *Monitor) watchOSDs(ctx context.Context) {
 	var wg sync.WaitGroup
 	defer wg.Wait()
 	probing, done := map[rados.OSDID]bool{}, make(chan rados.OSDID, maxProbes)
-	start := func(osd rados.OSD) {
+	start := func(osd clustermap.OSD) {
 		if osd.Up && !probing[osd.ID] && len(probing) < maxProbes {
 			probing[osd.ID] = true
 			wg.Go(func() { d.probe(ctx, osd); done <- osd.ID })
@@ -72,7 +73,7 @@ func (d *Monitor) watchOSDs(ctx context.Context) {
 // probe marks one boot of an OSD down if its address proves that it is gone.
 // Silence proves nothing, and is only one witness. The kernel accepts for a
 // frozen process, so it takes the whole handshake to count as an answer.
-func (d *Monitor) probe(ctx context.Context, osd rados.OSD) {
+func (d *Monitor) probe(ctx context.Context, osd clustermap.OSD) {
 	dialing, cancel := context.WithCancel(ctx)
 	defer cancel()
 	go func() {

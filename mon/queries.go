@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/coding"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/internal/monstate"
@@ -17,7 +18,7 @@ import (
 // maxListedDamage bounds the damaged objects in one reply, whose names may be long.
 const maxListedDamage = 256
 
-func (s *survey) pool(id rados.PoolID) (*rados.Pool, error) {
+func (s *survey) pool(id rados.PoolID) (*clustermap.Pool, error) {
 	if pool := s.m.Pool(id); pool != nil {
 		return pool, nil
 	}
@@ -40,7 +41,7 @@ func (s *survey) listPGs(req monproto.ListPGs) (list monproto.PGList, err error)
 	return list, nil
 }
 
-func (s *survey) describe(pool *rados.Pool, pg rados.PGID) rados.PGStatus {
+func (s *survey) describe(pool *clustermap.Pool, pg rados.PGID) rados.PGStatus {
 	r, record := s.reports.pgs[pg], s.state.Record(pg)
 	state, waitsFor := s.classify(pool, pg, &r)
 	if !s.current(pg, &r) {
@@ -70,7 +71,7 @@ func (s *survey) describe(pool *rados.Pool, pg rados.PGID) rados.PGStatus {
 }
 
 // phase says in words what keeps a PG from being clean.
-func (s *survey) phase(pool *rados.Pool, pg rados.PGID, state rados.PGState, r *pgReport) string {
+func (s *survey) phase(pool *clustermap.Pool, pg rados.PGID, state rados.PGState, r *pgReport) string {
 	record, placed := s.state.Record(pg), s.m.Placement(pg)
 	switch state {
 	case rados.PGDown:

@@ -193,17 +193,17 @@ func TestStartRefusesAnyStoreButItsOwn(t *testing.T) {
 	}
 	store := func(id rados.MonID) string { return filepath.Join(c.MonDir(id), storeDir) }
 	wantError(t, start(0), nil, "missing or wiped")
-	check(t, Format(c.MonDir(0)))
-	wantError(t, Format(c.MonDir(0)), fs.ErrExist, "formatted before")
+	check(t, Format(Config{Dir: c.MonDir(0)}))
+	wantError(t, Format(Config{Dir: c.MonDir(0)}), fs.ErrExist, "formatted before")
 	check(t, os.Remove(filepath.Join(c.MonDir(0), formattedFile)))
-	wantError(t, Format(c.MonDir(0)), fs.ErrExist, "already formatted")
+	wantError(t, Format(Config{Dir: c.MonDir(0)}), fs.ErrExist, "already formatted")
 	c.start(0)
 	wantError(t, start(0), nil, "another monitor is using it")
 	c.stop(0)
 
 	check(t, os.Rename(store(0), store(1)))
 	wantError(t, start(0), nil, "missing or wiped")
-	wantError(t, Format(c.MonDir(0)), fs.ErrExist, "lose its votes")
+	wantError(t, Format(Config{Dir: c.MonDir(0)}), fs.ErrExist, "lose its votes")
 	wantError(t, start(1), nil, "belongs to mon.0")
 
 	check(t, os.Rename(store(1), store(0)))

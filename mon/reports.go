@@ -5,8 +5,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/internal/monstate"
+	"github.com/shoal-storage/shoal/internal/namespaces"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -96,7 +98,7 @@ func (rs *reports) forget(pgs []rados.PGID) {
 
 // add keeps what r says of the current boot of from, and of the PGs that it
 // leads in m. So the map bounds what is kept.
-func (rs *reports) add(m *rados.Map, from rados.OSDID, r *monproto.Report, now time.Time, gone <-chan struct{}) {
+func (rs *reports) add(m *clustermap.Map, from rados.OSDID, r *monproto.Report, now time.Time, gone <-chan struct{}) {
 	if osd := m.OSD(from); osd == nil || osd.UpFrom != r.UpFrom {
 		return
 	}
@@ -126,12 +128,12 @@ func (rs *reports) add(m *rados.Map, from rados.OSDID, r *monproto.Report, now t
 // boundDamage keeps a list within the limits that batches of results count on.
 func boundDamage(list []monproto.Damage) []monproto.Damage {
 	return slices.DeleteFunc(list[:min(len(list), monproto.MaxDamage)], func(d monproto.Damage) bool {
-		return len(d.Name) > rados.MaxName || !rados.NamespaceFits(d.Namespace)
+		return len(d.Name) > rados.MaxName || !namespaces.Fits(d.Namespace)
 	})
 }
 
 // prune forgets the PGs that m does not have.
-func (rs *reports) prune(m *rados.Map) {
+func (rs *reports) prune(m *clustermap.Map) {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
 	for pg := range rs.pgs {
@@ -143,13 +145,13 @@ func (rs *reports) prune(m *rados.Map) {
 
 // heardSince reports whether the current boot of osd has reported after t, on a
 // connection that is still open.
-func (rs *reports) heardSince(osd *rados.OSD, t time.Time) bool {
+func (rs *reports) heardSince(osd *clustermap.OSD, t time.Time) bool {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
 	return rs.osds[osd.ID].live(osd, t)
 }
 
-func (r osdReport) live(osd *rados.OSD, since time.Time) bool {
+func (r osdReport) live(osd *clustermap.OSD, since time.Time) bool {
 	select {
 	case <-r.gone:
 		return false

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/internal/monstate"
 	"github.com/shoal-storage/shoal/internal/wire"
@@ -65,7 +66,7 @@ func (d *Monitor) reshapePools(ctx context.Context, shapes reshaper) {
 }
 
 // checkReshape says what a pool's next split or merge waits for.
-func (s *survey) checkReshape(pool *rados.Pool) error {
+func (s *survey) checkReshape(pool *clustermap.Pool) error {
 	if pool.MergeEpoch != 0 {
 		return errors.New("its PGs are stopping for that")
 	}

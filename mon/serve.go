@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/shoal-storage/shoal/internal/auth"
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/control"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/internal/monstate"
@@ -164,7 +165,7 @@ func (d *Monitor) markDown(ctx context.Context, req monproto.Down) (rados.Epoch,
 
 // leading returns the map of a monitor that takes itself for the leader, which
 // is enough for hints.
-func (d *Monitor) leading() (*rados.Map, error) {
+func (d *Monitor) leading() (*clustermap.Map, error) {
 	v := d.node.view.Load()
 	if !v.standing.Leading {
 		return nil, notLeading(v.standing)

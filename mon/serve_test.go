@@ -13,6 +13,7 @@ import (
 	"github.com/shoal-storage/shoal/internal/buf"
 	"github.com/shoal-storage/shoal/internal/monclient"
 	"github.com/shoal-storage/shoal/internal/monproto"
+	"github.com/shoal-storage/shoal/internal/pgrecord"
 	"github.com/shoal-storage/shoal/internal/wire"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -56,7 +57,7 @@ func TestRoles(t *testing.T) {
 
 func TestClientsThatCannotSucceedFailWithoutADeadline(t *testing.T) {
 	c := layOut(t, 3)
-	check(t, Format(c.MonDir(1)))
+	check(t, Format(Config{Dir: c.MonDir(1)}))
 	c.start(1)
 	foreign := ok(ok(auth.NewCA(rados.NewUUID()))(t).Issue(adminKey))(t)
 	mc := monclient.New(c.Monitors, foreign, nil)
@@ -77,7 +78,7 @@ func TestMalformedRequests(t *testing.T) {
 	wantError(t, err, rados.Invalid, "begin")
 	_, err = monproto.BeginCall.Call(c.ctx, conn, monproto.Begin{PGs: make([]rados.PGID, monproto.MaxBatch+1)})
 	wantError(t, err, rados.TooLarge, "1024")
-	huge := monproto.Proposal{Record: rados.Record{Members: make([]rados.OSDID, maxValue)}}
+	huge := monproto.Proposal{Record: pgrecord.Record{Members: make([]rados.OSDID, maxValue)}}
 	_, err = monproto.ActivateCall.Call(c.ctx, conn, monproto.Activate{PGs: []monproto.Proposal{huge}})
 	wantError(t, err, rados.TooLarge, "limit")
 	ok(monproto.ReportCall.Call(c.ctx, conn, monproto.Report{PGs: []monproto.PGReport{{PG: rados.PGID{Pool: 7, Bits: 99}}}}))(t)

@@ -12,7 +12,7 @@ import (
 func TestSoakStoreStaysBoundedWhileAnOSDIsAway(t *testing.T) {
 	c := layOut(t, 1)
 	c.ctx = context.WithoutCancel(c.ctx)
-	check(t, Format(c.MonDir(0)))
+	check(t, Format(Config{Dir: c.MonDir(0)}))
 	c.mons[0] = ok(Start(c.ctx, Config{Dir: c.MonDir(0)}))(t)
 
 	const limit = 24 << 20

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/internal/monstate"
 	"github.com/shoal-storage/shoal/internal/poolprop"
@@ -15,7 +16,7 @@ import (
 // which its maker has locked.
 type survey struct {
 	state     *monstate.State
-	m         *rados.Map
+	m         *clustermap.Map
 	reports   *reports
 	now       time.Time
 	since     time.Time // Reports up to here are too old.
@@ -82,7 +83,7 @@ func (s *survey) summarize(leader rados.MonID, quorum map[rados.MonID]bool) rado
 	return s.status
 }
 
-func (s *survey) addOSD(osd *rados.OSD) {
+func (s *survey) addOSD(osd *clustermap.OSD) {
 	r := s.reports.osds[osd.ID]
 	s.status.OSDs = append(s.status.OSDs, rados.OSDStatus{
 		ID: osd.ID, Addr: osd.Addr, Up: osd.Up, In: osd.In, Slow: osd.Slow, Reporting: s.reporting[osd.ID], Reason: s.reason(osd.ID),
@@ -91,7 +92,7 @@ func (s *survey) addOSD(osd *rados.OSD) {
 	})
 }
 
-func (s *survey) addPool(pool *rados.Pool) {
+func (s *survey) addPool(pool *clustermap.Pool) {
 	ps := rados.PoolStatus{
 		ID: pool.ID, Name: pool.Name, Size: pool.Size, MinSize: pool.MinSize, Ack: pool.Ack, Rule: pool.Rule, PGs: pool.PGs(),
 		TargetPGs: pool.TargetPGs(), Autoscale: pool.Autoscale, MaxBytes: pool.MaxBytes, MaxObjects: pool.MaxObjects, EC: poolprop.Code(pool),
@@ -115,7 +116,7 @@ func (s *survey) addPool(pool *rados.Pool) {
 	s.status.Pools = append(s.status.Pools, ps)
 }
 
-func (s *survey) addPG(pool *rados.Pool, pg rados.PGID, r *pgReport) rados.PGState {
+func (s *survey) addPG(pool *clustermap.Pool, pg rados.PGID, r *pgReport) rados.PGState {
 	state, waitsFor := s.classify(pool, pg, r)
 	s.status.PGs[state]++
 	if len(r.NoRoom) > 0 && s.current(pg, r) {
@@ -152,7 +153,7 @@ func (s *survey) countUp(ids []rados.OSDID) (n int) {
 }
 
 // classify gives the state of a PG, and the OSDs that keep it from a better one.
-func (s *survey) classify(pool *rados.Pool, pg rados.PGID, r *pgReport) (rados.PGState, []rados.OSDID) {
+func (s *survey) classify(pool *clustermap.Pool, pg rados.PGID, r *pgReport) (rados.PGState, []rados.OSDID) {
 	record, placed, primary := s.state.Record(pg), s.m.Placement(pg), s.m.Primary(pg)
 	known := slices.Concat(record.Members, without(placed, record.Members))
 	down := slices.DeleteFunc(slices.Clone(known), s.m.Up)

@@ -5,8 +5,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/internal/monstate"
+	"github.com/shoal-storage/shoal/internal/pgrecord"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -23,7 +25,7 @@ type scene struct {
 
 func newScene(t *testing.T) *scene {
 	s := &scene{t: t, reports: newReports(), now: time.Unix(1e9, 0), gone: make(chan struct{})}
-	s.state = monstate.New(rados.UUID{1}, rados.WireSecure, []rados.Mon{{ID: 0, Addr: "127.0.0.1:1"}})
+	s.state = monstate.New(rados.UUID{1}, rados.WireSecure, []clustermap.Mon{{ID: 0, Addr: "127.0.0.1:1"}})
 	for id := range rados.OSDID(3) {
 		s.boot(id)
 	}
@@ -48,7 +50,7 @@ func (s *scene) down(id rados.OSDID) {
 
 func (s *scene) activate(members ...rados.OSDID) {
 	ballot := s.state.Begin(s.a, monproto.Begin{PGs: []rados.PGID{s.pg}}).PGs[0].Ballot
-	s.state.Activate(s.a, monproto.Activate{PGs: []monproto.Proposal{{PG: s.pg, Record: rados.Record{Ballot: ballot, Primary: s.a, Members: members, W: 2}}}})
+	s.state.Activate(s.a, monproto.Activate{PGs: []monproto.Proposal{{PG: s.pg, Record: pgrecord.Record{Ballot: ballot, Primary: s.a, Members: members, W: 2}}}})
 }
 
 func (s *scene) say(id rados.OSDID, r monproto.Report) {

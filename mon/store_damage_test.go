@@ -12,6 +12,7 @@ import (
 	"go.etcd.io/raft/v3"
 	pb "go.etcd.io/raft/v3/raftpb"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -21,7 +22,7 @@ var quiet = slog.New(slog.DiscardHandler)
 func votedStore(t *testing.T) (dir string, s *store) {
 	dir = t.TempDir()
 	check(t, createStore(dir, rados.UUID{}, 0, &pb.Snapshot{
-		Data: []byte("first"), Metadata: &pb.SnapshotMetadata{Index: new(uint64(1)), Term: new(uint64(1)), ConfState: confState([]rados.Mon{{ID: 0}})},
+		Data: []byte("first"), Metadata: &pb.SnapshotMetadata{Index: new(uint64(1)), Term: new(uint64(1)), ConfState: confState([]clustermap.Mon{{ID: 0}})},
 	}))
 	s = ok(openStore(dir, rados.UUID{}, 0, quiet))(t)
 	for i := uint64(2); i <= 9; i++ {

@@ -10,6 +10,7 @@ import (
 	"go.etcd.io/raft/v3"
 	pb "go.etcd.io/raft/v3/raftpb"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -39,7 +40,7 @@ func appendOf(term, first, last uint64, size int) *raft.Ready {
 func TestStoreSurvivesReopening(t *testing.T) {
 	dir, id := t.TempDir(), rados.NewUUID()
 	check(t, createStore(dir, id, 0, &pb.Snapshot{
-		Data: []byte("first"), Metadata: &pb.SnapshotMetadata{Index: new(uint64(1)), Term: new(uint64(1)), ConfState: confState([]rados.Mon{{ID: 0}})},
+		Data: []byte("first"), Metadata: &pb.SnapshotMetadata{Index: new(uint64(1)), Term: new(uint64(1)), ConfState: confState([]clustermap.Mon{{ID: 0}})},
 	}))
 	open := func() *store { return ok(openStore(dir, id, 0, slog.New(slog.DiscardHandler)))(t) }
 	s := open()

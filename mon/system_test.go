@@ -26,7 +26,7 @@ func TestSystemAMonitorsFileSystemFills(t *testing.T) {
 	check(t, syscall.Mount("tmpfs", dir, "tmpfs", 0, "size=240m"))
 	t.Cleanup(func() { c.stopAll(); check(t, syscall.Unmount(dir, 0)) })
 	check(t, os.WriteFile(filepath.Join(dir, conf.MonFile), settings, 0o600))
-	check(t, Format(dir))
+	check(t, Format(Config{Dir: dir}))
 	c.start(0)
 	admin := c.client(adminKey)
 	c.awaitCheck(admin, "mon_nearfull", "mon.0")

@@ -4,6 +4,7 @@ import (
 	"context"
 	"math"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/coding"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/internal/poolprop"
@@ -47,7 +48,7 @@ func (c *census) usage() rados.Usage {
 	return u
 }
 
-func (c *census) poolUsage(pool *rados.Pool, loads map[rados.OSDID]load) rados.PoolUsage {
+func (c *census) poolUsage(pool *clustermap.Pool, loads map[rados.OSDID]load) rados.PoolUsage {
 	u := rados.PoolUsage{
 		ID: pool.ID, Name: pool.Name, Size: pool.Size, EC: poolprop.Code(pool), Counted: true,
 		LimitedBy: rados.NoOSD, MaxBytes: pool.MaxBytes, MaxObjects: pool.MaxObjects,

@@ -8,6 +8,7 @@ import (
 
 	"github.com/shoal-storage/shoal/internal/auth"
 	"github.com/shoal-storage/shoal/internal/buf"
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/codec"
 	"github.com/shoal-storage/shoal/internal/conf"
 	"github.com/shoal-storage/shoal/internal/wire"
@@ -23,9 +24,9 @@ type vitals struct {
 	MetricsPort uint16
 
 	// The monitors as its map has them, and the addresses that others have given it lately.
-	Mons    []rados.Mon
+	Mons    []clustermap.Mon
 	LastMon rados.MonID
-	Heard   []rados.Mon
+	Heard   []clustermap.Mon
 }
 
 func (d *Monitor) sendVitals(c *wire.Conn) {
@@ -37,7 +38,7 @@ func (d *Monitor) sendVitals(c *wire.Conn) {
 	v.MetricsPort = uint16(d.metrics.Port())
 	for _, p := range d.roster.all() {
 		if addr := d.advertised(p.id); addr != "" {
-			v.Heard = append(v.Heard, rados.Mon{ID: p.id, Addr: addr})
+			v.Heard = append(v.Heard, clustermap.Mon{ID: p.id, Addr: addr})
 		}
 	}
 	data, err := codec.Marshal(&v)
@@ -54,7 +55,7 @@ func (d *Monitor) takeVitals(from rados.MonID, v *vitals) {
 		return
 	}
 	// Ids are never used again, so even an old map is right about a removal.
-	theirs := rados.Map{Mons: v.Mons, LastMon: v.LastMon}
+	theirs := clustermap.Map{Mons: v.Mons, LastMon: v.LastMon}
 	if theirs.MonRemoved(self) {
 		d.retire()
 		return

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/shoal-storage/shoal/internal/auth"
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/heartbeat"
 	"github.com/shoal-storage/shoal/internal/osdproto"
 	"github.com/shoal-storage/shoal/internal/wire"
@@ -40,7 +41,7 @@ func (o *daemon) vet(c *wire.Conn) error {
 // dropBanned closes the connections of keys that were revoked and of OSDs that
 // were removed. If the monitors say that this OSD is among those, it stops.
 func (o *daemon) dropBanned() {
-	var seen *rados.Map
+	var seen *clustermap.Map
 	for {
 		changed := o.mon.Changed()
 		if m := o.mon.Map(); m != nil {
@@ -63,7 +64,7 @@ func (o *daemon) dropBanned() {
 
 // permit looks at m for a revocation too, so that whoever has seen this OSD answer
 // with some map knows that the keys revoked in it run nothing more here.
-func (c *client) permit(m *rados.Map, op *osdproto.Op) error {
+func (c *client) permit(m *clustermap.Map, op *osdproto.Op) error {
 	if who := c.conn.Peer(); m.KeyRevoked(who.Serial()) {
 		return auth.ErrRevoked(who)
 	}

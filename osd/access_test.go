@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/shoal-storage/shoal/internal/auth"
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/conf"
 	"github.com/shoal-storage/shoal/internal/heartbeat"
 	"github.com/shoal-storage/shoal/internal/monclient"
@@ -43,7 +44,7 @@ func (r *rig) issue(id auth.Identity) *auth.Keys {
 func (r *rig) tryDial(keys *auth.Keys, lane uint8) (*raw, error) {
 	k := &raw{r: r, replies: make(chan *osdproto.Reply)}
 	var err error
-	if k.Conn, err = wire.Dial(r.ctx, r.Client().Map().OSD(0).Addr, wire.DialOptions{Keys: keys, Want: auth.OSDIdentity(0), Lane: lane}, k); err == nil {
+	if k.Conn, err = wire.Dial(r.ctx, clustermap.Of(r.Client()).OSD(0).Addr, wire.DialOptions{Keys: keys, Want: auth.OSDIdentity(0), Lane: lane}, k); err == nil {
 		r.t.Cleanup(k.Close)
 	}
 	return k, err
@@ -74,7 +75,7 @@ func (k *raw) awaitEnd() {
 
 // opIn returns a valid op of any kind.
 func (r *rig) opIn(kind osdproto.OpKind, pool, namespace, name string) *osdproto.Op {
-	m := r.Client().Map()
+	m := clustermap.Of(r.Client())
 	op := &osdproto.Op{Kind: kind, Epoch: m.Epoch, Pool: m.PoolNamed(pool).ID, Key: object.NewKey(namespace, name)}
 	switch id := uint64(rados.HashName("", rados.NewUUID().String())); {
 	case kind == osdproto.Write:
@@ -178,7 +179,7 @@ func TestKeysAtTheOSD(t *testing.T) {
 	})
 
 	within("fences", func(r *rig) {
-		tenant := monclient.New(r.Client().Map().MonAddrs(), keys["tenant"], nil)
+		tenant := monclient.New(clustermap.Of(r.Client()).MonAddrs(), keys["tenant"], nil)
 		defer tenant.Close()
 		epoch, err := tenant.Fence(r.ctx, 7)
 		r.check(err)
@@ -214,7 +215,7 @@ func TestKeysAtTheOSD(t *testing.T) {
 		r.refused(foreign, 0, fs.ErrPermission, "another cluster")
 		r.refused(r.issue(keys["pool"].Identity()), 0, rados.Revoked, "revoked") // Its serial, and another's secret.
 
-		admin := monclient.New(r.Client().Map().MonAddrs(), r.issue(auth.Identity{Role: auth.Admin, Name: "root"}), nil)
+		admin := monclient.New(clustermap.Of(r.Client()).MonAddrs(), r.issue(auth.Identity{Role: auth.Admin, Name: "root"}), nil)
 		defer admin.Close()
 		token, _, err := admin.CreateToken(r.ctx, monproto.JoinOSD, monproto.DefaultTokenLife)
 		r.check(err)
@@ -228,7 +229,7 @@ func TestKeysAtTheOSD(t *testing.T) {
 		r.check(err)
 		mon, err := conf.LoadMon(layout.MonDir(0))
 		r.check(err)
-		secret, m := auth.NewSecret(), r.Client().Map()
+		secret, m := auth.NewSecret(), clustermap.Of(r.Client())
 		chain, err := mon.CA.Sign(auth.Identity{Role: auth.Client, ID: uint32(m.LastKey + 1), Name: "new"}, secret.Public())
 		r.check(err)
 		early, err := secret.With(chain)
@@ -241,7 +242,7 @@ func TestKeysAtTheOSD(t *testing.T) {
 		r.check(err)
 		defer conn.Close()
 		_, err = monproto.CreateKeyCall.Call(r.ctx, conn, monproto.CreateKey{
-			Name: "new", Role: rados.KeyClient, Public: secret.Public(), Grants: []rados.Grant{{Pool: m.Pools[0].ID}},
+			Name: "new", Role: rados.KeyClient, Public: secret.Public(), Grants: []clustermap.Grant{{Pool: m.Pools[0].ID}},
 		})
 		r.check(err)
 		r.check(<-dialled)
@@ -267,10 +268,10 @@ func TestRemovedOSDIsShutOut(t *testing.T) {
 		r.check(err)
 		conns = append(conns, k)
 	}
-	mon := monclient.New(r.Client().Map().MonAddrs(), key, nil)
+	mon := monclient.New(clustermap.Of(r.Client()).MonAddrs(), key, nil)
 	defer mon.Close()
 	r.check(mon.Connect(r.ctx))
-	admin := monclient.New(r.Client().Map().MonAddrs(), r.issue(auth.Identity{Role: auth.Admin, Name: "root"}), nil)
+	admin := monclient.New(clustermap.Of(r.Client()).MonAddrs(), r.issue(auth.Identity{Role: auth.Admin, Name: "root"}), nil)
 	defer admin.Close()
 	_, err := admin.Edit(r.ctx, monproto.Edit{Mark: &monproto.Mark{OSDs: []rados.OSDID{1}}})
 	r.check(err)

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/codec"
 	"github.com/shoal-storage/shoal/internal/pg"
 	"github.com/shoal-storage/shoal/internal/wire"
@@ -37,9 +38,9 @@ type account struct {
 }
 
 // current returns a with the rate that m gives it, which may be zero.
-func (a account) current(m *rados.Map) account {
+func (a account) current(m *clustermap.Map) account {
 	var limit rados.Cap
-	if k := m.Key(rados.KeySerial(a.id)); a.ofKey && k != nil {
+	if k := m.Key(clustermap.KeySerial(a.id)); a.ofKey && k != nil {
 		limit = k.Cap
 	} else if p := m.Pool(rados.PoolID(a.id)); !a.ofKey && p != nil {
 		limit = p.Cap
@@ -51,7 +52,7 @@ func (a account) current(m *rados.Map) account {
 }
 
 // keeper draws lots among the OSDs that are up, so that it changes only with its own state.
-func (a account) keeper(m *rados.Map) (keeper rados.OSDID, up int) {
+func (a account) keeper(m *clustermap.Map) (keeper rados.OSDID, up int) {
 	keeper = rados.NoOSD
 	var best uint64
 	for i := range m.OSDs {

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/pg"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -33,7 +34,7 @@ type bucket struct {
 	turn     chan struct{} // Its holder is next, and owns the rest.
 	usableAt pg.Time       // Of the latest draw.
 	batch    int64
-	m        *rados.Map
+	m        *clustermap.Map
 	keptBy   rados.OSDID
 	up       int
 	silentAt pg.Time
@@ -56,7 +57,7 @@ func (o *daemon) bucket(a account) *bucket {
 
 // retire lets go of the ops that wait under limits which m has changed. Their
 // debts go too, or they would come back with the old rate.
-func (k *bank) retire(m *rados.Map) {
+func (k *bank) retire(m *clustermap.Map) {
 	outdated := func(a account, _ pg.Time) bool { return a.current(m) != a }
 	k.kept.drop(outdated)
 	k.shares.drop(outdated)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/shoal-storage/shoal/internal/auth"
 	"github.com/shoal-storage/shoal/internal/buf"
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/meter"
 	"github.com/shoal-storage/shoal/internal/object"
 	"github.com/shoal-storage/shoal/internal/osdproto"
@@ -22,7 +23,7 @@ var errCappedTooLong = errors.New("the connection has waited too long for caps")
 
 // limits are the buckets that a client's ops in one pool draw on, under one map.
 type limits struct {
-	m       *rados.Map
+	m       *clustermap.Map
 	some    bool // The map has a cap on the client's key, or on any pool.
 	pool    rados.PoolID
 	buckets []*bucket // Never changed, since ops keep it.
@@ -49,7 +50,7 @@ func (t *toll) settle(bytes int64) {
 func (c *client) mayBeCapped() bool {
 	if m := c.o.view.Load().m; m != c.limits.m {
 		key := m.Key(c.conn.Peer().Serial())
-		c.limits = limits{m: m, some: key != nil && !key.Cap.IsZero() || slices.ContainsFunc(m.Pools, func(p rados.Pool) bool { return !p.Cap.IsZero() })}
+		c.limits = limits{m: m, some: key != nil && !key.Cap.IsZero() || slices.ContainsFunc(m.Pools, func(p clustermap.Pool) bool { return !p.Cap.IsZero() })}
 	}
 	return c.limits.some
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/shoal-storage/shoal/internal/auth"
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/meter"
 	"github.com/shoal-storage/shoal/internal/osdproto"
 	"github.com/shoal-storage/shoal/internal/pg"
@@ -267,7 +268,7 @@ func refusalOf(err error) rados.Error {
 
 // mapFor returns a map of at least op's epoch, or nil. Waiting on the
 // reader keeps the client's ops in order.
-func (c *client) mapFor(op *osdproto.Op) *rados.Map {
+func (c *client) mapFor(op *osdproto.Op) *clustermap.Map {
 	v, epoch := c.o.view.Load(), op.Epoch
 	if v.has(epoch) {
 		return v.m

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/shoal-storage/shoal/internal/auth"
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/conf"
 	"github.com/shoal-storage/shoal/internal/control"
 	"github.com/shoal-storage/shoal/internal/heartbeat"
@@ -41,7 +42,7 @@ type daemon struct {
 	// since older maps may show an earlier run of it as up.
 	view   atomic.Pointer[view]
 	upFrom atomic.Uint64
-	stored atomic.Pointer[rados.Map] // See mapFile.
+	stored atomic.Pointer[clustermap.Map] // See mapFile.
 
 	groups    groups
 	wakeups   wakeups

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/monclient"
 	"github.com/shoal-storage/shoal/internal/provision"
 	"github.com/shoal-storage/shoal/mon"
@@ -45,7 +46,7 @@ func newFaultyNet(t *testing.T) *faultyNet {
 	n.layout, err = provision.Create(t.TempDir(), provision.Spec{Mons: 1, OSDs: len(n.osds), OSDSize: 256 << 20})
 	n.check(err)
 	t.Cleanup(func() { cancel(); n.proxies.Wait() })
-	n.check(mon.Format(n.layout.MonDir(0)))
+	n.check(mon.Format(mon.Config{Dir: n.layout.MonDir(0)}))
 	monitor, err := mon.Start(ctx, mon.Config{Dir: n.layout.MonDir(0), Logger: slog.New(slog.NewTextHandler(t.Output(), nil))})
 	n.check(err)
 	t.Cleanup(func() { n.check(monitor.Close()) })
@@ -54,7 +55,7 @@ func newFaultyNet(t *testing.T) *faultyNet {
 	n.admin = monclient.New(c.Monitors, c.Keys, nil)
 	t.Cleanup(func() { n.admin.Close() })
 	for id := range rados.OSDID(len(n.osds)) {
-		n.check(osd.Format(n.layout.OSDDir(id)))
+		n.check(osd.Format(osd.Config{Dir: n.layout.OSDDir(id)}))
 		n.start(id)
 	}
 	n.awaitAllUp()
@@ -126,7 +127,7 @@ func (n *faultyNet) carry(dst, src net.Conn, from, to rados.OSDID) {
 	}
 }
 
-func (n *faultyNet) await(what string, holds func(*rados.Map) bool) *rados.Map {
+func (n *faultyNet) await(what string, holds func(*clustermap.Map) bool) *clustermap.Map {
 	n.t.Helper()
 	for {
 		m, err := n.admin.Refresh(n.ctx)
@@ -140,14 +141,14 @@ func (n *faultyNet) await(what string, holds func(*rados.Map) bool) *rados.Map {
 	}
 }
 
-func (n *faultyNet) awaitAllUp() *rados.Map {
+func (n *faultyNet) awaitAllUp() *clustermap.Map {
 	n.t.Helper()
-	return n.await("all are up", func(m *rados.Map) bool { return m.Up(0) && m.Up(1) && m.Up(victim) })
+	return n.await("all are up", func(m *clustermap.Map) bool { return m.Up(0) && m.Up(1) && m.Up(victim) })
 }
 
-func (n *faultyNet) awaitDown(reason string) *rados.Map {
+func (n *faultyNet) awaitDown(reason string) *clustermap.Map {
 	n.t.Helper()
-	return n.await("the victim is down with "+reason, func(m *rados.Map) bool {
+	return n.await("the victim is down with "+reason, func(m *clustermap.Map) bool {
 		return !m.Up(victim) && strings.Contains(m.OSD(victim).Reason, reason)
 	})
 }
@@ -199,5 +200,5 @@ func TestOnlyWitnessesThatAreUpKeepAnOSDDown(t *testing.T) {
 	n.awaitDown("cannot reach osd.1;")
 
 	n.check(n.osds[1].Close())
-	n.await("it is up alone", func(m *rados.Map) bool { return m.Up(victim) })
+	n.await("it is up alone", func(m *clustermap.Map) bool { return m.Up(victim) })
 }

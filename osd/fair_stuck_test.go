@@ -4,6 +4,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/osdproto"
 	"github.com/shoal-storage/shoal/librados"
 	"github.com/shoal-storage/shoal/rados"
@@ -13,10 +14,10 @@ func TestOpsForADownPGDoNotFillAClientsWindow(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, 2, librados.PoolMinSize(2), librados.PoolPGs(1))
 	r.check(r.StopOSD(1))
-	r.until("osd.1 is down", func(*rados.Status) bool { return !r.Client().Map().Up(1) })
+	r.until("osd.1 is down", func(*rados.Status) bool { return !clustermap.Of(r.Client()).Up(1) })
 	_, err := r.Client().CreatePool(r.ctx, "q", librados.PoolSize(1), librados.PoolPGs(8))
 	r.check(err)
-	m, sound := r.Client().Map(), r.op(osdproto.Read, "o")
+	m, sound := clustermap.Of(r.Client()), r.op(osdproto.Read, "o")
 	q := m.PoolNamed("q")
 	for sound.Pool = q.ID; m.Primary(q.PGOf(sound.Key.Hash)) != 0; {
 		sound.Key = r.op(osdproto.Read, sound.Key.Name+"o").Key

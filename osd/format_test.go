@@ -51,13 +51,13 @@ func TestNewerFormatsAreRefusedUntouched(t *testing.T) {
 	refused := func(what string) {
 		t.Helper()
 		before := r.digests(dir)
-		_, checkErr := osd.Check(r.ctx, dir)
+		_, checkErr := osd.Check(r.ctx, osd.Config{Dir: dir})
 		for _, err := range []error{r.StartOSD(r.ctx, 0), checkErr} {
 			if !errors.Is(err, rados.Unsupported) || !strings.Contains(err.Error(), "run the release that wrote it") {
 				t.Errorf("a newer %s gives %v", what, err)
 			}
 		}
-		if err := osd.Format(dir); err == nil {
+		if err := osd.Format(osd.Config{Dir: dir}); err == nil {
 			t.Errorf("a newer %s was formatted over", what)
 		}
 		if !maps.Equal(r.digests(dir), before) {

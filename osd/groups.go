@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/object"
 	"github.com/shoal-storage/shoal/internal/pg"
 	"github.com/shoal-storage/shoal/rados"
@@ -26,9 +27,9 @@ type groups struct {
 	shaping sync.Mutex // Held while a group is added or removed, or the view changes. It comes before a group's lock.
 	mu      sync.RWMutex
 	byID    map[rados.PGID]*group
-	byBits  map[rados.PoolID]*[rados.MaxPGBits + 1]int // Counts them.
-	changed atomic.Bool                                // Since the ticker last listed them.
-	stirred chan struct{}                              // Wakes the ticker: some PG may no longer be quiet.
+	byBits  map[rados.PoolID]*[clustermap.MaxPGBits + 1]int // Counts them.
+	changed atomic.Bool                                     // Since the ticker last listed them.
+	stirred chan struct{}                                   // Wakes the ticker: some PG may no longer be quiet.
 }
 
 func (t *groups) get(id rados.PGID) *group {
@@ -44,7 +45,7 @@ func (t *groups) all(into []*group) []*group {
 }
 
 // removed reports whether a pool is gone, as opposed to newer than m.
-func removed(m *rados.Map, pool rados.PoolID) bool {
+func removed(m *clustermap.Map, pool rados.PoolID) bool {
 	return m != nil && pool <= m.LastPool && m.Pool(pool) == nil
 }
 
@@ -53,10 +54,10 @@ func (t *groups) add(p *pg.PG) *group {
 	defer t.mu.Unlock()
 	id, g := p.ID(), &group{pg: p}
 	if t.byID == nil {
-		t.byID, t.byBits = map[rados.PGID]*group{}, map[rados.PoolID]*[rados.MaxPGBits + 1]int{}
+		t.byID, t.byBits = map[rados.PGID]*group{}, map[rados.PoolID]*[clustermap.MaxPGBits + 1]int{}
 	}
 	if t.byBits[id.Pool] == nil {
-		t.byBits[id.Pool] = new([rados.MaxPGBits + 1]int)
+		t.byBits[id.Pool] = new([clustermap.MaxPGBits + 1]int)
 	}
 	t.byID[id] = g
 	t.byBits[id.Pool][id.Bits]++
@@ -79,7 +80,7 @@ func (t *groups) remove(id rados.PGID) {
 // finest returns the most bits that a copy in a pool has. t.shaping is held.
 func (t *groups) finest(pool rados.PoolID) (bits uint8) {
 	if counts := t.byBits[pool]; counts != nil {
-		for bits = rados.MaxPGBits; counts[bits] == 0; {
+		for bits = clustermap.MaxPGBits; counts[bits] == 0; {
 			bits--
 		}
 	}

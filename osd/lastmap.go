@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/codec"
 	"github.com/shoal-storage/shoal/internal/conf"
 	"github.com/shoal-storage/shoal/internal/formats"
@@ -38,7 +39,7 @@ func (o *daemon) loadMap() {
 	o.stored.Store(m)
 }
 
-func readMap(path string, cluster rados.UUID) (*rados.Map, error) {
+func readMap(path string, cluster rados.UUID) (*clustermap.Map, error) {
 	data, err := os.ReadFile(path)
 	if err != nil {
 		return nil, err
@@ -47,7 +48,7 @@ func readMap(path string, cluster rados.UUID) (*rados.Map, error) {
 	if end < 1 || data[0] != mapFormat || crc32.Checksum(data[:end], castagnoli) != binary.LittleEndian.Uint32(data[end:]) {
 		return nil, errors.New("it is damaged, or of a newer format")
 	}
-	m := new(rados.Map)
+	m := new(clustermap.Map)
 	if err := codec.Unmarshal(data[1:end], m); err != nil {
 		return nil, err
 	}
@@ -61,7 +62,7 @@ func readMap(path string, cluster rados.UUID) (*rados.Map, error) {
 }
 
 // storeMap comes before PGs act on m. A failure stops nothing, since a full OSD must go on serving.
-func (o *daemon) storeMap(m *rados.Map) {
+func (o *daemon) storeMap(m *clustermap.Map) {
 	if old := o.stored.Load(); old != nil && (m.Epoch <= old.Epoch || alike(old, m)) {
 		return
 	}
@@ -77,8 +78,8 @@ func (o *daemon) storeMap(m *rados.Map) {
 }
 
 // alike ignores who is up and who leads, so that a failover waits for no flush.
-func alike(a, b *rados.Map) bool {
-	sameOSD := func(x, y rados.OSD) bool {
+func alike(a, b *clustermap.Map) bool {
+	sameOSD := func(x, y clustermap.OSD) bool {
 		x.Up, x.Slow, x.UpFrom, x.Reason = y.Up, y.Slow, y.UpFrom, y.Reason
 		return x == y
 	}
@@ -89,7 +90,7 @@ func alike(a, b *rados.Map) bool {
 }
 
 // newestMap is nil if the OSD has never seen one.
-func (o *daemon) newestMap() *rados.Map {
+func (o *daemon) newestMap() *clustermap.Map {
 	m, stored := o.mon.Map(), o.stored.Load()
 	if m == nil || stored != nil && stored.Epoch > m.Epoch {
 		return stored

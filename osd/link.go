@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/shoal-storage/shoal/internal/auth"
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/internal/wire"
 	"github.com/shoal-storage/shoal/rados"
@@ -71,7 +72,7 @@ func (p *peers) link(o *daemon, id rados.OSDID, lane uint8) *link {
 }
 
 // prune hangs up on the runs of peers that are over.
-func (p *peers) prune(m *rados.Map) {
+func (p *peers) prune(m *clustermap.Map) {
 	p.mu.RLock()
 	defer p.mu.RUnlock()
 	for id, links := range p.links {
@@ -136,7 +137,7 @@ func (l *link) dial() {
 }
 
 // run is the life of one connection.
-func (l *link) run(ctx context.Context, peer rados.OSD) {
+func (l *link) run(ctx context.Context, peer clustermap.OSD) {
 	o := l.o
 	dialCtx, cancel := context.WithTimeout(ctx, dialTimeout)
 	options := wire.DialOptions{Keys: o.conf.Keys, Want: auth.OSDIdentity(l.id), AllowCRC: o.allowCRC(), Lane: l.lane}

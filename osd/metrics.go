@@ -3,9 +3,9 @@ package osd
 import (
 	"errors"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/meter"
 	"github.com/shoal-storage/shoal/internal/metrics"
-	"github.com/shoal-storage/shoal/rados"
 )
 
 func (o *daemon) newMetrics() *metrics.Server {
@@ -20,7 +20,7 @@ func (o *daemon) newMetrics() *metrics.Server {
 }
 
 func (o *daemon) serveMetrics() {
-	o.metrics.Run(o.ctx, func() (*rados.Map, <-chan struct{}) {
+	o.metrics.Run(o.ctx, func() (*clustermap.Map, <-chan struct{}) {
 		changed := o.mon.Changed()
 		if m := o.mon.Map(); m != nil {
 			return m, changed

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/internal/pg"
 	"github.com/shoal-storage/shoal/rados"
@@ -13,7 +14,7 @@ import (
 
 // view is a map, and the news of the next.
 type view struct {
-	m    *rados.Map
+	m    *clustermap.Map
 	next chan struct{}
 }
 
@@ -47,7 +48,7 @@ func (o *daemon) insist(what string, request func() error) bool {
 }
 
 // publish makes m the map that PGs act on.
-func (o *daemon) publish(w *worker, m *rados.Map) {
+func (o *daemon) publish(w *worker, m *clustermap.Map) {
 	o.groups.shaping.Lock()
 	old := o.view.Swap(&view{m: m, next: make(chan struct{})})
 	o.groups.shaping.Unlock()
@@ -205,7 +206,7 @@ func (o *daemon) sendReports() {
 	}
 }
 
-func (o *daemon) report(m *rados.Map) monproto.Report {
+func (o *daemon) report(m *clustermap.Map) monproto.Report {
 	r := monproto.Report{Epoch: m.Epoch, Room: o.store.Room(), Recovered: o.pgConf.Recovery.Moved(), Repaired: o.repaired.Load()}
 	r.Size, r.Used = o.store.Space()
 	r.Clock = time.Now().UnixMilli()

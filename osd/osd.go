@@ -17,7 +17,7 @@ import (
 	"github.com/shoal-storage/shoal/rados"
 )
 
-// Config says which OSD to start.
+// Config says which OSD to format, start or check.
 type Config struct {
 	Dir    string       // Holds osd.conf and the index.
 	Logger *slog.Logger // Nil discards.
@@ -39,10 +39,10 @@ type OSD struct {
 	err    error // Set before done is closed.
 }
 
-// Format prepares the device that dir's osd.conf names. It refuses one that
+// Format prepares the device that config.Dir's osd.conf names. It refuses one that
 // holds anything. If that is this very OSD, the error matches fs.ErrExist.
-func Format(dir string) error {
-	c, err := conf.LoadOSD(dir)
+func Format(config Config) error {
+	c, err := conf.LoadOSD(config.Dir)
 	if err != nil {
 		return err
 	}
@@ -186,8 +186,8 @@ type CheckReport struct {
 
 // Check verifies the journal, the index and every block of a stopped OSD. It
 // repairs nothing.
-func Check(ctx context.Context, dir string) (*CheckReport, error) {
-	c, err := conf.LoadOSD(dir)
+func Check(ctx context.Context, config Config) (*CheckReport, error) {
+	c, err := conf.LoadOSD(config.Dir)
 	if err != nil {
 		return nil, err
 	}

@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/shoal-storage/shoal/internal/buf"
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/object"
 	"github.com/shoal-storage/shoal/internal/osdproto"
 	"github.com/shoal-storage/shoal/internal/pg"
@@ -57,7 +58,7 @@ func TestBadFrameClosesOnlyItsConnection(t *testing.T) {
 	r := newRig(t, 1)
 	good := r.dial(0)
 	write := r.appendOp("x", "data", 1)
-	prepare := pg.Encode(nil, r.Client().Map().PoolNamed("p").PGOf(write.Key.Hash), &pg.Prepare{Ballot: 1 << 40})
+	prepare := pg.Encode(nil, clustermap.Of(r.Client()).PoolNamed("p").PGOf(write.Key.Hash), &pg.Prepare{Ballot: 1 << 40})
 	for name, f := range map[string]wire.Frame{
 		"a cut op":           {Type: osdproto.OpFrame, Head: write.Append(nil)[:9]},
 		"data that is short": {Type: osdproto.OpFrame, Head: write.Append(nil), Data: buf.Buf{B: []byte("d")}},
@@ -81,7 +82,7 @@ func TestRepeatedWriteRunsOnceAcrossRestartsAndPrimaries(t *testing.T) {
 	r := newRig(t, 3)
 	repeat := func() rados.OSDID {
 		for {
-			m := r.Client().Map()
+			m := clustermap.Of(r.Client())
 			op := r.appendOp("x", "once", 1)
 			primary := m.Primary(m.PoolNamed("p").PGOf(op.Key.Hash))
 			if reply := r.dial(primary).call(op); reply.Logged {
@@ -94,7 +95,7 @@ func TestRepeatedWriteRunsOnceAcrossRestartsAndPrimaries(t *testing.T) {
 	}
 	first := repeat()
 	r.check(r.StopOSD(first))
-	r.until("the client knows", func(*rados.Status) bool { return !r.Client().Map().Up(first) })
+	r.until("the client knows", func(*rados.Status) bool { return !clustermap.Of(r.Client()).Up(first) })
 	repeat()
 	r.check(r.StartOSD(r.ctx, first))
 	r.check(r.Client().WaitSettled(r.ctx))
@@ -178,7 +179,7 @@ func TestOSDPastTheLogIsBackfilled(t *testing.T) {
 		t.Skip("writes more entries than the longest log keeps")
 	}
 	r := newRig(t, 3, librados.PoolPGs(1))
-	m := r.Client().Map()
+	m := clustermap.Of(r.Client())
 	order := m.Placement(m.PoolNamed("p").PG(0))
 	r.check(r.pool.Put(r.ctx, "removed", []byte("stale")))
 	r.check(r.StopOSD(order[0]))
@@ -207,7 +208,7 @@ func TestOSDPastTheLogIsBackfilled(t *testing.T) {
 	}
 
 	// It comes first in placement, so it serves these reads.
-	r.until("it leads again", func(*rados.Status) bool { return r.Client().Map().Primary(m.PoolNamed("p").PG(0)) == order[0] })
+	r.until("it leads again", func(*rados.Status) bool { return clustermap.Of(r.Client()).Primary(m.PoolNamed("p").PG(0)) == order[0] })
 	got, err := r.pool.Get(r.ctx, "large")
 	if err != nil || !bytes.Equal(got, large) {
 		t.Errorf("the large object has %d bytes: %v", len(got), err)
@@ -250,7 +251,7 @@ func TestStartAndFormatRefuseWhatTheyMust(t *testing.T) {
 		t.Errorf("a second start: %v", err)
 	}
 	r.check(r.StopOSD(0))
-	if err := osd.Format(dir); !errors.Is(err, fs.ErrExist) {
+	if err := osd.Format(osd.Config{Dir: dir}); !errors.Is(err, fs.ErrExist) {
 		t.Errorf("a second format: %v", err)
 	}
 	block := filepath.Join(dir, "block")

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/pg"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -35,7 +36,7 @@ func (o *daemon) reshape(move pg.Move) {
 }
 
 // reshapeAll brings every copy to its pool's number of PGs in m.
-func (o *daemon) reshapeAll(m *rados.Map) {
+func (o *daemon) reshapeAll(m *clustermap.Map) {
 	for _, g := range o.groups.all(nil) {
 		id := g.pg.ID()
 		pool := m.Pool(id.Pool)
@@ -82,7 +83,7 @@ func (w *worker) keepEarly(p earlyPrepare) {
 	}
 }
 
-func (w *worker) deliverEarly(m *rados.Map) {
+func (w *worker) deliverEarly(m *clustermap.Map) {
 	e := &w.o.early
 	var due []earlyPrepare
 	e.mu.Lock()

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/shoal-storage/shoal/internal/auth"
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/conf"
 	"github.com/shoal-storage/shoal/internal/object"
 	"github.com/shoal-storage/shoal/internal/osdproto"
@@ -45,16 +46,16 @@ func (r *rig) logged(text string) bool {
 	return strings.Contains(r.log.String(), text)
 }
 
-func newRig(t *testing.T, osds int, options ...librados.CreateOption) *rig {
+func newRig(t *testing.T, osds int, options ...librados.CreatePoolOption) *rig {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	t.Cleanup(cancel)
 	r := &rig{t: t, ctx: ctx, dir: t.TempDir()}
 	var err error
-	r.Cluster, err = embedded.Start(ctx, r.dir, embedded.OSDs(osds), embedded.OSDSize(256<<20), embedded.Logger(slog.New(slog.NewTextHandler(r, nil))))
+	r.Cluster, err = embedded.Start(ctx, r.dir, embedded.OSDs(osds), embedded.OSDSize(256<<20), embedded.WithLogger(slog.New(slog.NewTextHandler(r, nil))))
 	r.check(err)
 	t.Cleanup(func() { r.check(r.Close()) })
-	r.pool, err = r.Client().CreatePool(ctx, "p", append([]librados.CreateOption{librados.PoolSize(min(osds, 3))}, options...)...)
+	r.pool, err = r.Client().CreatePool(ctx, "p", append([]librados.CreatePoolOption{librados.PoolSize(min(osds, 3))}, options...)...)
 	r.check(err)
 	r.check(r.Client().WaitSettled(ctx))
 	return r
@@ -93,7 +94,7 @@ func (r *rig) dial(id rados.OSDID) *raw {
 	c, err := conf.LoadClient(r.ConfPath())
 	r.check(err)
 	k := &raw{r: r, replies: make(chan *osdproto.Reply)}
-	k.Conn, err = wire.Dial(r.ctx, r.Client().Map().OSD(id).Addr, wire.DialOptions{Keys: c.Keys, Want: auth.OSDIdentity(id)}, k)
+	k.Conn, err = wire.Dial(r.ctx, clustermap.Of(r.Client()).OSD(id).Addr, wire.DialOptions{Keys: c.Keys, Want: auth.OSDIdentity(id)}, k)
 	r.check(err)
 	r.t.Cleanup(k.Close)
 	return k
@@ -116,7 +117,7 @@ func (k *raw) Frame(c *wire.Conn, f wire.Frame) error {
 }
 
 func (r *rig) op(kind osdproto.OpKind, name string) *osdproto.Op {
-	m := r.Client().Map()
+	m := clustermap.Of(r.Client())
 	return &osdproto.Op{Kind: kind, Epoch: m.Epoch, Pool: m.PoolNamed("p").ID, Key: object.NewKey("", name)}
 }
 

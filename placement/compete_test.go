@@ -19,7 +19,7 @@ func TestTightTakesAgainstHall(t *testing.T) {
 		for i := range counts {
 			counts[i] = 1 + r.IntN(MaxCopies/takes)
 			copies += counts[i]
-			rule.Takes = append(rule.Takes, takeOf("default", fmt.Sprint("c", i), Step{counts[i], "host"}))
+			rule.Takes = append(rule.Takes, takeOf("default", fmt.Sprint("c", i), Step{Count: counts[i], Type: "host"}))
 		}
 		spec := Spec{Buckets: []Bucket{{Name: "default", Type: "root"}}, Rules: []Rule{rule}}
 		for h := range copies + r.IntN(2) {
@@ -65,7 +65,7 @@ func TestTightTakesAgainstHall(t *testing.T) {
 
 // The first take must put all its OSDs in one host, which no draw does by chance.
 func TestEarlierTakeCrowdsIntoOneHost(t *testing.T) {
-	topo := withRule(t, evenHosts(t, 4, 20), takeOf("default", "", Step{12, "osd"}), takeOf("default", "", Step{3, "host"}))
+	topo := withRule(t, evenHosts(t, 4, 20), takeOf("default", "", Step{Count: 12, Type: "osd"}), takeOf("default", "", Step{Count: 3, Type: "host"}))
 	p := mustPlacer(t, topo, "r", 15)
 	if err := p.Check(); err != nil {
 		t.Fatal(err)
@@ -86,7 +86,7 @@ func TestLastTakeMakesUpForCompetition(t *testing.T) {
 	spec := hosts(t, []Weight{tib, tib}, []Weight{tib}, []Weight{tib}).Spec()
 	spec.Devices[0].Class, spec.Devices[3].Class = "ssd", "tape"
 	topo := withRule(t, mustNew(t, spec),
-		takeOf("default", "ssd", Step{1, "host"}), takeOf("default", "hdd", Step{0, "host"}), takeOf("default", "tape", Step{0, "host"}))
+		takeOf("default", "ssd", Step{Count: 1, Type: "host"}), takeOf("default", "hdd", Step{Count: 0, Type: "host"}), takeOf("default", "tape", Step{Count: 0, Type: "host"}))
 	p := mustPlacer(t, topo, "r", 3)
 	if got := fmt.Sprint(p.Place(nil, 1, 0)); got != "[0 2 3]" || p.Check() != nil {
 		t.Errorf("a PG is on %s, and Check gives %v", got, p.Check())

@@ -88,13 +88,13 @@ func racks(t testing.TB) *Topology {
 		}
 	}
 	spec.Rules = append(spec.Rules,
-		ruleOf("osd", takeOf("default", "", Step{0, "osd"})),
-		ruleOf("rack", takeOf("default", "", Step{0, "rack"})),
-		ruleOf("ssd", takeOf("default", "ssd", Step{0, "host"})),
-		ruleOf("nested", takeOf("default", "", Step{2, "rack"}, Step{2, "host"})),
-		ruleOf("pairs", takeOf("default", "hdd", Step{3, "host"}, Step{2, "osd"})),
-		ruleOf("stretch", takeOf("r0", "", Step{2, "host"}), takeOf("r1", "", Step{2, "host"})),
-		ruleOf("hybrid", takeOf("default", "ssd", Step{1, "host"}), takeOf("default", "hdd", Step{-1, "host"})),
+		ruleOf("osd", takeOf("default", "", Step{Count: 0, Type: "osd"})),
+		ruleOf("rack", takeOf("default", "", Step{Count: 0, Type: "rack"})),
+		ruleOf("ssd", takeOf("default", "ssd", Step{Count: 0, Type: "host"})),
+		ruleOf("nested", takeOf("default", "", Step{Count: 2, Type: "rack"}, Step{Count: 2, Type: "host"})),
+		ruleOf("pairs", takeOf("default", "hdd", Step{Count: 3, Type: "host"}, Step{Count: 2, Type: "osd"})),
+		ruleOf("stretch", takeOf("r0", "", Step{Count: 2, Type: "host"}), takeOf("r1", "", Step{Count: 2, Type: "host"})),
+		ruleOf("hybrid", takeOf("default", "ssd", Step{Count: 1, Type: "host"}), takeOf("default", "hdd", Step{Count: -1, Type: "host"})),
 	)
 	return mustNew(t, spec)
 }
@@ -106,7 +106,7 @@ func tight(t testing.TB) *Topology {
 	spec := hosts(t, []Weight{9 * tib, tib}, []Weight{tib}, []Weight{tib}).Spec()
 	spec.Devices[0].Class, spec.Devices[2].Class = "ssd", "ssd"
 	spec.Rules = append(spec.Rules,
-		ruleOf("hybrid", takeOf("default", "ssd", Step{1, "host"}), takeOf("default", "hdd", Step{-1, "host"})))
+		ruleOf("hybrid", takeOf("default", "ssd", Step{Count: 1, Type: "host"}), takeOf("default", "hdd", Step{Count: -1, Type: "host"})))
 	return mustNew(t, spec)
 }
 
@@ -154,7 +154,7 @@ func randomSpec(r *rand.Rand, takes int) Spec {
 			if typ == "osd" && count == 1 {
 				count = 2
 			}
-			take.Steps = append(take.Steps, Step{count, typ})
+			take.Steps = append(take.Steps, Step{Count: count, Type: typ})
 		}
 		rule.Takes = append(rule.Takes, take)
 	}

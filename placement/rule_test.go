@@ -187,7 +187,7 @@ func TestShortcutsChangeNothing(t *testing.T) {
 	for seed := range seeds(2000) {
 		r := rand.New(rand.NewPCG(seed, 3))
 		m := model{spec: randomSpec(r, 0), copies: 1 + r.IntN(5)}
-		take := takeOf("default", oneOf(r, "", "hdd"), Step{0, oneOf(r, "osd", "host", "rack")})
+		take := takeOf("default", oneOf(r, "", "hdd"), Step{Count: 0, Type: oneOf(r, "osd", "host", "rack")})
 		m.spec.Rules[0].Takes = []Take{take}
 		p, candidates := mustPlacer(t, mustNew(t, m.spec), "r", m.copies), m.candidates(take)
 		for range 16 {
@@ -246,7 +246,7 @@ func TestNestedRuleFillsDomainsBeforeOpeningMore(t *testing.T) {
 		out = append(out, id)
 	}
 	spec := racks(t).Spec()
-	spec.Rules = []Rule{ruleOf("r", takeOf("default", "", Step{0, "rack"}, Step{2, "host"}))}
+	spec.Rules = []Rule{ruleOf("r", takeOf("default", "", Step{Count: 0, Type: "rack"}, Step{Count: 2, Type: "host"}))}
 	for copies, want := range map[int][]int{3: {0, 1, 2}, 4: {0, 2, 2}, 5: {1, 2, 2}} {
 		usesSmall := false
 		for pg, osds := range placeAll(mustPlacer(t, mustNew(t, spec), "r", copies, out...), 1, 9) {
@@ -269,8 +269,8 @@ func TestSpellingOutTheLastOSDChangesNothing(t *testing.T) {
 	topo := racks(t)
 	spec := topo.Spec()
 	spec.Rules = []Rule{ruleOf("long",
-		takeOf("default", "ssd", Step{1, "host"}, Step{1, "osd"}),
-		takeOf("default", "hdd", Step{-1, "host"}, Step{1, "osd"}))}
+		takeOf("default", "ssd", Step{Count: 1, Type: "host"}, Step{Count: 1, Type: "osd"}),
+		takeOf("default", "hdd", Step{Count: -1, Type: "host"}, Step{Count: 1, Type: "osd"}))}
 	long, short := placeAll(mustPlacer(t, mustNew(t, spec), "long", 3), 1, 8), placeAll(mustPlacer(t, topo, "hybrid", 3), 1, 8)
 	if !slices.EqualFunc(long, short, slices.Equal) {
 		t.Error("the two spellings place differently")
@@ -292,7 +292,7 @@ func TestExplanations(t *testing.T) {
 		{racks(t), "nested", 5, nil, `rule "nested" cannot place 5 copies: its steps choose at most 4; use another rule or fewer copies`},
 		{tight(t), "hybrid", 3, []OSD{2}, `rule "hybrid" cannot place 3 copies: its takes compete for the same failure domains: ` +
 			`it needs 1 host under "default" with class ssd and finds 1 in use; it needs 2 hosts under "default" with class hdd and finds 2 in use` + more},
-		{withRule(t, tight(t), takeOf("default", "", Step{3, "host"}, Step{2, "osd"})), "r", 6, nil,
+		{withRule(t, tight(t), takeOf("default", "", Step{Count: 3, Type: "host"}, Step{Count: 2, Type: "osd"})), "r", 6, nil,
 			`rule "r" cannot place 6 copies: it needs 6 copies in up to 3 hosts of 2 OSDs under "default" and finds room for 4 in 3 hosts` + more},
 	} {
 		if err := mustPlacer(t, c.topo, c.rule, c.copies, c.out...).Check(); err == nil || err.Error() != c.want {
@@ -310,7 +310,7 @@ func withRule(t *testing.T, topo *Topology, takes ...Take) *Topology {
 
 // Showing by search that 32 copies do not fit 31 hosts would take 16^16 tries.
 func TestHopelessSearchEnds(t *testing.T) {
-	half := takeOf("default", "", Step{16, "host"})
+	half := takeOf("default", "", Step{Count: 16, Type: "host"})
 	p := mustPlacer(t, withRule(t, evenHosts(t, 31, 2), half, half), "r", MaxCopies)
 	if osds := p.Place(nil, 1, 0); p.Check() == nil || len(osds) != 31 {
 		t.Errorf("Check gives %v, and a PG is on %v", p.Check(), osds)

@@ -19,6 +19,8 @@ func WeightOf(size int64) Weight { return Weight(min(max(size>>20, 1), math.MaxU
 // Spec is a topology as plain data. Only the order of takes and of steps has a
 // meaning.
 type Spec struct {
+	_ struct{} // Literals must name their fields, so that more can be added.
+
 	Devices []Device
 	Buckets []Bucket
 	Rules   []Rule
@@ -26,6 +28,8 @@ type Spec struct {
 
 // Device is an OSD as placement sees it.
 type Device struct {
+	_ struct{}
+
 	ID     OSD
 	Class  string // Such as "ssd". It may be empty.
 	Weight Weight
@@ -38,6 +42,8 @@ type Device struct {
 // Bucket is a host, a rack, a root or any other group of OSDs. A bucket or an
 // OSD may be in several buckets, as long as no bucket reaches it by two paths.
 type Bucket struct {
+	_ struct{}
+
 	Name    string
 	Type    string // Any name but "osd".
 	Buckets []string
@@ -47,6 +53,8 @@ type Bucket struct {
 // Rule says where the copies of a PG go. Its takes add up, in order, until
 // there are enough. Copies of different takes share no OSD and no failure domain.
 type Rule struct {
+	_ struct{}
+
 	Name  string
 	Takes []Take
 }
@@ -55,6 +63,8 @@ type Rule struct {
 // that the step before it chose. The domains of the last step are the take's
 // failure domains, and each gives one OSD.
 type Take struct {
+	_ struct{}
+
 	Root  string
 	Class string // Empty for OSDs of any class.
 	Steps []Step
@@ -62,6 +72,8 @@ type Take struct {
 
 // Step chooses distinct domains of one type.
 type Step struct {
+	_ struct{}
+
 	Count int    // At most so many. Zero or less is added to the number of copies.
 	Type  string // A bucket type, or "osd" in the last step.
 }

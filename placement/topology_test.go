@@ -73,7 +73,7 @@ func TestInvalidSpecs(t *testing.T) {
 		`takes bucket "nowhere"`:             func(s *Spec) { s.Rules[0].Takes[0].Root = "nowhere" },
 		`class name "~" contains`:            func(s *Spec) { s.Rules[0].Takes[0].Class = "~" },
 		"count 33":                           func(s *Spec) { s.Rules[0].Takes[0].Steps[0].Count = 33 },
-		"an OSD has no parts":                func(s *Spec) { s.Rules[0].Takes[0].Steps = []Step{{1, "osd"}, {1, "host"}} },
+		"an OSD has no parts":                func(s *Spec) { s.Rules[0].Takes[0].Steps = []Step{{Count: 1, Type: "osd"}, {Count: 1, Type: "host"}} },
 		"the roots together hold more than 2": func(s *Spec) {
 			growTo(s, 2000)
 			for i := range 1000 {
@@ -95,7 +95,7 @@ func TestLargestTopologyWorks(t *testing.T) {
 	spec := evenHosts(t, 2, 1).Spec()
 	growTo(&spec, maxOSDs)
 	addChain(&spec, maxLevels-2)
-	spec.Rules[0].Takes[0] = takeOf("c13", "", Step{0, "osd"})
+	spec.Rules[0].Takes[0] = takeOf("c13", "", Step{Count: 0, Type: "osd"})
 	var topo Topology
 	if err := topo.UnmarshalBinary(mustMarshal(t, mustNew(t, spec))); err != nil {
 		t.Fatal(err)

@@ -143,6 +143,7 @@ type ItemError struct {
 	reason string
 }
 
+// Error says what is wrong with the item.
 func (e *ItemError) Error() string { return e.reason }
 
 type treeWalk struct {

@@ -59,6 +59,7 @@ var codeText = [...]string{
 	Revoked:     "the key was revoked",
 }
 
+// Error gives the meaning of the code in a few words.
 func (c Code) Error() string {
 	if int(c) < len(codeText) {
 		return codeText[c]
@@ -98,5 +99,8 @@ func Errorf(code Code, format string, args ...any) error {
 	return &Error{Code: code, Message: fmt.Sprintf(format, args...)}
 }
 
+// Error returns Message.
 func (e *Error) Error() string { return e.Message }
+
+// Unwrap returns Code.
 func (e *Error) Unwrap() error { return e.Code }

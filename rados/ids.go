@@ -1,8 +1,9 @@
 // Package rados is the vocabulary that Shoal's clients and daemons share: ids,
-// error codes, limits and the cluster map.
+// error codes, limits, and the reports that the admin calls of librados return.
 package rados
 
 import (
+	"cmp"
 	"crypto/rand"
 	"encoding/hex"
 	"fmt"
@@ -21,6 +22,7 @@ func NewUUID() (u UUID) {
 	return u
 }
 
+// String gives the 32 hexadecimal digits of u.
 func (u UUID) String() string { return hex.EncodeToString(u[:]) }
 
 // MarshalText gives the 32 hexadecimal digits of u.
@@ -57,6 +59,9 @@ type Ballot uint64
 // SessionID names a holder of write access that can be fenced. It is random;
 // zero is no session.
 type SessionID uint64
+
+// SnapID numbers a pool's snapshots from 1, in the order of their making.
+type SnapID uint64
 
 // Hash is an object's position in its pool.
 type Hash uint64
@@ -101,3 +106,9 @@ func (p PGID) Whole() PGID { return PGAt(p.Pool, p.Bits-1, p.Index()/2) }
 
 // String gives the pool and the index in hexadecimal, as in "1.2f".
 func (p PGID) String() string { return fmt.Sprintf("%d.%x", p.Pool, p.Index()) }
+
+// Compare orders PGs by pool, then by the start and the length of their prefix.
+// It is the order of the map's lists.
+func (p PGID) Compare(q PGID) int {
+	return cmp.Or(cmp.Compare(p.Pool, q.Pool), cmp.Compare(p.Start, q.Start), cmp.Compare(p.Bits, q.Bits))
+}

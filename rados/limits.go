@@ -1,5 +1,7 @@
 package rados
 
+import "github.com/shoal-storage/shoal/placement"
+
 // The stated limits. Clients check them first, and OSDs again.
 const (
 	MaxName       = 2048      // Bytes in an object's name.
@@ -12,3 +14,19 @@ const (
 	MaxOmapValue  = 1 << 20   // Bytes in an omap value.
 	MaxSteps      = 65536     // Guards, effects and reads in one op; each key counts as one.
 )
+
+// The limits of a pool.
+const (
+	MaxPoolName = 128                 // Bytes in its name.
+	MaxPoolSize = placement.MaxCopies // Copies or shards.
+)
+
+// The limits of keys.
+const (
+	MaxKeys    = 4096
+	MaxGrants  = 64 // Of one key.
+	MaxKeyName = 64 // Bytes.
+)
+
+// MaxSnapshots bounds the snapshots of a cluster, all of which the map lists.
+const MaxSnapshots = 100_000

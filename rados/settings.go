@@ -103,13 +103,6 @@ func (s *Settings) Set(name, value string) error {
 	return Errorf(Invalid, "there is no setting %.64q%s", name, hint)
 }
 
-func (s *Settings) check() error {
-	if min(s.RecoveryLimit, s.ScrubLimit, s.TrimLimit) < 0 || min(s.ScrubInterval, s.OutAfter, s.SlowPing) < 0 {
-		return errors.New("a setting is negative")
-	}
-	return nil
-}
-
 // toggle is on or off.
 type toggle bool
 

@@ -71,7 +71,8 @@ func FuzzSetSetting(f *testing.F) {
 			if s.Set(setting.Name, value) != nil {
 				continue
 			}
-			if err := errors.Join(s.check(), back.Set(setting.Name, s.List()[i].Value)); err != nil || back != s {
+			negative := min(s.RecoveryLimit, s.ScrubLimit, s.TrimLimit) < 0 || min(s.ScrubInterval, s.OutAfter, s.SlowPing) < 0
+			if err := back.Set(setting.Name, s.List()[i].Value); err != nil || back != s || negative {
 				t.Errorf("%s = %q gave %+v, and then %+v, %v", setting.Name, value, s, back, err)
 			}
 		}

@@ -74,7 +74,7 @@ var poolCount atomic.Int32
 // ground is where newPool makes pools, and their kind. A test that is not parallel may change it while it runs.
 var ground = struct {
 	cluster func() (*embedded.Cluster, error)
-	pool    []librados.CreateOption
+	pool    []librados.CreatePoolOption
 }{cluster: sharedCluster}
 
 func newPool(t testing.TB) *librados.Pool {
@@ -92,7 +92,7 @@ func newPool(t testing.TB) *librados.Pool {
 
 func poolOn(t testing.TB, cluster *embedded.Cluster) *librados.Pool {
 	t.Helper()
-	opts := append([]librados.CreateOption{librados.PoolPGs(8)}, ground.pool...)
+	opts := append([]librados.CreatePoolOption{librados.PoolPGs(8)}, ground.pool...)
 	p, err := cluster.Client().CreatePool(t.Context(), fmt.Sprint("pool", poolCount.Add(1)), opts...)
 	must(t, err)
 	return p

@@ -21,6 +21,7 @@ type BaseError struct {
 	Missing  bool   // The image has no such snapshot. Else it differs from it.
 }
 
+// Error says how the image falls short.
 func (e *BaseError) Error() string {
 	switch {
 	case e.Snapshot == "":

@@ -19,7 +19,7 @@ func onCodedPools(t *testing.T, stopped rados.OSDID, tests ...func(*testing.T)) 
 	cluster, before := ownCluster(t, embedded.OSDs(6)), ground
 	t.Cleanup(func() { ground = before })
 	ground.cluster = func() (*embedded.Cluster, error) { return cluster, nil }
-	ground.pool = []librados.CreateOption{librados.PoolErasure(4, 2), librados.PoolMinSize(4)}
+	ground.pool = []librados.CreatePoolOption{librados.PoolErasure(4, 2), librados.PoolMinSize(4)}
 	for id := range stopped {
 		must(t, cluster.StopOSD(id))
 	}

@@ -38,6 +38,7 @@ type BusyError struct {
 	Silent bool
 }
 
+// Error names the owner.
 func (e *BusyError) Error() string {
 	if e.Silent {
 		return fmt.Sprintf("the image is held by %v, which does not answer but may only be paused", e.Holder)

@@ -22,7 +22,7 @@ func Clone(ctx context.Context, p *librados.Pool, parent, snap string, dst *libr
 }
 
 func clone(ctx context.Context, p *librados.Pool, parent, snap string, dst *librados.Pool, child string, o options) error {
-	if p.Client().Map().Cluster != dst.Client().Map().Cluster {
+	if p.Client().ClusterID() != dst.Client().ClusterID() {
 		return errorf(errors.ErrUnsupported, "the pools are in different clusters; copy the image instead")
 	}
 	s, e, h, err := inspect(ctx, p, parent, o)

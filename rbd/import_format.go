@@ -14,6 +14,7 @@ type FormatError struct {
 	Format string
 }
 
+// Error names the format.
 func (e *FormatError) Error() string {
 	what := "in " + e.Format + " format"
 	switch e.Format {

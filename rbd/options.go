@@ -49,9 +49,9 @@ func AtSnapshot(name string) Option { return func(o *options) { o.snapshot = nam
 // where it would otherwise fail with ErrBusy.
 func RequestHandOver() Option { return func(o *options) { o.handOver = true } }
 
-// Owner sets the label by which others are told what holds the image, such as
+// OwnerLabel sets the label by which others are told what holds the image, such as
 // "NBD server on /run/disk.sock".
-func Owner(label string) Option { return func(o *options) { o.label = label } }
+func OwnerLabel(label string) Option { return func(o *options) { o.label = label } }
 
 // OnWait has f called when a call starts to wait for an owner that does not answer.
 func OnWait(f func(Holder)) Option { return func(o *options) { o.onWait = f } }

@@ -227,19 +227,15 @@ func (q *silence) lasted(ctx context.Context, s store, o *owner, start time.Time
 	defer cancel()
 	_, away := s.client().Pools(ctx)
 	at, _ := s.pool.Locate(mailbox(o.Session)) // The next notice reports a pool that has gone.
-	var boot rados.Epoch
-	if osd := s.client().Map().OSD(at.Primary); osd != nil {
-		boot = osd.UpFrom
-	}
 	now := time.Now()
-	if q.since.IsZero() || away != nil || at.Primary != q.primary || boot != q.boot || now.Sub(q.last) > answerTime+monitorTime {
+	if q.since.IsZero() || away != nil || at.Primary != q.primary || at.PrimaryUpFrom != q.boot || now.Sub(q.last) > answerTime+monitorTime {
 		q.since = now
 	} else if !q.reported {
 		// Not at the first notice, which an owner that is just leaving also misses.
 		q.reported = true
 		opts.onWait(o.holder())
 	}
-	q.primary, q.boot, q.last = at.Primary, boot, now
+	q.primary, q.boot, q.last = at.Primary, at.PrimaryUpFrom, now
 	return now.Sub(q.since) >= opts.patience
 }
 

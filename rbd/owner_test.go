@@ -58,7 +58,7 @@ func TestOneWriterAndHandOver(t *testing.T) {
 	ctx, p := t.Context(), newPool(t)
 	other := elsewhere(t, p)
 	create(t, p, "disk", 1<<30)
-	first := open(t, p, "disk", Owner("vm 7"))
+	first := open(t, p, "disk", OwnerLabel("vm 7"))
 	must(t, first.CreateSnapshot(ctx, "s"))
 	writes := count(t, first)
 

@@ -12,6 +12,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/shoal-storage/shoal/internal/codec"
+	"github.com/shoal-storage/shoal/internal/namespaces"
 	"github.com/shoal-storage/shoal/librados"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -34,7 +35,7 @@ func (t tracer) step(changes bool) {
 }
 
 func newStore(p *librados.Pool, trace tracer) (store, error) {
-	namespace := rados.Annex(rados.ImagesNamespace, p.Namespace())
+	namespace := namespaces.Annex(namespaces.Images, p.Namespace())
 	return store{user: p, pool: p, trace: trace}.with(librados.InNamespace(namespace))
 }
 
@@ -131,7 +132,7 @@ func (s store) linkTo(id string, snap rados.SnapID) (link, error) {
 
 // poolOf returns the present name of l's pool, if that still exists.
 func (s store) poolOf(l link) string {
-	if pool := s.client().Map().Pool(l.PoolID); pool != nil {
+	if pool, ok := s.client().LookupPool(l.PoolID); ok {
 		return pool.Name
 	}
 	return l.Pool
@@ -139,12 +140,12 @@ func (s store) poolOf(l link) string {
 
 // follow returns the store at the far end of l. ErrNoPool is the monitors' word.
 func (s store) follow(ctx context.Context, l link) (store, error) {
-	pool := s.client().Map().Pool(l.PoolID)
-	if pool == nil {
+	pool, ok := s.client().LookupPool(l.PoolID)
+	if !ok {
 		if _, err := s.client().Pools(ctx); err != nil {
 			return store{}, err
 		}
-		if pool = s.client().Map().Pool(l.PoolID); pool == nil {
+		if pool, ok = s.client().LookupPool(l.PoolID); !ok {
 			return store{}, errorf(librados.ErrNoPool, "pool %s has been removed", printable(l.Pool))
 		}
 	}

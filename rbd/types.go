@@ -50,6 +50,8 @@ type Child struct {
 
 // Limits bound an open image's reads and writes together. Zero is no limit.
 type Limits struct {
+	_ struct{} // Literals must name their fields, so that more can be added.
+
 	IOPS           int64
 	BytesPerSecond int64
 }
@@ -62,6 +64,7 @@ type Holder struct {
 	Since time.Time
 }
 
+// String describes the holder for a message.
 func (h Holder) String() string {
 	who := fmt.Sprintf("process %d on %s", h.PID, printable(h.Host))
 	if h.Label != "" {

@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/librados"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -38,7 +39,7 @@ func TestNobodyIsLedToGiveUpTheIntactCopy(t *testing.T) {
 		t.Errorf("the status picks an OSD to give up:\n%s", text)
 	}
 	contains(t, l.run("osd", "lost", "0", "--dry-run"), "can lose data", "If it can be started at all", "safe only if osd.1 returns")
-	if err := client.MarkLost(l.ctx, &rados.Loss{OSD: 0, UpFrom: client.Map().OSD(0).UpFrom}); err == nil {
+	if err := client.MarkLost(l.ctx, &rados.Loss{OSD: 0, UpFrom: clustermap.Of(client).OSD(0).UpFrom}); err == nil {
 		t.Fatal("osd.0 was given up without the risk being accepted")
 	}
 

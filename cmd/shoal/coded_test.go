@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -98,7 +99,7 @@ func TestRotInShards(t *testing.T) {
 
 	// Three bad blocks lose their stripe, and nothing else, until it is written again.
 	want := content("gone", rotSize)
-	if _, err := pool.Get(l.ctx, "gone"); !errors.Is(err, librados.ErrCorrupt) {
+	if _, err := pool.Get(l.ctx, "gone"); !errors.Is(err, librados.ErrCorrupt) || !strings.Contains(err.Error(), "too few shards") {
 		t.Fatalf("a read of three bad blocks in a stripe gave %v", err)
 	}
 	if err := pool.WriteAt(l.ctx, "gone", []byte("x"), 4*stripe+1); !errors.Is(err, librados.ErrCorrupt) {

@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/shoal-storage/shoal/internal/auth"
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/conf"
 	"github.com/shoal-storage/shoal/internal/wire"
 	"github.com/shoal-storage/shoal/rados"
@@ -64,7 +65,7 @@ func TestBadConnectionsHarmOnlyThemselves(t *testing.T) {
 	t.Parallel()
 	l := startLab(t, "--mons", "1")
 	client, pool := l.connect("p")
-	before := client.Map()
+	before := clustermap.Of(client)
 	w := startWriters(l.ctx, pool, "w")
 
 	admin, err := conf.LoadClient(l.conf())

@@ -7,20 +7,21 @@ import (
 	"testing"
 	"time"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/librados"
 	"github.com/shoal-storage/shoal/rados"
 )
 
 // awaitOSD returns the first map seen in which holds is true of an OSD.
-func awaitOSD(t *testing.T, client *librados.Client, id rados.OSDID, what string, holds func(*rados.OSD) bool) (m *rados.Map) {
+func awaitOSD(t *testing.T, client *librados.Client, id rados.OSDID, what string, holds func(*clustermap.OSD) bool) (m *clustermap.Map) {
 	t.Helper()
 	began := time.Now()
-	eventually(t, what, func() bool { m = client.Map(); return holds(m.OSD(id)) })
+	eventually(t, what, func() bool { m = clustermap.Of(client); return holds(m.OSD(id)) })
 	t.Logf("%s after %v", what, time.Since(began).Round(time.Millisecond))
 	return m
 }
 
-func primariesOf(m *rados.Map, id rados.OSDID) (n int) {
+func primariesOf(m *clustermap.Map, id rados.OSDID) (n int) {
 	for _, pool := range m.Pools {
 		for i := range pool.PGs() {
 			if m.Primary(pool.PG(i)) == id {
@@ -40,14 +41,14 @@ func TestFrozenOSDIsMarkedDownAndComesBack(t *testing.T) {
 	l.signal(syscall.SIGSTOP, "osd.1")
 	thaw := sync.OnceFunc(func() { l.signal(syscall.SIGCONT, "osd.1") })
 	defer thaw()
-	m := awaitOSD(t, client, 1, "the frozen OSD is down", func(o *rados.OSD) bool { return !o.Up })
+	m := awaitOSD(t, client, 1, "the frozen OSD is down", func(o *clustermap.OSD) bool { return !o.Up })
 	if reason := m.OSD(1).Reason; !strings.Contains(reason, "does not answer") {
 		t.Errorf("it is down because %q", reason)
 	}
 	w.advance(t, 500)
 
 	thaw()
-	awaitOSD(t, client, 1, "the thawed OSD is up", func(o *rados.OSD) bool { return o.Up })
+	awaitOSD(t, client, 1, "the thawed OSD is up", func(o *clustermap.OSD) bool { return o.Up })
 	w.advance(t, 100)
 	must(t, w.stop())
 	must(t, client.WaitSettled(l.ctx))
@@ -58,7 +59,7 @@ func TestLimpingOSDLosesItsPrimariesAndGetsThemBack(t *testing.T) {
 	l := startLab(t)
 	l.run("config", "set", "slow_ping", rados.DefaultSettings().SlowPing.String())
 	client, pool := l.connect("p")
-	led, pid := primariesOf(client.Map(), 1), l.pid("osd.1")
+	led, pid := primariesOf(clustermap.Of(client), 1), l.pid("osd.1")
 
 	healed := make(chan struct{})
 	var limping sync.WaitGroup
@@ -77,7 +78,7 @@ func TestLimpingOSDLosesItsPrimariesAndGetsThemBack(t *testing.T) {
 	heal := sync.OnceFunc(func() { close(healed); limping.Wait() })
 	defer heal()
 
-	m := awaitOSD(t, client, 1, "the limping OSD is slow", func(o *rados.OSD) bool { return o.Slow })
+	m := awaitOSD(t, client, 1, "the limping OSD is slow", func(o *clustermap.OSD) bool { return o.Slow })
 	if osd, n := m.OSD(1), primariesOf(m, 1); !osd.Up || !strings.Contains(osd.Reason, "slowly") || n != 0 || led == 0 {
 		t.Errorf("%+v leads %d PGs, and led %d", osd, n, led)
 	}
@@ -86,7 +87,7 @@ func TestLimpingOSDLosesItsPrimariesAndGetsThemBack(t *testing.T) {
 	must(t, w.stop())
 
 	heal()
-	awaitOSD(t, client, 1, "it is no longer slow", func(o *rados.OSD) bool { return o.Up && !o.Slow })
-	eventually(t, "its primaries to return", func() bool { return primariesOf(client.Map(), 1) == led })
+	awaitOSD(t, client, 1, "it is no longer slow", func(o *clustermap.OSD) bool { return o.Up && !o.Slow })
+	eventually(t, "its primaries to return", func() bool { return primariesOf(clustermap.Of(client), 1) == led })
 	must(t, w.check(l.ctx, pool))
 }

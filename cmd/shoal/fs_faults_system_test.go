@@ -16,8 +16,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/shoal-storage/shoal/internal/namespaces"
 	"github.com/shoal-storage/shoal/librados"
-	"github.com/shoal-storage/shoal/rados"
 )
 
 func TestSystemFSFullPool(t *testing.T) {
@@ -224,7 +224,7 @@ func TestSystemFSRepair(t *testing.T) {
 	must(t, os.WriteFile(m.path("lost"), []byte("found"), 0o644))
 	m.unmount()
 	_, pool := l.connect("p")
-	pool, err := pool.With(librados.InNamespace(rados.FilesNamespace))
+	pool, err := pool.With(librados.InNamespace(namespaces.Files))
 	must(t, err)
 	const inRoot = "d/\x00\x00\x00\x00\x00\x00\x00\x01"
 	must(t, pool.RemoveOmap(l.ctx, "tree", []string{inRoot + "lost", inRoot + "twin"}))

@@ -161,7 +161,7 @@ func testImportAdvice(t *testing.T, l *testLab) {
 func testImageOwnerCommands(t *testing.T, l *testLab) {
 	l.run("rbd", "create", "p/held", "--size", "1M")
 	_, pool := l.connect("p")
-	img, err := rbd.Open(l.ctx, pool, "held", rbd.Owner("a \x1b[2J test"))
+	img, err := rbd.Open(l.ctx, pool, "held", rbd.OwnerLabel("a \x1b[2J test"))
 	must(t, err)
 	defer img.Close()
 	if status := l.run("rbd", "status", "p/held"); !strings.Contains(status, `a \x1b[2J test`) || !strings.Contains(status, "yes") {

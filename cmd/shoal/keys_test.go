@@ -14,6 +14,8 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+
+	"github.com/shoal-storage/shoal/internal/clustermap"
 )
 
 var privateKey = regexp.MustCompile(`BEGIN PRIVATE KEY-----\n(\S+)\n`)
@@ -112,7 +114,7 @@ func TestKeyCommands(t *testing.T) {
 
 	// More silent sockets than a daemon has places for keep nobody out.
 	client, _ := l.connect("p")
-	for _, addr := range []string{client.Map().Mons[0].Addr, client.Map().OSDs[0].Addr} {
+	for _, addr := range []string{clustermap.Of(client).Mons[0].Addr, clustermap.Of(client).OSDs[0].Addr} {
 		for range 600 {
 			sock, err := net.Dial("tcp", addr)
 			must(t, err)

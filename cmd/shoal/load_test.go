@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/librados"
 	"github.com/shoal-storage/shoal/rados"
 	"github.com/shoal-storage/shoal/rbd"
@@ -231,7 +232,7 @@ func TestOpsNamesAFrozenReplica(t *testing.T) {
 	admin, pool := l.connect("all")
 	const name = "a\x1b[2Jb"
 	must(t, pool.Put(l.ctx, name, nil))
-	m := admin.Map()
+	m := clustermap.Of(admin)
 	pg := m.PoolNamed("all").PG(0)
 	primary, frozen := m.Primary(pg), m.Placement(pg)[2]
 	if frozen == primary {

@@ -10,6 +10,8 @@ import (
 	"testing"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/shoal-storage/shoal/internal/clustermap"
 )
 
 func TestRollingRestartFailsNoOp(t *testing.T) {
@@ -19,7 +21,7 @@ func TestRollingRestartFailsNoOp(t *testing.T) {
 	t.Parallel()
 	l := startLab(t)
 	client, p := l.connect("p")
-	before := client.Map()
+	before := clustermap.Of(client)
 
 	// Appends show an op that was lost, or ran twice.
 	load, stop := context.WithCancel(l.ctx)
@@ -55,7 +57,7 @@ func TestRollingRestartFailsNoOp(t *testing.T) {
 			t.Errorf("%s was restarted %d times, and runs %q", d.Name, n, d.Version)
 		}
 	}
-	for _, osd := range client.Map().OSDs {
+	for _, osd := range clustermap.Of(client).OSDs {
 		if osd.UpFrom <= before.Epoch || len(daemons) != 6 {
 			t.Errorf("osd.%d of %d daemons is up from epoch %d", osd.ID, len(daemons), osd.UpFrom)
 		}

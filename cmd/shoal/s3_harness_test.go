@@ -18,8 +18,8 @@ import (
 	"github.com/minio/minio-go/v7"
 	"github.com/minio/minio-go/v7/pkg/credentials"
 
+	"github.com/shoal-storage/shoal/internal/namespaces"
 	"github.com/shoal-storage/shoal/librados"
-	"github.com/shoal-storage/shoal/rados"
 )
 
 type accessKey struct {
@@ -151,7 +151,7 @@ func (l *testLab) holdPut(c minio.Core, key string, data []byte) (finish func() 
 // bucketObjects lists what the gateways keep in a pool.
 func (l *testLab) bucketObjects(pool *librados.Pool, prefix string) map[string]bool {
 	l.t.Helper()
-	pool, err := pool.With(librados.InNamespace(rados.BucketsNamespace))
+	pool, err := pool.With(librados.InNamespace(namespaces.Buckets))
 	must(l.t, err)
 	names := map[string]bool{}
 	for name, err := range pool.List(l.ctx, librados.Prefix(prefix)) {

@@ -10,7 +10,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/shoal-storage/shoal/rados"
+	"github.com/shoal-storage/shoal/internal/clustermap"
 )
 
 // Writes to a frozen file system hang in the kernel, while the process runs on.
@@ -44,14 +44,14 @@ func TestSystemStuckDisk(t *testing.T) {
 	run("fsfreeze", "--freeze", mount)
 	thaw := sync.OnceFunc(func() { run("fsfreeze", "--unfreeze", mount) })
 	defer thaw()
-	m := awaitOSD(t, client, 1, "the stuck OSD is down", func(o *rados.OSD) bool { return !o.Up })
+	m := awaitOSD(t, client, 1, "the stuck OSD is down", func(o *clustermap.OSD) bool { return !o.Up })
 	if reason := m.OSD(1).Reason; !strings.Contains(reason, "its disk is stuck") {
 		t.Errorf("it is down because %q", reason)
 	}
 	w.advance(t, 500)
 
 	thaw()
-	awaitOSD(t, client, 1, "the thawed OSD is up", func(o *rados.OSD) bool { return o.Up })
+	awaitOSD(t, client, 1, "the thawed OSD is up", func(o *clustermap.OSD) bool { return o.Up })
 	must(t, w.stop())
 	must(t, client.WaitSettled(l.ctx))
 	must(t, w.check(l.ctx, pool))

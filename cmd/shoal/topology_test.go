@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -191,7 +192,7 @@ func testPreviewIsWhatHappens(t *testing.T, l *testLab) {
 				}
 			}
 			moved.PGs, moved.Copies = moved.PGs+min(copies, 1), moved.Copies+copies
-			moved.Bytes += int64(copies) * bytesOf[client.Map().Pools[0].PG(i)]
+			moved.Bytes += int64(copies) * bytesOf[clustermap.Of(client).Pools[0].PG(i)]
 		}
 		if preview.PGs != moved.PGs || preview.Copies != moved.Copies || preview.Bytes != moved.Bytes ||
 			slices.ContainsFunc(preview.OSDs, func(o rados.OSDChange) bool { return o.PGsAfter != held[o.ID] }) {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -74,7 +75,7 @@ func (ca *CA) Issue(id Identity) (*Keys, error) {
 }
 
 // Sign vouches that the holder of a public key is id.
-func (ca *CA) Sign(id Identity, public rados.PublicKey) (Chain, error) {
+func (ca *CA) Sign(id Identity, public clustermap.PublicKey) (Chain, error) {
 	if err := id.check(); err != nil {
 		return Chain{}, err
 	}

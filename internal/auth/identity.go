@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -92,21 +93,21 @@ func (id Identity) check() error {
 	case id.ID > math.MaxInt32:
 		return fmt.Errorf("a key's serial goes up to %d", math.MaxInt32)
 	default:
-		return rados.CheckKeyName(id.Name)
+		return clustermap.CheckKeyName(id.Name)
 	}
 	return nil
 }
 
 // Serial is the key's place in the map, or 0 if it has none.
-func (id Identity) Serial() rados.KeySerial {
+func (id Identity) Serial() clustermap.KeySerial {
 	if id.Role.daemon() {
 		return 0
 	}
-	return rados.KeySerial(id.ID)
+	return clustermap.KeySerial(id.ID)
 }
 
 // KeyIdentity is the identity of a key that the map lists.
-func KeyIdentity(k rados.Key) Identity {
+func KeyIdentity(k clustermap.Key) Identity {
 	return Identity{Role: Role(max(slices.Index(roleNames[:], string(k.Role)), 0)), ID: uint32(k.Serial), Name: k.Name}
 }
 

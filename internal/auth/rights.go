@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
+	"github.com/shoal-storage/shoal/internal/namespaces"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -20,14 +22,14 @@ const (
 type Rights struct {
 	who    Identity
 	all    bool
-	grants []rados.Grant
+	grants []clustermap.Grant
 }
 
 // RightsOf looks a key up in a map, which may be nil. One that it lacks has no rights.
-func RightsOf(m *rados.Map, who Identity) Rights {
+func RightsOf(m *clustermap.Map, who Identity) Rights {
 	r := Rights{who: who, all: who.Role == Admin || who.Role == Client}
 	if serial := who.Serial(); serial != 0 {
-		var k *rados.Key
+		var k *clustermap.Key
 		if m != nil {
 			k = m.Key(serial)
 		}
@@ -42,14 +44,14 @@ func RightsOf(m *rados.Map, who Identity) Rights {
 func (r *Rights) Unlimited() bool { return r.all }
 
 // Allows reports whether the key has an access to all of a place.
-func (r *Rights) Allows(a Access, p rados.Place) bool {
-	return r.all || slices.ContainsFunc(r.grants, func(g rados.Grant) bool { return gives(g, a) && p.Within(g.Place()) })
+func (r *Rights) Allows(a Access, p namespaces.Place) bool {
+	return r.all || slices.ContainsFunc(r.grants, func(g clustermap.Grant) bool { return gives(g, a) && p.Within(g.Place()) })
 }
 
-func gives(g rados.Grant, a Access) bool { return a == Read || !g.ReadOnly }
+func gives(g clustermap.Grant, a Access) bool { return a == Read || !g.ReadOnly }
 
 // Places lists where a key that is not Unlimited has an access.
-func (r *Rights) Places(a Access) (places []rados.Place) {
+func (r *Rights) Places(a Access) (places []namespaces.Place) {
 	for _, g := range r.grants {
 		if gives(g, a) {
 			places = append(places, g.Place())
@@ -59,15 +61,15 @@ func (r *Rights) Places(a Access) (places []rados.Place) {
 }
 
 // PlacesIn lists where in one pool the key has an access. None lies within another.
-func (r *Rights) PlacesIn(a Access, pool rados.PoolID) []rados.Place {
-	if whole := (rados.Place{Pool: pool, Whole: true}); r.Allows(a, whole) {
-		return []rados.Place{whole}
+func (r *Rights) PlacesIn(a Access, pool rados.PoolID) []namespaces.Place {
+	if whole := (namespaces.Place{Pool: pool, Whole: true}); r.Allows(a, whole) {
+		return []namespaces.Place{whole}
 	}
-	return slices.DeleteFunc(r.Places(a), func(p rados.Place) bool { return p.Pool != pool })
+	return slices.DeleteFunc(r.Places(a), func(p namespaces.Place) bool { return p.Pool != pool })
 }
 
 // Check is Allows with a refusal, which matches rados.Permission. m names the pool.
-func (r *Rights) Check(m *rados.Map, a Access, p rados.Place) error {
+func (r *Rights) Check(m *clustermap.Map, a Access, p namespaces.Place) error {
 	if r.Allows(a, p) {
 		return nil
 	}
@@ -93,7 +95,7 @@ func (r *Rights) Check(m *rados.Map, a Access, p rados.Place) error {
 
 // Vet says whether a map, which may be nil, lets in the holder of a key that the
 // CA has signed. The error matches rados.Again if only a newer map can tell.
-func Vet(m *rados.Map, who Identity, public rados.PublicKey) error {
+func Vet(m *clustermap.Map, who Identity, public clustermap.PublicKey) error {
 	if who.Role == OSD && m != nil && m.Removed(rados.OSDID(who.ID)) {
 		return rados.Errorf(rados.Removed, "%v was removed from the cluster; to use its disk again, format it as a new OSD", who)
 	}
@@ -112,8 +114,8 @@ func Vet(m *rados.Map, who Identity, public rados.PublicKey) error {
 }
 
 // MayBan reports whether Vet may refuse someone under m whom it let in under old, which may be nil.
-func MayBan(old, m *rados.Map) bool {
-	revoked := func(m *rados.Map) int { return int(m.LastKey) - len(m.Keys) }
+func MayBan(old, m *clustermap.Map) bool {
+	revoked := func(m *clustermap.Map) int { return int(m.LastKey) - len(m.Keys) }
 	return old == nil || revoked(m) != revoked(old) || len(m.RemovedOSDs) != len(old.RemovedOSDs)
 }
 

@@ -4,7 +4,7 @@ import (
 	"crypto/ed25519"
 	"crypto/rand"
 
-	"github.com/shoal-storage/shoal/rados"
+	"github.com/shoal-storage/shoal/internal/clustermap"
 )
 
 // Secret is a private key that has no certificate yet. It never leaves the host
@@ -24,8 +24,8 @@ func NewSecret() (s Secret) {
 func (Secret) String() string { return "a private key" }
 
 // Public is the half to have signed.
-func (s Secret) Public() rados.PublicKey {
-	return rados.PublicKey(ed25519.NewKeyFromSeed(s[:]).Public().(ed25519.PublicKey))
+func (s Secret) Public() clustermap.PublicKey {
+	return clustermap.PublicKey(ed25519.NewKeyFromSeed(s[:]).Public().(ed25519.PublicKey))
 }
 
 // With joins s to the certificate that was made for it.

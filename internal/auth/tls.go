@@ -6,7 +6,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/shoal-storage/shoal/rados"
+	"github.com/shoal-storage/shoal/internal/clustermap"
 )
 
 // ClientTLS configures a connection to the daemon want.
@@ -92,7 +92,7 @@ func (k *Keys) Peer(state tls.ConnectionState) (Identity, error) {
 }
 
 // PeerKey returns the public half of the key that the other end has proved.
-func PeerKey(state tls.ConnectionState) (key rados.PublicKey) {
+func PeerKey(state tls.ConnectionState) (key clustermap.PublicKey) {
 	if len(state.PeerCertificates) > 0 {
 		public, _ := state.PeerCertificates[0].PublicKey.(ed25519.PublicKey)
 		copy(key[:], public)

@@ -14,6 +14,7 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -84,7 +85,7 @@ func (t Token) key() Secret {
 }
 
 // Public is what the monitors know the token by.
-func (t Token) Public() rados.PublicKey { return t.key().Public() }
+func (t Token) Public() clustermap.PublicKey { return t.key().Public() }
 
 // Admits reports whether k is a key of the token's cluster.
 func (t Token) Admits(k *Keys) bool { return k.pin == t.pin }
@@ -102,7 +103,7 @@ func (t Token) Keys() (*Keys, error) {
 }
 
 // GuestIdentity is the identity of whoever holds a token.
-func GuestIdentity(token rados.PublicKey) Identity {
+func GuestIdentity(token clustermap.PublicKey) Identity {
 	return Identity{Role: Guest, Name: token.String()}
 }
 
@@ -112,7 +113,7 @@ func guestOf(cert *x509.Certificate) (Identity, bool) {
 	if !ok || !slices.Equal(cert.Subject.OrganizationalUnit, []string{Guest.String()}) {
 		return Identity{}, false
 	}
-	return GuestIdentity(rados.PublicKey(public)), true
+	return GuestIdentity(clustermap.PublicKey(public)), true
 }
 
 // pinnedPeer is Peer for a guest.

@@ -59,7 +59,7 @@ func (s *Store) Backup(ctx context.Context, r Request) (Result, error) {
 		return Result{}, err
 	}
 	j := &job{Request: r, store: s, image: Image{
-		Cluster: r.Pool.Client().Map().Cluster.String(), ID: info.ID, Pool: r.Pool.Name(), Namespace: r.Pool.Namespace(), Name: info.Name,
+		Cluster: r.Pool.Client().ClusterID().String(), ID: info.ID, Pool: r.Pool.Name(), Namespace: r.Pool.Namespace(), Name: info.Name,
 	}}
 	// The lock leaves out the endpoint, since several may lead to one store. Losing it does no harm:
 	// the rival then deletes this backup's draft, which makes that fail.

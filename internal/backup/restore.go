@@ -32,7 +32,7 @@ func (s *Store) Restore(ctx context.Context, m *Manifest, p *librados.Pool, name
 		defer r.close()
 		diffs = append(diffs, r)
 	}
-	return rbd.CreateFromDiffs(ctx, p, name, diffs, rbd.Owner("shoal rbd restore"), rbd.OnProgress(func(_, _ int64) { s.alive() }))
+	return rbd.CreateFromDiffs(ctx, p, name, diffs, rbd.OwnerLabel("shoal rbd restore"), rbd.OnProgress(func(_, _ int64) { s.alive() }))
 }
 
 // Verify reads all that a restore of each backup would, and sets Damage in those where that would

@@ -9,6 +9,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/placement"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -28,7 +29,7 @@ const (
 type Input struct {
 	// Before is the map before the change that is to be balanced. Copies stay
 	// where it placed them unless the rule or the balance calls for a move.
-	Before *rados.Map
+	Before *clustermap.Map
 	// History returns what the monitors know of a PG's copies.
 	History func(rados.PGID) History
 	// Holed is true of a PG that lacks blocks which a former member may have. It is
@@ -60,19 +61,19 @@ type Result struct {
 	Unfinished bool
 
 	replaced, led []rados.PGID // These lose the exceptions that they have.
-	replacements  []rados.Replacement
-	leads         []rados.Lead
+	replacements  []clustermap.Replacement
+	leads         []clustermap.Lead
 }
 
 // AddTo adds r to an increment that gave, or starts from, the map that was
 // planned for. It reports whether there was anything to add.
-func (r *Result) AddTo(inc *rados.Increment) bool {
+func (r *Result) AddTo(inc *clustermap.Increment) bool {
 	among := func(pgs []rados.PGID, pg rados.PGID) bool {
 		_, ok := slices.BinarySearchFunc(pgs, pg, rados.PGID.Compare)
 		return ok
 	}
-	inc.Replacements = slices.DeleteFunc(inc.Replacements, func(e rados.Replacement) bool { return among(r.replaced, e.PG) })
-	inc.Leads = slices.DeleteFunc(inc.Leads, func(e rados.Lead) bool { return among(r.led, e.PG) })
+	inc.Replacements = slices.DeleteFunc(inc.Replacements, func(e clustermap.Replacement) bool { return among(r.replaced, e.PG) })
+	inc.Leads = slices.DeleteFunc(inc.Leads, func(e clustermap.Lead) bool { return among(r.led, e.PG) })
 	inc.RemovedReplacements = append(inc.RemovedReplacements, r.replaced...)
 	inc.RemovedLeads = append(inc.RemovedLeads, r.led...)
 	inc.Replacements = append(inc.Replacements, r.replacements...)
@@ -101,7 +102,7 @@ type pool struct {
 
 type planner struct {
 	Input
-	m     *rados.Map
+	m     *clustermap.Map
 	osds  []osd // Parallel to m.OSDs.
 	pools []*pool
 	kinds []*kind
@@ -110,7 +111,7 @@ type planner struct {
 }
 
 // Plan balances m.
-func Plan(m *rados.Map, in Input) *Result {
+func Plan(m *clustermap.Map, in Input) *Result {
 	p := &planner{Input: in, m: m}
 	p.Before = cmp.Or(p.Before, m)
 	p.readOSDs()
@@ -183,7 +184,7 @@ func (p *planner) readPools() {
 	}
 }
 
-func replacementPG(r rados.Replacement) rados.PGID { return r.PG }
+func replacementPG(r clustermap.Replacement) rados.PGID { return r.PG }
 
 // next returns the entries of one PG, and advances the sorted list past them.
 func next[E any](list *[]E, id rados.PGID, pgOf func(E) rados.PGID) []E {
@@ -202,7 +203,7 @@ func next[E any](list *[]E, id rados.PGID, pgOf func(E) rados.PGID) []E {
 func (p *planner) result() *Result {
 	r := &Result{Unfinished: p.spent() && p.moves > 0}
 	replacements, leads := p.m.Replacements, p.m.Leads
-	var want []rados.Replacement
+	var want []clustermap.Replacement
 	for i, pool := range p.pools {
 		spec := &p.m.Pools[i]
 		stride := spec.PGs() / len(pool.pgs)
@@ -217,7 +218,7 @@ func (p *planner) result() *Result {
 					r.replaced = append(r.replaced, id)
 				}
 			}
-			have := next(&leads, id, func(l rados.Lead) rados.PGID { return l.PG })
+			have := next(&leads, id, func(l clustermap.Lead) rados.PGID { return l.PG })
 			if len(have) > 0 && have[0].OSD == lead {
 				continue
 			}
@@ -225,7 +226,7 @@ func (p *planner) result() *Result {
 				r.led = append(r.led, id)
 			}
 			if lead != rados.NoOSD {
-				r.leads = append(r.leads, rados.Lead{PG: id, OSD: lead})
+				r.leads = append(r.leads, clustermap.Lead{PG: id, OSD: lead})
 			}
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/placement"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -15,13 +16,13 @@ func TestWithinOnePGAndFewMoves(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			c := newCluster(t, 10, 12, equal)
 			// The pool has its data before the balancer first sees it.
-			pool := rados.Pool{ID: 1, Name: "p", Size: 3, MinSize: 2, Ack: rados.AckQuorum, Rule: "host", PGBits: 12}
-			c.Map, c.bytes[pool.ID] = must(c.Apply(&rados.Increment{Epoch: c.Epoch + 1, Pools: []rados.Pool{pool}})), bytes
+			pool := clustermap.Pool{ID: 1, Name: "p", Size: 3, MinSize: 2, Ack: rados.AckQuorum, Rule: "host", PGBits: 12}
+			c.Map, c.bytes[pool.ID] = must(c.Apply(&clustermap.Increment{Epoch: c.Epoch + 1, Pools: []clustermap.Pool{pool}})), bytes
 			drawn, excess := c.count(0, 3, pool), 0.0
 			for _, n := range drawn {
 				excess += max(n-3*4096.0/120, 0)
 			}
-			first := c.change(rados.Increment{})
+			first := c.change(clustermap.Increment{})
 			t.Logf("the draw gives OSDs %v to %v PGs", slices.Min(drawn), slices.Max(drawn))
 			t.Logf("%d replacements, %d leads", len(c.Replacements), len(c.Leads))
 			check := func(what string, moved int, least float64) {
@@ -93,7 +94,7 @@ func unequalPools(t *testing.T) *cluster {
 func TestF4BytesAcrossUnequalPools(t *testing.T) {
 	c := unequalPools(t)
 	_, before := c.spread(c.stored(), "")
-	moved := c.change(rados.Increment{})
+	moved := c.change(clustermap.Increment{})
 	_, after := c.spread(c.stored(), "")
 	t.Logf("the fullest OSD goes from %.3f to %.3f of the mean in %d moves", before, after, moved)
 	if before < 1.2 || after > 1.03 {
@@ -105,7 +106,7 @@ func TestF4BytesAcrossUnequalPools(t *testing.T) {
 
 func TestGrowthDoesNotChurn(t *testing.T) {
 	c, random := unequalPools(t), rand.New(rand.NewPCG(1, 2))
-	c.change(rados.Increment{})
+	c.change(clustermap.Increment{})
 	base := make([]float64, len(c.Pools))
 	for i, pool := range c.Pools {
 		base[i] = float64(c.bytes[pool.ID])
@@ -115,7 +116,7 @@ func TestGrowthDoesNotChurn(t *testing.T) {
 			base[i] *= 1.02
 			c.bytes[pool.ID] = int64(base[i] * (0.99 + 0.02*random.Float64()))
 		}
-		if moved := c.change(rados.Increment{}); moved > 0 {
+		if moved := c.change(clustermap.Increment{}); moved > 0 {
 			t.Fatalf("step %d moves %d copies", step, moved)
 		}
 	}
@@ -154,7 +155,7 @@ func TestDownAndFullOSDs(t *testing.T) {
 			t.Errorf("of %d moves, some go to an OSD that is full or down", moved)
 		}
 		c.full = nil
-		c.change(rados.Increment{OSDs: []rados.OSD{{ID: 1, Up: true, In: true}, {ID: 2, Up: true, In: true}}})
+		c.change(clustermap.Increment{OSDs: []clustermap.OSD{{ID: 1, Up: true, In: true}, {ID: 2, Up: true, In: true}}})
 		c.wantEven("at last", c.count(0, 3, pool), "")
 	}
 }
@@ -163,14 +164,14 @@ func TestMergingPGsStayTogether(t *testing.T) {
 	c := newCluster(t, 6, 2, equal)
 	pool := c.addPool("host", 3, 8, 0)
 	pool.PendingBits = -2
-	c.change(rados.Increment{Pools: []rados.Pool{pool}})
+	c.change(clustermap.Increment{Pools: []clustermap.Pool{pool}})
 	if off, _ := c.spread(c.count(0, 3, pool), ""); off > 0 {
 		t.Errorf("an OSD is %v PGs from its share", off)
 	}
 	before := c.Map
 	merged := pool
 	merged.PGBits, merged.PendingBits = 6, 0
-	c.change(rados.Increment{Pools: []rados.Pool{merged}})
+	c.change(clustermap.Increment{Pools: []clustermap.Pool{merged}})
 	for i := range pool.PGs() {
 		if was, is := before.Placement(pool.PG(i)), c.Placement(merged.PG(i/4)); !slices.Equal(was, is) {
 			t.Fatalf("PG %v lay on %v, and merges onto %v", pool.PG(i), was, is)
@@ -187,10 +188,10 @@ func TestRandomChanges(t *testing.T) {
 			c.addPool(rule.Name, 3, 6, random.Int64N(2)<<(30+random.IntN(4)))
 		}
 		for range 30 {
-			inc := rados.Increment{Epoch: c.Epoch + 1}
+			inc := clustermap.Increment{Epoch: c.Epoch + 1}
 			switch id := rados.OSDID(random.IntN(18) * 2); random.IntN(4) {
 			case 0:
-				inc.OSDs = []rados.OSD{{ID: id, Up: random.IntN(4) > 0, In: !c.OSD(id).In}}
+				inc.OSDs = []clustermap.OSD{{ID: id, Up: random.IntN(4) > 0, In: !c.OSD(id).In}}
 			case 1:
 				spec := c.Topology.Spec()
 				spec.Devices[id].Weight = mixed(random.IntN(7))
@@ -198,7 +199,7 @@ func TestRandomChanges(t *testing.T) {
 			case 2:
 				pool := c.Pools[random.IntN(len(c.Pools))]
 				pool.Rule, pool.Size, pool.PGBits = rules[random.IntN(len(rules))].Name, 2+random.IntN(2), uint8(5+random.IntN(3))
-				inc.Pools = []rados.Pool{pool}
+				inc.Pools = []clustermap.Pool{pool}
 			case 3:
 				c.addOSD(mixed(random.IntN(7)))
 				continue
@@ -208,7 +209,7 @@ func TestRandomChanges(t *testing.T) {
 			unbalanced.wantRules()
 
 			cold := *c
-			cold.Map = &rados.Map{
+			cold.Map = &clustermap.Map{
 				Epoch: c.Epoch, Wire: c.Wire, OSDs: c.OSDs, Pools: c.Pools, LastPool: c.LastPool,
 				Topology: c.Topology, Replacements: c.Replacements, Leads: c.Leads,
 			}
@@ -218,7 +219,7 @@ func TestRandomChanges(t *testing.T) {
 			if !reflect.DeepEqual(cold.Replacements, c.Replacements) || !reflect.DeepEqual(cold.Leads, c.Leads) {
 				t.Fatalf("seed %d, epoch %d: two runs differ", seed, c.Epoch)
 			}
-			c.change(rados.Increment{})
+			c.change(clustermap.Increment{})
 			c.wantStill()
 		}
 	}

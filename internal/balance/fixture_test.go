@@ -6,6 +6,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/placement"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -25,7 +26,7 @@ var rules = []placement.Rule{
 // host h is in rack h%3, and the first two OSDs of a host are SSDs.
 type cluster struct {
 	*testing.T
-	*rados.Map
+	*clustermap.Map
 	hosts int
 	bytes map[rados.PoolID]int64
 	full  []rados.OSDID
@@ -45,12 +46,12 @@ func newCluster(t *testing.T, hosts, perHost int, weight func(int) placement.Wei
 		rack := &spec.Buckets[hosts+h%3]
 		rack.Name, rack.Type, rack.Buckets = fmt.Sprint("r", h%3), "rack", append(rack.Buckets, spec.Buckets[h].Name)
 	}
-	c.Map = &rados.Map{Epoch: 1, Wire: rados.WireCRC}
+	c.Map = &clustermap.Map{Epoch: 1, Wire: rados.WireCRC}
 	for n := range hosts * perHost {
 		id := rados.OSDID(n)
 		spec.Devices = append(spec.Devices, placement.Device{ID: id, Key: uint32(n), Class: c.class(id), Weight: weight(n)})
 		spec.Buckets[n%hosts].OSDs = append(spec.Buckets[n%hosts].OSDs, id)
-		c.OSDs = append(c.OSDs, rados.OSD{ID: id, Up: true, In: true})
+		c.OSDs = append(c.OSDs, clustermap.OSD{ID: id, Up: true, In: true})
 	}
 	c.Topology = must(placement.New(spec))
 	return c
@@ -73,7 +74,7 @@ func (c *cluster) class(id rados.OSDID) string {
 }
 
 // change applies inc, balances, and returns the number of copies that must be made.
-func (c *cluster) change(inc rados.Increment) (moved int) {
+func (c *cluster) change(inc clustermap.Increment) (moved int) {
 	before := c.Map
 	inc.Epoch = c.Epoch + 1
 	draft := must(before.Apply(&inc))
@@ -95,10 +96,10 @@ func (c *cluster) change(inc rados.Increment) (moved int) {
 	return moved
 }
 
-func (c *cluster) addPool(rule string, size int, bits uint8, bytes int64) rados.Pool {
+func (c *cluster) addPool(rule string, size int, bits uint8, bytes int64) clustermap.Pool {
 	id := c.LastPool + 1
-	pool := rados.Pool{ID: id, Name: fmt.Sprint("p", id), Size: size, MinSize: 1, Ack: rados.AckQuorum, Rule: rule, PGBits: bits}
-	c.change(rados.Increment{Pools: []rados.Pool{pool}})
+	pool := clustermap.Pool{ID: id, Name: fmt.Sprint("p", id), Size: size, MinSize: 1, Ack: rados.AckQuorum, Rule: rule, PGBits: bits}
+	c.change(clustermap.Increment{Pools: []clustermap.Pool{pool}})
 	c.bytes[id] = bytes
 	return pool
 }
@@ -106,11 +107,11 @@ func (c *cluster) addPool(rule string, size int, bits uint8, bytes int64) rados.
 func (c *cluster) addOSD(weight placement.Weight) (moved int) {
 	id := rados.OSDID(len(c.OSDs))
 	topology := must(c.Topology.WithOSD(id, fmt.Sprint("h", c.host(id)), c.class(id), weight))
-	return c.change(rados.Increment{Topology: topology, OSDs: []rados.OSD{{ID: id, Up: true, In: true}}})
+	return c.change(clustermap.Increment{Topology: topology, OSDs: []clustermap.OSD{{ID: id, Up: true, In: true}}})
 }
 
 func (c *cluster) set(id rados.OSDID, up, in bool) (moved int) {
-	return c.change(rados.Increment{OSDs: []rados.OSD{{ID: id, Up: up, In: in}}})
+	return c.change(clustermap.Increment{OSDs: []clustermap.OSD{{ID: id, Up: up, In: in}}})
 }
 
 func (c *cluster) weight(id rados.OSDID) float64 {
@@ -121,7 +122,7 @@ func (c *cluster) weight(id rados.OSDID) float64 {
 }
 
 // count gives each OSD's number of copies in some positions of the pools' PGs.
-func (c *cluster) count(first, end int, pools ...rados.Pool) []float64 {
+func (c *cluster) count(first, end int, pools ...clustermap.Pool) []float64 {
 	counts := make([]float64, len(c.OSDs))
 	for _, pool := range pools {
 		for i := range pool.PGs() {
@@ -147,7 +148,7 @@ func (c *cluster) stored() []float64 {
 // returns the greatest difference, and the highest ratio.
 func (c *cluster) spread(loads []float64, class string) (off, ratio float64) {
 	var load, weight float64
-	osds := slices.DeleteFunc(slices.Clone(c.OSDs), func(o rados.OSD) bool { return !o.In || class != "" && c.class(o.ID) != class })
+	osds := slices.DeleteFunc(slices.Clone(c.OSDs), func(o clustermap.OSD) bool { return !o.In || class != "" && c.class(o.ID) != class })
 	for _, o := range osds {
 		load, weight = load+loads[o.ID], weight+c.weight(o.ID)
 	}
@@ -169,7 +170,7 @@ func (c *cluster) wantEven(what string, loads []float64, class string) {
 func (c *cluster) wantStill() {
 	c.Helper()
 	before := c.Map
-	if moved := c.change(rados.Increment{}); moved > 0 || !slices.Equal(before.Leads, c.Leads) || !slices.Equal(before.Replacements, c.Replacements) {
+	if moved := c.change(clustermap.Increment{}); moved > 0 || !slices.Equal(before.Leads, c.Leads) || !slices.Equal(before.Replacements, c.Replacements) {
 		c.Errorf("a second run changes the map, and moves %d copies", moved)
 	}
 }

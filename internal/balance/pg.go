@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -19,7 +20,7 @@ type pg struct {
 }
 
 // readPG starts a PG where it was before, as far as the rule allows.
-func (p *planner) readPG(pool *pool, id rados.PGID, replacements []rados.Replacement) pg {
+func (p *planner) readPG(pool *pool, id rados.PGID, replacements []clustermap.Replacement) pg {
 	g := pg{id: id, drawn: p.m.Drawn(id), lead: rados.NoOSD}
 	if was := p.Before.Pool(id.Pool); was != nil && (p.Holed == nil || !p.Holed(id)) {
 		if old := was.Anchor(was.PG(int(id.Start >> (64 - was.PGBits)))); old.Start == id.Start {
@@ -119,13 +120,13 @@ func (g *pg) with(dst []rados.OSDID, part *part, from, to rados.OSDID) []rados.O
 }
 
 // exceptions appends the PG's replacements to dst, and returns its lead if that needs one.
-func (g *pg) exceptions(dst []rados.Replacement) ([]rados.Replacement, rados.OSDID) {
+func (g *pg) exceptions(dst []clustermap.Replacement) ([]clustermap.Replacement, rados.OSDID) {
 	for i, id := range g.osds {
 		if id != g.drawn[i] {
-			dst = append(dst, rados.Replacement{PG: g.id, From: g.drawn[i], To: id})
+			dst = append(dst, clustermap.Replacement{PG: g.id, From: g.drawn[i], To: id})
 		}
 	}
-	slices.SortFunc(dst, func(a, b rados.Replacement) int { return cmp.Compare(a.From, b.From) })
+	slices.SortFunc(dst, func(a, b clustermap.Replacement) int { return cmp.Compare(a.From, b.From) })
 	if len(g.osds) > 0 && g.lead == g.osds[0] {
 		return dst, rados.NoOSD
 	}

@@ -9,6 +9,7 @@ import (
 	"iter"
 	"time"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/librados"
 	"github.com/shoal-storage/shoal/placement"
 )
@@ -59,7 +60,7 @@ func (p Pool) discard(ctx context.Context, name string) error {
 // CreateScratchPool makes a default pool, with fewer copies if the cluster has too few hosts for three.
 func CreateScratchPool(ctx context.Context, client *librados.Client, name string) error {
 	copies := 3
-	for copies > 1 && client.Map().CheckPlaceable(placement.DefaultRule, copies) != nil {
+	for copies > 1 && clustermap.Of(client).CheckPlaceable(placement.DefaultRule, copies) != nil {
 		copies--
 	}
 	_, err := client.CreatePool(ctx, name, librados.PoolSize(copies))

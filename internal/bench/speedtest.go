@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/units"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -143,7 +144,7 @@ func (s *Speedtest) level(ctx context.Context, concurrency int) (Figures, []OSDS
 		byOSD[at.Primary] = all
 	}
 	var shares []OSDShare
-	for _, o := range p.pool.Client().Map().OSDs {
+	for _, o := range clustermap.Of(p.pool.Client()).OSDs {
 		share := float64(byOSD[o.ID].Ops) / float64(max(1, figures.Ops))
 		shares = append(shares, OSDShare{o.ID, share, share * figures.OpsPerSecond, math.Round(share * figures.BytesPerSecond), byOSD[o.ID].mean()})
 	}

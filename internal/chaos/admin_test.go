@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/librados"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -30,7 +31,7 @@ func settle(ctx context.Context, client *librados.Client, osds int) (status rado
 }
 
 // createPool waits for a new cluster's OSDs, and returns once the pool is clean.
-func createPool(ctx context.Context, client *librados.Client, osds int, opts ...librados.CreateOption) (*librados.Pool, error) {
+func createPool(ctx context.Context, client *librados.Client, osds int, opts ...librados.CreatePoolOption) (*librados.Pool, error) {
 	if _, err := settle(ctx, client, osds); err != nil {
 		return nil, err
 	}
@@ -41,7 +42,7 @@ func createPool(ctx context.Context, client *librados.Client, osds int, opts ...
 	return pool, client.WaitSettled(ctx)
 }
 
-func newestMap(ctx context.Context, client *librados.Client) (*rados.Map, error) {
+func newestMap(ctx context.Context, client *librados.Client) (*clustermap.Map, error) {
 	_, err := client.Pools(ctx) // It asks the monitors.
-	return client.Map(), err
+	return clustermap.Of(client), err
 }

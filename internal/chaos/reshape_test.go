@@ -17,6 +17,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/librados"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -63,7 +64,7 @@ func splitAndMergeThroughFaults(t *testing.T, pool PoolSpec, most int) {
 		for _, pgs := range []int{most, most / 4} {
 			victims, was := append(r.pick(2, r.osds), r.leader()), r.shape().PGBits
 			r.reshape(pgs, func() {
-				r.awaitShape("it is half-way", func(p *rados.Pool) bool { return p.PGBits != was || p.MergeEpoch != 0 })
+				r.awaitShape("it is half-way", func(p *clustermap.Pool) bool { return p.PGBits != was || p.MergeEpoch != 0 })
 				time.Sleep(r.upTo(20 * time.Millisecond))
 				r.halt(victims...)
 				r.revive(victims...)
@@ -164,7 +165,7 @@ func (r *reshaping) reshape(pgs int, meanwhile func()) {
 	_, err := r.admin.SetPool(r.ctx, poolName, "pgs", strconv.Itoa(pgs))
 	must(r.t, err)
 	meanwhile()
-	r.awaitShape(fmt.Sprintf("it has %d PGs", pgs), func(p *rados.Pool) bool { return p.PGs() == pgs })
+	r.awaitShape(fmt.Sprintf("it has %d PGs", pgs), func(p *clustermap.Pool) bool { return p.PGs() == pgs })
 	r.steps++
 
 	paused := slices.Clone(before)
@@ -199,15 +200,15 @@ func (r *reshaping) keepListing() (stop func()) {
 	}
 }
 
-func (r *reshaping) shape() *rados.Pool {
+func (r *reshaping) shape() *clustermap.Pool {
 	m, err := newestMap(r.ctx, r.admin)
 	must(r.t, err)
 	return &m.Pools[0]
 }
 
 // awaitShape watches the map that the monitors send unasked, so it is as quick as the OSDs.
-func (r *reshaping) awaitShape(what string, reached func(*rados.Pool) bool) {
-	for began := time.Now(); !reached(&r.admin.Map().Pools[0]); time.Sleep(time.Millisecond) {
+func (r *reshaping) awaitShape(what string, reached func(*clustermap.Pool) bool) {
+	for began := time.Now(); !reached(&clustermap.Of(r.admin).Pools[0]); time.Sleep(time.Millisecond) {
 		if time.Since(began) > patience || r.t.Failed() {
 			status, err := r.admin.Status(r.ctx)
 			r.t.Fatalf("gave up waiting until %s; the status is %+v (error: %v)", what, status, err)

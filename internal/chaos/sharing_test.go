@@ -19,6 +19,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/conf"
 	"github.com/shoal-storage/shoal/librados"
 )
@@ -44,7 +45,7 @@ func newSharing(b *testing.B) *sharing {
 	s := &sharing{c, b, c.connect(), "http://" + free.Addr().String() + "/metrics"}
 	ctx := b.Context()
 	must(b, s.admin.SetSetting(ctx, "slow_ping", "never"))
-	for len(s.admin.Map().OSDs) < len(c.osds) {
+	for len(clustermap.Of(s.admin).OSDs) < len(c.osds) {
 		time.Sleep(10 * time.Millisecond)
 	}
 	must(b, s.admin.WaitSettled(ctx))

@@ -176,7 +176,7 @@ func (tr *trial) checkStores() map[*daemon]*osd.CheckReport {
 	reports := map[*daemon]*osd.CheckReport{}
 	for _, d := range tr.osds {
 		d.end(syscall.SIGTERM)
-		report, err := osd.Check(tr.t.Context(), d.Dir(tr.layout))
+		report, err := osd.Check(tr.t.Context(), osd.Config{Dir: d.Dir(tr.layout)})
 		must(tr.t, err)
 		if reports[d] = report; len(report.Problems) > 0 {
 			tr.t.Errorf("%v has problems: %q", d, report.Problems)

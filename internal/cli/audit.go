@@ -12,15 +12,6 @@ import (
 )
 
 func (a *app) audit() *cobra.Command {
-	type row struct {
-		Seq    uint64    `json:"seq"`
-		Time   time.Time `json:"time"`
-		By     string    `json:"by"`
-		Change string    `json:"change"`
-		OK     bool      `json:"ok"`
-		Result string    `json:"result"`
-		Count  int       `json:"count"`
-	}
 	var last number
 	cmd := a.jsonFlag(&cobra.Command{
 		Use:   "audit",
@@ -39,11 +30,7 @@ Each monitor also writes them to its log. Reads and writes of objects are not li
 			if !a.json {
 				return printAudit(entries)
 			}
-			rows := []row{}
-			for _, e := range entries {
-				rows = append(rows, row{e.Seq, time.UnixMilli(e.Time), e.By, e.Change, !e.Failed, e.Result, e.Count})
-			}
-			return writeJSON(os.Stdout, rows)
+			return writeJSON(os.Stdout, entries)
 		}),
 	})
 	cmd.Flags().VarP(&last, "last", "n", "show only this many of the latest")
@@ -59,13 +46,13 @@ func printAudit(entries []rados.AuditEntry) error {
 	fmt.Fprintln(t, "TIME\tBY\tCHANGE AND RESULT")
 	for _, e := range entries {
 		result := e.Result
-		if e.Failed {
+		if !e.OK {
 			result = "refused: " + result
 		}
 		if e.Count > 1 {
 			result += fmt.Sprintf(" (%d times)", e.Count)
 		}
-		fmt.Fprintf(t, "%s\t%s\t%s -> %s\n", time.UnixMilli(e.Time).Format(time.DateTime), display(e.By), escape(e.Change), escape(result))
+		fmt.Fprintf(t, "%s\t%s\t%s -> %s\n", e.Time.Format(time.DateTime), display(e.By), escape(e.Change), escape(result))
 	}
 	return t.Flush()
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/shoal-storage/shoal/internal/bench"
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/units"
 	"github.com/shoal-storage/shoal/librados"
 	"github.com/shoal-storage/shoal/rados"
@@ -103,7 +104,7 @@ func (a *app) speedtest(c call, f *speedtestFlags, run bench.RunID, target bench
 	report := speedtestReport{Pool: name}
 	if bucket, ok := target.(*bench.Bucket); ok {
 		report.Endpoint = bucket.Endpoint()
-	} else if p := c.client.Map().PoolNamed(name); p != nil {
+	} else if p := clustermap.Of(c.client).PoolNamed(name); p != nil {
 		report.poolTraits = &poolTraits{p.Size, p.Ack}
 	}
 	for i, size := range f.sizes() {

@@ -51,7 +51,7 @@ func (a *app) onPair(cmd *cobra.Command, edit pairEdit, done string) *cobra.Comm
 // nameOptions passes --new on, along with --dry-run.
 func (a *app) nameOptions(isNew bool) []librados.ChangeOption {
 	if isNew {
-		return append(a.changeOptions(), librados.NewName())
+		return append(a.changeOptions(), librados.AllowNewName())
 	}
 	return a.changeOptions()
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/lab"
 	"github.com/shoal-storage/shoal/internal/poolprop"
 	"github.com/shoal-storage/shoal/internal/provision"
@@ -98,7 +99,7 @@ func (a *app) clusterNames(ctx context.Context, typed, suffix string) []string {
 func (a *app) names(ctx context.Context, client *librados.Client, typed, suffix string) (words []string) {
 	poolName, prefix, inPool := strings.Cut(typed, "/")
 	if !inPool {
-		for _, p := range client.Map().Pools {
+		for _, p := range clustermap.Of(client).Pools {
 			words = append(words, p.Name+suffix)
 		}
 		return words

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/poolprop"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -13,7 +14,7 @@ type erasure rados.Erasure
 
 func (e *erasure) Type() string { return "K+M" }
 
-func (e *erasure) String() string { return poolprop.Code(&rados.Pool{Erasure: rados.Erasure(*e)}) }
+func (e *erasure) String() string { return poolprop.Code(&clustermap.Pool{Erasure: rados.Erasure(*e)}) }
 
 func (e *erasure) Set(text string) error {
 	parsed, err := poolprop.ParseErasure(text)

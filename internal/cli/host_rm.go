@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/hierarchy"
 	"github.com/shoal-storage/shoal/internal/monstate"
 	"github.com/shoal-storage/shoal/librados"
@@ -49,7 +50,7 @@ A blank host can then join under the same name, and inherits nothing.`,
 			switch {
 			case what == "":
 				notef("the cluster has nothing of a host named %s; it has %s", display(host),
-					monstate.NameSome(hierarchy.Of(c.client.Map().Topology).Names(hierarchy.TypeHost)))
+					monstate.NameSome(hierarchy.Of(clustermap.Of(c.client).Topology).Names(hierarchy.TypeHost)))
 			case a.dryRun && !a.json:
 				_, err = fmt.Printf("would remove host %s: %s\n", display(host), what)
 			case !a.dryRun:

@@ -16,6 +16,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/shoal-storage/shoal/internal/auth"
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/conf"
 	"github.com/shoal-storage/shoal/librados"
 	"github.com/shoal-storage/shoal/rados"
@@ -77,7 +78,7 @@ key: the cluster keeps just the public half. A file that exists is never replace
   shoal key create gateway --pool objects --s3-gateway --out gateway.conf
   shoal key create carol --admin --out carol.conf`,
 		Args: cobra.MatchAll(argsOfUse, func(_ *cobra.Command, args []string) error {
-			if err := rados.CheckKeyName(args[0]); err != nil {
+			if err := clustermap.CheckKeyName(args[0]); err != nil {
 				return err
 			}
 			return r.check()

@@ -80,7 +80,7 @@ DIR, and a later run carries on with it. DIR/shoal.conf is written once it serve
 }
 
 func embeddedOptions(spec provision.Spec) []embedded.Option {
-	opts := []embedded.Option{embedded.Wire(spec.Wire), embedded.Logger(newLogger(slog.LevelWarn))}
+	opts := []embedded.Option{embedded.Wire(spec.Wire), embedded.WithLogger(newLogger(slog.LevelWarn))}
 	if spec.Mons != 0 {
 		opts = append(opts, embedded.Monitors(spec.Mons))
 	}

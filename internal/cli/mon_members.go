@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/librados"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -48,7 +49,7 @@ func monState(mon rados.MonStatus) string {
 }
 
 // findMon reads "mon.1", "1", or the name of a monitor's host.
-func findMon(m *rados.Map, text string) (rados.MonID, error) {
+func findMon(m *clustermap.Map, text string) (rados.MonID, error) {
 	if id, err := strconv.ParseUint(strings.TrimPrefix(text, "mon."), 10, 31); err == nil {
 		return rados.MonID(id), nil
 	}
@@ -68,14 +69,14 @@ func (a *app) monRm() *cobra.Command {
 		Long: `Remove a monitor. One that runs stops, and it can never start again under its id.
 It is refused if the others would have no quorum.`,
 		RunE: a.connected(func(c call) error {
-			id, err := findMon(c.client.Map(), c.args[0])
+			id, err := findMon(clustermap.Of(c.client), c.args[0])
 			if err == nil {
 				err = c.client.RemoveMonitor(c.ctx, id, librados.DryRun())
 			}
 			if err != nil {
 				return err
 			}
-			m := c.client.Map()
+			m := clustermap.Of(c.client)
 			if m.MonRemoved(id) {
 				notef("mon.%d was removed before", id)
 				return nil
@@ -87,7 +88,7 @@ It is refused if the others would have no quorum.`,
 				return err
 			}
 			notef("removed mon.%d", id)
-			if left := len(c.client.Map().Mons); left < 3 {
+			if left := len(clustermap.Of(c.client).Mons); left < 3 {
 				notef(`with %s, the loss of one stops every change; "shoal mon add" on another host adds one`, count(left, "monitor"))
 			}
 			return nil

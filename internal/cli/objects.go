@@ -14,6 +14,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/units"
 	"github.com/shoal-storage/shoal/librados"
 	"github.com/shoal-storage/shoal/rados"
@@ -194,12 +195,12 @@ striped object are spread over the whole pool, and this shows its head.`,
 			}{object, hash, at.PG.String(), at.OSDs, at.Primary, at.Epoch, exists}), statErr)
 		}
 		t := newTable(os.Stdout)
-		fmt.Fprintf(t, "%shash\t%s\npg\t%v\nosds\t%s\nexists\t%s\n", object.rows(), hash, at.PG, describeOSDs(at, c.client.Map()), answer)
+		fmt.Fprintf(t, "%shash\t%s\npg\t%v\nosds\t%s\nexists\t%s\n", object.rows(), hash, at.PG, describeOSDs(at, clustermap.Of(c.client)), answer)
 		return cmp.Or(t.Flush(), statErr)
 	}))
 }
 
-func describeOSDs(at librados.Location, m *rados.Map) string {
+func describeOSDs(at librados.Location, m *clustermap.Map) string {
 	var words []string
 	for _, id := range at.OSDs {
 		word := fmt.Sprintf("osd.%d", id)

@@ -184,7 +184,7 @@ is 1 if there are problems.`,
 			}
 			var report *osd.CheckReport
 			err = besideHost(cmd.Context(), args[0], func() (err error) {
-				report, err = osd.Check(cmd.Context(), args[0])
+				report, err = osd.Check(cmd.Context(), osd.Config{Dir: args[0]})
 				return err
 			})
 			if err != nil {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/hierarchy"
 	"github.com/shoal-storage/shoal/internal/monstate"
 	"github.com/shoal-storage/shoal/internal/units"
@@ -37,7 +38,7 @@ func (a *app) onOSDs(cmd *cobra.Command, body func(c call, ids []rados.OSDID) er
 		}
 		return nil
 	})
-	cmd.RunE = a.withMap(func(c call, m *rados.Map) error {
+	cmd.RunE = a.withMap(func(c call, m *clustermap.Map) error {
 		ids, err := hierarchy.Of(m.Topology).OSDs(c.args...)
 		if err != nil {
 			return err
@@ -81,7 +82,7 @@ func (a *app) osdIn() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if down := slices.DeleteFunc(slices.Clone(ids), c.client.Map().Up); len(down) > 0 {
+		if down := slices.DeleteFunc(slices.Clone(ids), clustermap.Of(c.client).Up); len(down) > 0 {
 			change.Notes = append(change.Notes, fmt.Sprintf("warning: %s down, and will get no data until started", those(down)))
 		}
 		return a.printChange(change, "%s in", those(ids))
@@ -129,7 +130,7 @@ func awaitDrained(c call, ids []rados.OSDID) error {
 		every = 2 * time.Second
 	}
 	for patience := time.Duration(0); ; patience = time.Second {
-		safety, err := c.client.SafeToDestroy(c.ctx, ids, librados.Patience(patience))
+		safety, err := c.client.SafeToDestroy(c.ctx, ids, librados.CheckPatience(patience))
 		var status *rados.Status
 		if err == nil && safety.Passing {
 			status, err = c.client.Status(c.ctx)
@@ -199,7 +200,7 @@ One that runs stops, and none can join again under its id. Their disks are left 
 		if err != nil {
 			return err
 		}
-		left := slices.DeleteFunc(slices.Clone(ids), c.client.Map().Removed)
+		left := slices.DeleteFunc(slices.Clone(ids), clustermap.Of(c.client).Removed)
 		if !a.dryRun && !yes && len(left) > 0 {
 			c.dog.pause()
 			err = confirm(c.ctx, monstate.NameOSDs(left)+" from the cluster; no data depends on that")

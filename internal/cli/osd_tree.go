@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/hierarchy"
 	"github.com/shoal-storage/shoal/internal/monstate"
 	"github.com/shoal-storage/shoal/internal/units"
@@ -41,7 +42,7 @@ type treeOSD struct {
 	ReplacedBy  *rados.OSDID `json:"replaced_by,omitempty"`
 }
 
-func osdNode(m *rados.Map, id rados.OSDID) treeNode {
+func osdNode(m *clustermap.Map, id rados.OSDID) treeNode {
 	d, _ := m.Topology.Device(id)
 	o := m.OSD(id)
 	state := &treeOSD{ID: id, Class: d.Class, Up: o.Up, In: o.In, Maintenance: o.Maintenance}
@@ -51,7 +52,7 @@ func osdNode(m *rados.Map, id rados.OSDID) treeNode {
 	return treeNode{Name: fmt.Sprintf("osd.%d", id), Type: hierarchy.TypeOSD, Weight: int64(d.Weight) * weightUnit, treeOSD: state}
 }
 
-func bucketNode(m *rados.Map, tree *hierarchy.Tree, name string) treeNode {
+func bucketNode(m *clustermap.Map, tree *hierarchy.Tree, name string) treeNode {
 	b, _ := tree.Bucket(name) // The tree gave the name.
 	node := treeNode{Name: name, Type: b.Type}
 	// Shorter names first, so that host2 comes before host10.
@@ -86,7 +87,7 @@ func (a *app) osdTree() *cobra.Command {
 	return a.jsonFlag(&cobra.Command{
 		Use:   "tree",
 		Short: "Show the OSDs in their hosts, racks and roots",
-		RunE: a.withMap(func(_ call, m *rados.Map) error {
+		RunE: a.withMap(func(_ call, m *clustermap.Map) error {
 			tree, top := hierarchy.Of(m.Topology), []treeNode{}
 			for _, root := range tree.Roots() {
 				top = append(top, bucketNode(m, tree, root))
@@ -164,7 +165,7 @@ func (a *app) osdClass() *cobra.Command {
 		Use:     "class CLASS OSD|HOST...",
 		Short:   "Set the device class of OSDs: hdd, ssd, nvme or none",
 		Example: "  shoal osd class ssd 0 1 2",
-		RunE: a.withMap(func(c call, m *rados.Map) error {
+		RunE: a.withMap(func(c call, m *clustermap.Map) error {
 			ids, err := hierarchy.Of(m.Topology).OSDs(c.args[1:]...)
 			if err != nil {
 				return err

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/units"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -75,7 +76,7 @@ func osdNumbers(ids ...rados.OSDID) string {
 }
 
 // osdNames marks those that the map has as down.
-func osdNames(m *rados.Map, ids ...rados.OSDID) string {
+func osdNames(m *clustermap.Map, ids ...rados.OSDID) string {
 	var words []string
 	for _, id := range ids {
 		switch {
@@ -119,12 +120,12 @@ func (a *app) pgQuery() *cobra.Command {
 			if a.json {
 				return writeJSON(os.Stdout, pgJSON(*pg))
 			}
-			return printPG(os.Stdout, *pg, c.client.Map())
+			return printPG(os.Stdout, *pg, clustermap.Of(c.client))
 		}),
 	})
 }
 
-func printPG(w io.Writer, pg rados.PGStatus, m *rados.Map) error {
+func printPG(w io.Writer, pg rados.PGStatus, m *clustermap.Map) error {
 	t := newTable(w)
 	state := string(pg.State)
 	if pg.Phase != "" {

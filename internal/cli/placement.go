@@ -12,11 +12,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/crushtext"
 	"github.com/shoal-storage/shoal/internal/suggest"
 	"github.com/shoal-storage/shoal/internal/trial"
 	"github.com/shoal-storage/shoal/placement"
-	"github.com/shoal-storage/shoal/rados"
 )
 
 func (a *app) placement() *cobra.Command {
@@ -38,8 +38,8 @@ func (a *app) placementTest() *cobra.Command {
 			switch flags := cmd.Flags(); {
 			case copies > placement.MaxCopies:
 				return usageError{fmt.Errorf("--size: %d copies are more than the limit of %d", copies, placement.MaxCopies)}
-			case pgs > 1<<rados.MaxPGBits:
-				return usageError{fmt.Errorf("--pgs: %d are more than the limit of %d", pgs, 1<<rados.MaxPGBits)}
+			case pgs > 1<<clustermap.MaxPGBits:
+				return usageError{fmt.Errorf("--pgs: %d are more than the limit of %d", pgs, 1<<clustermap.MaxPGBits)}
 			case bits.OnesCount(uint(pgs)) != 1:
 				above := 1 << bits.Len(uint(pgs))
 				return usageError{fmt.Errorf("--pgs: a pool has a power of two of them; give %d or %d", above/2, above)}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/coding"
 	"github.com/shoal-storage/shoal/internal/units"
 	"github.com/shoal-storage/shoal/librados"
@@ -50,11 +51,11 @@ func (a *app) poolCreate() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			switch p := c.client.Map().PoolNamed(c.args[0]); {
+			switch p := clustermap.Of(c.client).PoolNamed(c.args[0]); {
 			case p == nil:
 			case p.Coded():
 				notef("created pool %s: erasure code %v, min-size %d, %s", p.Name, p.Erasure, p.MinSize, count(p.PGs(), "PG"))
-				for _, warning := range coding.Warnings(c.client.Map(), nil, p) {
+				for _, warning := range coding.Warnings(clustermap.Of(c.client), nil, p) {
 					notef("%s", warning)
 				}
 			default:

@@ -7,9 +7,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/poolprop"
 	"github.com/shoal-storage/shoal/librados"
-	"github.com/shoal-storage/shoal/rados"
 )
 
 func (a *app) poolSet() *cobra.Command {
@@ -40,14 +40,14 @@ autoscaler off. "unlimited" lifts a quota or a cap. An erasure code fixes size a
 }
 
 // readPool fetches the pool that the first argument names.
-func readPool(c call) (*rados.Pool, error) {
+func readPool(c call) (*clustermap.Pool, error) {
 	if _, err := c.client.Pools(c.ctx); err != nil { // It brings the map up to date.
 		return nil, err
 	}
 	if _, err := c.client.Pool(c.ctx, c.args[0]); err != nil {
 		return nil, err
 	}
-	if pool := c.client.Map().PoolNamed(c.args[0]); pool != nil {
+	if pool := clustermap.Of(c.client).PoolNamed(c.args[0]); pool != nil {
 		return pool, nil
 	}
 	return nil, fmt.Errorf("%s: %w", display(c.args[0]), librados.ErrNoPool)
@@ -89,7 +89,7 @@ func (a *app) poolGet() *cobra.Command {
 }
 
 // propertiesOf gives all properties, or the one named, with the types that "pool ls" gives them.
-func propertiesOf(p *rados.Pool, only []string) map[string]any {
+func propertiesOf(p *clustermap.Pool, only []string) map[string]any {
 	all := map[string]any{
 		"size": p.Size, "min_size": p.MinSize, "ec": poolprop.Code(p), "ack": p.Ack, "rule": p.Rule, "pgs": p.TargetPGs(),
 		"autoscale": p.Autoscale, "max_bytes": p.MaxBytes, "max_objects": p.MaxObjects,

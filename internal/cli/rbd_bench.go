@@ -102,7 +102,7 @@ func (a *app) benchImage(c call, pool *librados.Pool, spec imageSpec, f *imageBe
 		return err
 	}
 	defer stopProfiles()
-	mode := rbd.Owner("shoal rbd bench")
+	mode := rbd.OwnerLabel("shoal rbd bench")
 	if f.kind == bench.Reads && !scratch {
 		mode = rbd.ReadOnly()
 	}

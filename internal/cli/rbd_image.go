@@ -222,7 +222,7 @@ write again.`,
 			return err
 		}
 		err = a.imageWork(c, spec, func(opts ...rbd.Option) error {
-			img, err := rbd.Open(c.ctx, pool, spec.image, append(opts, rbd.RequestHandOver(), rbd.Owner("shoal rbd release"))...)
+			img, err := rbd.Open(c.ctx, pool, spec.image, append(opts, rbd.RequestHandOver(), rbd.OwnerLabel("shoal rbd release"))...)
 			if err != nil {
 				return err
 			}

@@ -163,7 +163,7 @@ func (a *app) serveDevice(c call, pool *librados.Pool, spec imageSpec, index int
 		return err
 	}
 	c.dog.progress()
-	e, err := openExport(c, pool, spec, f.readOnly, []rbd.Option{rbd.Owner("shoal rbd map")}, nil)
+	e, err := openExport(c, pool, spec, f.readOnly, []rbd.Option{rbd.OwnerLabel("shoal rbd map")}, nil)
 	if err != nil {
 		return err
 	}

@@ -55,7 +55,7 @@ func holderOf(h *rbd.Holder) *jsonHolder {
 
 func imageOf(pool *librados.Pool, info rbd.Info) jsonImage {
 	return jsonImage{pool.Name(), info.Name, info.ID, info.Size, info.Created.UTC(), (*jsonParent)(info.Parent),
-		imageSnapshotsOf(info), jsonLimits(info.Limits), holderOf(info.Owner), info.Pending}
+		imageSnapshotsOf(info), jsonLimits{info.Limits.IOPS, info.Limits.BytesPerSecond}, holderOf(info.Owner), info.Pending}
 }
 
 func inNamespace(spec imageSpec, namespace string) string {

@@ -72,7 +72,7 @@ can be restarted, or replaced by one with --hand-over, and no request fails.`,
 			label = at.url(l)
 		}
 
-		open := []rbd.Option{rbd.Owner(serverLabel + label)}
+		open := []rbd.Option{rbd.OwnerLabel(serverLabel + label)}
 		if handOver {
 			open = append(open, rbd.RequestHandOver())
 		}

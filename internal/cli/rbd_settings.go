@@ -155,7 +155,7 @@ func (a *app) rbdLimits() *cobra.Command {
 			}
 		}
 		if a.json {
-			return writeJSON(os.Stdout, jsonLimits(limits))
+			return writeJSON(os.Stdout, jsonLimits{limits.IOPS, limits.BytesPerSecond})
 		}
 		t := newTable(os.Stdout)
 		fmt.Fprint(t, limitRows(limits))

@@ -118,7 +118,7 @@ which the diff starts, or all zeros if it starts at none.`,
 		Example: "  shoal rbd create vms/restored --size 1M\n  shoal rbd import-diff monday.diff vms/restored\n  shoal rbd import-diff tuesday.diff vms/restored",
 	}, func(c call, pool *librados.Pool, spec imageSpec, in localFile) error {
 		err := a.imageWork(c, spec, func(opts ...rbd.Option) error {
-			return rbd.ImportDiff(c.ctx, pool, spec.image, in, append(opts, rbd.Owner("shoal rbd import-diff"))...)
+			return rbd.ImportDiff(c.ctx, pool, spec.image, in, append(opts, rbd.OwnerLabel("shoal rbd import-diff"))...)
 		})
 		if errors.Is(err, fs.ErrExist) {
 			return withStep(err, `Nothing was changed. It has probably been imported before: see "shoal rbd snap ls %s".`, spec.word())

@@ -9,10 +9,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/crushtext"
 	"github.com/shoal-storage/shoal/internal/hierarchy"
 	"github.com/shoal-storage/shoal/placement"
-	"github.com/shoal-storage/shoal/rados"
 )
 
 func (a *app) rule() *cobra.Command {
@@ -38,7 +38,7 @@ write the rule into the text of "shoal topology export", and apply that.`,
 			}
 			return nil
 		}),
-		RunE: a.withMap(func(c call, m *rados.Map) error {
+		RunE: a.withMap(func(c call, m *clustermap.Map) error {
 			take.Root = cmp.Or(take.Root, m.Topology.MainRoot())
 			if atMost > 1 {
 				take.Steps = append(take.Steps, placement.Step{Count: int(atMost), Type: hierarchy.TypeOSD})
@@ -49,7 +49,7 @@ write the rule into the text of "shoal topology export", and apply that.`,
 			}
 			const usualSize = 3
 			if !change.DryRun {
-				if err := c.client.Map().CheckPlaceable(c.args[0], usualSize); err != nil {
+				if err := clustermap.Of(c.client).CheckPlaceable(c.args[0], usualSize); err != nil {
 					change.Notes = append(change.Notes, "warning: "+err.Error())
 				}
 			}
@@ -81,12 +81,12 @@ type stepJSON struct {
 	Type  string `json:"type"`
 }
 
-func viewRule(m *rados.Map, r placement.Rule) ruleJSON {
+func viewRule(m *clustermap.Map, r placement.Rule) ruleJSON {
 	view := ruleJSON{Name: r.Name, Pools: []string{}}
 	for _, take := range r.Takes {
 		t := takeJSON{Root: take.Root, Class: take.Class}
 		for _, step := range take.Steps {
-			t.Steps = append(t.Steps, stepJSON(step))
+			t.Steps = append(t.Steps, stepJSON{step.Count, step.Type})
 		}
 		view.Takes = append(view.Takes, t)
 	}
@@ -121,7 +121,7 @@ func (a *app) ruleLs() *cobra.Command {
 	return a.jsonFlag(&cobra.Command{
 		Use:   "ls",
 		Short: "List the rules, and the pools that use them",
-		RunE: a.withMap(func(_ call, m *rados.Map) error {
+		RunE: a.withMap(func(_ call, m *clustermap.Map) error {
 			rules := []ruleJSON{}
 			for _, r := range m.Topology.Spec().Rules {
 				rules = append(rules, viewRule(m, r))
@@ -143,7 +143,7 @@ func (a *app) ruleShow() *cobra.Command {
 	return a.jsonFlag(&cobra.Command{
 		Use:   "show RULE",
 		Short: "Print a rule in the text form",
-		RunE: a.withMap(func(c call, m *rados.Map) error {
+		RunE: a.withMap(func(c call, m *clustermap.Map) error {
 			rule, err := hierarchy.Of(m.Topology).Rule(c.args[0])
 			if err != nil {
 				return err

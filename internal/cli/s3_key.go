@@ -10,9 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/suggest"
 	"github.com/shoal-storage/shoal/librados"
-	"github.com/shoal-storage/shoal/rados"
 )
 
 func (a *app) s3Key() *cobra.Command {
@@ -38,7 +38,7 @@ func (a *app) s3KeyCreate() *cobra.Command {
 clients read. No command shows the secret again. The key works at once at every gateway
 of the cluster, where it can make buckets and reach those that are shared with it.`,
 		Example: "  shoal s3 key create alice\n  export $(shoal s3 key create ci)\n  shoal s3 key create app --json",
-		Args:    cobra.MatchAll(argsOfUse, func(_ *cobra.Command, args []string) error { return rados.CheckKeyName(args[0]) }),
+		Args:    cobra.MatchAll(argsOfUse, func(_ *cobra.Command, args []string) error { return clustermap.CheckKeyName(args[0]) }),
 		RunE: a.connected(func(c call) error {
 			return a.issueSecret(c, "created S3 key %s", c.client.CreateAccessKey)
 		}),

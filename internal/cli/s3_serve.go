@@ -20,6 +20,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/s3"
 	"github.com/shoal-storage/shoal/internal/s3/catalog"
 	"github.com/shoal-storage/shoal/internal/s3/keyring"
@@ -165,7 +166,7 @@ func (f *gatewayFlags) serve(c call, config *tls.Config) error {
 // untilUseless returns why a gateway can never answer again, or nil when ctx ends.
 func untilUseless(ctx context.Context, pool *librados.Pool, keys *keyring.Keyring) error {
 	client := pool.Client()
-	for p := client.Map().PoolNamed(pool.Name()); p != nil; p = client.Map().Pool(p.ID) {
+	for p := clustermap.Of(client).PoolNamed(pool.Name()); p != nil; p = clustermap.Of(client).Pool(p.ID) {
 		select {
 		case <-keys.Done():
 			return keys.Err()

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/damage"
 	"github.com/shoal-storage/shoal/internal/units"
 	"github.com/shoal-storage/shoal/librados"
@@ -32,14 +33,14 @@ if this command is interrupted.`,
 			var verdict error
 			if report.Damaged > 0 {
 				verdict = fmt.Errorf("pool %s has %s beyond repair\n%s",
-					display(report.Pool), count(report.Damaged, "object"), damageAdvice(c.client.Map(), report))
+					display(report.Pool), count(report.Damaged, "object"), damageAdvice(clustermap.Of(c.client), report))
 			}
 			return cmp.Or(a.printScrub(report), verdict)
 		}),
 	})
 }
 
-func damageAdvice(m *rados.Map, r *rados.ScrubReport) string {
+func damageAdvice(m *clustermap.Map, r *rados.ScrubReport) string {
 	if r.Damaged == int64(len(r.Damage)) && !slices.ContainsFunc(r.Damage, func(d rados.Damage) bool { return !d.Garbage }) {
 		return "No object that can be read is affected; scrub again once the garbage has gone"
 	}
@@ -56,7 +57,7 @@ func damageAdvice(m *rados.Map, r *rados.ScrubReport) string {
 func runScrub(c call) (*rados.ScrubReport, error) {
 	name := c.args[0]
 	var done atomic.Int64
-	if pool := c.client.Map().PoolNamed(name); pool != nil {
+	if pool := clustermap.Of(c.client).PoolNamed(name); pool != nil {
 		defer showSteps("scrub "+display(name), "PGs", int64(pool.PGs()), done.Load)()
 	}
 	return c.client.Scrub(c.ctx, name, librados.OnScrubProgress(func(r *rados.ScrubReport) {

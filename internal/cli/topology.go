@@ -8,10 +8,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/crushtext"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/internal/monstate"
-	"github.com/shoal-storage/shoal/rados"
 )
 
 func (a *app) topology() *cobra.Command {
@@ -19,12 +19,12 @@ func (a *app) topology() *cobra.Command {
 }
 
 // withMap runs body on a map that has every change made so far.
-func (a *app) withMap(body func(call, *rados.Map) error) runFunc {
+func (a *app) withMap(body func(call, *clustermap.Map) error) runFunc {
 	return a.connected(func(c call) error {
 		if _, err := c.client.Topology(c.ctx); err != nil {
 			return err
 		}
-		return body(c, c.client.Map())
+		return body(c, clustermap.Of(c.client))
 	})
 }
 
@@ -48,7 +48,7 @@ func (a *app) topologyExport() *cobra.Command {
 		Use:     "export [FILE]",
 		Short:   "Write the topology in Ceph's text form",
 		Example: "  shoal topology export map.txt",
-		RunE: a.withMap(func(c call, m *rados.Map) error {
+		RunE: a.withMap(func(c call, m *clustermap.Map) error {
 			c.dog.pause()
 			out, err := createOutput(c.ctx, append(c.args, "-")[0])
 			if err != nil {
@@ -84,7 +84,7 @@ the topology has changed since it was made.`,
 			if file.Note != "" {
 				notef("%s", file.Note)
 			}
-			return a.withMap(func(c call, m *rados.Map) error {
+			return a.withMap(func(c call, m *clustermap.Map) error {
 				patch := monproto.Diff(m.Topology, file.Topology)
 				if base := baseOf(data); base != "" && base != patch.Base && !patch.Empty() && !force {
 					return fmt.Errorf("the topology has changed since %s was exported, and applying it could undo that; it %s\n"+

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/hierarchy"
 	"github.com/shoal-storage/shoal/librados"
 )
@@ -17,7 +18,7 @@ func (a *app) completeTopology(ctx context.Context, kind string) []string {
 		return nil
 	}
 	return a.fromCluster(ctx, func(_ context.Context, client *librados.Client) (names []string) {
-		m := client.Map()
+		m := clustermap.Of(client)
 		switch {
 		case hosts:
 			names = hierarchy.Of(m.Topology).Names(hierarchy.TypeHost)

@@ -5,12 +5,13 @@ package coding
 import (
 	"fmt"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/hierarchy"
 	"github.com/shoal-storage/shoal/rados"
 )
 
 // Pieces is what a pool's size counts.
-func Pieces(p *rados.Pool) string {
+func Pieces(p *clustermap.Pool) string {
 	if p.Coded() {
 		return "shards"
 	}
@@ -18,13 +19,13 @@ func Pieces(p *rados.Pool) string {
 }
 
 // Spread is the number of a PG's members over which one copy of its data is spread.
-func Spread(p *rados.Pool) int64 { return int64(max(p.Erasure.Data, 1)) }
+func Spread(p *clustermap.Pool) int64 { return int64(max(p.Erasure.Data, 1)) }
 
 // Share is about what the average member of a PG holds of objects that have so many bytes.
 //
 // A parity shard is as long as the longest data shard, which is the whole of an object
 // of one unit or less. The number of objects tells how far small ones weigh in.
-func Share(p *rados.Pool, objects, bytes int64) int64 {
+func Share(p *clustermap.Pool, objects, bytes int64) int64 {
 	if !p.Coded() {
 		return bytes
 	}
@@ -33,7 +34,7 @@ func Share(p *rados.Pool, objects, bytes int64) int64 {
 }
 
 // Warnings says what is risky about an erasure-coded pool, unless it was so before. was is nil for a new pool.
-func Warnings(m *rados.Map, was, p *rados.Pool) (warnings []string) {
+func Warnings(m *clustermap.Map, was, p *clustermap.Pool) (warnings []string) {
 	add := func(format string, args ...any) {
 		warnings = append(warnings, "warning: "+fmt.Sprintf(format, args...))
 	}
@@ -57,7 +58,7 @@ func Warnings(m *rados.Map, was, p *rados.Pool) (warnings []string) {
 }
 
 // survival says what becomes of a pool that loses a failure domain with so many shards.
-func survival(p *rados.Pool, shards int, domain string) string {
+func survival(p *clustermap.Pool, shards int, domain string) string {
 	switch left := p.Size - shards; {
 	case left < p.Erasure.Data:
 		return fmt.Sprintf("the loss of one %s LOSES DATA; the pool survives only the loss of any %s", domain, counted(p.Erasure.Parity, "OSD"))
@@ -78,7 +79,7 @@ func counted(n int, noun string) string {
 
 // mostOnHost is the most shards of one PG that a pool's rule puts on a host. It draws
 // more PGs than a small pool has, since that may split, and has no need of the pool in m.
-func mostOnHost(m *rados.Map, p *rados.Pool) (most int) {
+func mostOnHost(m *clustermap.Map, p *clustermap.Pool) (most int) {
 	const drawBits = 10
 	placer, err := m.Topology.Placer(p.Rule, p.Size, isIn(m))
 	if err != nil {
@@ -97,6 +98,6 @@ func mostOnHost(m *rados.Map, p *rados.Pool) (most int) {
 	return most
 }
 
-func isIn(m *rados.Map) func(rados.OSDID) bool {
+func isIn(m *clustermap.Map) func(rados.OSDID) bool {
 	return func(id rados.OSDID) bool { osd := m.OSD(id); return osd != nil && osd.In }
 }

@@ -5,24 +5,25 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/hierarchy"
 	"github.com/shoal-storage/shoal/placement"
 	"github.com/shoal-storage/shoal/rados"
 )
 
-func poolOf(data, parity int, rule string) *rados.Pool {
-	return &rados.Pool{ID: 1, Name: "p", Size: data + parity, MinSize: data + 1, Rule: rule, Erasure: rados.Erasure{Data: data, Parity: parity, Unit: 4096}}
+func poolOf(data, parity int, rule string) *clustermap.Pool {
+	return &clustermap.Pool{ID: 1, Name: "p", Size: data + parity, MinSize: data + 1, Rule: rule, Erasure: rados.Erasure{Data: data, Parity: parity, Unit: 4096}}
 }
 
 // hosts gives a map whose hosts have so many SSDs.
-func hosts(t *testing.T, osds []int, rules ...placement.Rule) *rados.Map {
+func hosts(t *testing.T, osds []int, rules ...placement.Rule) *clustermap.Map {
 	t.Helper()
-	m, spec := new(rados.Map), placement.Default().Spec()
+	m, spec := new(clustermap.Map), placement.Default().Spec()
 	for i, n := range osds {
 		host := placement.Bucket{Name: fmt.Sprint("host", i), Type: hierarchy.TypeHost}
 		for range n {
 			id := rados.OSDID(len(m.OSDs))
-			m.OSDs, host.OSDs = append(m.OSDs, rados.OSD{ID: id, In: true}), append(host.OSDs, id)
+			m.OSDs, host.OSDs = append(m.OSDs, clustermap.OSD{ID: id, In: true}), append(host.OSDs, id)
 			spec.Devices = append(spec.Devices, placement.Device{ID: id, Class: "ssd", Weight: 1, Key: uint32(id)})
 		}
 		rack := placement.Bucket{Name: fmt.Sprint("rack", i/4), Type: "rack"}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/hierarchy"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/placement"
@@ -12,7 +13,7 @@ import (
 
 // CheckNew returns nil if the rule of a new erasure-coded pool can place its shards.
 // Otherwise the error has the commands that would work. pgs is zero unless it was asked for.
-func CheckNew(m *rados.Map, p *rados.Pool, pgs int) error {
+func CheckNew(m *clustermap.Map, p *clustermap.Pool, pgs int) error {
 	command := fmt.Sprintf("shoal pool create %s --ec %v", p.Name, p.Erasure)
 	flag := func(name string, value, usual int64) {
 		if value != usual {
@@ -27,12 +28,12 @@ func CheckNew(m *rados.Map, p *rados.Pool, pgs int) error {
 }
 
 // CheckRule is CheckNew for a pool that is to change to another rule.
-func CheckRule(m *rados.Map, p *rados.Pool, rule string) error {
+func CheckRule(m *clustermap.Map, p *clustermap.Pool, rule string) error {
 	return check(m, p, rule, fmt.Sprintf("shoal pool set %s rule", p.Name))
 }
 
 // CheckPlaceable is m.CheckPlaceable for a pool of either kind. It does not advise fewer copies where there are none.
-func CheckPlaceable(m *rados.Map, p *rados.Pool) error {
+func CheckPlaceable(m *clustermap.Map, p *clustermap.Pool) error {
 	err := m.CheckPlaceable(p.Rule, p.Size)
 	if err == nil || !p.Coded() {
 		return err
@@ -44,12 +45,12 @@ func CheckPlaceable(m *rados.Map, p *rados.Pool) error {
 	return rados.Errorf(rados.Invalid, "%s; add OSDs in more failure domains, or give the pool another rule", shortfall(m, p, rule))
 }
 
-func shortfall(m *rados.Map, p *rados.Pool, rule placement.Rule) string {
+func shortfall(m *clustermap.Map, p *clustermap.Pool, rule placement.Rule) string {
 	return fmt.Sprintf("rule %q has places for %d of the %d shards of %v", rule.Name, room(m, rule, p.Size), p.Size, p.Erasure)
 }
 
 // check ends the command that it suggests with use and the name of a rule.
-func check(m *rados.Map, p *rados.Pool, name, use string) error {
+func check(m *clustermap.Map, p *clustermap.Pool, name, use string) error {
 	if m.CheckPlaceable(name, p.Size) == nil {
 		return nil
 	}
@@ -107,7 +108,7 @@ type spread struct {
 
 // fittest returns the spread that outlasts the most. It keeps the failure domain of
 // the take if the data survives the loss of one, and else falls back on hosts.
-func fittest(m *rados.Map, p *rados.Pool, take placement.Take) (spread, bool) {
+func fittest(m *clustermap.Map, p *clustermap.Pool, take placement.Take) (spread, bool) {
 	for _, try := range []spread{{take, take.Steps[0].Type, p.Erasure.Parity}, {take, hierarchy.TypeHost, p.Size - 1}, {take, hierarchy.TypeOSD, 1}} {
 		for s := (spread{take, try.across, 1}); s.atMost <= try.atMost; s.atMost++ {
 			if room(m, s.rule(""), p.Size) == p.Size {
@@ -157,7 +158,7 @@ func (s spread) command(t *placement.Topology, name string) string {
 	return command
 }
 
-func (s spread) describe(p *rados.Pool) string {
+func (s spread) describe(p *clustermap.Pool) string {
 	if s.across == hierarchy.TypeOSD {
 		return "each shard on another OSD, whatever its host: " + survival(p, p.Size, hierarchy.TypeHost)
 	}
@@ -165,7 +166,7 @@ func (s spread) describe(p *rados.Pool) string {
 }
 
 // room is how many of so many shards a rule can place. It is zero for one that is not valid.
-func room(m *rados.Map, rule placement.Rule, shards int) int {
+func room(m *clustermap.Map, rule placement.Rule, shards int) int {
 	spec := m.Topology.Spec()
 	rule.Name = placement.DefaultRule
 	spec.Rules = []placement.Rule{rule}

@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/shoal-storage/shoal/internal/auth"
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -37,7 +38,7 @@ var (
 	lab    = Lab{Monitors: monitors, OSDs: 4, OSDSize: 1 << 30, Wire: rados.WireCRC, CA: ca}
 	mon    = Mon{
 		Cluster: ca.Cluster(), ID: 2, Listen: ":7400", Wire: rados.WireCRC, Keys: must(ca.Issue(auth.MonIdentity(2))),
-		Monitors: []rados.Mon{{ID: 0, Addr: monitors[0]}, {ID: 2, Addr: monitors[1]}},
+		Monitors: []clustermap.Mon{{ID: 0, Addr: monitors[0]}, {ID: 2, Addr: monitors[1]}},
 	}
 	osd = OSD{
 		Cluster: ca.Cluster(), ID: 1, Listen: "127.0.0.1:0", Monitors: monitors, Device: "block", Size: 4 << 30,

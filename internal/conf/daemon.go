@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/shoal-storage/shoal/internal/auth"
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/units"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -40,8 +41,8 @@ type Mon struct {
 	Cluster  rados.UUID
 	ID       rados.MonID
 	Listen   string
-	Monitors []rados.Mon    // Of the new cluster, by ID, this one included.
-	Wire     rados.WireMode // Of the new cluster.
+	Monitors []clustermap.Mon // Of the new cluster, by ID, this one included.
+	Wire     rados.WireMode   // Of the new cluster.
 	Keys     *auth.Keys
 
 	Host      string   // Empty in a lab.
@@ -102,7 +103,7 @@ func readMon(d *document) (*Mon, error) {
 		}
 	}
 	m.Cluster, m.ID = m.Keys.Cluster(), rados.MonID(m.Keys.Identity().ID)
-	if !slices.ContainsFunc(m.Monitors, func(other rados.Mon) bool { return other.ID == m.ID }) {
+	if !slices.ContainsFunc(m.Monitors, func(other clustermap.Mon) bool { return other.ID == m.ID }) {
 		d.failf("monitors", "monitors does not list this one, mon.%d", m.ID)
 		return nil, d.err
 	}
@@ -247,7 +248,7 @@ func (d *document) wire() rados.WireMode {
 }
 
 // numberedMonitors reads a list of ID=HOST:PORT.
-func (d *document) numberedMonitors() (mons []rados.Mon) {
+func (d *document) numberedMonitors() (mons []clustermap.Mon) {
 	var addrs []string
 	for _, item := range d.list("monitors") {
 		number, addr, _ := strings.Cut(item, "=")
@@ -255,10 +256,10 @@ func (d *document) numberedMonitors() (mons []rados.Mon) {
 		if err != nil {
 			d.failf("monitors", `monitor %.80q is not ID=HOST:PORT, as in "0=10.0.0.1:7400"`, item)
 		}
-		mons, addrs = append(mons, rados.Mon{ID: rados.MonID(id), Addr: addr}), append(addrs, addr)
+		mons, addrs = append(mons, clustermap.Mon{ID: rados.MonID(id), Addr: addr}), append(addrs, addr)
 	}
 	d.check("monitors", CheckMonitors(addrs))
-	slices.SortFunc(mons, func(a, b rados.Mon) int { return cmp.Compare(a.ID, b.ID) })
+	slices.SortFunc(mons, func(a, b clustermap.Mon) int { return cmp.Compare(a.ID, b.ID) })
 	for i := 1; i < len(mons) && d.err == nil; i++ {
 		if mons[i].ID == mons[i-1].ID {
 			d.failf("monitors", "mon.%d is listed twice", mons[i].ID)

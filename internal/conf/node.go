@@ -5,7 +5,7 @@ import (
 	"path/filepath"
 
 	"github.com/shoal-storage/shoal/internal/auth"
-	"github.com/shoal-storage/shoal/rados"
+	"github.com/shoal-storage/shoal/internal/clustermap"
 )
 
 // NodeFile is the name of the conf file in a host's folder.
@@ -33,7 +33,7 @@ func LoadNode(dir string) (*Node, error) {
 func readNode(d *document) (*Node, error) {
 	d.expect([]string{"host", "bind", "advertise", "client", "secret"})
 	n := &Node{Host: d.text("host", ""), Bind: d.text("bind", ""), Advertise: d.text("advertise", ""), Client: d.text("client", "")}
-	d.check("host", rados.CheckKeyName(n.Host))
+	d.check("host", clustermap.CheckKeyName(n.Host))
 	secret, err := hex.DecodeString(d.text("secret", ""))
 	if err != nil || len(secret) != len(n.Secret) {
 		d.failf("secret", "secret must be %d hexadecimal digits", 2*len(n.Secret))

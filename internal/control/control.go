@@ -9,6 +9,7 @@ import (
 
 	"github.com/shoal-storage/shoal/internal/auth"
 	"github.com/shoal-storage/shoal/internal/build"
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/internal/wire"
 	"github.com/shoal-storage/shoal/rados"
@@ -40,8 +41,8 @@ type Restart struct{ Run uint64 }
 
 // Inventory is what an OSD knows that the monitors could be rebuilt from.
 type Inventory struct {
-	Map    *rados.Map // The newest that it has seen, if any.
-	Led    bool       // It is in touch with a monitor that leads.
+	Map    *clustermap.Map // The newest that it has seen, if any.
+	Led    bool            // It is in touch with a monitor that leads.
 	Copies []monproto.Copy
 	Pledge Pledge // The last that it gave, if any.
 }
@@ -85,11 +86,11 @@ func Ask[Req, Rep any](ctx context.Context, addr string, keys *auth.Keys, want a
 // Service is a daemon's end.
 type Service struct {
 	mux    wire.Mux
-	newest func() *rados.Map
+	newest func() *clustermap.Map
 }
 
 // NewService answers InfoCall and RestartCall. The map that newest gives may be nil.
-func NewService(newest func() *rados.Map) *Service {
+func NewService(newest func() *clustermap.Map) *Service {
 	s := &Service{newest: newest}
 	Handle(s, InfoCall, func(context.Context, auth.Identity, None) (Info, error) { return Info{build.Version(), run}, nil })
 	Handle(s, RestartCall, func(ctx context.Context, by auth.Identity, req Restart) (None, error) {

@@ -6,27 +6,35 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/monproto"
-	"github.com/shoal-storage/shoal/rados"
 )
 
-const detailFormat = "bytes %d to %d are damaged, and no copy in use has them intact"
+const spanFormat = "bytes %d to %d are damaged"
 
-// Detail is the text of a read's error, for the bytes from first to last.
-func Detail(first, last int64) string { return fmt.Sprintf(detailFormat, first, last) }
+func span(first, last int64) string { return fmt.Sprintf(spanFormat, first, last) }
+
+// Detail is the text of a read's error, for the bytes from first to last. The pool
+// is nil if it has been removed.
+func Detail(pool *clustermap.Pool, first, last int64) string {
+	if pool != nil && pool.Coded() {
+		return span(first, last) + ", and too few shards in use are intact to rebuild them"
+	}
+	return span(first, last) + ", and no copy in use has them intact"
+}
 
 // Shift moves the range in a text that starts with a Detail. It leaves others as they are.
 func Shift(text string, by int64) string {
 	var first, last int64
-	if _, err := fmt.Sscanf(text, detailFormat, &first, &last); err != nil {
+	if _, err := fmt.Sscanf(text, spanFormat, &first, &last); err != nil {
 		return text
 	}
-	return strings.Replace(text, Detail(first, last), Detail(first+by, last+by), 1)
+	return strings.Replace(text, span(first, last), span(first+by, last+by), 1)
 }
 
-// Elsewhere says which OSDs may still hold an intact copy of a pool's damaged
-// object, and how to have it used. It is empty if there are none.
-func Elsewhere(m *rados.Map, pool string) string {
+// Elsewhere says which OSDs may still hold an intact copy or shard of a pool's
+// damaged object, and how to have it used. It is empty if there are none.
+func Elsewhere(m *clustermap.Map, pool string) string {
 	const named = 8
 	var names []string
 	id := "ID"
@@ -44,6 +52,10 @@ func Elsewhere(m *rados.Map, pool string) string {
 	if len(names) > named {
 		list += fmt.Sprintf(" and %d more", len(names)-named)
 	}
-	return fmt.Sprintf("an OSD that is down or out (%s) may still hold an intact copy: start it, then run `shoal osd in %s`, `shoal wait` and `shoal scrub %s`",
-		list, id, pool)
+	piece := "copy"
+	if p := m.PoolNamed(pool); p != nil && p.Coded() {
+		piece = "shard"
+	}
+	return fmt.Sprintf("an OSD that is down or out (%s) may still hold an intact %s: start it, then run `shoal osd in %s`, `shoal wait` and `shoal scrub %s`",
+		list, piece, id, pool)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/hierarchy"
 	"github.com/shoal-storage/shoal/librados"
 	"github.com/shoal-storage/shoal/placement"
@@ -34,7 +35,7 @@ func askCluster(ctx context.Context, client *librados.Client) (c *cluster, err e
 	if c.Usage, err = client.Usage(ctx); err != nil {
 		return nil, err
 	}
-	c.setTopology(client.Map().Topology)
+	c.setTopology(clustermap.Of(client).Topology)
 	return c, nil
 }
 

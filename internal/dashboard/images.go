@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/shoal-storage/shoal/internal/bench"
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/librados"
 	"github.com/shoal-storage/shoal/rbd"
 )
@@ -56,7 +57,7 @@ func (c *catalog) pause() time.Duration {
 
 // askImages needs no quorum, as it takes the pools from the map that the client has.
 func askImages(ctx context.Context, client *librados.Client) (*catalog, error) {
-	pools := client.Map().Pools
+	pools := clustermap.Of(client).Pools
 	listed := make([]struct {
 		pool  *librados.Pool
 		names []string

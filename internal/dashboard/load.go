@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/librados"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -52,8 +53,8 @@ func (h *history) after(serial uint64) []point {
 }
 
 // heard keeps a cluster that is out of reach from passing for an idle one.
-func heard(m *rados.Map, silent []rados.OSDID) error {
-	if slices.ContainsFunc(m.OSDs, func(o rados.OSD) bool { return o.Up && !slices.Contains(silent, o.ID) }) {
+func heard(m *clustermap.Map, silent []rados.OSDID) error {
+	if slices.ContainsFunc(m.OSDs, func(o clustermap.OSD) bool { return o.Up && !slices.Contains(silent, o.ID) }) {
 		return nil
 	}
 	return errors.New("no OSD answers")
@@ -62,7 +63,7 @@ func heard(m *rados.Map, silent []rados.OSDID) error {
 func askLoad(ctx context.Context, client *librados.Client, h *history) (*rados.Top, error) {
 	top, err := client.Top(ctx)
 	if err == nil {
-		err = heard(client.Map(), top.Silent)
+		err = heard(clustermap.Of(client), top.Silent)
 	}
 	if err != nil {
 		return nil, err
@@ -74,7 +75,7 @@ func askLoad(ctx context.Context, client *librados.Client, h *history) (*rados.T
 func askSlowOps(ctx context.Context, client *librados.Client) (*rados.SlowOps, error) {
 	slow, err := client.SlowOps(ctx)
 	if err == nil {
-		err = heard(client.Map(), slow.Silent)
+		err = heard(clustermap.Of(client), slow.Silent)
 	}
 	if err != nil {
 		return nil, err

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/shoal-storage/shoal/internal/bench"
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/units"
 	"github.com/shoal-storage/shoal/librados"
 )
@@ -176,7 +177,7 @@ func (t *speedtest) measure(ctx context.Context, id bench.RunID) error {
 	if err != nil {
 		return err
 	}
-	if p := t.client.Map().PoolNamed(pool.Name()); p != nil {
+	if p := clustermap.Of(t.client).PoolNamed(pool.Name()); p != nil {
 		t.update(func(v *speedtestView) { v.Copies = p.Size })
 	}
 	for i, size := range speedtestSizes {

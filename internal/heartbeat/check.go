@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/shoal-storage/shoal/internal/buf"
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -21,7 +22,7 @@ const (
 
 // Check exchanges padded pings with peer, and has it do so in return with this
 // OSD, which listens at own.
-func (s *Service) Check(ctx context.Context, peer rados.OSD, own string) Reach {
+func (s *Service) Check(ctx context.Context, peer clustermap.OSD, own string) Reach {
 	return s.exchange(ctx, peer.ID, peer.Addr, own)
 }
 

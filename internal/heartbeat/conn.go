@@ -8,6 +8,7 @@ import (
 
 	"github.com/shoal-storage/shoal/internal/auth"
 	"github.com/shoal-storage/shoal/internal/buf"
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/codec"
 	"github.com/shoal-storage/shoal/internal/wire"
 	"github.com/shoal-storage/shoal/rados"
@@ -121,7 +122,7 @@ func (e *end) Frame(c *wire.Conn, f wire.Frame) error {
 }
 
 func (e *end) takeMap(data []byte) error {
-	m := new(rados.Map)
+	m := new(clustermap.Map)
 	err := codec.Unmarshal(data, m)
 	if err == nil {
 		err = e.s.Maps.Offer(m)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/shoal-storage/shoal/internal/auth"
 	"github.com/shoal-storage/shoal/internal/buf"
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/internal/wire"
 	"github.com/shoal-storage/shoal/rados"
@@ -32,8 +33,8 @@ const (
 
 // Maps is where an OSD keeps its newest map.
 type Maps interface {
-	Map() *rados.Map // Nil before the first.
-	Offer(*rados.Map) error
+	Map() *clustermap.Map // Nil before the first.
+	Offer(*clustermap.Map) error
 }
 
 // Options say who pings.
@@ -95,7 +96,7 @@ func (s *Service) Run(ctx context.Context) {
 	var wg sync.WaitGroup
 	defer wg.Wait()
 	self := rados.OSDID(s.Keys.Identity().ID)
-	var m *rados.Map
+	var m *clustermap.Map
 	var peers []rados.OSDID
 	for sleep(ctx, minRound+rand.N(maxRound-minRound)) {
 		if next := s.Maps.Map(); next != m {
@@ -123,7 +124,7 @@ func (s *Service) Run(ctx context.Context) {
 }
 
 // relink makes the links those of want. s.mu is held.
-func (s *Service) relink(ctx context.Context, wg *sync.WaitGroup, m *rados.Map, want []rados.OSDID) {
+func (s *Service) relink(ctx context.Context, wg *sync.WaitGroup, m *clustermap.Map, want []rados.OSDID) {
 	for id, l := range s.links {
 		if !slices.Contains(want, id) || m.OSD(id).UpFrom != l.history.upFrom {
 			l.stop()
@@ -171,7 +172,7 @@ func (s *Service) ping(l *link) {
 }
 
 // keep holds a connection to peer until ctx ends.
-func (s *Service) keep(ctx context.Context, l *link, peer rados.OSD) {
+func (s *Service) keep(ctx context.Context, l *link, peer clustermap.OSD) {
 	answer := func(typ uint8) {
 		now := time.Now()
 		s.mu.Lock()

@@ -12,6 +12,7 @@ import (
 
 	"github.com/shoal-storage/shoal/internal/auth"
 	"github.com/shoal-storage/shoal/internal/buf"
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/codec"
 	"github.com/shoal-storage/shoal/internal/monclient"
 	"github.com/shoal-storage/shoal/internal/monproto"
@@ -118,7 +119,7 @@ func TestBadFramesEndTheConnectionAndChangeNothing(t *testing.T) {
 	for id := range rados.OSDID(5) {
 		boot(t, foreign, id, nodes[0].server.Addr())
 	}
-	encode := func(m *rados.Map) buf.Buf {
+	encode := func(m *clustermap.Map) buf.Buf {
 		b, err := codec.Marshal(m)
 		must(t, err)
 		return buf.Buf{B: b}
@@ -130,7 +131,7 @@ func TestBadFramesEndTheConnectionAndChangeNothing(t *testing.T) {
 		"an unasked pong":   {Type: pongFrame, Head: epoch},
 		"an unknown type":   {Type: 99, Head: epoch},
 		"not a map":         {Type: mapFrame, Head: epoch, Data: buf.Buf{B: []byte("junk")}},
-		"an invalid map":    {Type: mapFrame, Head: epoch, Data: encode(&rados.Map{Cluster: state.Map().Cluster, Epoch: 99})},
+		"an invalid map":    {Type: mapFrame, Head: epoch, Data: encode(&clustermap.Map{Cluster: state.Map().Cluster, Epoch: 99})},
 		"another's new map": {Type: mapFrame, Head: epoch, Data: encode(foreign.Map())},
 	} {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)

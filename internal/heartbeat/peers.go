@@ -3,6 +3,7 @@ package heartbeat
 import (
 	"slices"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -12,7 +13,7 @@ const maxPeers = 6
 // choosePeers returns self's two neighbours among the OSDs that are up, so that
 // each has two watchers, and then the next ones that share a PG with it. Going
 // round from self spreads the watchers evenly.
-func choosePeers(m *rados.Map, self rados.OSDID) (peers []rados.OSDID) {
+func choosePeers(m *clustermap.Map, self rados.OSDID) (peers []rados.OSDID) {
 	var before, ring []rados.OSDID
 	for _, osd := range m.OSDs {
 		if osd.Up && osd.ID < self {

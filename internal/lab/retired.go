@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/hierarchy"
 	"github.com/shoal-storage/shoal/internal/monclient"
 	"github.com/shoal-storage/shoal/internal/monproto"
@@ -14,7 +15,7 @@ import (
 )
 
 // latestMap asks the monitors, and needs a quorum of them.
-func (l *Lab) latestMap(ctx context.Context) (*rados.Map, error) {
+func (l *Lab) latestMap(ctx context.Context) (*clustermap.Map, error) {
 	admin, err := l.Admin()
 	if err != nil {
 		return nil, err

@@ -27,7 +27,7 @@ func (k Kind) Start(ctx context.Context, dir string, logger *slog.Logger) (Serve
 
 func (k Kind) format(dir string) error {
 	if k == Mon {
-		return mon.Format(dir)
+		return mon.Format(mon.Config{Dir: dir})
 	}
-	return osd.Format(dir)
+	return osd.Format(osd.Config{Dir: dir})
 }

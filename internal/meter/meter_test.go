@@ -6,12 +6,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/shoal-storage/shoal/internal/namespaces"
 	"github.com/shoal-storage/shoal/internal/object"
-	"github.com/shoal-storage/shoal/rados"
 )
 
 func imageWrite(image int) *Op {
-	key := object.NewKey(rados.ImagesNamespace, fmt.Sprintf("data.%020x.1f", image))
+	key := object.NewKey(namespaces.Images, fmt.Sprintf("data.%020x.1f", image))
 	return &Op{Kind: Write, Pool: 1, Key: &key, Bytes: 4096, Times: [Total]time.Duration{0, time.Millisecond, 2 * time.Millisecond}}
 }
 

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/shoal-storage/shoal/internal/namespaces"
 	"github.com/shoal-storage/shoal/internal/object"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -30,7 +31,7 @@ func imageOf(pool rados.PoolID, key *object.Key) (Image, bool) {
 	if len(name) <= len(prefix)+digits || !strings.HasPrefix(name, prefix) {
 		return Image{}, false
 	}
-	_, ok := rados.CutAnnex(key.Namespace, rados.ImagesNamespace)
+	_, ok := namespaces.CutAnnex(key.Namespace, namespaces.Images)
 	return Image{pool, key.Namespace, name[len(prefix):][:digits]}, ok
 }
 

@@ -21,7 +21,7 @@ import (
 	"golang.org/x/net/netutil"
 
 	"github.com/shoal-storage/shoal/internal/build"
-	"github.com/shoal-storage/shoal/rados"
+	"github.com/shoal-storage/shoal/internal/clustermap"
 )
 
 // The paths that are served. Only monitors have TargetsPath.
@@ -128,7 +128,7 @@ func (s *Server) listen(host string) (net.Listener, error) {
 
 // Run serves until ctx ends, and follows the setting remote_metrics. latest gives
 // the daemon's map, which may be nil, and a channel that is closed when that may have changed.
-func (s *Server) Run(ctx context.Context, latest func() (*rados.Map, <-chan struct{})) {
+func (s *Server) Run(ctx context.Context, latest func() (*clustermap.Map, <-chan struct{})) {
 	if s.handler == nil {
 		return
 	}

@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/shoal-storage/shoal/rados"
+	"github.com/shoal-storage/shoal/internal/clustermap"
 )
 
 func TestOnlyTheSettingOpensOtherAddresses(t *testing.T) {
@@ -39,7 +39,7 @@ func run(t *testing.T, port int) (addr string, changed chan<- struct{}) {
 	ctx, cancel := context.WithCancel(t.Context())
 	news := make(chan struct{})
 	var wg sync.WaitGroup
-	wg.Go(func() { s.Run(ctx, func() (*rados.Map, <-chan struct{}) { return nil, news }) })
+	wg.Go(func() { s.Run(ctx, func() (*clustermap.Map, <-chan struct{}) { return nil, news }) })
 	t.Cleanup(func() { cancel(); wg.Wait() })
 	return fmt.Sprintf("127.0.0.1:%d", s.Port()), news
 }

@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/monproto"
+	"github.com/shoal-storage/shoal/internal/namespaces"
 	"github.com/shoal-storage/shoal/internal/wire"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -45,7 +47,7 @@ func change[Req any](ctx context.Context, c *Client, method wire.Method[Req, mon
 
 // Refresh returns a map that holds every change committed before the call. It
 // needs a quorum.
-func (c *Client) Refresh(ctx context.Context) (*rados.Map, error) {
+func (c *Client) Refresh(ctx context.Context) (*clustermap.Map, error) {
 	if _, err := c.leader(ctx); err != nil { // A map comes with it, and need not be sent again.
 		return nil, err
 	}
@@ -140,11 +142,11 @@ func (c *Client) Report(ctx context.Context, req monproto.Report) error {
 }
 
 // CreatePool adds a pool, and returns once Map has it. It fills in req.Request.
-func (c *Client) CreatePool(ctx context.Context, req monproto.CreatePool) (rados.Pool, error) {
+func (c *Client) CreatePool(ctx context.Context, req monproto.CreatePool) (clustermap.Pool, error) {
 	req.Request = rados.NewUUID()
 	rep, err := call(ctx, c, monproto.CreatePoolCall, req)
 	if err != nil {
-		return rados.Pool{}, err
+		return clustermap.Pool{}, err
 	}
 	return rep.Pool, c.WaitEpoch(ctx, rep.Epoch)
 }
@@ -157,16 +159,16 @@ func (c *Client) RemovePool(ctx context.Context, pool rados.PoolID) error {
 
 // Fence bars a session in some places, or with none wherever the key may write. It
 // returns the epoch from which that holds, once Map has it.
-func (c *Client) Fence(ctx context.Context, session rados.SessionID, scope ...rados.Place) (rados.Epoch, error) {
+func (c *Client) Fence(ctx context.Context, session rados.SessionID, scope ...namespaces.Place) (rados.Epoch, error) {
 	return change(ctx, c, monproto.FenceCall, monproto.Fence{Session: session, Scope: scope})
 }
 
 // CreateSnapshot adds a snapshot, and returns once Map has its epoch. It fills in req.Request.
-func (c *Client) CreateSnapshot(ctx context.Context, req monproto.CreateSnapshot) (rados.Snapshot, error) {
+func (c *Client) CreateSnapshot(ctx context.Context, req monproto.CreateSnapshot) (clustermap.Snapshot, error) {
 	req.Request = rados.NewUUID()
 	rep, err := call(ctx, c, monproto.CreateSnapshotCall, req)
 	if err != nil {
-		return rados.Snapshot{}, err
+		return clustermap.Snapshot{}, err
 	}
 	return rep.Snapshot, c.WaitEpoch(ctx, rep.Epoch)
 }

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/shoal-storage/shoal/internal/auth"
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/internal/wire"
 	"github.com/shoal-storage/shoal/rados"
@@ -37,12 +38,12 @@ type Client struct {
 	ctx    context.Context
 	cancel context.CancelFunc
 	wg     sync.WaitGroup
-	m      atomic.Pointer[rados.Map]
+	m      atomic.Pointer[clustermap.Map]
 	upFrom atomic.Uint64
 
 	welcome context.Context // See Welcome.
 	ban     context.CancelCauseFunc
-	known   *rados.Map // From an earlier run, or nil.
+	known   *clustermap.Map // From an earlier run, or nil.
 
 	mu      sync.Mutex
 	links   []*link
@@ -68,7 +69,7 @@ func New(monitors []string, keys *auth.Keys, logger *slog.Logger) *Client {
 
 // Resume is New for one who has a map from before, or nil. It also tries the
 // monitors of that map, and ignores those that it shows as removed.
-func Resume(monitors []string, known *rados.Map, keys *auth.Keys, logger *slog.Logger) *Client {
+func Resume(monitors []string, known *clustermap.Map, keys *auth.Keys, logger *slog.Logger) *Client {
 	if known != nil {
 		monitors = slices.Concat(monitors, known.MonAddrs())
 	}
@@ -96,7 +97,7 @@ func (c *Client) Close() error {
 }
 
 // Map returns the newest map seen, or nil before the first one.
-func (c *Client) Map() *rados.Map { return c.m.Load() }
+func (c *Client) Map() *clustermap.Map { return c.m.Load() }
 
 // Changed returns a channel that is closed when Map next changes. Take the
 // channel before reading the map, or a change between the two is missed.

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/shoal-storage/shoal/internal/auth"
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -34,7 +35,7 @@ func (c *Client) SetKey(ctx context.Context, req monproto.SetKey) error {
 }
 
 // RevokeKey returns the epoch from which a key is refused.
-func (c *Client) RevokeKey(ctx context.Context, serial rados.KeySerial) (rados.Epoch, error) {
+func (c *Client) RevokeKey(ctx context.Context, serial clustermap.KeySerial) (rados.Epoch, error) {
 	rep, err := call(ctx, c, monproto.RevokeKeyCall, monproto.RevokeKey{Serial: serial})
 	switch own := serial == c.keys.Identity().Serial(); {
 	case own && errors.Is(err, rados.Revoked): // The connection was closed ahead of the answer.
@@ -62,7 +63,7 @@ func (c *Client) Tokens(ctx context.Context) (monproto.Tokens, error) {
 }
 
 // RevokeToken makes a token useless.
-func (c *Client) RevokeToken(ctx context.Context, token rados.PublicKey) error {
+func (c *Client) RevokeToken(ctx context.Context, token clustermap.PublicKey) error {
 	_, err := call(ctx, c, monproto.RevokeTokenCall, monproto.RevokeToken{Public: token})
 	return err
 }

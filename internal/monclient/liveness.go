@@ -6,13 +6,14 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/internal/wire"
 	"github.com/shoal-storage/shoal/rados"
 )
 
 // Offer takes a map that came from another daemon, if it is newer than Map.
-func (c *Client) Offer(m *rados.Map) error {
+func (c *Client) Offer(m *clustermap.Map) error {
 	if m.Cluster != c.keys.Cluster() {
 		return fmt.Errorf("it sent a map of cluster %v", m.Cluster)
 	}

@@ -3,6 +3,8 @@ package monproto
 import (
 	"time"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
+	"github.com/shoal-storage/shoal/internal/namespaces"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -32,8 +34,8 @@ type Latest struct{ Have rados.Epoch }
 // that follow Have, or the whole map if some of those are no longer kept.
 type Update struct {
 	Standing   Standing
-	Map        *rados.Map
-	Increments []*rados.Increment
+	Map        *clustermap.Map
+	Increments []*clustermap.Increment
 }
 
 // CreatePool adds a pool. Zero values stand for the defaults.
@@ -53,7 +55,7 @@ type CreatePool struct {
 // PoolReply answers CreatePool.
 type PoolReply struct {
 	Epoch rados.Epoch
-	Pool  rados.Pool
+	Pool  clustermap.Pool
 }
 
 // RemovePool removes a pool for good. It goes by id, so that it cannot hit a
@@ -66,7 +68,7 @@ type RemovePool struct {
 // Fence bars a session. Repeating it is harmless.
 type Fence struct {
 	Session rados.SessionID
-	Scope   []rados.Place `msgpack:",omitempty"` // Empty for all that the caller may write.
+	Scope   []namespaces.Place `msgpack:",omitempty"` // Empty for all that the caller may write.
 }
 
 // SetName is the proof that a set lies in a namespace. A key that may write the
@@ -77,7 +79,7 @@ type SetName struct{ Namespace, Name string }
 type CreateSnapshot struct {
 	Request rados.UUID // As in CreatePool.
 	Pool    rados.PoolID
-	Set     rados.SnapSet
+	Set     clustermap.SnapSet
 	Of      SetName
 	Name    string // Of a snapshot of the pool. That of a set has none.
 }
@@ -85,14 +87,14 @@ type CreateSnapshot struct {
 // SnapshotReply answers CreateSnapshot.
 type SnapshotReply struct {
 	Epoch    rados.Epoch
-	Snapshot rados.Snapshot
+	Snapshot clustermap.Snapshot
 }
 
 // RemoveSnapshots removes snapshots of a set, or of the whole pool, which takes an admin's key.
 type RemoveSnapshots struct {
 	Request rados.UUID // As in CreatePool.
 	Pool    rados.PoolID
-	Set     rados.SnapSet
+	Set     clustermap.SnapSet
 	Of      SetName
 	ID      rados.SnapID // Zero for all that the set has, which may be none.
 }

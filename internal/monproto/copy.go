@@ -1,6 +1,9 @@
 package monproto
 
-import "github.com/shoal-storage/shoal/rados"
+import (
+	"github.com/shoal-storage/shoal/internal/pgrecord"
+	"github.com/shoal-storage/shoal/rados"
+)
 
 // Copy is an OSD's copy of a PG.
 type Copy struct {
@@ -8,7 +11,7 @@ type Copy struct {
 	Promised, Joined rados.Ballot
 	Complete         bool
 	Tail, Applied    uint64
-	Holed            uint64       `msgpack:",omitempty"`
-	Merged           rados.Halves `msgpack:",omitempty"`
-	Seat             rados.Seat   `msgpack:",omitempty"`
+	Holed            uint64          `msgpack:",omitempty"`
+	Merged           pgrecord.Halves `msgpack:",omitempty"`
+	Seat             pgrecord.Seat   `msgpack:",omitempty"`
 }

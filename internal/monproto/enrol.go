@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/shoal-storage/shoal/internal/auth"
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/wire"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -34,9 +35,9 @@ const (
 // CreateKey lists a new key in the map.
 type CreateKey struct {
 	Name   string
-	Role   rados.KeyRole // Admin or client.
-	Grants []rados.Grant // Of a client: at least one.
-	Public rados.PublicKey
+	Role   rados.KeyRole      // Admin or client.
+	Grants []clustermap.Grant // Of a client: at least one.
+	Public clustermap.PublicKey
 
 	S3Gateway bool `msgpack:",omitempty"`
 }
@@ -44,18 +45,18 @@ type CreateKey struct {
 // KeyReply answers CreateKey.
 type KeyReply struct {
 	Epoch rados.Epoch
-	Key   rados.Key
+	Key   clustermap.Key
 	Chain auth.Chain
 }
 
 // SetKey changes a key's cap.
 type SetKey struct {
-	Serial rados.KeySerial
+	Serial clustermap.KeySerial
 	SetCap
 }
 
 // RevokeKey takes a key out of the map. Repeating it is harmless.
-type RevokeKey struct{ Serial rados.KeySerial }
+type RevokeKey struct{ Serial clustermap.KeySerial }
 
 // JoinRole says what a token lets its host run.
 type JoinRole string
@@ -76,18 +77,18 @@ const (
 
 // CreateToken makes a token good for one Join.
 type CreateToken struct {
-	Public rados.PublicKey
+	Public clustermap.PublicKey
 	Role   JoinRole
 	Life   time.Duration
 }
 
 // TokenInfo is a token as the monitors keep it. It holds no secret.
 type TokenInfo struct {
-	Public  rados.PublicKey
+	Public  clustermap.PublicKey
 	Role    JoinRole
-	Expires int64           // In Unix milliseconds, by the clock that most hosts agree on.
-	UsedBy  string          // The host that joined with it, if any.
-	Key     rados.KeySerial // What that host got.
+	Expires int64                // In Unix milliseconds, by the clock that most hosts agree on.
+	UsedBy  string               // The host that joined with it, if any.
+	Key     clustermap.KeySerial // What that host got.
 }
 
 // Tokens answers ListTokensCall. It includes those that were used or expired lately.
@@ -97,12 +98,12 @@ type Tokens struct {
 }
 
 // RevokeToken forgets a token. Repeating it is harmless.
-type RevokeToken struct{ Public rados.PublicKey }
+type RevokeToken struct{ Public clustermap.PublicKey }
 
 // Join trades the caller's token for the key of a host, which takes its name.
 type Join struct {
 	Host   string
-	Public rados.PublicKey
+	Public clustermap.PublicKey
 }
 
 // JoinReply answers Join.
@@ -115,7 +116,7 @@ type JoinReply struct {
 // AddOSD gives out the id of a new OSD, which enters the map when it boots.
 type AddOSD struct {
 	Host   string
-	Public rados.PublicKey
+	Public clustermap.PublicKey
 }
 
 // MaxNewOSDs bounds the ids that one host has taken and not used.
@@ -139,7 +140,7 @@ type AddOSDReply struct {
 // AddMon adds a monitor under a new id. It votes once it runs and has caught up.
 type AddMon struct {
 	Host, Addr string
-	Public     rados.PublicKey
+	Public     clustermap.PublicKey
 }
 
 // AddMonReply answers AddMon.
@@ -147,7 +148,7 @@ type AddMonReply struct {
 	ID       rados.MonID
 	Chain    auth.Chain
 	CA       auth.Credentials
-	Monitors []rados.Mon
+	Monitors []clustermap.Mon
 	Seed     []byte // What its store starts from.
 }
 

@@ -1,6 +1,7 @@
 package monproto
 
 import (
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/wire"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -53,7 +54,7 @@ type Admit struct {
 type Admission struct {
 	// Witnesses voted the caller down and are still up. It must first exchange
 	// padded pings with all of them, or with one if it is Needed.
-	Witnesses []rados.OSD
+	Witnesses []clustermap.OSD
 	Needed    bool // Some PG cannot serve without it.
 	Hold      bool // It flaps, and has to ask again.
 }

@@ -43,5 +43,5 @@ const (
 	SafeToDestroyCall  wire.Method[OSDs, rados.Safety]               = "safe-to-destroy"
 	PreviewLostCall    wire.Method[PreviewLost, rados.Loss]          = "preview-lost"
 	MarkLostCall       wire.Method[MarkLost, EpochReply]             = "mark-lost"
-	AuditCall          wire.Method[None, []rados.AuditEntry]         = "audit"
+	AuditCall          wire.Method[None, []AuditEntry]               = "audit"
 )

@@ -1,7 +1,10 @@
 // Package monproto defines the requests that monitors serve, and their replies.
 package monproto
 
-import "github.com/shoal-storage/shoal/rados"
+import (
+	"github.com/shoal-storage/shoal/internal/pgrecord"
+	"github.com/shoal-storage/shoal/rados"
+)
 
 // Boot marks the calling OSD up. Its first boot also adds it to the topology,
 // under Host. An id that belongs to another disk is refused.
@@ -50,7 +53,7 @@ type BeginReply struct {
 type Begun struct {
 	Code   rados.Code // Misdirected if the caller is not the primary.
 	Ballot rados.Ballot
-	Record rados.Record
+	Record pgrecord.Record
 	// Scrubbed is the round of the PG's last finished scrub.
 	Scrubbed uint64
 }
@@ -61,7 +64,7 @@ type Records struct{ PGs []rados.PGID }
 
 // RecordsReply answers Records.
 type RecordsReply struct {
-	Records []rados.Record // In the request's order.
+	Records []pgrecord.Record // In the request's order.
 }
 
 // Rebuild asks whether the caller, whose store is damaged, may wipe it. If the
@@ -79,7 +82,7 @@ type Activate struct{ PGs []Proposal }
 // Proposal is a PG's new record, under the ballot that Begin gave.
 type Proposal struct {
 	PG     rados.PGID
-	Record rados.Record
+	Record pgrecord.Record
 }
 
 // ActivateReply answers Activate.

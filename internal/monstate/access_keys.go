@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -51,7 +52,7 @@ func (s *State) createAccessKey(req monproto.CreateAccessKey) (monproto.AccessKe
 	if slices.Contains(s.access.Requests, req.Request) {
 		return s.AccessKey(req.ID)
 	}
-	if err := rados.CheckKeyName(req.Name); err != nil {
+	if err := clustermap.CheckKeyName(req.Name); err != nil {
 		return monproto.AccessKey{}, err
 	}
 	// Commands take a key by its name or by its id, so no word may stand for two.

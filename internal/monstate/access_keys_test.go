@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/codec"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/rados"
@@ -115,7 +116,7 @@ func TestRecoveryKeepsTheAccessKeysOfItsBackup(t *testing.T) {
 func TestAStateFromBeforeAccessKeysIsRead(t *testing.T) {
 	old := struct {
 		Version int
-		Map     *rados.Map
+		Map     *clustermap.Map
 	}{3, cluster(t, 0).Map()}
 	s := ok(Restore(ok(codec.Marshal(&old))(t)))(t)
 	if commits(t, s, newAccessKey("ann", accessID(1), "a")); len(restarted(t, s).AccessKeys().Keys) != 1 {

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/shoal-storage/shoal/rados"
+	"github.com/shoal-storage/shoal/internal/monproto"
 )
 
 const (
@@ -15,7 +15,7 @@ const (
 )
 
 // Audit returns the audit log, oldest first.
-func (s *State) Audit() []rados.AuditEntry { return slices.Clone(s.audit) }
+func (s *State) Audit() []monproto.AuditEntry { return slices.Clone(s.audit) }
 
 // runAudited runs the method that c names. If somebody asked for it, the audit log
 // gets an entry, even if the method refuses.
@@ -23,7 +23,7 @@ func (s *State) runAudited(c Command) Result {
 	if c.By == "" || c.routine() {
 		return s.run(c)
 	}
-	e := rados.AuditEntry{Seq: 1, Time: c.Now, By: c.By, Change: clip(describe(s.m, c)), Count: 1}
+	e := monproto.AuditEntry{Seq: 1, Time: c.Now, By: c.By, Change: clip(describe(s.m, c)), Count: 1}
 	r := s.run(c)
 	e.Failed, e.Result = r.Err != nil, clip(outcome(c, &r))
 	if n := len(s.audit); n > 0 {

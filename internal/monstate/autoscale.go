@@ -4,6 +4,7 @@ import (
 	"math/bits"
 	"slices"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/coding"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -57,7 +58,7 @@ type Scaling struct {
 type Reach map[rados.PoolID][]rados.OSDID
 
 // ReachOf takes a time that grows with the topology, so it is worth keeping for an epoch.
-func ReachOf(m *rados.Map) Reach {
+func ReachOf(m *clustermap.Map) Reach {
 	type key struct {
 		rule string
 		size int
@@ -73,7 +74,7 @@ func ReachOf(m *rados.Map) Reach {
 	return reach
 }
 
-func osdsOfRule(m *rados.Map, rule string, size int) (osds []rados.OSDID) {
+func osdsOfRule(m *clustermap.Map, rule string, size int) (osds []rados.OSDID) {
 	placer, err := m.Topology.Placer(rule, size, func(id rados.OSDID) bool { o := m.OSD(id); return o != nil && o.In })
 	if err != nil || placer.Check() != nil {
 		return nil
@@ -95,7 +96,7 @@ type neighbourhood struct {
 // are being split or merged, and those that share an OSD with a pool that is not fully counted.
 // Each opinion holds if it is the only one carried out.
 func (s *State) Scalings(reach Reach, uses map[rados.PoolID]Use, diskSize func(rados.OSDID) int64) (list []Scaling) {
-	weight := func(p *rados.Pool) float64 {
+	weight := func(p *clustermap.Pool) float64 {
 		use := uses[p.ID]
 		return float64(coding.Share(p, use.Objects, use.Bytes)) + float64(use.Objects)*objectWeight
 	}
@@ -133,7 +134,7 @@ func (s *State) Scalings(reach Reach, uses map[rados.PoolID]Use, diskSize func(r
 }
 
 // choosePGs sizes a pool of which one copy or shard has so many bytes, on OSDs that hold all between them.
-func choosePGs(p *rados.Pool, bytes float64, osds int, all neighbourhood, diskSize float64) (pgs int, ripe bool) {
+func choosePGs(p *clustermap.Pool, bytes float64, osds int, all neighbourhood, diskSize float64) (pgs int, ripe bool) {
 	now, slots := float64(p.PGs()), float64(osds)/float64(p.Size) // A PG on each OSD takes this many.
 	perOSD := float64(scaledPerOSD)
 	if osds < manyOSDs {

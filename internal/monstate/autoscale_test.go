@@ -6,6 +6,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/placement"
 	"github.com/shoal-storage/shoal/rados"
@@ -33,8 +34,8 @@ func newScaled(t *testing.T, osds int, pools ...scaledPool) scaled {
 	return s
 }
 
-func (s scaled) put(p rados.Pool) {
-	s.m = mustApply(s.m, &rados.Increment{Epoch: s.m.Epoch + 1, Pools: []rados.Pool{p}})
+func (s scaled) put(p clustermap.Pool) {
+	s.m = mustApply(s.m, &clustermap.Increment{Epoch: s.m.Epoch + 1, Pools: []clustermap.Pool{p}})
 }
 
 // settle carries out the autoscaler's opinions, and returns each pool's PGs and the number of changes.
@@ -105,7 +106,7 @@ func TestAutoscalerHeedsRulesBoundsAndGaps(t *testing.T) {
 		spec.Rules = append(spec.Rules, placement.Rule{Name: class, Takes: []placement.Take{take}})
 		p := s.m.Pools[i]
 		p.Rule = class
-		s.m = mustApply(s.m, &rados.Increment{Epoch: s.m.Epoch + 1, Topology: ok(placement.New(spec))(t), Pools: []rados.Pool{p}})
+		s.m = mustApply(s.m, &clustermap.Increment{Epoch: s.m.Epoch + 1, Topology: ok(placement.New(spec))(t), Pools: []clustermap.Pool{p}})
 	}
 	if got, _ := s.settle(t); !slices.Equal(got, []int{256, 512}) {
 		t.Errorf("with 6 and 18 OSDs to themselves: %v", got)

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/shoal-storage/shoal/internal/balance"
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -45,7 +46,7 @@ func (b *Balance) size(pool rados.PoolID) int64 {
 // BalanceDue returns the command that the balancer needs, or nil if it is off or
 // has no news. size gives the bytes of one copy or shard of a pool, if they are known, and full whether
 // an OSD is nearly full, given whether it last counted as that.
-func (s *State) BalanceDue(size func(*rados.Pool) (int64, bool), full func(id rados.OSDID, was bool) bool) *Balance {
+func (s *State) BalanceDue(size func(*clustermap.Pool) (int64, bool), full func(id rados.OSDID, was bool) bool) *Balance {
 	if !s.m.Settings.Balancer {
 		return nil
 	}
@@ -89,7 +90,7 @@ func (s *State) Balance(req Balance) rados.Epoch {
 }
 
 // plan adds to inc what balances next, and reports whether there was anything.
-func (s *State) plan(inc *rados.Increment, start, next *rados.Map) bool {
+func (s *State) plan(inc *clustermap.Increment, start, next *clustermap.Map) bool {
 	b := &s.balance
 	plan := balance.Plan(next, balance.Input{
 		Before: start, Bytes: b.Known.size, Full: b.Known.Full, Resume: b.Unfinished,
@@ -111,8 +112,8 @@ func (s *State) plan(inc *rados.Increment, start, next *rados.Map) bool {
 }
 
 // noteHomes keeps Homes up to date as next, which inc gave, replaces the map.
-func (s *State) noteHomes(inc *rados.Increment, next *rados.Map) {
-	flips := func(o rados.OSD) bool { was := s.m.OSD(o.ID); return was != nil && was.In != o.In }
+func (s *State) noteHomes(inc *clustermap.Increment, next *clustermap.Map) {
+	flips := func(o clustermap.OSD) bool { was := s.m.OSD(o.ID); return was != nil && was.In != o.In }
 	if len(inc.RemovedOSDs) == 0 && !slices.ContainsFunc(inc.OSDs, flips) {
 		return
 	}
@@ -152,10 +153,10 @@ func (pg *pgState) addHomes(ids []rados.OSDID) {
 }
 
 // movesData reports whether inc, which follows m, changes what PGs are drawn from.
-func movesData(m *rados.Map, inc *rados.Increment) bool {
+func movesData(m *clustermap.Map, inc *clustermap.Increment) bool {
 	return inc.Topology != nil || len(inc.RemovedOSDs) > 0 ||
-		slices.ContainsFunc(inc.OSDs, func(o rados.OSD) bool { return m.OSD(o.ID) == nil || m.OSD(o.ID).In != o.In }) ||
-		slices.ContainsFunc(inc.Pools, func(p rados.Pool) bool {
+		slices.ContainsFunc(inc.OSDs, func(o clustermap.OSD) bool { return m.OSD(o.ID) == nil || m.OSD(o.ID).In != o.In }) ||
+		slices.ContainsFunc(inc.Pools, func(p clustermap.Pool) bool {
 			was := m.Pool(p.ID)
 			return was == nil || was.Rule != p.Rule || was.Size != p.Size || was.PGBits != p.PGBits || min(was.PendingBits, 0) != min(p.PendingBits, 0)
 		})

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -17,7 +18,7 @@ func setIn(t *testing.T, s *State, in bool, ids ...rados.OSDID) *State {
 	return ok(Restore(ok(s.Snapshot())(t)))(t)
 }
 
-func balanced(t *testing.T, bytes int64) (*State, rados.Pool) {
+func balanced(t *testing.T, bytes int64) (*State, clustermap.Pool) {
 	s := gridState(t, 6, 3)
 	pool := ok(s.CreatePool(monproto.CreatePool{Name: "p", PGs: 256}))(t).Pool
 	s.Balance(Balance{Sizes: []PoolSize{{pool.ID, bytes}}})

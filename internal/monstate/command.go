@@ -1,6 +1,7 @@
 package monstate
 
 import (
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -64,14 +65,14 @@ func (c Command) Known() bool { return c != Command{From: c.From, Now: c.Now, By
 // Result is what the method behind a Command returned.
 type Result struct {
 	Err      error
-	Audit    *rados.AuditEntry // If the command made or changed one.
-	Epoch    rados.Epoch       // Of the methods that return one.
-	Notes    []string          // For the admin who asked. A preview passes them on.
+	Audit    *monproto.AuditEntry // If the command made or changed one.
+	Epoch    rados.Epoch          // Of the methods that return one.
+	Notes    []string             // For the admin who asked. A preview passes them on.
 	Pool     monproto.PoolReply
 	Snapshot monproto.SnapshotReply
 	Begin    monproto.BeginReply
 	Activate monproto.ActivateReply
-	Key      rados.Key
+	Key      clustermap.Key
 	Token    monproto.TokenInfo
 	OSD      rados.OSDID
 	Mon      rados.MonID

@@ -7,13 +7,14 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/rados"
 )
 
 // describe gives a line such as `set-pool pool=photos size=2`. It goes by the
 // command's fields, so a new command needs nothing here. Bytes are never shown,
 // since they may be a key. m is the map that c is about to change.
-func describe(m *rados.Map, c Command) string {
+func describe(m *clustermap.Map, c Command) string {
 	d := describer{m}
 	v := reflect.ValueOf(c)
 	for i := range v.NumField() {
@@ -33,7 +34,7 @@ func lowerWords(name string) string {
 // maxDescribed bounds the items shown of a list.
 const maxDescribed = 16
 
-type describer struct{ m *rados.Map }
+type describer struct{ m *clustermap.Map }
 
 // fields leaves out what is empty and, of a request itself, what is zero: there
 // that stands for a default, except as a daemon's id.
@@ -73,11 +74,11 @@ func (d describer) value(v reflect.Value) string {
 		if pool := d.m.Pool(id); pool != nil {
 			return word(pool.Name)
 		}
-	case rados.KeySerial:
+	case clustermap.KeySerial:
 		if k := d.m.Key(id); k != nil {
 			return fmt.Sprintf("%d(%s)", id, k.Name)
 		}
-	case rados.PublicKey:
+	case clustermap.PublicKey:
 		return fmt.Sprintf("%.8s", id)
 	case rados.PGID:
 		return id.String()

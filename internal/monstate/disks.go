@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/hierarchy"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/internal/units"
@@ -13,12 +14,12 @@ import (
 )
 
 // join commits the first boot of an OSD.
-func (s *State) join(osd rados.OSD, req monproto.Boot) error {
+func (s *State) join(osd clustermap.OSD, req monproto.Boot) error {
 	topology, err := s.m.Topology.WithOSD(osd.ID, req.Host, req.Class, placement.WeightOf(req.Size))
 	if err != nil {
 		return rados.Errorf(rados.Invalid, "osd.%d cannot join: %v", osd.ID, err)
 	}
-	if slices.ContainsFunc(s.m.OSDs, func(o rados.OSD) bool { return o.Maintenance }) {
+	if slices.ContainsFunc(s.m.OSDs, func(o clustermap.OSD) bool { return o.Maintenance }) {
 		neighbours, _ := hierarchy.Of(s.m.Topology).HostOSDs(req.Host) // A new host has none.
 		osd.Maintenance = slices.ContainsFunc(neighbours, func(id rados.OSDID) bool { return s.m.OSD(id).Maintenance })
 	}
@@ -30,7 +31,7 @@ func (s *State) join(osd rados.OSD, req monproto.Boot) error {
 		return nil
 	}
 	inc := s.increment()
-	inc.Topology, inc.OSDs = topology, []rados.OSD{osd}
+	inc.Topology, inc.OSDs = topology, []clustermap.OSD{osd}
 	return s.commit(inc)
 }
 
@@ -64,7 +65,7 @@ func (s *State) replace(req monproto.Replace) (notes []string, _ error) {
 
 // succeed gives heir, which topology has, all that makes an OSD draw its PGs, and
 // marks that one out. A disk that is smaller gets as much less of the weight.
-func (s *State) succeed(topology *placement.Topology, id rados.OSDID, heir rados.OSD, size int64) error {
+func (s *State) succeed(topology *placement.Topology, id rados.OSDID, heir clustermap.OSD, size int64) error {
 	old, err := s.osd(id)
 	if err != nil {
 		return err
@@ -89,7 +90,7 @@ func (s *State) succeed(topology *placement.Topology, id rados.OSDID, heir rados
 	wasIn := old.In
 	old.In, old.Replaced, old.Successor = false, true, heir.ID
 	heir.In, heir.Replaced, heir.Successor, heir.Maintenance = true, false, 0, old.Maintenance
-	inc.OSDs = []rados.OSD{old, heir}
+	inc.OSDs = []clustermap.OSD{old, heir}
 	s.m.SwapExceptions(inc, id, heir.ID)
 	next, err := s.placeable(inc)
 	if err != nil {

@@ -5,7 +5,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/monproto"
+	"github.com/shoal-storage/shoal/internal/pgrecord"
 	"github.com/shoal-storage/shoal/placement"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -25,7 +27,7 @@ func maintenance(id rados.OSDID, on bool) Command {
 // peer activates a PG with some members, under its present primary.
 func peer(s *State, pg rados.PGID, members ...rados.OSDID) rados.Code {
 	primary := s.Map().Primary(pg)
-	return activate(s, primary, pg, rados.Record{
+	return activate(s, primary, pg, pgrecord.Record{
 		Ballot: begin(s, primary, pg).Ballot, Primary: primary, Members: members, W: s.Map().Pool(pg.Pool).WriteQuorum(len(members)),
 	})
 }
@@ -111,7 +113,7 @@ func filled(t *testing.T) *State {
 }
 
 // arrivals counts, by OSD, the copies that one map places and an earlier one does not.
-func arrivals(before, after *rados.Map) map[rados.OSDID]int {
+func arrivals(before, after *clustermap.Map) map[rados.OSDID]int {
 	copies := map[rados.OSDID]int{}
 	for pg := range allPGs(after) {
 		for _, id := range dropOSDs(after.Placement(pg), before.Placement(pg)) {

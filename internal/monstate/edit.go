@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/coding"
 	"github.com/shoal-storage/shoal/internal/hierarchy"
 	"github.com/shoal-storage/shoal/internal/monproto"
@@ -84,7 +85,7 @@ func (s *State) editTopology(req monproto.Edit) (err error) {
 }
 
 // placeable returns the map that inc would give, unless a pool would lack places in it.
-func (s *State) placeable(inc *rados.Increment) (*rados.Map, error) {
+func (s *State) placeable(inc *clustermap.Increment) (*clustermap.Map, error) {
 	next, err := s.m.Apply(inc)
 	if err != nil {
 		return nil, err
@@ -127,7 +128,7 @@ func (s *State) mark(req monproto.Mark) error {
 }
 
 // checkDrain returns nil if, in next, every copy on some OSDs has another place.
-func (s *State) checkDrain(next *rados.Map, ids []rados.OSDID) error {
+func (s *State) checkDrain(next *clustermap.Map, ids []rados.OSDID) error {
 	for _, pool := range next.Pools {
 		err := coding.CheckPlaceable(next, &pool)
 		if err != nil && slices.ContainsFunc(s.pgs[pool.ID], func(pg pgState) bool { return overlap(pg.Record.Members, ids) }) {

@@ -4,8 +4,10 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/codec"
 	"github.com/shoal-storage/shoal/internal/formats"
+	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -18,7 +20,7 @@ const (
 // equal bytes. Increments are left out: whoever needs them gets the whole map.
 type snapshot struct {
 	Version  int
-	Map      *rados.Map
+	Map      *clustermap.Map
 	Ballot   rados.Ballot
 	PGs      [][]pgState // In the order of Map.Pools.
 	Boots    [][]boot    // In the order of Map.OSDs.
@@ -31,7 +33,7 @@ type snapshot struct {
 	SnapAnswers []snapAnswer
 	Balance     balancing
 	Enrolment   enrolment
-	Audit       []rados.AuditEntry
+	Audit       []monproto.AuditEntry
 	Log         eventLog
 	Access      accessKeys
 }

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/shoal-storage/shoal/internal/monproto"
+	"github.com/shoal-storage/shoal/internal/pgrecord"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -15,9 +16,9 @@ var fourTwo = rados.Erasure{Data: 4, Parity: 2}
 // propose peers a PG on members that hold these shards.
 func propose(s *State, pg rados.PGID, members []rados.OSDID, shards ...int) rados.Code {
 	primary := s.Map().Primary(pg)
-	r := rados.Record{Ballot: begin(s, primary, pg).Ballot, Primary: primary, Members: members, W: len(members), Data: 4}
+	r := pgrecord.Record{Ballot: begin(s, primary, pg).Ballot, Primary: primary, Members: members, W: len(members), Data: 4}
 	for _, shard := range shards {
-		r.Seats = append(r.Seats, rados.SeatOf(shard))
+		r.Seats = append(r.Seats, pgrecord.SeatOf(shard))
 	}
 	return activate(s, primary, pg, r)
 }
@@ -113,7 +114,7 @@ func TestLosingShards(t *testing.T) {
 			t.Fatalf("with three shards up, a loss that was not accepted gave %v", err)
 		}
 		err := lose(id, monproto.MarkLost{Unsure: []rados.PGID{pg}})
-		if r := s.Record(pg); err != nil || r.Copies() != 5-i || r.W != 5-i || r.Void != 0 || r.Seat(osds[5]) != rados.SeatOf(5) {
+		if r := s.Record(pg); err != nil || r.Copies() != 5-i || r.W != 5-i || r.Void != 0 || r.Seat(osds[5]) != pgrecord.SeatOf(5) {
 			t.Fatalf("after a loss: %+v, %v", r, err)
 		}
 	}
@@ -196,7 +197,7 @@ func TestSeatsFollowMergesAndSplits(t *testing.T) {
 	if r.Copies() != 6 || r.Seat(0).String() != "0" || r.Seat(1).String() != "1/2" {
 		t.Fatalf("the merged record is %+v", r)
 	}
-	r.Primary, r.Merged = s.Map().Primary(rados.PGID{Pool: pool.ID}), rados.Halves{}
+	r.Primary, r.Merged = s.Map().Primary(rados.PGID{Pool: pool.ID}), pgrecord.Halves{}
 	r.Ballot = begin(s, r.Primary, rados.PGID{Pool: pool.ID}).Ballot
 	if code := activate(s, r.Primary, rados.PGID{Pool: pool.ID}, r); code != rados.OK {
 		t.Fatal(code)
@@ -206,7 +207,7 @@ func TestSeatsFollowMergesAndSplits(t *testing.T) {
 	for i := range 8 {
 		r := s.Record(rados.PGAt(pool.ID, 3, i))
 		for _, id := range osds {
-			if r.Seat(id) != rados.SeatOf(dealt[i/4][id]) {
+			if r.Seat(id) != pgrecord.SeatOf(dealt[i/4][id]) {
 				t.Errorf("in part %d, osd.%d has shard %v", i, id, r.Seat(id))
 			}
 		}
@@ -233,7 +234,7 @@ func TestRecoveryOfShards(t *testing.T) {
 		held := copies{}
 		for i, joined := range c.joined {
 			if held[rados.OSDID(i)] = nil; joined != 0 {
-				held[rados.OSDID(i)] = []monproto.Copy{{PG: pg, Promised: 9, Joined: joined, Complete: true, Seat: rados.SeatOf(i)}}
+				held[rados.OSDID(i)] = []monproto.Copy{{PG: pg, Promised: 9, Joined: joined, Complete: true, Seat: pgrecord.SeatOf(i)}}
 			}
 		}
 		_, err := s.Recover(recovery(s.Map(), held))
@@ -241,7 +242,7 @@ func TestRecoveryOfShards(t *testing.T) {
 			if !errors.Is(err, rados.Guard) {
 				t.Errorf("%s: %v, with %+v", name, err, s.Record(pg))
 			}
-		} else if r := s.Record(pg); err != nil || r.Ballot != c.ballot || r.Copies() != c.members || r.W != c.members || r.Seat(2) != rados.SeatOf(2) {
+		} else if r := s.Record(pg); err != nil || r.Ballot != c.ballot || r.Copies() != c.members || r.W != c.members || r.Seat(2) != pgrecord.SeatOf(2) {
 			t.Errorf("%s: %v, with %+v", name, err, r)
 		}
 	}

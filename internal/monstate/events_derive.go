@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -29,7 +30,7 @@ func (s *State) Apply(c Command) Result {
 	return r
 }
 
-func (s *State) recordMons(old *rados.Map) {
+func (s *State) recordMons(old *clustermap.Map) {
 	say := func(id rados.MonID, kind, what string) {
 		name := fmt.Sprintf("mon.%d", id)
 		s.recordDamped(name, s.event(rados.HealthOK, kind, name, name+" "+what))
@@ -51,7 +52,7 @@ func (s *State) recordMons(old *rados.Map) {
 	}
 }
 
-func (s *State) recordOSDs(old *rados.Map, c Command) {
+func (s *State) recordOSDs(old *clustermap.Map, c Command) {
 	for i := range s.m.OSDs {
 		if osd, was := &s.m.OSDs[i], old.OSD(s.m.OSDs[i].ID); was == nil || *was != *osd {
 			s.recordOSD(was, osd, c)
@@ -69,7 +70,7 @@ func (s *State) recordOSDs(old *rados.Map, c Command) {
 }
 
 // recordOSD damps only what an OSD can do to itself again and again. was is nil for a new one.
-func (s *State) recordOSD(was, osd *rados.OSD, c Command) {
+func (s *State) recordOSD(was, osd *clustermap.OSD, c Command) {
 	name := fmt.Sprintf("osd.%d", osd.ID)
 	event := func(severity rados.Health, kind, what string) monproto.Event {
 		return s.event(severity, kind, name, name+" "+what)
@@ -105,11 +106,11 @@ func (s *State) recordOSD(was, osd *rados.OSD, c Command) {
 	}
 }
 
-func (s *State) poolEvent(pool *rados.Pool, severity rados.Health, kind, what string) monproto.Event {
+func (s *State) poolEvent(pool *clustermap.Pool, severity rados.Health, kind, what string) monproto.Event {
 	return s.event(severity, kind, pool.Name, fmt.Sprintf("pool %s %s", word(pool.Name), what))
 }
 
-func (s *State) recordPools(old *rados.Map, c Command) {
+func (s *State) recordPools(old *clustermap.Map, c Command) {
 	for i := range s.m.Pools {
 		pool := &s.m.Pools[i]
 		say := func(kind, what string) { s.record(s.poolEvent(pool, rados.HealthOK, kind, what)) }
@@ -138,7 +139,7 @@ func (s *State) recordPools(old *rados.Map, c Command) {
 	}
 }
 
-func scrubTopic(pool *rados.Pool) string { return "the scrub of pool " + word(pool.Name) }
+func scrubTopic(pool *clustermap.Pool) string { return "the scrub of pool " + word(pool.Name) }
 
 // newScrubs returns the results that req, which may be nil, is about to store.
 func (s *State) newScrubs(req *Scrubbed) []PGScrubbed {

@@ -5,7 +5,9 @@ import (
 	"iter"
 	"slices"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/monproto"
+	"github.com/shoal-storage/shoal/internal/pgrecord"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -21,7 +23,7 @@ const (
 )
 
 // HarmOf tells what the loss of one of r's members does, if the rest are intact.
-func HarmOf(r rados.Record, id rados.OSDID) Harm {
+func HarmOf(r pgrecord.Record, id rados.OSDID) Harm {
 	switch {
 	case r.Without(id).Copies() < max(r.Data, 1):
 		return LosesObjects
@@ -32,7 +34,7 @@ func HarmOf(r rados.Record, id rados.OSDID) Harm {
 }
 
 // harmNow tells what the loss of one of r's members does, and lists the others that are down.
-func (s *State) harmNow(r rados.Record, id rados.OSDID) (Harm, []rados.OSDID) {
+func (s *State) harmNow(r pgrecord.Record, id rados.OSDID) (Harm, []rados.OSDID) {
 	away := slices.DeleteFunc(slices.Clone(r.Members), func(o rados.OSDID) bool { return o == id || s.m.Up(o) })
 	harm := HarmOf(r, id)
 	if harm == NoHarm && r.Without(id).Count(s.m.Up) < r.PeeringQuorum() {
@@ -42,8 +44,8 @@ func (s *State) harmNow(r rados.Record, id rados.OSDID) (Harm, []rados.OSDID) {
 }
 
 // RecordsOf yields the records that have id as a member. They must not be changed.
-func (s *State) RecordsOf(id rados.OSDID) iter.Seq2[rados.PGID, rados.Record] {
-	return func(yield func(rados.PGID, rados.Record) bool) {
+func (s *State) RecordsOf(id rados.OSDID) iter.Seq2[rados.PGID, pgrecord.Record] {
+	return func(yield func(rados.PGID, pgrecord.Record) bool) {
 		for pg := range allPGs(s.m) {
 			if r := s.Record(pg); slices.Contains(r.Members, id) && !yield(pg, r) {
 				return
@@ -155,7 +157,7 @@ func (s *State) MarkLost(req monproto.MarkLost) (rados.Epoch, error) {
 // A write that was on W members is on W-1 of the rest, so the peering quorum
 // keeps its size. A ballot under way may count on what the OSD promised, in any
 // PG, so all of them are barred.
-func (s *State) expel(osd rados.OSD) {
+func (s *State) expel(osd clustermap.OSD) {
 	changed, void := false, s.ballot+1
 	for id, r := range s.RecordsOf(osd.ID) {
 		_, pg, _ := s.pg(id)
@@ -167,7 +169,7 @@ func (s *State) expel(osd rados.OSD) {
 		case LosesWrites:
 			r.Void, s.ballot = void, void
 		case LosesObjects:
-			r, s.ballot = rados.Record{Void: void}, void
+			r, s.ballot = pgrecord.Record{Void: void}, void
 			if pg.Scrub != nil { // What it counted and found is gone.
 				pg.Scrub = &Scrub{Result: monproto.ScrubResult{Round: pg.Scrub.Result.Round}, At: pg.Scrub.At}
 			}

@@ -3,7 +3,9 @@ package monstate
 import (
 	"slices"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/monproto"
+	"github.com/shoal-storage/shoal/internal/namespaces"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -24,7 +26,7 @@ func (s *State) Fence(req monproto.Fence) (rados.Epoch, error) {
 	}
 	scope := req.Scope
 	if old := s.m.Fence(req.Session); old != nil {
-		fresh := keep(scope, func(p rados.Place) bool { return !old.Bars(p) })
+		fresh := keep(scope, func(p namespaces.Place) bool { return !old.Bars(p) })
 		if len(old.Scope) == 0 || len(scope) > 0 && len(fresh) == 0 {
 			return old.Epoch, nil
 		}
@@ -36,7 +38,7 @@ func (s *State) Fence(req monproto.Fence) (rados.Epoch, error) {
 		return 0, rados.Errorf(rados.TooLarge, "a session is fenced in up to %d pools or namespaces; fence it with an admin's key", maxScope)
 	}
 	inc := s.increment()
-	inc.Fences = []rados.Fence{{Session: req.Session, Epoch: inc.Epoch, Scope: scope}}
+	inc.Fences = []clustermap.Fence{{Session: req.Session, Epoch: inc.Epoch, Scope: scope}}
 	if len(s.m.Fences) >= MaxFences || scopeBytes(s.m.Fences) >= maxScopeBytes {
 		epochs := make([]rados.Epoch, len(s.m.Fences))
 		for i, f := range s.m.Fences {
@@ -49,7 +51,7 @@ func (s *State) Fence(req monproto.Fence) (rados.Epoch, error) {
 	return inc.Epoch, nil
 }
 
-func scopeBytes(fences []rados.Fence) (n int) {
+func scopeBytes(fences []clustermap.Fence) (n int) {
 	const encoded = 32 // About what a place takes beside its namespace.
 	for i := range fences {
 		for _, p := range fences[i].Scope {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/shoal-storage/shoal/internal/codec"
 	"github.com/shoal-storage/shoal/internal/monproto"
+	"github.com/shoal-storage/shoal/internal/pgrecord"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -16,7 +17,7 @@ import (
 func serve(t *testing.T, s *State, pg rados.PGID) []rados.OSDID {
 	t.Helper()
 	placed, primary := s.Map().Placement(pg), s.Map().Primary(pg)
-	r := rados.Record{Ballot: begin(s, primary, pg).Ballot, Primary: primary, Members: placed, W: s.Map().Pool(pg.Pool).WriteQuorum(len(placed))}
+	r := pgrecord.Record{Ballot: begin(s, primary, pg).Ballot, Primary: primary, Members: placed, W: s.Map().Pool(pg.Pool).WriteQuorum(len(placed))}
 	if code := activate(s, primary, pg, r); code != rados.OK {
 		t.Fatalf("activate %+v: %v", r, code)
 	}
@@ -82,7 +83,7 @@ func TestRebuildNeedsAPeeringQuorumOfOthers(t *testing.T) {
 	// This PG has no record yet, but its attempt may count on a promise of a.
 	other := s.Map().Pool(pg.Pool).PG(1)
 	owner := s.Map().Primary(other)
-	pending := rados.Record{Ballot: begin(s, owner, other).Ballot, Primary: owner, Members: s.Map().Placement(other), W: 2}
+	pending := pgrecord.Record{Ballot: begin(s, owner, other).Ballot, Primary: owner, Members: s.Map().Placement(other), W: 2}
 	epoch := apply(t, s, rebuildOf(a)).Epoch
 	s = restarted(t, s)
 	if r, osd := s.Record(pg), s.Map().OSD(a); !slices.Equal(r.Members, placed[1:]) || r.W != 1 || r.Void != 0 ||
@@ -135,7 +136,7 @@ func TestLostGivesUpNoMoreThanWasAccepted(t *testing.T) {
 	s = restarted(t, s)
 	begun := begin(s, s.Map().Primary(pg), pg)
 	void := begun.Record.Void
-	if !sameRecord(begun.Record, rados.Record{}) || void <= first.Void || begun.Ballot <= void {
+	if !sameRecord(begun.Record, pgrecord.Record{}) || void <= first.Void || begun.Ballot <= void {
 		t.Fatalf("after the loss of the last member: %+v", begun)
 	}
 	if serve(t, s, pg); s.Record(pg).Void != void {

@@ -3,6 +3,7 @@ package monstate
 import (
 	"slices"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/hierarchy"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/rados"
@@ -20,7 +21,7 @@ type enrolment struct {
 type newOSD struct {
 	ID     rados.OSDID
 	Host   string
-	Public rados.PublicKey
+	Public clustermap.PublicKey
 }
 
 func (s *State) unbooted() []newOSD {
@@ -43,7 +44,7 @@ func (s *State) AddOSD(req monproto.AddOSD) (rados.OSDID, error) {
 			return o.ID, nil
 		}
 	}
-	if err := rados.CheckKeyName(req.Host); err != nil {
+	if err := clustermap.CheckKeyName(req.Host); err != nil {
 		return 0, err
 	}
 	if len(s.unbootedOn(req.Host)) >= monproto.MaxNewOSDs {
@@ -160,7 +161,7 @@ func (s *State) RemoveHost(req monproto.RemoveHost) (monproto.HostRemoval, error
 		}
 	}
 	if plan.Key {
-		inc.RevokedKeys = []rados.KeySerial{s.hostKey(req.Host).Serial}
+		inc.RevokedKeys = []clustermap.KeySerial{s.hostKey(req.Host).Serial}
 	}
 	if err == nil && (plan.Bucket || plan.Key || inc.RemovedOSDs != nil) {
 		err = s.commit(inc)

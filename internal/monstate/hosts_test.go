@@ -4,13 +4,14 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/rados"
 )
 
 func TestOSDIDsAreNeverUsedAgain(t *testing.T) {
 	s := cluster(t, 2)
-	first := monproto.AddOSD{Host: "host9", Public: rados.PublicKey{1}}
+	first := monproto.AddOSD{Host: "host9", Public: clustermap.PublicKey{1}}
 	id := ok(s.AddOSD(first))(t)
 	if again := ok(restarted(t, s).AddOSD(first))(t); id != 2 || again != id {
 		t.Fatalf("got osd.%d, and osd.%d when asking again", id, again)
@@ -29,7 +30,7 @@ func TestRemoveHostGivesUpNoWrite(t *testing.T) {
 	s := cluster(t, 3)
 	pg := firstPG(t, s)
 	members := serve(t, s, pg)
-	mon := ok(s.AddMon(monproto.AddMon{Host: "host1", Addr: "h1:7400", Public: rados.PublicKey{1}}))(t)
+	mon := ok(s.AddMon(monproto.AddMon{Host: "host1", Addr: "h1:7400", Public: clustermap.PublicKey{1}}))(t)
 	s.promoteMon(PromoteMon{mon})
 	remove := Command{RemoveHost: &monproto.RemoveHost{Host: "host1"}}
 	refuses(t, s, rados.Guard, "the host is alive", remove)
@@ -48,14 +49,14 @@ func TestRemoveHostGivesUpNoWrite(t *testing.T) {
 	}
 	down(t, s, 2)
 	refuses(t, s, rados.Guard, "only copy", Command{RemoveHost: &monproto.RemoveHost{Host: "host2"}})
-	if next := ok(s.AddMon(monproto.AddMon{Host: "host1", Addr: "h1:7400", Public: rados.PublicKey{1}}))(t); next == mon || !s.Map().Mon(next).Learner {
+	if next := ok(s.AddMon(monproto.AddMon{Host: "host1", Addr: "h1:7400", Public: clustermap.PublicKey{1}}))(t); next == mon || !s.Map().Mon(next).Learner {
 		t.Fatalf("a newcomer of the same name got %+v", s.Map().Mon(next))
 	}
 }
 
 func TestAVoterCannotBeAddedAgain(t *testing.T) {
 	s := cluster(t, 0)
-	req := monproto.AddMon{Host: "h", Addr: "h:7400", Public: rados.PublicKey{1}}
+	req := monproto.AddMon{Host: "h", Addr: "h:7400", Public: clustermap.PublicKey{1}}
 	id := ok(s.AddMon(req))(t)
 	if again := ok(restarted(t, s).AddMon(req))(t); again != id {
 		t.Fatalf("a repeat gave mon.%d after mon.%d", again, id)

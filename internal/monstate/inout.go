@@ -3,6 +3,7 @@ package monstate
 import (
 	"slices"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/coding"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/rados"
@@ -16,11 +17,11 @@ type AutoOut struct {
 }
 
 // osd returns a copy of an OSD's entry, for an increment.
-func (s *State) osd(id rados.OSDID) (rados.OSD, error) {
+func (s *State) osd(id rados.OSDID) (clustermap.OSD, error) {
 	if osd := s.m.OSD(id); osd != nil {
 		return *osd, nil
 	}
-	return rados.OSD{}, rados.Errorf(rados.Invalid, "there is no osd.%d; `shoal status` lists the OSDs", id)
+	return clustermap.OSD{}, rados.Errorf(rados.Invalid, "there is no osd.%d; `shoal status` lists the OSDs", id)
 }
 
 // SetIn marks an OSD in or out as an admin's Edit does, even if a pool then lacks places.
@@ -54,10 +55,10 @@ func (s *State) AutoOut(req AutoOut) (rados.Epoch, error) {
 
 // MapWithout returns what m would be with one of its OSDs out, unless a pool
 // that uses the OSD would have too few places for its copies.
-func MapWithout(m *rados.Map, id rados.OSDID) (*rados.Map, error) {
+func MapWithout(m *clustermap.Map, id rados.OSDID) (*clustermap.Map, error) {
 	osd := *m.OSD(id)
 	osd.In = false
-	next := mustApply(m, &rados.Increment{Epoch: m.Epoch + 1, OSDs: []rados.OSD{osd}})
+	next := mustApply(m, &clustermap.Increment{Epoch: m.Epoch + 1, OSDs: []clustermap.OSD{osd}})
 	for _, pool := range m.Pools {
 		if next.CheckPlaceable(pool.Rule, pool.Size) == nil {
 			continue
@@ -78,9 +79,9 @@ func (s *State) forgetAutoOut(id rados.OSDID) {
 }
 
 // commitOSD makes an epoch that changes an OSD which exists.
-func (s *State) commitOSD(osd rados.OSD) {
+func (s *State) commitOSD(osd clustermap.OSD) {
 	inc := s.increment()
-	inc.OSDs = []rados.OSD{osd}
+	inc.OSDs = []clustermap.OSD{osd}
 	if err := s.commit(inc); err != nil {
 		panic("monstate: a change of one OSD made the map invalid: " + err.Error())
 	}

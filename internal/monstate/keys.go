@@ -3,19 +3,21 @@ package monstate
 import (
 	"slices"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/monproto"
+	"github.com/shoal-storage/shoal/internal/namespaces"
 	"github.com/shoal-storage/shoal/rados"
 )
 
 // CreateKey lists an admin's or a client's key.
-func (s *State) CreateKey(req monproto.CreateKey) (rados.Key, error) {
+func (s *State) CreateKey(req monproto.CreateKey) (clustermap.Key, error) {
 	if k := s.m.KeyNamed(req.Name); k != nil && k.Public == req.Public {
 		return *k, nil
 	}
 	if err := s.checkGrants(req); err != nil {
-		return rados.Key{}, err
+		return clustermap.Key{}, err
 	}
-	return s.listKey(rados.Key{Name: req.Name, Role: req.Role, Public: req.Public, Grants: req.Grants, S3Gateway: req.S3Gateway && req.Role == rados.KeyClient})
+	return s.listKey(clustermap.Key{Name: req.Name, Role: req.Role, Public: req.Public, Grants: req.Grants, S3Gateway: req.S3Gateway && req.Role == rados.KeyClient})
 }
 
 func (s *State) checkGrants(req monproto.CreateKey) error {
@@ -36,7 +38,7 @@ func (s *State) checkGrants(req monproto.CreateKey) error {
 		if g.Namespace != nil && len(*g.Namespace) > rados.MaxNamespace {
 			return rados.Errorf(rados.TooLarge, "a namespace takes up to %d bytes, not %d", rados.MaxNamespace, len(*g.Namespace))
 		}
-		if p := g.Place(); !p.Whole && rados.PlaceOf(p.Pool, p.Namespace) != p {
+		if p := g.Place(); !p.Whole && namespaces.PlaceOf(p.Pool, p.Namespace) != p {
 			return rados.Errorf(rados.Invalid, "namespace %q holds what belongs to another; give the key that one", p.Namespace)
 		}
 	}
@@ -44,19 +46,19 @@ func (s *State) checkGrants(req monproto.CreateKey) error {
 }
 
 // listKey gives k its serial and commits it.
-func (s *State) listKey(k rados.Key) (rados.Key, error) {
-	if err := rados.CheckKeyName(k.Name); err != nil {
-		return rados.Key{}, err
+func (s *State) listKey(k clustermap.Key) (clustermap.Key, error) {
+	if err := clustermap.CheckKeyName(k.Name); err != nil {
+		return clustermap.Key{}, err
 	}
 	switch {
 	case s.m.KeyNamed(k.Name) != nil:
-		return rados.Key{}, rados.Errorf(rados.Exists, "there is a key named %q already; choose another name, or first run `shoal key revoke %[1]s`", k.Name)
+		return clustermap.Key{}, rados.Errorf(rados.Exists, "there is a key named %q already; choose another name, or first run `shoal key revoke %[1]s`", k.Name)
 	case len(s.m.Keys) >= rados.MaxKeys:
-		return rados.Key{}, rados.Errorf(rados.TooLarge, "the cluster has %d keys, which is the limit; revoke some", rados.MaxKeys)
+		return clustermap.Key{}, rados.Errorf(rados.TooLarge, "the cluster has %d keys, which is the limit; revoke some", rados.MaxKeys)
 	}
 	k.Serial = s.m.LastKey + 1
 	inc := s.increment()
-	inc.Keys = []rados.Key{k}
+	inc.Keys = []clustermap.Key{k}
 	s.install(inc, mustApply(s.m, inc))
 	return k, nil
 }
@@ -73,7 +75,7 @@ func (s *State) SetKey(req monproto.SetKey) (rados.Epoch, error) {
 		return 0, rados.Errorf(rados.Invalid, "a cap cannot be negative")
 	case k.Cap != was.Cap:
 		inc := s.increment()
-		inc.Keys = []rados.Key{k}
+		inc.Keys = []clustermap.Key{k}
 		s.install(inc, mustApply(s.m, inc))
 	}
 	return s.m.Epoch, nil
@@ -89,25 +91,25 @@ func (s *State) RevokeKey(req monproto.RevokeKey) (rados.Epoch, error) {
 	}
 	if s.m.Key(req.Serial) != nil {
 		inc := s.increment()
-		inc.RevokedKeys = []rados.KeySerial{req.Serial}
+		inc.RevokedKeys = []clustermap.KeySerial{req.Serial}
 		s.install(inc, mustApply(s.m, inc))
 	}
 	return s.m.Epoch, nil
 }
 
 // checkRevoke keeps a cluster of hosts from locking its admins out. A lab's admin is not listed.
-func (s *State) checkRevoke(k *rados.Key) error {
-	if k == nil || k.Role != rados.KeyAdmin || !slices.ContainsFunc(s.m.Mons, func(m rados.Mon) bool { return m.Host != "" }) {
+func (s *State) checkRevoke(k *clustermap.Key) error {
+	if k == nil || k.Role != rados.KeyAdmin || !slices.ContainsFunc(s.m.Mons, func(m clustermap.Mon) bool { return m.Host != "" }) {
 		return nil
 	}
-	if slices.ContainsFunc(s.m.Keys, func(o rados.Key) bool { return o.Role == rados.KeyAdmin && o.Serial != k.Serial }) {
+	if slices.ContainsFunc(s.m.Keys, func(o clustermap.Key) bool { return o.Role == rados.KeyAdmin && o.Serial != k.Serial }) {
 		return nil
 	}
 	return rados.Errorf(rados.Guard, "%q is the last admin's key; first make another with `shoal key create NAME --admin --out FILE`", k.Name)
 }
 
 // hostKey returns the key that a host got by joining, or nil.
-func (s *State) hostKey(host string) *rados.Key {
+func (s *State) hostKey(host string) *clustermap.Key {
 	if k := s.m.KeyNamed(host); k != nil && k.Host == host {
 		return k
 	}

@@ -8,7 +8,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/monproto"
+	"github.com/shoal-storage/shoal/internal/namespaces"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -21,37 +23,39 @@ func commits(t *testing.T, s *State, c Command) Result {
 	return r
 }
 
-func newKey(name string, public byte, grants ...rados.Grant) Command {
-	req := &monproto.CreateKey{Name: name, Role: rados.KeyClient, Grants: grants, Public: rados.PublicKey{public}}
+func newKey(name string, public byte, grants ...clustermap.Grant) Command {
+	req := &monproto.CreateKey{Name: name, Role: rados.KeyClient, Grants: grants, Public: clustermap.PublicKey{public}}
 	if grants == nil {
 		req.Role = rados.KeyAdmin
 	}
 	return Command{CreateKey: req}
 }
 
-func revoke(serial rados.KeySerial) Command {
+func revoke(serial clustermap.KeySerial) Command {
 	return Command{RevokeKey: &monproto.RevokeKey{Serial: serial}}
 }
 
 func TestKeysComeAndGo(t *testing.T) {
 	s := cluster(t, 3)
-	whole := rados.Grant{Pool: firstPG(t, s).Pool}
-	in := func(namespace string) rados.Grant { return rados.Grant{Pool: whole.Pool, Namespace: &namespace} }
+	whole := clustermap.Grant{Pool: firstPG(t, s).Pool}
+	in := func(namespace string) clustermap.Grant {
+		return clustermap.Grant{Pool: whole.Pool, Namespace: &namespace}
+	}
 	first := commits(t, s, newKey("app", 1, whole))
 	if again := commits(t, s, newKey("app", 1, whole)); again.Key.Serial != first.Key.Serial || again.Epoch != first.Epoch {
 		t.Errorf("a retry gives %+v, not %+v", again, first)
 	}
 	refuses(t, s, rados.Exists, "key revoke app", newKey("app", 2, whole))
 	refuses(t, s, rados.Invalid, "letters", newKey("a b", 2, whole))
-	refuses(t, s, rados.NoPool, "no pool 9", newKey("b", 2, rados.Grant{Pool: 9}))
-	refuses(t, s, rados.TooLarge, "64", newKey("b", 2, slices.Repeat([]rados.Grant{whole}, rados.MaxGrants+1)...))
+	refuses(t, s, rados.NoPool, "no pool 9", newKey("b", 2, clustermap.Grant{Pool: 9}))
+	refuses(t, s, rados.TooLarge, "64", newKey("b", 2, slices.Repeat([]clustermap.Grant{whole}, rados.MaxGrants+1)...))
 	refuses(t, s, rados.TooLarge, "255", newKey("b", 2, in(strings.Repeat("n", 256))))
 	for _, annex := range []string{".rbd", ".rbd/x", "\x00parts", "\x00intents"} {
 		refuses(t, s, rados.Invalid, "belongs to another", newKey("b", 2, in(annex)))
 	}
 	for text, req := range map[string]monproto.CreateKey{
 		"at least one":      {Role: rados.KeyClient},
-		"cannot be limited": {Role: rados.KeyAdmin, Grants: []rados.Grant{whole}},
+		"cannot be limited": {Role: rados.KeyAdmin, Grants: []clustermap.Grant{whole}},
 		"not for":           {Role: rados.KeyNode},
 	} {
 		req.Name = "b"
@@ -65,13 +69,13 @@ func TestKeysComeAndGo(t *testing.T) {
 	}
 	commits(t, s, newKey("app", 1, in("")))
 	m := ok(Restore(ok(s.Snapshot())(t)))(t).Map()
-	if !m.KeyRevoked(1) || m.KeyRevoked(2) || m.KeyRevoked(3) || m.Key(2).Grants[0].Place() != (rados.Place{Pool: whole.Pool}) {
+	if !m.KeyRevoked(1) || m.KeyRevoked(2) || m.KeyRevoked(3) || m.Key(2).Grants[0].Place() != (namespaces.Place{Pool: whole.Pool}) {
 		t.Errorf("the keys are %+v", m.Keys)
 	}
 }
 
 func hostCluster() *State {
-	return New(rados.UUID{9}, rados.WireSecure, []rados.Mon{{Addr: "127.0.0.1:6000", Host: "first"}})
+	return New(rados.UUID{9}, rados.WireSecure, []clustermap.Mon{{Addr: "127.0.0.1:6000", Host: "first"}})
 }
 
 func TestTheLastAdminStays(t *testing.T) {
@@ -84,11 +88,11 @@ func TestTheLastAdminStays(t *testing.T) {
 }
 
 func newToken(now time.Duration, n int, role monproto.JoinRole, life time.Duration) Command {
-	return Command{Now: now.Milliseconds(), CreateToken: &monproto.CreateToken{Public: rados.PublicKey{byte(n), byte(n >> 8)}, Role: role, Life: life}}
+	return Command{Now: now.Milliseconds(), CreateToken: &monproto.CreateToken{Public: clustermap.PublicKey{byte(n), byte(n >> 8)}, Role: role, Life: life}}
 }
 
 func joining(now time.Duration, token byte, host string, public byte) Command {
-	return Command{Now: now.Milliseconds(), Join: &Join{rados.PublicKey{token}, monproto.Join{Host: host, Public: rados.PublicKey{public}}}}
+	return Command{Now: now.Milliseconds(), Join: &Join{clustermap.PublicKey{token}, monproto.Join{Host: host, Public: clustermap.PublicKey{public}}}}
 }
 
 func TestTokensAreGoodOnceAndForAWhile(t *testing.T) {
@@ -111,7 +115,7 @@ func TestTokensAreGoodOnceAndForAWhile(t *testing.T) {
 	refuses(t, s, rados.Permission, "used by host a", joining(0, 1, "b", 1))
 	refuses(t, s, rados.Exists, "host named a", joining(0, 2, "a", 2))
 	refuses(t, s, rados.Permission, "expired", joining(time.Hour, 2, "b", 2))
-	commits(t, s, Command{RevokeToken: &monproto.RevokeToken{Public: rados.PublicKey{3}}})
+	commits(t, s, Command{RevokeToken: &monproto.RevokeToken{Public: clustermap.PublicKey{3}}})
 	refuses(t, s, rados.Permission, "revoked", joining(0, 3, "b", 2))
 
 	commits(t, s, revoke(k.Serial))
@@ -142,28 +146,28 @@ func TestTokensAreBounded(t *testing.T) {
 
 func TestFencesWiden(t *testing.T) {
 	s := cluster(t, 0)
-	a, b, pool := rados.Place{Pool: 1, Namespace: "a"}, rados.Place{Pool: 1, Namespace: "b"}, rados.Place{Pool: 1, Whole: true}
-	other := rados.Place{Pool: 2, Namespace: "a"}
+	a, b, pool := namespaces.Place{Pool: 1, Namespace: "a"}, namespaces.Place{Pool: 1, Namespace: "b"}, namespaces.Place{Pool: 1, Whole: true}
+	other := namespaces.Place{Pool: 2, Namespace: "a"}
 	for _, step := range []struct {
-		scope, barred []rados.Place
+		scope, barred []namespaces.Place
 		news          bool
 	}{
-		{[]rados.Place{a}, []rados.Place{a}, true},
-		{[]rados.Place{a}, []rados.Place{a}, false},
-		{[]rados.Place{b}, []rados.Place{a, b}, true},
-		{[]rados.Place{pool}, []rados.Place{a, b, pool}, true},
-		{[]rados.Place{{Pool: 1}}, []rados.Place{a, b, pool}, false},
-		{nil, []rados.Place{a, b, pool, other}, true},
-		{[]rados.Place{a}, []rados.Place{a, b, pool, other}, false},
+		{[]namespaces.Place{a}, []namespaces.Place{a}, true},
+		{[]namespaces.Place{a}, []namespaces.Place{a}, false},
+		{[]namespaces.Place{b}, []namespaces.Place{a, b}, true},
+		{[]namespaces.Place{pool}, []namespaces.Place{a, b, pool}, true},
+		{[]namespaces.Place{{Pool: 1}}, []namespaces.Place{a, b, pool}, false},
+		{nil, []namespaces.Place{a, b, pool, other}, true},
+		{[]namespaces.Place{a}, []namespaces.Place{a, b, pool, other}, false},
 	} {
 		before := s.Map().Epoch
 		epoch := ok(s.Fence(monproto.Fence{Session: 7, Scope: step.scope}))(t)
-		if got := keep([]rados.Place{a, b, pool, other}, s.Map().Fence(7).Bars); !slices.Equal(got, step.barred) || epoch > before != step.news {
+		if got := keep([]namespaces.Place{a, b, pool, other}, s.Map().Fence(7).Bars); !slices.Equal(got, step.barred) || epoch > before != step.news {
 			t.Errorf("after %v, epoch %d bars %v", step.scope, epoch, got)
 		}
 	}
 
-	wide := slices.Repeat([]rados.Place{{Namespace: strings.Repeat("n", rados.MaxNamespace)}}, rados.MaxGrants)
+	wide := slices.Repeat([]namespaces.Place{{Namespace: strings.Repeat("n", rados.MaxNamespace)}}, rados.MaxGrants)
 	for id := range rados.SessionID(500) {
 		ok(s.Fence(monproto.Fence{Session: 100 + id, Scope: wide}))(t)
 	}
@@ -176,7 +180,7 @@ func TestAuditLog(t *testing.T) {
 	s := cluster(t, 3)
 	pool := firstPG(t, s).Pool
 	for i, c := range []Command{
-		newKey("app", 0xab, rados.Grant{Pool: pool, Namespace: new("a b\x1b"), ReadOnly: true}),
+		newKey("app", 0xab, clustermap.Grant{Pool: pool, Namespace: new("a b\x1b"), ReadOnly: true}),
 		{Fence: &monproto.Fence{Session: 1}},
 		{CreateSnapshot: &monproto.CreateSnapshot{Pool: pool, Set: 5}},
 		{CreateSnapshot: &monproto.CreateSnapshot{Request: rados.UUID{1}, Pool: pool, Name: "night"}},

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
+	"github.com/shoal-storage/shoal/internal/pgrecord"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -81,7 +83,7 @@ func (s *State) Pass(v Verdict) (rados.Epoch, error) {
 		return s.m.Epoch, nil
 	}
 	inc := s.increment()
-	inc.OSDs = []rados.OSD{osd}
+	inc.OSDs = []clustermap.OSD{osd}
 	if err := s.commit(inc); err != nil {
 		return 0, err
 	}
@@ -100,7 +102,7 @@ func (s *State) findVote(id rados.OSDID) (int, bool) {
 }
 
 // witnesses lists the OSDs that voted the last boot of osd down.
-func (s *State) witnesses(osd *rados.OSD) []rados.OSDID {
+func (s *State) witnesses(osd *clustermap.OSD) []rados.OSDID {
 	if i, found := s.findVote(osd.ID); found && s.liveness.Votes[i].UpFrom == osd.UpFrom {
 		return s.liveness.Votes[i].Witnesses
 	}
@@ -114,7 +116,7 @@ func (s *State) needs(id rados.OSDID) bool {
 		record := s.Record(pg)
 		want := s.m.Pool(pg.Pool).MinSize
 		if record.Ballot == 0 {
-			record = rados.Record{Members: s.m.Placement(pg)}
+			record = pgrecord.Record{Members: s.m.Placement(pg)}
 		} else {
 			want = max(want, record.PeeringQuorum())
 		}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -73,13 +74,13 @@ func NewJudge() *Judge {
 	}
 }
 
-func current(m *rados.Map, id rados.OSDID, upFrom rados.Epoch) bool {
+func current(m *clustermap.Map, id rados.OSDID, upFrom rados.Epoch) bool {
 	return m.Up(id) && m.OSD(id).UpFrom == upFrom
 }
 
 // Hear takes an OSD's report in place of its last, and returns the OSDs that
 // the leader should probe.
-func (j *Judge) Hear(m *rados.Map, from rados.OSDID, w monproto.Witness, now time.Time) (probe []rados.OSDID) {
+func (j *Judge) Hear(m *clustermap.Map, from rados.OSDID, w monproto.Witness, now time.Time) (probe []rados.OSDID) {
 	if !current(m, from, w.UpFrom) {
 		return nil
 	}
@@ -93,7 +94,7 @@ func (j *Judge) Hear(m *rados.Map, from rados.OSDID, w monproto.Witness, now tim
 }
 
 // Probed takes the outcome of the leader's own probe.
-func (j *Judge) Probed(osd rados.OSD, answered bool, now time.Time) {
+func (j *Judge) Probed(osd clustermap.OSD, answered bool, now time.Time) {
 	if answered {
 		delete(j.probes, osd.ID)
 	} else {
@@ -101,7 +102,7 @@ func (j *Judge) Probed(osd rados.OSD, answered bool, now time.Time) {
 	}
 }
 
-func (j *Judge) probeFails(osd *rados.OSD, now time.Time) bool {
+func (j *Judge) probeFails(osd *clustermap.OSD, now time.Time) bool {
 	p, ok := j.probes[osd.ID]
 	return ok && p.upFrom == osd.UpFrom && now.Sub(p.at) < evidenceLife
 }
@@ -109,7 +110,7 @@ func (j *Judge) probeFails(osd *rados.OSD, now time.Time) bool {
 // accusations lists each OSD's accusers, in order.
 type accusations map[rados.OSDID][]rados.OSDID
 
-func (j *Judge) gather(m *rados.Map, now time.Time) (gone, slow accusations) {
+func (j *Judge) gather(m *clustermap.Map, now time.Time) (gone, slow accusations) {
 	maps.DeleteFunc(j.reports, func(id rados.OSDID, t testimony) bool {
 		return len(t.Suspects) == 0 || now.Sub(t.at) >= evidenceLife || !current(m, id, t.UpFrom)
 	})
@@ -140,7 +141,7 @@ func (j *Judge) credible(a accusations, id rados.OSDID) []rados.OSDID {
 
 // Verdicts returns what should change in m. It repeats a verdict for as long as
 // the evidence holds and the map does not show it.
-func (j *Judge) Verdicts(m *rados.Map, now time.Time) (verdicts []Verdict) {
+func (j *Judge) Verdicts(m *clustermap.Map, now time.Time) (verdicts []Verdict) {
 	gone, slow := j.gather(m, now)
 	room := slowRoom(m)
 	for i := range m.OSDs {
@@ -170,7 +171,7 @@ func (j *Judge) Verdicts(m *rados.Map, now time.Time) (verdicts []Verdict) {
 
 // slowRoom is how many more OSDs may be marked slow. Past a third of them, it is
 // the cluster that is slow, and moving primaries would only load the rest.
-func slowRoom(m *rados.Map) int {
+func slowRoom(m *clustermap.Map) int {
 	up, slow := 0, 0
 	for _, osd := range m.OSDs {
 		if osd.Up {
@@ -185,7 +186,7 @@ func slowRoom(m *rados.Map) int {
 
 // trackSlow reports whether osd is marked slow and has served its quiet period.
 // It takes two witnesses to mark it, but one to keep it so.
-func (j *Judge) trackSlow(osd *rados.OSD, accused bool, now time.Time) bool {
+func (j *Judge) trackSlow(osd *clustermap.OSD, accused bool, now time.Time) bool {
 	s, known := j.slow[osd.ID]
 	switch {
 	case !osd.Slow && (!known || now.Sub(s.accused) > forgiveAfter):
@@ -229,7 +230,7 @@ func (j *Judge) Admit(s *State, id rados.OSDID, req monproto.Admit, now time.Tim
 }
 
 // held counts a flap once for each boot, and reports whether its hold still runs.
-func (j *Judge) held(osd *rados.OSD, req monproto.Admit, now time.Time) bool {
+func (j *Judge) held(osd *clustermap.OSD, req monproto.Admit, now time.Time) bool {
 	if !req.Running {
 		return false
 	}

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -222,7 +223,7 @@ func TestWitnessesOutliveTheLeaderButNotTheirOwnDeath(t *testing.T) {
 	asks := func(want ...rados.OSDID) {
 		t.Helper()
 		got := c.admit(2, monproto.Admit{}).Witnesses
-		if !slices.EqualFunc(got, want, func(o rados.OSD, id rados.OSDID) bool { return o.ID == id }) {
+		if !slices.EqualFunc(got, want, func(o clustermap.OSD, id rados.OSDID) bool { return o.ID == id }) {
 			t.Errorf("it must reach %+v, want %v", got, want)
 		}
 	}

@@ -8,8 +8,10 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/codec"
 	"github.com/shoal-storage/shoal/internal/monproto"
+	"github.com/shoal-storage/shoal/internal/pgrecord"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -23,11 +25,11 @@ type attempt struct {
 // machine runs random commands, in the manner of rapid.StateMachineActions.
 type machine struct {
 	s        *State
-	twin     *State     // Gets every command through the codec, and restarts from snapshots.
-	follower *rados.Map // Kept up by Since.
+	twin     *State          // Gets every command through the codec, and restarts from snapshots.
+	follower *clustermap.Map // Kept up by Since.
 	attempts []attempt
 	latest   map[rados.PGID]rados.Ballot
-	records  map[rados.PGID]rados.Record
+	records  map[rados.PGID]pgrecord.Record
 	wiped    []rados.OSDID // Called safe to destroy, and out ever since.
 }
 
@@ -76,7 +78,7 @@ func (x *machine) Fence(t *rapid.T) {
 }
 
 func (x *machine) Snapshots(t *rapid.T) {
-	pool, set := rados.PoolID(rapid.IntRange(1, 3).Draw(t, "pool")), rados.SnapSet(rapid.IntRange(0, 2).Draw(t, "set"))
+	pool, set := rados.PoolID(rapid.IntRange(1, 3).Draw(t, "pool")), clustermap.SnapSet(rapid.IntRange(0, 2).Draw(t, "set"))
 	request := rados.UUID{2, rapid.Byte().Draw(t, "request")}
 	if rapid.Bool().Draw(t, "create") {
 		name := rapid.SampledFrom([]string{"", "", "a", "b"}).Draw(t, "name")
@@ -113,7 +115,7 @@ func (x *machine) Activate(t *rapid.T) {
 	if pool == nil {
 		t.Skip("the pool is gone")
 	}
-	r := rados.Record{Ballot: a.ballot, Primary: a.owner, Members: []rados.OSDID{a.owner}}
+	r := pgrecord.Record{Ballot: a.ballot, Primary: a.owner, Members: []rados.OSDID{a.owner}}
 	for _, osd := range x.s.Map().OSDs {
 		if osd.ID != a.owner && rapid.Bool().Draw(t, "member") {
 			r.Members = append(r.Members, osd.ID)
@@ -229,7 +231,7 @@ func (x *machine) Check(t *rapid.T) {
 
 func TestAgainstModel(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		x := &machine{s: cluster(t, 3), latest: map[rados.PGID]rados.Ballot{}, records: map[rados.PGID]rados.Record{}}
+		x := &machine{s: cluster(t, 3), latest: map[rados.PGID]rados.Ballot{}, records: map[rados.PGID]pgrecord.Record{}}
 		ok(x.s.CreatePool(monproto.CreatePool{Name: "kept", PGs: 2}))(t)
 		x.twin, x.follower = ok(Restore(ok(x.s.Snapshot())(t)))(t), x.s.Map()
 		t.Repeat(rapid.StateMachineActions(x))

@@ -3,6 +3,7 @@ package monstate
 import (
 	"slices"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -25,7 +26,7 @@ type MoveMon struct {
 // newMon ties a learner to the key that asked for it.
 type newMon struct {
 	ID     rados.MonID
-	Public rados.PublicKey
+	Public clustermap.PublicKey
 }
 
 // ChangesMembers reports whether c may change who takes part in Raft. Such a
@@ -35,8 +36,8 @@ func (c Command) ChangesMembers() bool {
 }
 
 // hostMon returns the monitor of a host, or nil.
-func (s *State) hostMon(host string) *rados.Mon {
-	if i := slices.IndexFunc(s.m.Mons, func(m rados.Mon) bool { return m.Host == host }); i >= 0 && host != "" {
+func (s *State) hostMon(host string) *clustermap.Mon {
+	if i := slices.IndexFunc(s.m.Mons, func(m clustermap.Mon) bool { return m.Host == host }); i >= 0 && host != "" {
 		return &s.m.Mons[i]
 	}
 	return nil
@@ -50,7 +51,7 @@ func (s *State) AddMon(req monproto.AddMon) (rados.MonID, error) {
 			return m.ID, nil
 		}
 	}
-	if err := rados.CheckKeyName(req.Host); err != nil {
+	if err := clustermap.CheckKeyName(req.Host); err != nil {
 		return 0, err
 	}
 	if err := checkMonAddr(req.Addr); err != nil {
@@ -59,7 +60,7 @@ func (s *State) AddMon(req monproto.AddMon) (rados.MonID, error) {
 	if old := s.hostMon(req.Host); old != nil {
 		return 0, rados.Errorf(rados.Exists, "host %s has mon.%d already; if that has lost its store, first run `shoal mon rm %[2]d`", req.Host, old.ID)
 	}
-	if i := slices.IndexFunc(s.m.Mons, func(m rados.Mon) bool { return m.Addr == req.Addr }); i >= 0 {
+	if i := slices.IndexFunc(s.m.Mons, func(m clustermap.Mon) bool { return m.Addr == req.Addr }); i >= 0 {
 		return 0, rados.Errorf(rados.Exists, "mon.%d has the address %s; if it is gone for good, first run `shoal mon rm %[1]d`", s.m.Mons[i].ID, req.Addr)
 	}
 	if len(s.m.Mons) >= MaxMons {
@@ -67,7 +68,7 @@ func (s *State) AddMon(req monproto.AddMon) (rados.MonID, error) {
 	}
 	id := s.m.LastMon + 1
 	s.enrolment.Mons = append(s.enrolment.Mons, newMon{id, req.Public})
-	s.commitMons(append(slices.Clone(s.m.Mons), rados.Mon{ID: id, Addr: req.Addr, Host: req.Host, Learner: true}))
+	s.commitMons(append(slices.Clone(s.m.Mons), clustermap.Mon{ID: id, Addr: req.Addr, Host: req.Host, Learner: true}))
 	return id, nil
 }
 
@@ -78,7 +79,7 @@ func checkMonAddr(addr string) error {
 	return nil
 }
 
-func (s *State) commitMons(mons []rados.Mon) {
+func (s *State) commitMons(mons []clustermap.Mon) {
 	inc := s.increment()
 	inc.Mons = mons
 	s.install(inc, mustApply(s.m, inc))
@@ -86,7 +87,7 @@ func (s *State) commitMons(mons []rados.Mon) {
 }
 
 // editMon does nothing for a monitor that is gone, or that edit leaves as it is.
-func (s *State) editMon(id rados.MonID, edit func(*rados.Mon)) rados.Epoch {
+func (s *State) editMon(id rados.MonID, edit func(*clustermap.Mon)) rados.Epoch {
 	mons := slices.Clone(s.m.Mons)
 	for i := range mons {
 		if mons[i].ID == id {
@@ -100,14 +101,14 @@ func (s *State) editMon(id rados.MonID, edit func(*rados.Mon)) rados.Epoch {
 }
 
 func (s *State) promoteMon(req PromoteMon) rados.Epoch {
-	return s.editMon(req.ID, func(m *rados.Mon) { m.Learner = false })
+	return s.editMon(req.ID, func(m *clustermap.Mon) { m.Learner = false })
 }
 
 func (s *State) moveMon(req MoveMon) (rados.Epoch, error) {
 	if err := checkMonAddr(req.Addr); err != nil {
 		return 0, err
 	}
-	return s.editMon(req.ID, func(m *rados.Mon) { m.Addr = req.Addr }), nil
+	return s.editMon(req.ID, func(m *clustermap.Mon) { m.Addr = req.Addr }), nil
 }
 
 // CheckRemoveMon returns what RemoveMon would refuse with.
@@ -115,7 +116,7 @@ func (s *State) CheckRemoveMon(id rados.MonID) error {
 	switch {
 	case s.m.Mon(id) == nil && !s.m.MonRemoved(id):
 		return rados.Errorf(rados.Invalid, "there is no mon.%d; `shoal mon ls` lists the monitors", id)
-	case !slices.ContainsFunc(s.m.Mons, func(m rados.Mon) bool { return m.ID != id && !m.Learner }):
+	case !slices.ContainsFunc(s.m.Mons, func(m clustermap.Mon) bool { return m.ID != id && !m.Learner }):
 		return rados.Errorf(rados.Guard, "mon.%d is the last monitor with a vote; first run `shoal mon add` on another host", id)
 	}
 	return nil
@@ -127,7 +128,7 @@ func (s *State) RemoveMon(req monproto.RemoveMon) (rados.Epoch, error) {
 		return 0, err
 	}
 	if s.m.Mon(req.ID) != nil {
-		s.commitMons(keep(s.m.Mons, func(m rados.Mon) bool { return m.ID != req.ID }))
+		s.commitMons(keep(s.m.Mons, func(m clustermap.Mon) bool { return m.ID != req.ID }))
 	}
 	return s.m.Epoch, nil
 }

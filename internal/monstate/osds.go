@@ -7,6 +7,7 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -42,7 +43,7 @@ func (s *State) Boot(id rados.OSDID, req monproto.Boot) (rados.Epoch, error) {
 		return 0, rados.Errorf(rados.Removed, "osd.%d was removed from the cluster; to use its disk again, format it as a new OSD", id)
 	}
 	inc := s.increment()
-	osd := rados.OSD{ID: id, Disk: req.Disk, In: true}
+	osd := clustermap.OSD{ID: id, Disk: req.Disk, In: true}
 	old := s.m.OSD(id)
 	if old != nil {
 		osd = *old
@@ -57,7 +58,7 @@ func (s *State) Boot(id rados.OSDID, req monproto.Boot) (rados.Epoch, error) {
 	}
 	osd.Addr, osd.Up, osd.UpFrom, osd.Slow, osd.Reason = req.Addr, true, inc.Epoch, false, ""
 	osd.In = osd.In || slices.Contains(s.autoOut, id)
-	inc.OSDs = []rados.OSD{osd}
+	inc.OSDs = []clustermap.OSD{osd}
 	var err error
 	if old == nil {
 		err = s.join(osd, req)
@@ -110,7 +111,7 @@ func (s *State) Down(req monproto.Down) (rados.Epoch, error) {
 	osd := *old
 	osd.Up, osd.Slow, osd.Reason = false, false, cmp.Or(Printable(req.Reason), "marked down")
 	inc := s.increment()
-	inc.OSDs = []rados.OSD{osd}
+	inc.OSDs = []clustermap.OSD{osd}
 	if err := s.commit(inc); err != nil {
 		return 0, err
 	}

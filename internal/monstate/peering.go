@@ -3,7 +3,9 @@ package monstate
 import (
 	"slices"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/monproto"
+	"github.com/shoal-storage/shoal/internal/pgrecord"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -13,7 +15,7 @@ import (
 // that loses its last member starts again. Its lists and pointers are shared with
 // clones, so they are replaced and never changed.
 type pgState struct {
-	Record rados.Record
+	Record pgrecord.Record
 	Begun  rados.Ballot // The only ballot that may still replace Record.
 	Owner  rados.OSDID  // Who began it.
 	Sealed *seal        `msgpack:",omitempty"`
@@ -25,7 +27,7 @@ type pgState struct {
 }
 
 // pg finds a PG. The code is NoPool or Misdirected if there is none.
-func (s *State) pg(id rados.PGID) (*rados.Pool, *pgState, rados.Code) {
+func (s *State) pg(id rados.PGID) (*clustermap.Pool, *pgState, rados.Code) {
 	pool := s.m.Pool(id.Pool)
 	if pool == nil {
 		return nil, nil, rados.NoPool
@@ -38,10 +40,10 @@ func (s *State) pg(id rados.PGID) (*rados.Pool, *pgState, rados.Code) {
 
 // Record returns the record of a PG: the zero Record if it has never served or
 // does not exist. Its Holed is as the last scrub leaves it. Its Members must not be changed.
-func (s *State) Record(id rados.PGID) rados.Record {
+func (s *State) Record(id rados.PGID) pgrecord.Record {
 	_, pg, code := s.pg(id)
 	if code != rados.OK {
-		return rados.Record{}
+		return pgrecord.Record{}
 	}
 	r := pg.Record
 	r.Holed = pg.holed()
@@ -139,9 +141,9 @@ func (s *State) activate(from rados.OSDID, p monproto.Proposal) rados.Code {
 	return rados.OK
 }
 
-func (s *State) validMembers(pool *rados.Pool, r rados.Record) bool {
+func (s *State) validMembers(pool *clustermap.Pool, r pgrecord.Record) bool {
 	if r.Data != pool.Erasure.Data || len(r.Seats) != len(r.Members)*min(r.Data, 1) ||
-		slices.ContainsFunc(r.Seats, func(seat rados.Seat) bool { return !seat.Fits(pool.Size) }) {
+		slices.ContainsFunc(r.Seats, func(seat pgrecord.Seat) bool { return !seat.Fits(pool.Size) }) {
 		return false
 	}
 	if r.Copies() < pool.MinSize || r.W != pool.WriteQuorum(len(r.Members)) || !slices.Contains(r.Members, r.Primary) {
@@ -155,11 +157,11 @@ func (s *State) validMembers(pool *rados.Pool, r rados.Record) bool {
 	return true
 }
 
-func sameRecord(a, b rados.Record) bool {
+func sameRecord(a, b pgrecord.Record) bool {
 	return a.Ballot == b.Ballot && a.Primary == b.Primary && a.W == b.W && slices.Equal(a.Members, b.Members) && slices.Equal(a.Seats, b.Seats)
 }
 
-func cloneRecord(r rados.Record) rados.Record {
+func cloneRecord(r pgrecord.Record) pgrecord.Record {
 	r.Members, r.Seats = slices.Clone(r.Members), slices.Clone(r.Seats)
 	return r
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/coding"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/internal/suggest"
@@ -39,7 +40,7 @@ func (s *State) SetPool(req SetPool) (_ rados.Epoch, notes []string, err error) 
 }
 
 // commitPool makes an epoch if a pool, which exists, has changed.
-func (s *State) commitPool(pool rados.Pool) error {
+func (s *State) commitPool(pool clustermap.Pool) error {
 	was := s.m.Pool(pool.ID)
 	if pool == *was {
 		return nil
@@ -48,7 +49,7 @@ func (s *State) commitPool(pool rados.Pool) error {
 		pool.LeastMinSize, pool.RaisedAfter = min(cmp.Or(was.LeastMinSize, was.MinSize), was.MinSize), s.ballot
 	}
 	inc := s.increment()
-	inc.Pools = []rados.Pool{pool}
+	inc.Pools = []clustermap.Pool{pool}
 	next, err := s.m.Apply(inc)
 	if err == nil {
 		err = s.checkPlaceable(next)
@@ -59,7 +60,7 @@ func (s *State) commitPool(pool rados.Pool) error {
 	return s.commit(inc)
 }
 
-func (s *State) editPool(p rados.Pool, req SetPool) (rados.Pool, error) {
+func (s *State) editPool(p clustermap.Pool, req SetPool) (clustermap.Pool, error) {
 	was := p
 	p.Name, p.Ack, p.Rule = *cmp.Or(req.Name, &p.Name), *cmp.Or(req.Ack, &p.Ack), *cmp.Or(req.Rule, &p.Rule)
 	p.Autoscale, p.Cap = *cmp.Or(req.Autoscale, &p.Autoscale), req.Of(p.Cap)
@@ -102,7 +103,7 @@ func (s *State) editPool(p rados.Pool, req SetPool) (rados.Pool, error) {
 }
 
 // checkCoded refuses what a pool's erasure code rules out.
-func (s *State) checkCoded(p *rados.Pool, req SetPool) error {
+func (s *State) checkCoded(p *clustermap.Pool, req SetPool) error {
 	switch {
 	case !p.Coded():
 	case req.Size != nil && *req.Size != p.Size:
@@ -131,7 +132,7 @@ func defaultMinSize(size int) int { return size/2 + 1 }
 
 // resize has a min size that is the default follow. It rises only once the PGs
 // have the copies: they would not serve until then.
-func (s *State) resize(p rados.Pool, size int) rados.Pool {
+func (s *State) resize(p clustermap.Pool, size int) clustermap.Pool {
 	follows := cmp.Or(p.NextMinSize, p.MinSize) == defaultMinSize(p.Size)
 	if size == p.Size || !follows {
 		p.Size = size
@@ -147,7 +148,7 @@ func (s *State) resize(p rados.Pool, size int) rados.Pool {
 }
 
 // shortOf lists the PGs of a pool that have served, and have fewer than n copies or shards up.
-func (s *State) shortOf(p *rados.Pool, n int) (short []rados.PGID) {
+func (s *State) shortOf(p *clustermap.Pool, n int) (short []rados.PGID) {
 	for i, pg := range s.pgs[p.ID] {
 		if pg.Record.Ballot != 0 && pg.Record.Count(s.m.Up) < n {
 			short = append(short, p.PG(i))
@@ -179,7 +180,7 @@ func (s *State) raiseMinSize(req RaiseMinSize) (rados.Epoch, error) {
 	return s.m.Epoch, err
 }
 
-func (s *State) safetyNotes(was, p *rados.Pool) (notes []string) {
+func (s *State) safetyNotes(was, p *clustermap.Pool) (notes []string) {
 	add := func(format string, args ...any) { notes = append(notes, fmt.Sprintf(format, args...)) }
 	switch {
 	case p.Size == was.Size:
@@ -216,7 +217,7 @@ func (s *State) safetyNotes(was, p *rados.Pool) (notes []string) {
 	return notes
 }
 
-func pgNotes(was, p *rados.Pool) (notes []string) {
+func pgNotes(was, p *clustermap.Pool) (notes []string) {
 	if was.Autoscale && !p.Autoscale {
 		notes = append(notes, fmt.Sprintf("this turns the autoscaler off; `shoal pool set %s pgs auto` turns it on", p.Name))
 	}

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -15,7 +16,7 @@ func setPool(id rados.PoolID, req monproto.SetPool, use Use) Command {
 }
 
 // applied runs a command that must succeed, and returns the first pool and the notes.
-func applied(t *testing.T, s *State, c Command) (rados.Pool, string) {
+func applied(t *testing.T, s *State, c Command) (clustermap.Pool, string) {
 	t.Helper()
 	r := s.Apply(c)
 	if r.Err != nil {

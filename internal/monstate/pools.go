@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math/bits"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/coding"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/placement"
@@ -57,7 +58,7 @@ func (s *State) CreatePool(req monproto.CreatePool) (monproto.PoolReply, error) 
 		return monproto.PoolReply{}, err
 	}
 	inc := s.increment()
-	inc.Pools = []rados.Pool{pool}
+	inc.Pools = []clustermap.Pool{pool}
 	s.pgs[pool.ID] = make([]pgState, pool.PGs())
 	if err := s.commit(inc); err != nil {
 		delete(s.pgs, pool.ID)
@@ -74,8 +75,8 @@ func (s *State) CreatePool(req monproto.CreatePool) (monproto.PoolReply, error) 
 const stripeUnit = 4096
 
 // newPool fills in the defaults and checks the result.
-func (s *State) newPool(req monproto.CreatePool) (rados.Pool, error) {
-	p := rados.Pool{
+func (s *State) newPool(req monproto.CreatePool) (clustermap.Pool, error) {
+	p := clustermap.Pool{
 		ID: s.m.LastPool + 1, Name: req.Name, Size: cmp.Or(req.Size, defaultSize),
 		Ack: cmp.Or(req.Ack, rados.AckQuorum), Rule: cmp.Or(req.Rule, placement.DefaultRule),
 		Autoscale: req.PGs == 0, MaxBytes: req.MaxBytes, MaxObjects: req.MaxObjects,
@@ -131,7 +132,7 @@ func pgBits(pgs int) (uint8, error) {
 func floorPow2(n int) int { return 1 << bits.Len(uint(n)) >> 1 }
 
 // checkPGCount holds the limits against a pool that is new or changed, and the others.
-func (s *State) checkPGCount(p *rados.Pool) error {
+func (s *State) checkPGCount(p *clustermap.Pool) error {
 	pgs, copies := p.TargetPGs(), p.TargetPGs()*p.Size
 	for _, other := range s.m.Pools {
 		if n := max(other.PGs(), other.TargetPGs()); other.ID != p.ID {

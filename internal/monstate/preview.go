@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/coding"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -35,8 +36,8 @@ func (s *State) Clone() (*State, error) {
 
 // Outlook returns the map as it will be once the pending splits are done. Merges
 // need no such step: their PGs are placed together from the start.
-func (s *State) Outlook() (*rados.Map, error) {
-	if !slices.ContainsFunc(s.m.Pools, func(p rados.Pool) bool { return p.PendingBits > 0 }) {
+func (s *State) Outlook() (*clustermap.Map, error) {
+	if !slices.ContainsFunc(s.m.Pools, func(p clustermap.Pool) bool { return p.PendingBits > 0 }) {
 		return s.m, nil
 	}
 	c, err := s.Clone()
@@ -57,7 +58,7 @@ func (s *State) Outlook() (*rados.Map, error) {
 
 // checkPlaceable refuses a map in which a pool lacks places for its copies,
 // unless it lacks them already, keeps its rule, asks for no more and loses none.
-func (s *State) checkPlaceable(next *rados.Map) error {
+func (s *State) checkPlaceable(next *clustermap.Map) error {
 	for _, pool := range next.Pools {
 		err := coding.CheckPlaceable(next, &pool)
 		if err == nil {

@@ -4,13 +4,15 @@ import (
 	"iter"
 	"slices"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
+	"github.com/shoal-storage/shoal/internal/pgrecord"
 	"github.com/shoal-storage/shoal/rados"
 )
 
 // choosePrimary returns the first OSD in placement order that is up, not slow
 // and a member; failing that any member that is up, a slow one last. Where a PG
 // has never served, all of its placement count as members.
-func choosePrimary(m *rados.Map, pg rados.PGID, record rados.Record) rados.OSDID {
+func choosePrimary(m *clustermap.Map, pg rados.PGID, record pgrecord.Record) rados.OSDID {
 	placed, members := m.Placement(pg), record.Members
 	if record.Ballot == 0 {
 		members = placed
@@ -29,7 +31,7 @@ func choosePrimary(m *rados.Map, pg rados.PGID, record rados.Record) rados.OSDID
 
 // commit makes inc the next epoch. A change that moves data is balanced in that
 // same epoch, so that the data moves once.
-func (s *State) commit(inc *rados.Increment) error {
+func (s *State) commit(inc *clustermap.Increment) error {
 	if !movesData(s.m, inc) {
 		return s.commitAsIs(inc)
 	}
@@ -42,7 +44,7 @@ func (s *State) commit(inc *rados.Increment) error {
 }
 
 // finishBalanced is finish after a plan that keeps copies where start places them, as far as it can.
-func (s *State) finishBalanced(inc *rados.Increment, start, next *rados.Map) {
+func (s *State) finishBalanced(inc *clustermap.Increment, start, next *clustermap.Map) {
 	if !s.m.Settings.Balancer {
 		s.balance.Behind = true
 	} else if s.plan(inc, start, next) {
@@ -52,7 +54,7 @@ func (s *State) finishBalanced(inc *rados.Increment, start, next *rados.Map) {
 }
 
 // commitAsIs is commit that leaves any balancing for later.
-func (s *State) commitAsIs(inc *rados.Increment) error {
+func (s *State) commitAsIs(inc *clustermap.Increment) error {
 	next, err := s.m.Apply(inc)
 	if err != nil {
 		return err
@@ -64,7 +66,7 @@ func (s *State) commitAsIs(inc *rados.Increment) error {
 
 // finish installs next, which inc gave, along with the stand-ins that it calls
 // for: no map ever names a primary that cannot lead.
-func (s *State) finish(inc *rados.Increment, next *rados.Map) {
+func (s *State) finish(inc *clustermap.Increment, next *clustermap.Map) {
 	pgs := allPGs(next)
 	exceptions := len(inc.Replacements) + len(inc.RemovedReplacements) + len(inc.Leads) + len(inc.RemovedLeads)
 	if exceptions+len(inc.Pools) == 0 && !movesData(s.m, inc) {
@@ -79,7 +81,7 @@ func (s *State) finish(inc *rados.Increment, next *rados.Map) {
 
 // pgsOn yields the PGs whose primary may depend on some OSDs: those that are
 // placed on one, have one as a member, or have a stand-in.
-func (s *State) pgsOn(m *rados.Map, osds []rados.OSD) iter.Seq[rados.PGID] {
+func (s *State) pgsOn(m *clustermap.Map, osds []clustermap.OSD) iter.Seq[rados.PGID] {
 	named := func(id rados.OSDID) bool {
 		for i := range osds {
 			if osds[i].ID == id {
@@ -107,13 +109,13 @@ func (s *State) pgsOn(m *rados.Map, osds []rados.OSD) iter.Seq[rados.PGID] {
 
 // addStandIns adds to inc what m lacks to name the right primaries for pgs, and
 // reports whether there was any.
-func (s *State) addStandIns(inc *rados.Increment, m *rados.Map, pgs iter.Seq[rados.PGID]) (changed bool) {
+func (s *State) addStandIns(inc *clustermap.Increment, m *clustermap.Map, pgs iter.Seq[rados.PGID]) (changed bool) {
 	for pg := range pgs {
 		want := choosePrimary(m, pg, s.pgs[pg.Pool][pg.Index()].Record)
-		i, listed := slices.BinarySearchFunc(m.StandIns, pg, func(si rados.StandIn, pg rados.PGID) int { return si.PG.Compare(pg) })
+		i, listed := slices.BinarySearchFunc(m.StandIns, pg, func(si clustermap.StandIn, pg rados.PGID) int { return si.PG.Compare(pg) })
 		switch needed := want != m.ComputedPrimary(pg); {
 		case needed && (!listed || m.StandIns[i].Primary != want):
-			inc.StandIns, changed = append(inc.StandIns, rados.StandIn{PG: pg, Primary: want}), true
+			inc.StandIns, changed = append(inc.StandIns, clustermap.StandIn{PG: pg, Primary: want}), true
 		case !needed && listed:
 			inc.RemovedStandIns, changed = append(inc.RemovedStandIns, pg), true
 		}
@@ -121,7 +123,7 @@ func (s *State) addStandIns(inc *rados.Increment, m *rados.Map, pgs iter.Seq[rad
 	return changed
 }
 
-func allPGs(m *rados.Map) iter.Seq[rados.PGID] {
+func allPGs(m *clustermap.Map) iter.Seq[rados.PGID] {
 	return func(yield func(rados.PGID) bool) {
 		for _, pool := range m.Pools {
 			for i := range pool.PGs() {

@@ -3,6 +3,7 @@ package monstate
 import (
 	"fmt"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/units"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -14,14 +15,14 @@ type Use struct {
 }
 
 // judge returns p with the flags that u calls for. Only a complete count shows that a pool is below a quota.
-func (u Use) judge(p rados.Pool) rados.Pool {
+func (u Use) judge(p clustermap.Pool) clustermap.Pool {
 	p.BytesFull = p.MaxBytes > 0 && (u.Bytes >= p.MaxBytes || p.BytesFull && !u.Complete)
 	p.ObjectsFull = p.MaxObjects > 0 && (u.Objects >= p.MaxObjects || p.ObjectsFull && !u.Complete)
 	return p
 }
 
 // Changes reports whether u calls for other flags than p has.
-func (u Use) Changes(p rados.Pool) bool { return u.judge(p) != p }
+func (u Use) Changes(p clustermap.Pool) bool { return u.judge(p) != p }
 
 // Counted holds a pool's use against its quotas, unless those have been set anew,
 // and so with a later count.
@@ -40,7 +41,7 @@ func (s *State) counted(req Counted) (rados.Epoch, error) {
 	return s.m.Epoch, err
 }
 
-func quotaNotes(was, p *rados.Pool, u Use) (notes []string) {
+func quotaNotes(was, p *clustermap.Pool, u Use) (notes []string) {
 	const uncounted = "the pool counts as over its quota until all its PGs have reported; `unlimited` lifts it at once"
 	switch {
 	case p.MaxBytes == was.MaxBytes || !p.BytesFull:

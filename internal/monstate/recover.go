@@ -3,8 +3,10 @@ package monstate
 import (
 	"fmt"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/codec"
 	"github.com/shoal-storage/shoal/internal/monproto"
+	"github.com/shoal-storage/shoal/internal/pgrecord"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -24,22 +26,22 @@ const RecoveredReason = "it has not yet met the recovered monitors"
 
 // Recovery is what the OSDs know of a cluster that has lost its quorum.
 type Recovery struct {
-	Newest *rados.Map                      // Of all OSDs. It may be nil, or older than the state's.
+	Newest *clustermap.Map                 // Of all OSDs. It may be nil, or older than the state's.
 	Copies map[rados.OSDID][]monproto.Copy // Of each OSD that answered.
 	Lost   []rados.OSDID                   // Those that the admin gives up.
 
-	Host, Addr string          // Of the new monitor.
-	HostSerial rados.KeySerial // Of the key that the host has, if any.
-	HostKey    rados.PublicKey // It is listed in place of that, unless that is an admin's.
+	Host, Addr string               // Of the new monitor.
+	HostSerial clustermap.KeySerial // Of the key that the host has, if any.
+	HostKey    clustermap.PublicKey // It is listed in place of that, unless that is an admin's.
 }
 
 // Recovered is the outcome of a Recovery.
 type Recovered struct {
 	Mon     rados.MonID
-	Removed []rados.Mon
-	From    rados.Epoch   // The newest that anybody knew.
-	Absent  []rados.OSDID // They did not answer, and are not needed.
-	HostKey *rados.Key    // If a new one was listed.
+	Removed []clustermap.Mon
+	From    rados.Epoch     // The newest that anybody knew.
+	Absent  []rados.OSDID   // They did not answer, and are not needed.
+	HostKey *clustermap.Key // If a new one was listed.
 
 	// With lost OSDs, the PGs that may lack writes, and those among them with no complete copy left.
 	Unsure, Empty []rados.PGID
@@ -49,7 +51,7 @@ type Recovered struct {
 // which may be old, and makes them again from the OSDs' copies. After an error
 // s is of no use.
 func (s *State) Recover(req Recovery) (out Recovered, err error) {
-	base, m := s.m, new(rados.Map)
+	base, m := s.m, new(clustermap.Map)
 	newest := base
 	if req.Newest != nil && req.Newest.Epoch > base.Epoch {
 		newest = req.Newest
@@ -114,7 +116,7 @@ func (s *State) Recover(req Recovery) (out Recovered, err error) {
 	}
 
 	out.From, out.Removed, out.Mon = m.Epoch, m.Mons, (m.LastMon/monMargin+1)*monMargin
-	leap(m, rados.Mon{ID: out.Mon, Addr: req.Addr, Host: req.Host})
+	leap(m, clustermap.Mon{ID: out.Mon, Addr: req.Addr, Host: req.Host})
 	if err := m.Validate(); err != nil {
 		return out, fmt.Errorf("the recovered map is not valid: %w", err)
 	}
@@ -143,7 +145,7 @@ func (s *State) Recover(req Recovery) (out Recovered, err error) {
 }
 
 // absentOSDs lists the OSDs that may hold copies and did not answer.
-func absentOSDs(m *rados.Map, req Recovery) (absent []rados.OSDID, _ error) {
+func absentOSDs(m *clustermap.Map, req Recovery) (absent []rados.OSDID, _ error) {
 	for _, id := range req.Lost {
 		if _, answered := req.Copies[id]; answered || m.OSD(id) == nil {
 			return nil, rados.Errorf(rados.Invalid, "osd.%d is running, or is not in the map, so it is not lost", id)
@@ -165,7 +167,7 @@ func (s *State) carriedOver(id rados.PGID) (pg pgState) {
 	}
 	for i := old.PGOf(id.Start).Index(); i <= old.PGOf(id.End()).Index(); i++ {
 		r := s.Record(old.PG(i))
-		pg.Record = rados.Record{Ballot: max(pg.Record.Ballot, r.Ballot), Void: max(pg.Record.Void, r.Void), Holed: max(pg.Record.Holed, r.Holed)}
+		pg.Record = pgrecord.Record{Ballot: max(pg.Record.Ballot, r.Ballot), Void: max(pg.Record.Void, r.Void), Holed: max(pg.Record.Holed, r.Holed)}
 	}
 	if old.PGBits == id.Bits {
 		pg.Scrub = s.pgs[id.Pool][id.Index()].Scrub
@@ -174,9 +176,9 @@ func (s *State) carriedOver(id rados.PGID) (pg pgState) {
 }
 
 // leap takes a map that is not in use yet past all that may have been lost.
-func leap(m *rados.Map, mon rados.Mon) {
+func leap(m *clustermap.Map, mon clustermap.Mon) {
 	m.GapFrom, m.GapTo, m.Epoch = m.Epoch, m.Epoch+epochMargin, m.Epoch+epochMargin
-	m.Mons, m.LastMon, m.StandIns = []rados.Mon{mon}, mon.ID, nil
+	m.Mons, m.LastMon, m.StandIns = []clustermap.Mon{mon}, mon.ID, nil
 	m.LastPool += poolMargin
 	m.LastKey += keyMargin
 	for i := range m.Pools {
@@ -191,15 +193,15 @@ func leap(m *rados.Map, mon rados.Mon) {
 }
 
 // admitRescuer sees to it that the new monitor's host has an admin's key.
-func (s *State) admitRescuer(req Recovery) (*rados.Key, error) {
+func (s *State) admitRescuer(req Recovery) (*clustermap.Key, error) {
 	if own := s.m.Key(req.HostSerial); own != nil && own.Role == rados.KeyAdmin {
 		return nil, nil //nolint:nilnil // The key that it has will do.
 	}
 	if old := s.m.KeyNamed(req.Host); old != nil {
 		inc := s.increment()
-		inc.RevokedKeys = []rados.KeySerial{old.Serial}
+		inc.RevokedKeys = []clustermap.KeySerial{old.Serial}
 		s.install(inc, mustApply(s.m, inc))
 	}
-	k, err := s.listKey(rados.Key{Name: req.Host, Host: req.Host, Role: rados.KeyAdmin, Public: req.HostKey})
+	k, err := s.listKey(clustermap.Key{Name: req.Host, Host: req.Host, Role: rados.KeyAdmin, Public: req.HostKey})
 	return &k, err
 }

@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/monproto"
+	"github.com/shoal-storage/shoal/internal/pgrecord"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -16,7 +18,7 @@ type holding struct {
 	osd rados.OSDID
 }
 
-func indexCopies(m *rados.Map, copies map[rados.OSDID][]monproto.Copy) holdings {
+func indexCopies(m *clustermap.Map, copies map[rados.OSDID][]monproto.Copy) holdings {
 	h := holdings{}
 	for _, osd := range m.OSDs {
 		for _, c := range copies[osd.ID] {
@@ -47,7 +49,7 @@ func (h holdings) begunFilling(id rados.PGID) bool {
 // merged lists the copies that a merge has made or will make, and no ballot has confirmed.
 func (h holdings) merged(id rados.PGID) []holding {
 	list := keep(h[id], func(c holding) bool { return c.Merged.Set })
-	if id.Bits == rados.MaxPGBits {
+	if id.Bits == clustermap.MaxPGBits {
 		return list
 	}
 	halves := id.Halves()
@@ -55,7 +57,7 @@ func (h holdings) merged(id rados.PGID) []holding {
 		for _, upper := range h[halves[1]] {
 			if lower.osd == upper.osd && lower.Complete && upper.Complete {
 				lower.Promised, lower.Holed = max(lower.Promised, upper.Promised), max(lower.Holed, upper.Holed)
-				lower.Merged = rados.Halves{Set: true, Lower: lower.Applied, Upper: upper.Applied}
+				lower.Merged = pgrecord.Halves{Set: true, Lower: lower.Applied, Upper: upper.Applied}
 				lower.Seat = lower.Seat.Merge(upper.Seat)
 				list = append(list, lower)
 			}
@@ -68,7 +70,7 @@ func (h holdings) merged(id rados.PGID) []holding {
 // Whoever joins a ballot has every write that was acknowledged before it. With
 // W at 1, peering hears all of them, and takes the longest log. No primary is
 // named, so that every lease is waited out.
-func (h holdings) record(id rados.PGID) (r rados.Record) {
+func (h holdings) record(id rados.PGID) (r pgrecord.Record) {
 	var applied uint64
 	for _, c := range h.covering(id) {
 		if r.Holed = max(r.Holed, c.Holed); !c.Complete || c.Joined == 0 || c.Joined < r.Ballot {
@@ -101,7 +103,7 @@ func (h holdings) record(id rados.PGID) (r rados.Record) {
 }
 
 // leastQuorum is the fewest OSDs that have acknowledged a write under a ballot, or a later one.
-func leastQuorum(pool *rados.Pool, ballot rados.Ballot) int {
+func leastQuorum(pool *clustermap.Pool, ballot rados.Ballot) int {
 	if pool.LeastMinSize != 0 && ballot <= pool.RaisedAfter {
 		return min(pool.LeastMinSize, pool.MinSize)
 	}
@@ -109,7 +111,7 @@ func leastQuorum(pool *rados.Pool, ballot rados.Ballot) int {
 }
 
 // sure reports whether r, as record made it, has every acknowledged write though some OSDs are absent.
-func (h holdings) sure(pool *rados.Pool, id rados.PGID, r rados.Record, absent int) bool {
+func (h holdings) sure(pool *clustermap.Pool, id rados.PGID, r pgrecord.Record, absent int) bool {
 	w := leastQuorum(pool, r.Ballot)
 	// A write was on w OSDs. One of those may have been rebuilt since, so
 	// the copies found must also be a quorum for peering. And a copy may have
@@ -121,7 +123,7 @@ func (h holdings) sure(pool *rados.Pool, id rados.PGID, r rados.Record, absent i
 // widen adds the copies of the ballots before, until r has some number of members.
 // The latest ballot may have died when only its primary had joined, and the others
 // would then drop their pending entries, as learners.
-func (h holdings) widen(id rados.PGID, r rados.Record, members int) rados.Record {
+func (h holdings) widen(id rados.PGID, r pgrecord.Record, members int) pgrecord.Record {
 	copies := keep(h.covering(id), func(c holding) bool { return c.Complete && c.Joined > 0 && c.Promised >= r.Void })
 	slices.SortStableFunc(copies, func(a, b holding) int { return cmp.Compare(b.Joined, a.Joined) })
 	var tail uint64
@@ -144,7 +146,7 @@ func (h holdings) widen(id rados.PGID, r rados.Record, members int) rados.Record
 // it died, and the copies of the ballots before count too. All of them have the same log
 // as far as the shortest, which peering takes once it has heard every one. widened says
 // that there are such copies, which are out of date if the ballot did not die.
-func (h holdings) seated(id rados.PGID, r rados.Record, data int) (_ rados.Record, widened bool) {
+func (h holdings) seated(id rados.PGID, r pgrecord.Record, data int) (_ pgrecord.Record, widened bool) {
 	if r.Ballot == 0 {
 		return r, false
 	}
@@ -164,7 +166,7 @@ func (h holdings) seated(id rados.PGID, r rados.Record, data int) (_ rados.Recor
 		r.Members, r.Seats = append(r.Members, c.osd), append(r.Seats, c.Seat)
 	}
 	if r.W = len(r.Members); r.Copies() < data {
-		return rados.Record{Void: r.Void, Holed: r.Holed}, widened
+		return pgrecord.Record{Void: r.Void, Holed: r.Holed}, widened
 	}
 	return r, widened
 }

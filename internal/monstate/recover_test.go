@@ -7,19 +7,20 @@ import (
 	"testing"
 	"time"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/rados"
 )
 
 type copies = map[rados.OSDID][]monproto.Copy
 
-func recovery(newest *rados.Map, held copies, lost ...rados.OSDID) Recovery {
-	return Recovery{Newest: newest, Copies: held, Lost: lost, Host: "rescuer", Addr: "rescuer:7400", HostKey: rados.PublicKey{7}}
+func recovery(newest *clustermap.Map, held copies, lost ...rados.OSDID) Recovery {
+	return Recovery{Newest: newest, Copies: held, Lost: lost, Host: "rescuer", Addr: "rescuer:7400", HostKey: clustermap.PublicKey{7}}
 }
 
 func TestRecoveryGoesPastAllThatWasLost(t *testing.T) {
 	s := cluster(t, 3)
-	token := ok(s.CreateToken(monproto.CreateToken{Public: rados.PublicKey{1}, Role: monproto.JoinOSD, Life: time.Hour}))(t)
+	token := ok(s.CreateToken(monproto.CreateToken{Public: clustermap.PublicKey{1}, Role: monproto.JoinOSD, Life: time.Hour}))(t)
 	backup := restarted(t, s)
 	pg := rados.PGID{Pool: ok(s.CreatePool(monproto.CreatePool{Name: "p", PGs: 1}))(t).Pool.ID}
 	ok(s.Fence(monproto.Fence{Session: 5}))(t)

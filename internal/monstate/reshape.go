@@ -5,7 +5,9 @@ import (
 	"math/bits"
 	"slices"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/monproto"
+	"github.com/shoal-storage/shoal/internal/pgrecord"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -27,7 +29,7 @@ type seal struct {
 }
 
 // setPGs returns pool, bound for 1<<bits PGs. Reshape takes it there in steps.
-func setPGs(pool rados.Pool, bits uint8) rados.Pool {
+func setPGs(pool clustermap.Pool, bits uint8) clustermap.Pool {
 	if pool.PendingBits = int8(bits) - int8(pool.PGBits); pool.PendingBits >= 0 {
 		pool.MergeEpoch = 0
 	}
@@ -53,7 +55,7 @@ func (s *State) Reshape(req Reshape) (rados.Epoch, error) {
 }
 
 // split returns a pool and its PGs as they are once it has taken some of its pending bits.
-func (s *State) split(pool rados.Pool, bits int8) (rados.Pool, []pgState) {
+func (s *State) split(pool clustermap.Pool, bits int8) (clustermap.Pool, []pgState) {
 	pool.PGBits, pool.PendingBits = pool.PGBits+uint8(bits), pool.PendingBits-bits
 	pgs := make([]pgState, pool.PGs())
 	for i := range pgs {
@@ -63,7 +65,7 @@ func (s *State) split(pool rados.Pool, bits int8) (rados.Pool, []pgState) {
 }
 
 // CheckReshape says what a pool's next split or merge waits for. Its errors match rados.Guard.
-func (s *State) CheckReshape(pool *rados.Pool) error {
+func (s *State) CheckReshape(pool *clustermap.Pool) error {
 	pgs := s.pgs[pool.ID]
 	waits := func(i int, what string) error {
 		return rados.Errorf(rados.Guard, "PG %v %s", pool.PG(i), what)
@@ -88,7 +90,7 @@ func (s *State) CheckReshape(pool *rados.Pool) error {
 }
 
 // splitStep is how many of its pending bits a pool can take at once.
-func (s *State) splitStep(pool *rados.Pool) int8 {
+func (s *State) splitStep(pool *clustermap.Pool) int8 {
 	copies, most := map[rados.OSDID]int{}, 0
 	for _, pg := range s.pgs[pool.ID] {
 		for _, id := range pg.Record.Members {
@@ -109,12 +111,12 @@ func sameSet(a, b []rados.OSDID) bool {
 
 // alike reports whether two PGs can merge. They need not give an OSD the same shard, but
 // none may be held twice: the members of the whole must hold the same shards or different ones.
-func alike(a, b rados.Record) bool {
+func alike(a, b pgrecord.Record) bool {
 	return a.W == b.W && sameSet(a.Members, b.Members) && a.Copies() == len(a.Members) && b.Copies() == len(b.Members)
 }
 
 // seatWithin returns what is left in a part of the seat in a PG of so many bits.
-func seatWithin(seat rados.Seat, wholeBits uint8, part rados.PGID) rados.Seat {
+func seatWithin(seat pgrecord.Seat, wholeBits uint8, part rados.PGID) pgrecord.Seat {
 	for bit := wholeBits; bit < part.Bits; bit++ {
 		seat = seat.Half(int(part.Start >> (63 - bit) & 1))
 	}
@@ -144,18 +146,18 @@ func (pg pgState) part(id rados.PGID, n int64) pgState {
 	return pg
 }
 
-func (s *State) commitShape(pool rados.Pool, pgs []pgState) {
+func (s *State) commitShape(pool clustermap.Pool, pgs []pgState) {
 	inc := s.increment()
-	inc.Pools, s.pgs[pool.ID] = []rados.Pool{pool}, pgs
+	inc.Pools, s.pgs[pool.ID] = []clustermap.Pool{pool}, pgs
 	if err := s.commit(inc); err != nil {
 		panic("monstate: a split or merge made the map invalid: " + err.Error())
 	}
 }
 
-func (s *State) setMergeEpoch(pool rados.Pool, epoch rados.Epoch) {
+func (s *State) setMergeEpoch(pool clustermap.Pool, epoch rados.Epoch) {
 	pool.MergeEpoch = epoch
 	inc := s.increment()
-	inc.Pools = []rados.Pool{pool}
+	inc.Pools = []clustermap.Pool{pool}
 	s.install(inc, mustApply(s.m, inc))
 }
 
@@ -191,7 +193,7 @@ func (pg pgState) stopped() bool {
 	return pg.Sealed != nil && pg.Sealed.Ballot == pg.Record.Ballot && pg.Sealed.Ballot == pg.Begun
 }
 
-func (s *State) merge(pool rados.Pool) {
+func (s *State) merge(pool clustermap.Pool) {
 	halves := s.pgs[pool.ID]
 	if pool.MergeEpoch == 0 || slices.ContainsFunc(halves, func(pg pgState) bool { return !pg.stopped() }) {
 		return
@@ -220,7 +222,7 @@ func united(lower, upper pgState, ballot rados.Ballot) pgState {
 	for i, seat := range r.Seats {
 		r.Seats[i] = seat.Merge(upper.Record.Seat(r.Members[i]))
 	}
-	r.Merged = rados.Halves{Set: true, Lower: lower.Sealed.Last, Upper: upper.Sealed.Last}
+	r.Merged = pgrecord.Halves{Set: true, Lower: lower.Sealed.Last, Upper: upper.Sealed.Last}
 	if max(r.Void, upper.Record.Void) != 0 { // A merged copy shows only the later of its halves' promises.
 		r.Void = ballot
 	}

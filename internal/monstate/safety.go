@@ -6,11 +6,12 @@ import (
 
 	"github.com/shoal-storage/shoal/internal/coding"
 	"github.com/shoal-storage/shoal/internal/monproto"
+	"github.com/shoal-storage/shoal/internal/pgrecord"
 	"github.com/shoal-storage/shoal/rados"
 )
 
 // noteFormer keeps Former up to date as r replaces the record.
-func (pg *pgState) noteFormer(r rados.Record, size int) {
+func (pg *pgState) noteFormer(r pgrecord.Record, size int) {
 	if r.Copies() >= size {
 		pg.Former = nil
 		return
@@ -136,7 +137,7 @@ func (s *State) OKToStop(ids []rados.OSDID, alive func(rados.OSDID) bool) (rados
 			continue
 		}
 		// It takes min_size to serve, and a peering quorum to be allowed to.
-		lacks := func(r rados.Record) bool {
+		lacks := func(r pgrecord.Record) bool {
 			rest := dropOSDs(r.Members, running)
 			away := slices.DeleteFunc(slices.Clone(rest), func(o rados.OSDID) bool { return s.m.Up(o) && !s.m.OSD(o).Maintenance && alive(o) })
 			left, need := r.Count(among(dropOSDs(rest, away))), max(pool.MinSize, r.PeeringQuorum())
@@ -155,7 +156,7 @@ func (s *State) OKToStop(ids []rados.OSDID, alive func(rados.OSDID) bool) (rados
 		// A PG that is on the move may have its placement for members at any moment.
 		arriving := pg.Record.Ballot == 0 || len(placed) == pool.Size && !slices.ContainsFunc(placed, func(o rados.OSDID) bool { return !s.m.Up(o) })
 		switch {
-		case lacks(pg.Record), arriving && lacks(rados.Record{Members: placed, W: pool.WriteQuorum(len(placed))}):
+		case lacks(pg.Record), arriving && lacks(pgrecord.Record{Members: placed, W: pool.WriteQuorum(len(placed))}):
 			stuck = append(stuck, id)
 		case s.peering(pg):
 			unsettled = append(unsettled, id)

@@ -6,8 +6,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/codec"
 	"github.com/shoal-storage/shoal/internal/monproto"
+	"github.com/shoal-storage/shoal/internal/pgrecord"
 	"github.com/shoal-storage/shoal/placement"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -22,7 +24,7 @@ func gridState(tb testing.TB, hosts, perHost int) *State {
 			id := rados.OSDID(h*perHost + i)
 			host.OSDs = append(host.OSDs, id)
 			spec.Devices = append(spec.Devices, placement.Device{ID: id, Key: uint32(id), Class: "ssd", Weight: 4 << 20})
-			inc.OSDs = append(inc.OSDs, rados.OSD{ID: id, Disk: rados.UUID{1}, Addr: fmt.Sprintf("10.0.%d.%d:%d", h/250, h%250, 6800+i), Up: true, In: true, UpFrom: 2})
+			inc.OSDs = append(inc.OSDs, clustermap.OSD{ID: id, Disk: rados.UUID{1}, Addr: fmt.Sprintf("10.0.%d.%d:%d", h/250, h%250, 6800+i), Up: true, In: true, UpFrom: 2})
 		}
 		spec.Buckets[0].Buckets = append(spec.Buckets[0].Buckets, host.Name)
 		spec.Buckets = append(spec.Buckets, host)
@@ -52,7 +54,7 @@ func repeer(tb testing.TB, s *State, pgs []rados.PGID) {
 		var req monproto.Activate
 		for i, begun := range s.Apply(Command{From: osd.ID, Begin: &monproto.Begin{PGs: led}}).Begin.PGs {
 			members := slices.DeleteFunc(slices.Clone(s.m.Placement(led[i])), func(id rados.OSDID) bool { return !s.m.Up(id) })
-			req.PGs = append(req.PGs, monproto.Proposal{PG: led[i], Record: rados.Record{Ballot: begun.Ballot, Primary: osd.ID, Members: members, W: 2}})
+			req.PGs = append(req.PGs, monproto.Proposal{PG: led[i], Record: pgrecord.Record{Ballot: begun.Ballot, Primary: osd.ID, Members: members, W: 2}})
 		}
 		if codes := s.Apply(Command{From: osd.ID, Activate: &req}).Activate.Codes; slices.Max(codes) != rados.OK {
 			tb.Fatalf("osd.%d cannot activate its PGs: %v", osd.ID, codes)
@@ -91,7 +93,7 @@ func BenchmarkFailure(b *testing.B) {
 		b.Fatal(err)
 	}
 	b.Logf("the map has %d bytes, with %d replacements and %d leads; the snapshot %d", len(encoded), len(s.m.Replacements), len(s.m.Leads), len(snapshot))
-	if err := codec.Unmarshal(encoded, new(rados.Map)); err != nil {
+	if err := codec.Unmarshal(encoded, new(clustermap.Map)); err != nil {
 		b.Fatal(err)
 	}
 	start = time.Now()

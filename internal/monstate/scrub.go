@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -53,7 +54,7 @@ func (s *State) StartScrub(id rados.PoolID) (monproto.PoolReply, error) {
 	pool := *old
 	pool.ScrubRound++
 	inc := s.increment()
-	inc.Pools = []rados.Pool{pool}
+	inc.Pools = []clustermap.Pool{pool}
 	s.install(inc, mustApply(s.m, inc))
 	s.roundAt[id] = s.now
 	return monproto.PoolReply{Epoch: inc.Epoch, Pool: pool}, nil
@@ -78,7 +79,7 @@ func (s *State) dueScrub(req DueScrub) (monproto.PoolReply, error) {
 	return s.StartScrub(req.Pool)
 }
 
-func (s *State) roundFinished(pool *rados.Pool) bool {
+func (s *State) roundFinished(pool *clustermap.Pool) bool {
 	return pool.ScrubRound == 0 || !slices.ContainsFunc(s.pgs[pool.ID], func(pg pgState) bool {
 		return pg.Scrub == nil || pg.Scrub.Result.Round < pool.ScrubRound
 	})

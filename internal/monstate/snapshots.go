@@ -3,6 +3,7 @@ package monstate
 import (
 	"slices"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -33,13 +34,13 @@ func (s *State) rememberSnap(request rados.UUID, reply monproto.SnapshotReply) {
 }
 
 // snapIncrement starts the epoch that changes a pool's snapshots. It moves no PG.
-func (s *State) snapIncrement(id rados.PoolID) (*rados.Increment, error) {
+func (s *State) snapIncrement(id rados.PoolID) (*clustermap.Increment, error) {
 	pool := s.m.Pool(id)
 	if pool == nil {
 		return nil, rados.Errorf(rados.NoPool, "there is no pool with id %d; `shoal pool ls` lists the pools", id)
 	}
 	inc := s.increment()
-	inc.Pools = []rados.Pool{*pool}
+	inc.Pools = []clustermap.Pool{*pool}
 	inc.Pools[0].SnapEpoch = inc.Epoch
 	return inc, nil
 }
@@ -58,7 +59,7 @@ func (s *State) CreateSnapshot(req monproto.CreateSnapshot) (monproto.SnapshotRe
 	}
 	pool := &inc.Pools[0]
 	pool.LastSnap++
-	inc.Snapshots = []rados.Snapshot{{Pool: pool.ID, Set: req.Set, ID: pool.LastSnap, Name: req.Name, Owner: req.Of.Namespace, Created: s.now}}
+	inc.Snapshots = []clustermap.Snapshot{{Pool: pool.ID, Set: req.Set, ID: pool.LastSnap, Name: req.Name, Owner: req.Of.Namespace, Created: s.now}}
 	s.install(inc, mustApply(s.m, inc))
 	reply := monproto.SnapshotReply{Epoch: inc.Epoch, Snapshot: inc.Snapshots[0]}
 	s.rememberSnap(req.Request, reply)
@@ -75,10 +76,10 @@ func (s *State) checkNewSnapshot(req monproto.CreateSnapshot) error {
 		}
 		return nil
 	}
-	if err := rados.CheckSnapshotName(req.Name); err != nil {
+	if err := clustermap.CheckSnapshotName(req.Name); err != nil {
 		return err
 	}
-	if slices.ContainsFunc(s.m.SnapshotsOf(req.Pool, 0), func(o rados.Snapshot) bool { return o.Name == req.Name }) {
+	if slices.ContainsFunc(s.m.SnapshotsOf(req.Pool, 0), func(o clustermap.Snapshot) bool { return o.Name == req.Name }) {
 		return rados.Errorf(rados.Exists, "the pool already has a snapshot named %q", req.Name)
 	}
 	return nil
@@ -95,7 +96,7 @@ func (s *State) RemoveSnapshots(req monproto.RemoveSnapshots) (rados.Epoch, erro
 	}
 	for _, snap := range s.m.SnapshotsOf(req.Pool, req.Set) {
 		if (req.ID == 0 || req.ID == snap.ID) && snap.Owner == req.Of.Namespace {
-			inc.RemovedSnapshots = append(inc.RemovedSnapshots, rados.Snapshot{Pool: snap.Pool, Set: snap.Set, ID: snap.ID})
+			inc.RemovedSnapshots = append(inc.RemovedSnapshots, clustermap.Snapshot{Pool: snap.Pool, Set: snap.Set, ID: snap.ID})
 		}
 	}
 	switch {

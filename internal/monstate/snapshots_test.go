@@ -3,6 +3,7 @@ package monstate
 import (
 	"testing"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -12,7 +13,7 @@ func TestSnapshotsAndTheirRetries(t *testing.T) {
 	pool := firstPG(t, s).Pool
 	create := Command{Now: 55, CreateSnapshot: &monproto.CreateSnapshot{Request: rados.UUID{1}, Pool: pool, Name: "a"}}
 	first := apply(t, s, create).Snapshot
-	if p := s.Map().Pool(pool); first.Snapshot != (rados.Snapshot{Pool: pool, ID: 1, Name: "a", Created: 55}) || p.LastSnap != 1 || p.SnapEpoch != first.Epoch {
+	if p := s.Map().Pool(pool); first.Snapshot != (clustermap.Snapshot{Pool: pool, ID: 1, Name: "a", Created: 55}) || p.LastSnap != 1 || p.SnapEpoch != first.Epoch {
 		t.Fatalf("got %+v in %+v", first, p)
 	}
 	for range 2 * keptAnswers {
@@ -50,7 +51,7 @@ func TestSnapshotsAreBounded(t *testing.T) {
 	inc := ok(s.snapIncrement(firstPG(t, s).Pool))(t)
 	pool := &inc.Pools[0]
 	for ; pool.LastSnap < rados.MaxSnapshots; pool.LastSnap++ {
-		inc.Snapshots = append(inc.Snapshots, rados.Snapshot{Pool: pool.ID, Set: 7, ID: pool.LastSnap + 1})
+		inc.Snapshots = append(inc.Snapshots, clustermap.Snapshot{Pool: pool.ID, Set: 7, ID: pool.LastSnap + 1})
 	}
 	s.install(inc, mustApply(s.m, inc))
 	refuses(t, s, rados.TooLarge, "remove some", Command{CreateSnapshot: &monproto.CreateSnapshot{Pool: pool.ID, Set: 8}})

@@ -10,6 +10,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
+	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/placement"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -23,9 +25,9 @@ const (
 // State is not safe for concurrent changes. The maps and increments that it
 // hands out never change.
 type State struct {
-	m           *rados.Map
-	increments  []*rados.Increment // Consecutive, and the last one made m.
-	ballot      rados.Ballot       // The highest given out.
+	m           *clustermap.Map
+	increments  []*clustermap.Increment // Consecutive, and the last one made m.
+	ballot      rados.Ballot            // The highest given out.
 	pgs         map[rados.PoolID][]pgState
 	boots       map[rados.OSDID][]boot
 	answers     []answer
@@ -34,7 +36,7 @@ type State struct {
 	balance     balancing
 	enrolment   enrolment
 	access      accessKeys
-	audit       []rados.AuditEntry
+	audit       []monproto.AuditEntry
 	log         eventLog
 	barred      rados.Ballot           // Ballots up to here may no longer Activate.
 	autoOut     []rados.OSDID          // Those that come back in when they boot.
@@ -43,27 +45,27 @@ type State struct {
 }
 
 // New returns the state of a new cluster, at epoch 1. mons is sorted by id.
-func New(cluster rados.UUID, wire rados.WireMode, mons []rados.Mon) *State {
+func New(cluster rados.UUID, wire rados.WireMode, mons []clustermap.Mon) *State {
 	var last rados.MonID
 	for _, mon := range mons {
 		last = max(last, mon.ID)
 	}
-	return newState(&rados.Map{
+	return newState(&clustermap.Map{
 		LastMon: last, Cluster: cluster, Epoch: 1, Wire: wire, Settings: rados.DefaultSettings(),
 		Mons: slices.Clone(mons), Topology: placement.Default(),
 	})
 }
 
-func newState(m *rados.Map) *State {
+func newState(m *clustermap.Map) *State {
 	return &State{m: m, pgs: map[rados.PoolID][]pgState{}, roundAt: map[rados.PoolID]int64{}, boots: map[rados.OSDID][]boot{}}
 }
 
 // Map returns the current map.
-func (s *State) Map() *rados.Map { return s.m }
+func (s *State) Map() *clustermap.Map { return s.m }
 
 // Since returns what takes a holder of epoch have to the current map: nothing,
 // or increments, or the whole map if some of those are no longer kept.
-func (s *State) Since(have rados.Epoch) (*rados.Map, []*rados.Increment) {
+func (s *State) Since(have rados.Epoch) (*clustermap.Map, []*clustermap.Increment) {
 	if have >= s.m.Epoch {
 		return nil, nil
 	}
@@ -74,10 +76,10 @@ func (s *State) Since(have rados.Epoch) (*rados.Map, []*rados.Increment) {
 }
 
 // increment starts the next epoch.
-func (s *State) increment() *rados.Increment { return &rados.Increment{Epoch: s.m.Epoch + 1} }
+func (s *State) increment() *clustermap.Increment { return &clustermap.Increment{Epoch: s.m.Epoch + 1} }
 
 // install makes next, which inc gave, the current map.
-func (s *State) install(inc *rados.Increment, next *rados.Map) {
+func (s *State) install(inc *clustermap.Increment, next *clustermap.Map) {
 	s.m = next
 	s.increments = append(s.increments, inc)
 	first, total := len(s.increments), 0
@@ -91,7 +93,7 @@ func (s *State) install(inc *rados.Increment, next *rados.Map) {
 }
 
 // items measures an increment. A topology counts as a large share of the bound.
-func items(inc *rados.Increment) int {
+func items(inc *clustermap.Increment) int {
 	n := len(inc.OSDs) + len(inc.StandIns) + len(inc.RemovedStandIns) + len(inc.Replacements) + len(inc.RemovedReplacements)
 	n += len(inc.Leads) + len(inc.RemovedLeads) + len(inc.Snapshots) + len(inc.RemovedSnapshots)
 	if inc.Topology != nil {
@@ -101,9 +103,11 @@ func items(inc *rados.Increment) int {
 }
 
 // mustApply applies an increment that was built from m and checked.
-func mustApply(m *rados.Map, inc *rados.Increment) *rados.Map { return mustReapply(m, inc, m) }
+func mustApply(m *clustermap.Map, inc *clustermap.Increment) *clustermap.Map {
+	return mustReapply(m, inc, m)
+}
 
-func mustReapply(m *rados.Map, inc *rados.Increment, draft *rados.Map) *rados.Map {
+func mustReapply(m *clustermap.Map, inc *clustermap.Increment, draft *clustermap.Map) *clustermap.Map {
 	next, err := m.Reapply(inc, draft)
 	if err != nil {
 		panic(fmt.Sprintf("monstate: epoch %d does not follow from its own map: %v", inc.Epoch, err))

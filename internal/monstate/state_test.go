@@ -8,8 +8,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/codec"
 	"github.com/shoal-storage/shoal/internal/monproto"
+	"github.com/shoal-storage/shoal/internal/pgrecord"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -37,7 +39,7 @@ func bootOf(id rados.OSDID, nonce uint64) monproto.Boot {
 }
 
 func cluster(t fataler, osds int) *State {
-	s := New(rados.UUID{9}, rados.WireSecure, []rados.Mon{{ID: 0, Addr: "127.0.0.1:6000"}})
+	s := New(rados.UUID{9}, rados.WireSecure, []clustermap.Mon{{ID: 0, Addr: "127.0.0.1:6000"}})
 	for id := range rados.OSDID(osds) {
 		ok(s.Boot(id, bootOf(id, 1)))(t)
 	}
@@ -57,7 +59,7 @@ func begin(s *State, from rados.OSDID, pg rados.PGID) monproto.Begun {
 	return s.Begin(from, monproto.Begin{PGs: []rados.PGID{pg}}).PGs[0]
 }
 
-func activate(s *State, from rados.OSDID, pg rados.PGID, r rados.Record) rados.Code {
+func activate(s *State, from rados.OSDID, pg rados.PGID, r pgrecord.Record) rados.Code {
 	return s.Activate(from, monproto.Activate{PGs: []monproto.Proposal{{PG: pg, Record: r}}}).Codes[0]
 }
 
@@ -180,19 +182,19 @@ func TestBeginAndActivate(t *testing.T) {
 		t.Errorf("Begin by a replica: %v", code)
 	}
 	old, latest := begin(s, a, pg).Ballot, begin(s, a, pg).Ballot
-	record := func(ballot rados.Ballot, w int, members ...rados.OSDID) rados.Record {
-		return rados.Record{Ballot: ballot, Primary: a, Members: members, W: w}
+	record := func(ballot rados.Ballot, w int, members ...rados.OSDID) pgrecord.Record {
+		return pgrecord.Record{Ballot: ballot, Primary: a, Members: members, W: w}
 	}
 	for _, step := range []struct {
 		what string
 		from rados.OSDID
-		r    rados.Record
+		r    pgrecord.Record
 		want rados.Code
 	}{
 		{"barred ballot", a, record(old, 2, a, b, c), rados.Stale},
 		{"future ballot", a, record(latest+1, 2, a, b, c), rados.Stale},
-		{"no ballot", a, rados.Record{Primary: a}, rados.Invalid},
-		{"another's ballot", b, rados.Record{Ballot: latest, Primary: b, Members: osds, W: 2}, rados.Stale},
+		{"no ballot", a, pgrecord.Record{Primary: a}, rados.Invalid},
+		{"another's ballot", b, pgrecord.Record{Ballot: latest, Primary: b, Members: osds, W: 2}, rados.Stale},
 		{"in another's name", b, record(latest, 2, a, b, c), rados.Invalid},
 		{"too few", a, record(latest, 2, a), rados.Invalid},
 		{"twice the same", a, record(latest, 2, a, b, b), rados.Invalid},
@@ -227,7 +229,7 @@ func TestPrimaryReturnsOnlyAsMember(t *testing.T) {
 	}
 	peer := func(members ...rados.OSDID) func() {
 		return func() {
-			if code := activate(s, b, pg, rados.Record{Ballot: begin(s, b, pg).Ballot, Primary: b, Members: members, W: 2}); code != rados.OK {
+			if code := activate(s, b, pg, pgrecord.Record{Ballot: begin(s, b, pg).Ballot, Primary: b, Members: members, W: 2}); code != rados.OK {
 				t.Fatal(code)
 			}
 		}
@@ -273,7 +275,7 @@ func FuzzCommand(f *testing.F) {
 	s := cluster(f, 3)
 	pg := firstPG(f, s)
 	primary := s.Map().Primary(pg)
-	record := rados.Record{Ballot: begin(s, primary, pg).Ballot, Primary: primary, Members: []rados.OSDID{0, 1, 2}, W: 2}
+	record := pgrecord.Record{Ballot: begin(s, primary, pg).Ballot, Primary: primary, Members: []rados.OSDID{0, 1, 2}, W: 2}
 	start := ok(s.Snapshot())(f)
 	for _, c := range []Command{
 		{From: 3, Boot: new(bootOf(3, 1))},

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -18,14 +19,14 @@ const (
 
 // Join is monproto.Join with the token that its caller proved to hold.
 type Join struct {
-	Token   rados.PublicKey
+	Token   clustermap.PublicKey
 	Request monproto.Join
 }
 
 // Tokens lists the tokens, oldest first.
 func (s *State) Tokens() []monproto.TokenInfo { return slices.Clone(s.enrolment.Tokens) }
 
-func (s *State) token(public rados.PublicKey) *monproto.TokenInfo {
+func (s *State) token(public clustermap.PublicKey) *monproto.TokenInfo {
 	if i := slices.IndexFunc(s.enrolment.Tokens, func(t monproto.TokenInfo) bool { return t.Public == public }); i >= 0 {
 		return &s.enrolment.Tokens[i]
 	}
@@ -64,7 +65,7 @@ func (s *State) RevokeToken(req monproto.RevokeToken) {
 var ErrUnknownToken = rados.Errorf(rados.Permission, "the token was revoked, or expired long ago; `shoal token create` on a node of the cluster makes another")
 
 // CheckJoin returns the key that req has got before, or else what Join would refuse it with.
-func (s *State) CheckJoin(req Join, now int64) (*rados.Key, error) {
+func (s *State) CheckJoin(req Join, now int64) (*clustermap.Key, error) {
 	const again = "; `shoal token create` on a node of the cluster makes another"
 	t, host := s.token(req.Token), req.Request.Host
 	if t == nil {
@@ -83,14 +84,14 @@ func (s *State) CheckJoin(req Join, now int64) (*rados.Key, error) {
 		return nil, rados.Errorf(rados.Exists, "the cluster has a host named %s already; join under another name with --host, "+
 			"or if that host is gone for good, first run `shoal host rm %[1]s` on another", host)
 	}
-	return nil, rados.CheckKeyName(host)
+	return nil, clustermap.CheckKeyName(host)
 }
 
 // Join spends a token on a host's key.
-func (s *State) Join(req Join) (rados.Key, error) {
+func (s *State) Join(req Join) (clustermap.Key, error) {
 	switch k, err := s.CheckJoin(req, s.now); {
 	case err != nil:
-		return rados.Key{}, err
+		return clustermap.Key{}, err
 	case k != nil:
 		return *k, nil
 	}
@@ -99,7 +100,7 @@ func (s *State) Join(req Join) (rados.Key, error) {
 	if t.Role == monproto.JoinMon || t.Role == monproto.JoinAuto && s.monHosts() < autoMons {
 		role = rados.KeyAdmin
 	}
-	k, err := s.listKey(rados.Key{Name: host, Host: host, Role: role, Public: req.Request.Public})
+	k, err := s.listKey(clustermap.Key{Name: host, Host: host, Role: role, Public: req.Request.Public})
 	if err == nil {
 		t.UsedBy, t.Key = host, k.Serial
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/shoal-storage/shoal/internal/auth"
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/conf"
 	"github.com/shoal-storage/shoal/internal/monclient"
 	"github.com/shoal-storage/shoal/internal/monproto"
@@ -63,7 +64,7 @@ func (n *Node) found(ctx context.Context, wire rados.WireMode) error {
 	if err != nil {
 		return err
 	}
-	c := &conf.Mon{Cluster: ca.Cluster(), Monitors: []rados.Mon{{Addr: n.MonAddr()}}, Wire: wire, CA: ca}
+	c := &conf.Mon{Cluster: ca.Cluster(), Monitors: []clustermap.Mon{{Addr: n.MonAddr()}}, Wire: wire, CA: ca}
 	if c.Keys, err = ca.Issue(auth.MonIdentity(0)); err != nil {
 		return err
 	}

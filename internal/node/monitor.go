@@ -80,7 +80,7 @@ func (n *Node) placeMon(ctx context.Context, c *conf.Mon, seed []byte) (aside st
 	if err := c.Write(dir); err != nil {
 		return "", err
 	}
-	if err := mon.Format(dir); err != nil {
+	if err := mon.Format(mon.Config{Dir: dir}); err != nil {
 		return "", err
 	}
 	n.Progress()

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/conf"
 	"github.com/shoal-storage/shoal/internal/disks"
 	"github.com/shoal-storage/shoal/internal/hierarchy"
@@ -143,7 +144,7 @@ func sameFile(a, b string) bool {
 }
 
 // examine refuses a disk that cannot become an OSD, or has something to lose.
-func (n *Node) examine(ctx context.Context, path string, spec OSDSpec, m *rados.Map) (c candidate, err error) {
+func (n *Node) examine(ctx context.Context, path string, spec OSDSpec, m *clustermap.Map) (c candidate, err error) {
 	if path, err = filepath.Abs(path); err != nil {
 		return c, err
 	}
@@ -176,7 +177,7 @@ func (n *Node) examine(ctx context.Context, path string, spec OSDSpec, m *rados.
 	return c, n.checkFit(c.Disk, spec, m)
 }
 
-func (n *Node) checkVacant(d disks.Disk, m *rados.Map) error {
+func (n *Node) checkVacant(d disks.Disk, m *clustermap.Map) error {
 	switch {
 	case d.InUse != "":
 		return errInUse(d)
@@ -201,7 +202,7 @@ func errInUse(d disks.Disk) error {
 	return fmt.Errorf("%s is in use: it holds %s, and is %s", d.Path, d.What, d.InUse)
 }
 
-func osdState(m *rados.Map, id rados.OSDID) string {
+func osdState(m *clustermap.Map, id rados.OSDID) string {
 	if m.Up(id) {
 		return "up"
 	}
@@ -209,7 +210,7 @@ func osdState(m *rados.Map, id rados.OSDID) string {
 }
 
 // checkFit finds what would keep an OSD out of the cluster once it is formatted.
-func (n *Node) checkFit(d disks.Disk, spec OSDSpec, m *rados.Map) error {
+func (n *Node) checkFit(d disks.Disk, spec OSDSpec, m *clustermap.Map) error {
 	size := cmp.Or(spec.Size, d.Size)
 	switch {
 	case d.File && size == 0:
@@ -298,7 +299,7 @@ func (n *Node) format(ctx context.Context, d Daemon, disk disks.Disk, spec OSDSp
 		if err := n.editOSD(ctx, d, func(c *conf.OSD) { spec.apply(c, disk) }); err != nil {
 			return err
 		}
-		if err := osd.Format(d.Dir); err != nil {
+		if err := osd.Format(osd.Config{Dir: d.Dir}); err != nil {
 			return asRoot(err)
 		}
 	}

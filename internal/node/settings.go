@@ -12,9 +12,9 @@ import (
 	"strings"
 
 	"github.com/shoal-storage/shoal/internal/auth"
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/conf"
 	"github.com/shoal-storage/shoal/placement"
-	"github.com/shoal-storage/shoal/rados"
 )
 
 // makeDir refuses a folder with strangers' files, all of which Own would give away.
@@ -119,7 +119,7 @@ func hostName(given string) (string, error) {
 		system, _ := os.Hostname() // An empty name is refused below.
 		name, _, _ = strings.Cut(system, ".")
 	}
-	err := rados.CheckKeyName(name)
+	err := clustermap.CheckKeyName(name)
 	if err == nil { // It will name a bucket too.
 		var empty *placement.Topology
 		if empty, err = placement.New(placement.Spec{}); err == nil {

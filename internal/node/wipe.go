@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"path/filepath"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/conf"
 	"github.com/shoal-storage/shoal/internal/disks"
 	"github.com/shoal-storage/shoal/internal/store"
-	"github.com/shoal-storage/shoal/rados"
 )
 
 // Wipe empties a disk so that it can be added, and returns what it held. It refuses
@@ -102,7 +102,7 @@ func (n *Node) release(ctx context.Context, disk disks.Disk) (*Daemon, error) {
 	return &d, nil
 }
 
-func (n *Node) latestMap(ctx context.Context) (*rados.Map, error) {
+func (n *Node) latestMap(ctx context.Context) (*clustermap.Map, error) {
 	mons, _, err := n.connect(ctx)
 	if err != nil {
 		return nil, err

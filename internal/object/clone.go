@@ -1,6 +1,7 @@
 package object
 
 import (
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/codec"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -36,7 +37,7 @@ func (k Key) At(snap rados.SnapID) Key {
 type Keep struct {
 	Snap, Pin rados.SnapID
 	Made      Seq
-	Set       rados.SnapSet
+	Set       clustermap.SnapSet
 }
 
 // Info returns what the clone that k makes of head has.
@@ -58,7 +59,7 @@ func ReadKeep(r *codec.Reader) (k Keep) {
 	if k.Pin = rados.SnapID(r.Uint()); k.Pin == 0 {
 		return k
 	}
-	k.Snap, k.Made, k.Set = rados.SnapID(r.Uint()), Seq(r.Uint()), rados.SnapSet(r.Uint())
+	k.Snap, k.Made, k.Set = rados.SnapID(r.Uint()), Seq(r.Uint()), clustermap.SnapSet(r.Uint())
 	if k.Snap < k.Pin || k.Made == 0 {
 		r.Fail()
 	}
@@ -67,8 +68,8 @@ func ReadKeep(r *codec.Reader) (k Keep) {
 
 // Lineage is what an entry does about snapshots. It is zero in a pool that never had any.
 type Lineage struct {
-	Born rados.SnapID  // The head's, afterwards.
-	Set  rados.SnapSet // The same.
+	Born rados.SnapID       // The head's, afterwards.
+	Set  clustermap.SnapSet // The same.
 	// Pin, unless it is zero, has the head kept as the clone at Born first.
 	Pin rados.SnapID
 	// Follows is set in an entry that creates the head of a family with clones. It

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/shoal-storage/shoal/internal/codec"
+	"github.com/shoal-storage/shoal/internal/namespaces"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -117,7 +118,7 @@ func TestDecodersRefuseWhatIsPastALimit(t *testing.T) {
 	}
 	for name, ok := range map[string]bool{
 		"name":                refused(ReadKey, Key{Name: long(rados.MaxName)}.Append(nil)),
-		"namespace":           refused(ReadKey, Key{Namespace: long(rados.MaxStoredNamespace)}.Append(nil)),
+		"namespace":           refused(ReadKey, Key{Namespace: long(namespaces.MaxStored)}.Append(nil)),
 		"layout":              refused(ReadInfo, Info{Layout: long(MaxLayout)}.Append(nil)),
 		"negative size":       refused(ReadInfo, Info{Size: -1}.Append(nil)),
 		"effect kind 0":       effect(Effect{}),

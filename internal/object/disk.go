@@ -4,7 +4,9 @@ import (
 	"strings"
 
 	"github.com/shoal-storage/shoal/internal/buf"
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/codec"
+	"github.com/shoal-storage/shoal/internal/pgrecord"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -25,23 +27,23 @@ type Standing struct {
 	Backfill bool
 	Cursor   Key
 
-	Holed uint64 // As in rados.Record, for damage that this copy has passed on or taken.
+	Holed uint64 // As in pgrecord.Record, for damage that this copy has passed on or taken.
 
 	// Merged is set on an incomplete copy that was made of two complete ones, with their applied points.
-	Merged rados.Halves
+	Merged pgrecord.Halves
 
 	// Seat is the shard that its objects and pending entries are of. It changes only while there are none.
-	Seat rados.Seat
+	Seat pgrecord.Seat
 }
 
 // ReadSeat decodes a seat, which codec.Bytes encodes.
-func ReadSeat(r *codec.Reader) rados.Seat {
-	seat := r.String(1 << rados.MaxPGBits)
+func ReadSeat(r *codec.Reader) pgrecord.Seat {
+	seat := r.String(1 << clustermap.MaxPGBits)
 	if n := len(seat); n&(n-1) != 0 || strings.ContainsFunc(seat, func(shard rune) bool { return shard > rados.MaxPoolSize }) {
 		r.Fail()
 		return ""
 	}
-	return rados.Seat(seat)
+	return pgrecord.Seat(seat)
 }
 
 // Append encodes s.

@@ -2,6 +2,7 @@ package object
 
 import (
 	"github.com/shoal-storage/shoal/internal/buf"
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/codec"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -98,7 +99,7 @@ func ReadEntry(r *codec.Reader) *Entry {
 		e.Key.Hash = rados.Hash(r.Fixed())
 	}
 	if parts&hasLineage != 0 {
-		e.Lineage = Lineage{rados.SnapID(r.Uint()), rados.SnapSet(r.Uint()), rados.SnapID(r.Uint()), Seq(r.Uint())}
+		e.Lineage = Lineage{rados.SnapID(r.Uint()), clustermap.SnapSet(r.Uint()), rados.SnapID(r.Uint()), Seq(r.Uint())}
 		if len(e.Effects) == 0 || e.Lineage == (Lineage{}) || e.Pin > e.Born || e.Pin != 0 && e.Prev == 0 {
 			r.Fail()
 		}

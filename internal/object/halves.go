@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/shoal-storage/shoal/internal/codec"
+	"github.com/shoal-storage/shoal/internal/pgrecord"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -50,7 +51,7 @@ func United(a, b Results, start Seq) Results {
 }
 
 // AppendHalves encodes h.
-func AppendHalves(b []byte, h rados.Halves) []byte {
+func AppendHalves(b []byte, h pgrecord.Halves) []byte {
 	if b = codec.Bool(b, h.Set); h.Set {
 		b = codec.Uint(codec.Uint(b, h.Lower), h.Upper)
 	}
@@ -58,9 +59,9 @@ func AppendHalves(b []byte, h rados.Halves) []byte {
 }
 
 // ReadHalves reverses AppendHalves.
-func ReadHalves(r *codec.Reader) rados.Halves {
+func ReadHalves(r *codec.Reader) pgrecord.Halves {
 	if !r.Bool() {
-		return rados.Halves{}
+		return pgrecord.Halves{}
 	}
-	return rados.Halves{Set: true, Lower: uint64(r.Int()), Upper: uint64(r.Int())}
+	return pgrecord.Halves{Set: true, Lower: uint64(r.Int()), Upper: uint64(r.Int())}
 }

@@ -7,7 +7,9 @@ import (
 	"strings"
 
 	"github.com/shoal-storage/shoal/internal/buf"
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/codec"
+	"github.com/shoal-storage/shoal/internal/namespaces"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -49,7 +51,7 @@ func (k Key) Append(b []byte) []byte {
 func ReadKey(r *codec.Reader) Key {
 	return Key{
 		Hash:      rados.Hash(r.Fixed()),
-		Namespace: r.String(rados.MaxStoredNamespace),
+		Namespace: r.String(namespaces.MaxStored),
 		Name:      r.String(rados.MaxName),
 		Snap:      rados.SnapID(r.Uint()),
 	}
@@ -67,9 +69,9 @@ type Info struct {
 	// one's parts are; OSDs only store and compare it.
 	Layout string
 
-	Born rados.SnapID  // The snapshots up to here do not show this version.
-	Set  rados.SnapSet // Whose snapshots preserve it, beside the pool's.
-	Made Seq           // Of a clone: the entry that replaced this version.
+	Born rados.SnapID       // The snapshots up to here do not show this version.
+	Set  clustermap.SnapSet // Whose snapshots preserve it, beside the pool's.
+	Made Seq                // Of a clone: the entry that replaced this version.
 }
 
 // Exists reports whether the object is there.
@@ -91,7 +93,7 @@ func (i Info) Append(b []byte) []byte {
 func ReadInfo(r *codec.Reader) Info {
 	i := Info{Version: Seq(r.Uint()), Size: r.Int(), Mtime: int64(r.Fixed()), Layout: r.String(MaxLayout)}
 	if r.Bool() {
-		i.Born, i.Set, i.Made = rados.SnapID(r.Uint()), rados.SnapSet(r.Uint()), Seq(r.Uint())
+		i.Born, i.Set, i.Made = rados.SnapID(r.Uint()), clustermap.SnapSet(r.Uint()), Seq(r.Uint())
 	}
 	return i
 }

@@ -3,6 +3,7 @@ package osdclient
 import (
 	"strings"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/osdproto"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -12,7 +13,7 @@ import (
 // signs of life of watches, locks and transfers. The cap does not depend on this.
 
 // capped reports whether a cap applies to the client's ops in a pool.
-func (c *Client) capped(m *rados.Map, id rados.PoolID) bool {
+func (c *Client) capped(m *clustermap.Map, id rados.PoolID) bool {
 	pool, key := m.Pool(id), m.Key(c.keys.Identity().Serial())
 	return pool != nil && (!pool.Cap.IsZero() || key != nil && !key.Cap.IsZero())
 }

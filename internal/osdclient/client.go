@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/shoal-storage/shoal/internal/auth"
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/object"
 	"github.com/shoal-storage/shoal/internal/osdproto"
 	"github.com/shoal-storage/shoal/internal/resend"
@@ -32,7 +33,7 @@ var (
 // Maps is where cluster maps come from.
 type Maps interface {
 	// Map returns the newest map, which is never nil.
-	Map() *rados.Map
+	Map() *clustermap.Map
 	// Changed returns a channel that is closed when Map next changes.
 	Changed() <-chan struct{}
 }
@@ -50,9 +51,9 @@ type Client struct {
 	workers sync.WaitGroup
 	timer   *time.Timer
 
-	routes  atomic.Pointer[rados.Map] // The machine's map.
-	lanes   sync.Map                  // From rados.OSDID to *lane.
-	resumed atomic.Int32              // Calls that are done, and whose goroutines have yet to run.
+	routes  atomic.Pointer[clustermap.Map] // The machine's map.
+	lanes   sync.Map                       // From rados.OSDID to *lane.
+	resumed atomic.Int32                   // Calls that are done, and whose goroutines have yet to run.
 
 	mu      sync.Mutex
 	machine *resend.Machine[*call]

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/shoal-storage/shoal/internal/auth"
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/object"
 	"github.com/shoal-storage/shoal/internal/osdproto"
 	"github.com/shoal-storage/shoal/internal/wire"
@@ -20,9 +21,9 @@ import (
 	"github.com/shoal-storage/shoal/rados"
 )
 
-type fixedMap struct{ m *rados.Map }
+type fixedMap struct{ m *clustermap.Map }
 
-func (f fixedMap) Map() *rados.Map        { return f.m }
+func (f fixedMap) Map() *clustermap.Map   { return f.m }
 func (fixedMap) Changed() <-chan struct{} { return nil }
 
 // fakeOSD hands each op that it receives to the test.
@@ -82,10 +83,10 @@ func start(t *testing.T, mode rados.WireMode) (*Client, *fakeOSD) {
 	osd.server = wire.Serve(l, wire.ServeOptions{Keys: osdKeys, AllowCRC: func() bool { return true }},
 		func(*wire.Conn) (wire.Handler, error) { return osd, nil })
 	t.Cleanup(osd.server.Close)
-	c := New(fixedMap{&rados.Map{
+	c := New(fixedMap{&clustermap.Map{
 		Epoch: 1, Wire: mode, Topology: topology, LastPool: 1,
-		OSDs:  []rados.OSD{{Addr: osd.server.Addr(), Up: true, In: true, UpFrom: 1}},
-		Pools: []rados.Pool{{ID: 1, Name: "p", Size: 1, MinSize: 1, Ack: rados.AckAll, Rule: placement.DefaultRule}},
+		OSDs:  []clustermap.OSD{{Addr: osd.server.Addr(), Up: true, In: true, UpFrom: 1}},
+		Pools: []clustermap.Pool{{ID: 1, Name: "p", Size: 1, MinSize: 1, Ack: rados.AckAll, Rule: placement.DefaultRule}},
 	}}, keys, slog.New(slog.DiscardHandler))
 	t.Cleanup(c.Close)
 	return c, osd

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/shoal-storage/shoal/internal/auth"
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/osdproto"
 	"github.com/shoal-storage/shoal/internal/wire"
 	"github.com/shoal-storage/shoal/rados"
@@ -56,7 +57,7 @@ func (c *Client) dial(osd rados.OSDID) *link {
 }
 
 // run connects, and returns why a connection has failed or ended.
-func (l *link) run(ctx context.Context, m *rados.Map, apart []rados.PoolID) error {
+func (l *link) run(ctx context.Context, m *clustermap.Map, apart []rados.PoolID) error {
 	c := l.client
 	ctx, end := context.WithCancelCause(ctx)
 	defer end(nil)
@@ -90,7 +91,7 @@ func (l *link) run(ctx context.Context, m *rados.Map, apart []rados.PoolID) erro
 	return context.Cause(ctx)
 }
 
-func (l *link) connect(ctx context.Context, m *rados.Map) (*wire.Conn, error) {
+func (l *link) connect(ctx context.Context, m *clustermap.Map) (*wire.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
 	conn, err := wire.Dial(ctx, m.OSD(l.osd).Addr, wire.DialOptions{

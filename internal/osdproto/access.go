@@ -2,8 +2,9 @@ package osdproto
 
 import (
 	"github.com/shoal-storage/shoal/internal/auth"
+	"github.com/shoal-storage/shoal/internal/clustermap"
+	"github.com/shoal-storage/shoal/internal/namespaces"
 	"github.com/shoal-storage/shoal/internal/object"
-	"github.com/shoal-storage/shoal/rados"
 )
 
 // Access is what o needs of its key. A reader may watch, and acknowledge a
@@ -20,18 +21,18 @@ func (o *Op) Access() auth.Access {
 }
 
 // Place is the least place that holds all that o reads or changes.
-func (o *Op) Place() rados.Place {
+func (o *Op) Place() namespaces.Place {
 	if o.Key.Namespace != IntentsNamespace {
-		return rados.PlaceOf(o.Pool, o.Key.Namespace)
+		return namespaces.PlaceOf(o.Pool, o.Key.Namespace)
 	}
 	if namespace, ok := o.intentsOwner(); ok {
-		return rados.Place{Pool: o.Pool, Namespace: namespace}
+		return namespaces.Place{Pool: o.Pool, Namespace: namespace}
 	}
-	return rados.Place{Pool: o.Pool, Whole: true}
+	return namespaces.Place{Pool: o.Pool, Whole: true}
 }
 
 // Permit refuses an op that has passed Check, unless a key may run it.
-func (o *Op) Permit(m *rados.Map, r *auth.Rights) error {
+func (o *Op) Permit(m *clustermap.Map, r *auth.Rights) error {
 	if r.Unlimited() || o.tidiesIntents() && len(r.PlacesIn(auth.Write, o.Pool)) > 0 {
 		return nil
 	}

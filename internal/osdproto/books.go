@@ -4,18 +4,18 @@ import (
 	"encoding/hex"
 	"strings"
 
-	"github.com/shoal-storage/shoal/rados"
+	"github.com/shoal-storage/shoal/internal/namespaces"
 )
 
 // Where clients keep their books.
 const (
-	// PartsNamespace and LocksNamespace are kinds for rados.Annex.
-	PartsNamespace = rados.Reserved + "parts"
-	LocksNamespace = rados.Reserved + "locks"
+	// PartsNamespace and LocksNamespace are kinds for namespaces.Annex.
+	PartsNamespace = namespaces.Reserved + "parts"
+	LocksNamespace = namespaces.Reserved + "locks"
 
 	// One object holds the intents of all of a pool's namespaces in its omap, so that
 	// one read tells whether there is garbage. Each has its own range of keys.
-	IntentsNamespace = rados.Reserved + "intents"
+	IntentsNamespace = namespaces.Reserved + "intents"
 	IntentsObject    = "intents"
 )
 

@@ -1,6 +1,7 @@
 package osdproto
 
 import (
+	"github.com/shoal-storage/shoal/internal/namespaces"
 	"github.com/shoal-storage/shoal/internal/object"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -18,7 +19,7 @@ func (o *Op) Check() error {
 		return rados.Errorf(rados.Unsupported, "op kind %d is unknown", o.Kind)
 	case len(o.Key.Name) > rados.MaxName:
 		return tooLarge("the object name has", len(o.Key.Name), "2,048 bytes")
-	case !rados.NamespaceFits(o.Key.Namespace):
+	case !namespaces.Fits(o.Key.Namespace):
 		return tooLarge("the namespace has", len(o.Key.Namespace), "255 bytes")
 	case len(o.Prefix) > rados.MaxName:
 		return tooLarge("the prefix has", len(o.Prefix), "2,048 bytes")

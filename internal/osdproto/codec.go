@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/shoal-storage/shoal/internal/buf"
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/codec"
 	"github.com/shoal-storage/shoal/internal/object"
 	"github.com/shoal-storage/shoal/rados"
@@ -87,14 +88,14 @@ func (o *Op) Decode(head []byte, data buf.Buf) error {
 	case Write:
 		o.Request, o.Guards = object.ReadRequest(&r), readGuards(&r)
 		o.Mtime, o.Effects = int64(r.Fixed()), object.ReadEffects(&r)
-		o.Set, o.Backdate, o.Reserve = rados.SnapSet(r.Uint()), r.Bool(), r.Bool()
+		o.Set, o.Backdate, o.Reserve = clustermap.SnapSet(r.Uint()), r.Bool(), r.Bool()
 	case Cancel:
 		o.Request = object.ReadRequest(&r)
 	case Read:
 		o.Guards, o.Queries = readGuards(&r), readQueries(&r, room)
-		o.Set, o.Snap = rados.SnapSet(r.Uint()), rados.SnapID(r.Uint())
+		o.Set, o.Snap = clustermap.SnapSet(r.Uint()), rados.SnapID(r.Uint())
 	case List:
-		o.Prefix, o.Set, o.Snap = r.String(rados.MaxName), rados.SnapSet(r.Uint()), rados.SnapID(r.Uint())
+		o.Prefix, o.Set, o.Snap = r.String(rados.MaxName), clustermap.SnapSet(r.Uint()), rados.SnapID(r.Uint())
 	case Poll, Unwatch, Notify, Respond:
 		o.Talk = readTalk(&r)
 	default:

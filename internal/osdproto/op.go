@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/shoal-storage/shoal/internal/buf"
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/object"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -60,7 +61,7 @@ type Op struct {
 	// Set, in a Write, puts the object under that set's snapshots for as long as it
 	// exists. An object of another set refuses it with rados.Invalid. In a Read or
 	// List it says where, beside the pool's own, the snapshots named are found.
-	Set rados.SnapSet
+	Set clustermap.SnapSet
 	// Snap, in a Read or List, names the snapshot to look at. One that is not in the
 	// map gives rados.NoSnapshot.
 	Snap rados.SnapID

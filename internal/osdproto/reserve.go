@@ -3,7 +3,7 @@ package osdproto
 import (
 	"strings"
 
-	"github.com/shoal-storage/shoal/rados"
+	"github.com/shoal-storage/shoal/internal/namespaces"
 )
 
 // maxReserveText holds one intent, with the longest name.
@@ -13,7 +13,7 @@ const maxReserveText = 4 << 10
 // Removing a striped object first records an intent, so that must fit. Users'
 // own small writes have to ask, or they would use the reserve up.
 func (o *Op) UsesReserve() bool {
-	if len(o.Data.B) > 0 || !o.Reserve && !strings.HasPrefix(o.Key.Namespace, rados.Reserved) {
+	if len(o.Data.B) > 0 || !o.Reserve && !strings.HasPrefix(o.Key.Namespace, namespaces.Reserved) {
 		return false
 	}
 	text := 0

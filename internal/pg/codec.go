@@ -7,6 +7,7 @@ import (
 	"github.com/shoal-storage/shoal/internal/buf"
 	"github.com/shoal-storage/shoal/internal/codec"
 	"github.com/shoal-storage/shoal/internal/object"
+	"github.com/shoal-storage/shoal/internal/pgrecord"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -162,7 +163,7 @@ func (d *decoder) ranges() []object.Range {
 	})
 }
 
-func (d *decoder) seat() rados.Seat { return object.ReadSeat(&d.Reader) }
+func (d *decoder) seat() pgrecord.Seat { return object.ReadSeat(&d.Reader) }
 
 func (d *decoder) holders() []Holder {
 	return codec.ReadList(&d.Reader, maxHolders, 2, func(*codec.Reader) Holder { return Holder{rados.OSDID(d.UpTo(math.MaxInt32)), d.seat()} })

@@ -8,6 +8,7 @@ import (
 
 	"github.com/shoal-storage/shoal/internal/buf"
 	"github.com/shoal-storage/shoal/internal/object"
+	"github.com/shoal-storage/shoal/internal/pgrecord"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -24,15 +25,15 @@ func samples() []sample {
 		Request: object.Request{Client: 5, ID: 6, Lowest: 2}, Result: object.Result{Version: 9, Size: 11},
 		Lineage: object.Lineage{Born: 3, Set: 7, Pin: 2},
 	}
-	seat := rados.SeatOf(1).Merge(rados.SeatOf(4))
-	holders := []Holder{{7, seat}, {2, rados.SeatOf(0)}}
+	seat := pgrecord.SeatOf(1).Merge(pgrecord.SeatOf(4))
+	holders := []Holder{{7, seat}, {2, pgrecord.SeatOf(0)}}
 	results := object.Results{}
 	results.Apply(entry)
 	state := object.State{Standing: object.Standing{Promised: 4, Joined: 3, Complete: true, Seat: seat}, Applied: entry.Pos, Last: entry.Pos}
 	page := Page{Base: 8, Stage: inOmap, Off: 12, Attr: "k"}
 	ranges := []object.Range{{Off: 1, Len: 2}, {Off: 8, Len: 1}}
 	return []sample{
-		{msg: &Prepare{4, 2, rados.Halves{Set: true, Lower: 7, Upper: 9}, 3}},
+		{msg: &Prepare{4, 2, pgrecord.Halves{Set: true, Lower: 7, Upper: 9}, 3}},
 		{msg: &Resigned{4}},
 		{msg: &Promise{4, state, Lease, 1 << 40}},
 		{msg: &Refuse{4}},

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/shoal-storage/shoal/internal/object"
+	"github.com/shoal-storage/shoal/internal/pgrecord"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -11,8 +12,8 @@ import (
 // takes its place. A ballot proposes one record, so its members never change.
 type leader struct {
 	ballot rados.Ballot
-	epoch  rados.Epoch  // Begin's. Fences up to it must be known before serving.
-	record rados.Record // Begin's until this ballot is active, then its own.
+	epoch  rados.Epoch     // Begin's. Fences up to it must be known before serving.
+	record pgrecord.Record // Begin's until this ballot is active, then its own.
 	void   rados.Ballot
 	phase  phase
 	peers  []*peer // This OSD first.
@@ -22,7 +23,7 @@ type leader struct {
 	sources    []Holder   // The same: the members, once it is active.
 	progressAt Time       // When the phase began or last got further.
 	leaseEnds  Time       // Of the grants that the promises reported.
-	proposal   rados.Record
+	proposal   pgrecord.Record
 
 	pipeline
 	lease
@@ -59,7 +60,7 @@ const (
 type peer struct {
 	id      rados.OSDID
 	role    role
-	seat    rados.Seat
+	seat    pgrecord.Seat
 	promise *Promise
 	offer   *Offer // Until it is taken.
 	joined  bool   // The offer was taken.

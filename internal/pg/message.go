@@ -5,6 +5,7 @@ import (
 
 	"github.com/shoal-storage/shoal/internal/buf"
 	"github.com/shoal-storage/shoal/internal/object"
+	"github.com/shoal-storage/shoal/internal/pgrecord"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -42,7 +43,7 @@ type Prepare struct {
 	Ballot rados.Ballot
 	Void   rados.Ballot // The record's, for a copy that is not among its members.
 	// Of a record that a merge made, and its ballot.
-	Merged   rados.Halves
+	Merged   pgrecord.Halves
 	MergedIn rados.Ballot
 }
 
@@ -76,7 +77,7 @@ type Offer struct {
 	// Copies ranks a learner's start: the members that serve, or zero if none do.
 	Copies int
 	// Seat is the receiver's from now on. A learner that has another starts from nothing.
-	Seat rados.Seat
+	Seat pgrecord.Seat
 	// Common is, in a join, how far the receiver's log is known to agree.
 	Common object.Seq
 	// History follows Tail and ends at Applied.
@@ -139,15 +140,15 @@ type Pull struct {
 	Wants   []Want
 	Entries object.Seq // The first pending entry wanted, or zero.
 	Scan    bool
-	After   object.Key // Where the listing starts.
-	Seat    rados.Seat // The asker's.
-	Holders []Holder   // The Mend's.
+	After   object.Key    // Where the listing starts.
+	Seat    pgrecord.Seat // The asker's.
+	Holders []Holder      // The Mend's.
 }
 
 // Holder is a copy whose shard may be combined with others.
 type Holder struct {
 	ID   rados.OSDID
-	Seat rados.Seat
+	Seat pgrecord.Seat
 }
 
 // Want names a family by its head, or in a repair one version, and what the asker has of it.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/internal/object"
+	"github.com/shoal-storage/shoal/internal/pgrecord"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -246,7 +247,7 @@ func (p *PG) gather(s *Step) {
 		p.tendFollowers(s)
 		return
 	}
-	l.phase, l.proposal = levelling, rados.Record{Ballot: l.ballot, Primary: p.cfg.Self, W: p.pool.WriteQuorum(len(members))}
+	l.phase, l.proposal = levelling, pgrecord.Record{Ballot: l.ballot, Primary: p.cfg.Self, W: p.pool.WriteQuorum(len(members))}
 	if p.code != nil {
 		l.proposal.Data, l.proposal.Seats = p.code.Data, seatsOf(members)
 	}

@@ -7,6 +7,7 @@ package pg
 import (
 	"math"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/erasure"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/internal/object"
@@ -19,8 +20,8 @@ type PG struct {
 	cfg *Config
 	log
 
-	m         *rados.Map // Nil until the OSD has booted.
-	pool      *rados.Pool
+	m         *clustermap.Map // Nil until the OSD has booted.
+	pool      *clustermap.Pool
 	code      *erasure.Code // Nil in a replicated pool.
 	primary   bool
 	clock     Time // The latest stamp.
@@ -77,10 +78,10 @@ func (p *PG) ID() rados.PGID { return p.id }
 func (p *PG) Disk() object.Disk { return p.disk }
 
 // Map is the latest map that SetMap was given.
-func (p *PG) Map() *rados.Map { return p.m }
+func (p *PG) Map() *clustermap.Map { return p.m }
 
 // SetMap passes on a newer map. Epochs may be skipped.
-func (p *PG) SetMap(s *Step, m *rados.Map) {
+func (p *PG) SetMap(s *Step, m *clustermap.Map) {
 	p.m, p.pool, p.strayAt = m, m.Pool(p.id.Pool), 0
 	if p.code == nil && p.pool != nil && p.pool.Coded() {
 		p.code = erasure.For(p.pool.Erasure)

@@ -7,6 +7,7 @@ import (
 	"github.com/shoal-storage/shoal/internal/buf"
 	"github.com/shoal-storage/shoal/internal/erasure"
 	"github.com/shoal-storage/shoal/internal/object"
+	"github.com/shoal-storage/shoal/internal/pgrecord"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -39,7 +40,7 @@ func (p *PG) scoutFor(from rados.OSDID, m *Pull) *scout {
 			return st.Applied.Seq > p.applied || m.Entries != 0 && st.Last.Seq < p.last
 		})
 	}
-	fits := func(seat rados.Seat) bool { return seat.Fits(p.code.Shards()) }
+	fits := func(seat pgrecord.Seat) bool { return seat.Fits(p.code.Shards()) }
 	if len(c.holders) == 0 || !fits(c.seat) || slices.ContainsFunc(c.holders, func(h Holder) bool { return !fits(h.Seat) }) {
 		return nil
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/shoal-storage/shoal/internal/object"
+	"github.com/shoal-storage/shoal/internal/pgrecord"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -60,7 +61,7 @@ func (p *PG) Split() (halves [2]*PG) {
 // standingOf returns a half's part of its whole's standing.
 func standingOf(halves [2]rados.PGID, i int, st object.Standing) object.Standing {
 	half := halves[i]
-	st.Merged, st.Seat = rados.Halves{}, st.Seat.Half(i)
+	st.Merged, st.Seat = pgrecord.Halves{}, st.Seat.Half(i)
 	if !half.Contains(st.Cursor.Hash) {
 		st.Backfill, st.Cursor = st.Backfill && st.Cursor.Hash < half.Start, object.Key{}
 	}
@@ -75,7 +76,7 @@ func Merge(lower, upper *PG) *PG {
 	a, b := lower.standing, upper.standing
 	st := object.Standing{Promised: max(a.Promised, b.Promised), Backfill: true, Holed: max(a.Holed, b.Holed), Seat: a.Seat.Merge(b.Seat)}
 	if a.Complete && b.Complete {
-		st.Merged = rados.Halves{Set: true, Lower: uint64(lower.applied), Upper: uint64(upper.applied)}
+		st.Merged = pgrecord.Halves{Set: true, Lower: uint64(lower.applied), Upper: uint64(upper.applied)}
 	}
 	disk, t := lower.disk.Merge(upper.disk, object.Pos{Seq: max(lower.applied, upper.applied)}, st)
 	return heir(lower.id.Whole(), disk, t, lower.cfg)

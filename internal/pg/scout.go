@@ -4,6 +4,7 @@ import (
 	"github.com/shoal-storage/shoal/internal/buf"
 	"github.com/shoal-storage/shoal/internal/erasure"
 	"github.com/shoal-storage/shoal/internal/object"
+	"github.com/shoal-storage/shoal/internal/pgrecord"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -21,7 +22,7 @@ type scout struct {
 	p       *PG
 	holders []Holder
 	// seat is empty if ranges are of whole objects. Otherwise they are rows of that seat's shards.
-	seat rados.Seat
+	seat pgrecord.Seat
 	op   *Op
 
 	known map[question][]object.Range

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/shoal-storage/shoal/internal/object"
+	"github.com/shoal-storage/shoal/internal/pgrecord"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -19,11 +20,11 @@ func (p *PG) count(peers []*peer) int {
 	if p.code == nil {
 		return len(peers)
 	}
-	return rados.CountShards(seatsOf(peers))
+	return pgrecord.CountShards(seatsOf(peers))
 }
 
-func seatsOf(peers []*peer) []rados.Seat {
-	seats := make([]rados.Seat, len(peers))
+func seatsOf(peers []*peer) []pgrecord.Seat {
+	seats := make([]pgrecord.Seat, len(peers))
 	for i, f := range peers {
 		seats[i] = f.seat
 	}
@@ -123,26 +124,26 @@ func (p *PG) memberOffer(f *peer) *Offer {
 }
 
 // apart reports whether seat differs from all others, for every object.
-func apart(seat rados.Seat, others []rados.Seat) bool {
-	return !slices.ContainsFunc(others, func(o rados.Seat) bool { return rados.CountShards([]rados.Seat{seat, o}) < 2 })
+func apart(seat pgrecord.Seat, others []pgrecord.Seat) bool {
+	return !slices.ContainsFunc(others, func(o pgrecord.Seat) bool { return pgrecord.CountShards([]pgrecord.Seat{seat, o}) < 2 })
 }
 
 // suits reports whether a copy can be a member with the seat that it has, beside
 // members that stay, and others that leave once placement's copies are complete.
-func (p *PG) suits(seat rados.Seat, staying, leaving []rados.Seat) bool {
+func (p *PG) suits(seat pgrecord.Seat, staying, leaving []pgrecord.Seat) bool {
 	return seat.Fits(p.code.Shards()) && apart(seat, staying) && (slices.Contains(leaving, seat) || apart(seat, leaving))
 }
 
 // vacancy returns the seat for a copy that has own. Shards that no OSD has come before those
 // that only move. claimed are the seats that other copies may want to keep.
-func (p *PG) vacancy(own rados.Seat, staying, leaving, claimed []rados.Seat) rados.Seat {
+func (p *PG) vacancy(own pgrecord.Seat, staying, leaving, claimed []pgrecord.Seat) pgrecord.Seat {
 	shards, held := p.code.Shards(), slices.Concat(staying, leaving)
-	missing := rados.VacantSeat(shards, held)
-	short := missing != "" && rados.CountShards(held) < p.pool.MinSize
+	missing := pgrecord.VacantSeat(shards, held)
+	short := missing != "" && pgrecord.CountShards(held) < p.pool.MinSize
 	if p.suits(own, staying, leaving) && (!short || apart(own, leaving)) {
 		return own
 	}
-	if seat := rados.VacantSeat(shards, slices.Concat(held, claimed)); seat != "" {
+	if seat := pgrecord.VacantSeat(shards, slices.Concat(held, claimed)); seat != "" {
 		return seat
 	}
 	for _, seat := range leaving {
@@ -154,12 +155,12 @@ func (p *PG) vacancy(own rados.Seat, staying, leaving, claimed []rados.Seat) rad
 }
 
 // seatFor returns the seat that f is to learn, or none. Unless own is that seat, f starts from nothing.
-func (p *PG) seatFor(f *peer, own rados.Seat) rados.Seat {
+func (p *PG) seatFor(f *peer, own pgrecord.Seat) pgrecord.Seat {
 	if p.code == nil {
 		return ""
 	}
 	l := p.lead
-	var staying, leaving, claimed []rados.Seat
+	var staying, leaving, claimed []pgrecord.Seat
 	for _, o := range l.peers {
 		holds := l.holds(o) && (l.phase == active || p.m.Up(o.id))
 		switch placed := p.placed(o); {
@@ -195,7 +196,7 @@ func (p *PG) seat(s *Step, fit []*peer) []*peer {
 		return l.votes(o) && slices.ContainsFunc(returning, func(f *peer) bool { return p.yields(o, f) })
 	})
 	var seated []*peer
-	var staying, leaving []rados.Seat
+	var staying, leaving []pgrecord.Seat
 	take := func(f *peer) {
 		if seated = append(seated, f); p.placed(f) {
 			staying = append(staying, f.seat)

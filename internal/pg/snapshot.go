@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"sort"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/object"
 	"github.com/shoal-storage/shoal/internal/osdproto"
 	"github.com/shoal-storage/shoal/rados"
@@ -14,7 +15,7 @@ import (
 // than the one before it, or looks for a clone that a copy has dropped.
 
 // between returns the snapshots of one set whose ids lie in (after, through].
-func (p *PG) between(set rados.SnapSet, after, through rados.SnapID) []rados.Snapshot {
+func (p *PG) between(set clustermap.SnapSet, after, through rados.SnapID) []clustermap.Snapshot {
 	list := p.m.SnapshotsOf(p.id.Pool, set)
 	list = list[sort.Search(len(list), func(i int) bool { return list[i].ID > after }):]
 	return list[:sort.Search(len(list), func(i int) bool { return list[i].ID > through })]
@@ -23,7 +24,7 @@ func (p *PG) between(set rados.SnapSet, after, through rados.SnapID) []rados.Sna
 // pin returns one of the snapshots in (after, through] that cover an object of
 // set, or zero. With the middle one, a clone is pinned anew only a few times in
 // whatever order they go.
-func (p *PG) pin(set rados.SnapSet, after, through rados.SnapID) rados.SnapID {
+func (p *PG) pin(set clustermap.SnapSet, after, through rados.SnapID) rados.SnapID {
 	if after >= through {
 		return 0
 	}
@@ -37,7 +38,7 @@ func (p *PG) pin(set rados.SnapSet, after, through rados.SnapID) rados.SnapID {
 	return list[len(list)/2].ID
 }
 
-func (p *PG) hasSnapshot(set rados.SnapSet, id rados.SnapID) bool {
+func (p *PG) hasSnapshot(set clustermap.SnapSet, id rados.SnapID) bool {
 	return id != 0 && p.pin(set, id-1, id) != 0
 }
 

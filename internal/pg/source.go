@@ -6,6 +6,7 @@ import (
 	"github.com/shoal-storage/shoal/internal/buf"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/internal/object"
+	"github.com/shoal-storage/shoal/internal/pgrecord"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -52,7 +53,7 @@ func (p *PG) learnerTail(target object.State) object.Seq {
 }
 
 // learnerOffer holds for whatever state the learner is in by now.
-func (p *PG) learnerOffer(round Time, from object.Seq, seat rados.Seat) *Offer {
+func (p *PG) learnerOffer(round Time, from object.Seq, seat pgrecord.Seat) *Offer {
 	st := p.disk.State()
 	m := &Offer{
 		Ballot: st.Promised, Round: round, Seat: seat, Tail: st.Tail, Applied: st.Applied, Last: st.Applied,

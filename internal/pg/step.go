@@ -8,6 +8,7 @@ import (
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/internal/object"
 	"github.com/shoal-storage/shoal/internal/osdproto"
+	"github.com/shoal-storage/shoal/internal/pgrecord"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -98,7 +99,7 @@ type Begin struct{ PG rados.PGID }
 // has an answer, which it passes to Activated.
 type Proposal struct {
 	PG     rados.PGID
-	Record rados.Record
+	Record pgrecord.Record
 }
 
 // EventKind says what an Event tells.

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/shoal-storage/shoal/internal/object"
+	"github.com/shoal-storage/shoal/internal/pgrecord"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -21,7 +22,7 @@ func (p *PG) tickStray(s *Step) {
 
 // Recorded passes on the record that a stray has asked for. The copy goes once
 // a full set of members does without it, and lacks no block that it may have.
-func (p *PG) Recorded(s *Step, r rados.Record) {
+func (p *PG) Recorded(s *Step, r pgrecord.Record) {
 	switch {
 	case !p.stray() || r.Holed != 0 || r.Copies() < p.pool.Size || slices.Contains(r.Members, p.cfg.Self):
 	case r.Primary == rados.NoOSD: // A recovery of the monitors made it, and the PG has yet to peer.

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sort"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/object"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -25,7 +26,7 @@ type trimmer struct {
 	// As of these snapshots, every clone is soundly pinned, or its pin is in todo.
 	epoch     rados.Epoch
 	last      rados.SnapID
-	snapshots []rados.Snapshot
+	snapshots []clustermap.Snapshot
 
 	todo     []pinRange
 	flushing bool
@@ -49,7 +50,7 @@ func (p *PG) trimming() bool {
 }
 
 // notePin sees each clone that comes to be, whose snapshots may be gone already.
-func (p *PG) notePin(set rados.SnapSet, pin rados.SnapID) {
+func (p *PG) notePin(set clustermap.SnapSet, pin rados.SnapID) {
 	if pin != 0 && p.heardOf(pin) && !p.hasSnapshot(set, pin) {
 		p.trimmer.add(pinRange{pin, pin})
 	}

@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/internal/units"
 	"github.com/shoal-storage/shoal/rados"
@@ -25,9 +26,11 @@ func ParseCap(name, value string) (monproto.SetCap, error) {
 	return req.SetCap, err
 }
 
-func getMaxIOPS(p *rados.Pool) string { return quota(p.Cap.IOPS, strconv.FormatInt(p.Cap.IOPS, 10)) }
+func getMaxIOPS(p *clustermap.Pool) string {
+	return quota(p.Cap.IOPS, strconv.FormatInt(p.Cap.IOPS, 10))
+}
 
-func getMaxBandwidth(p *rados.Pool) string {
+func getMaxBandwidth(p *clustermap.Pool) string {
 	return quota(p.Cap.Bandwidth, units.Size(p.Cap.Bandwidth).String())
 }
 

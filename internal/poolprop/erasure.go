@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -38,14 +39,14 @@ func ParseErasure(text string) (rados.Erasure, error) {
 }
 
 // Code gives a pool's erasure code as it is typed. It is empty for a replicated pool.
-func Code(p *rados.Pool) string {
+func Code(p *clustermap.Pool) string {
 	if !p.Coded() {
 		return ""
 	}
 	return p.Erasure.String()
 }
 
-func getErasure(p *rados.Pool) string {
+func getErasure(p *clustermap.Pool) string {
 	if !p.Coded() {
 		return "none"
 	}

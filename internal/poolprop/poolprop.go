@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/internal/suggest"
 	"github.com/shoal-storage/shoal/internal/units"
@@ -24,7 +25,7 @@ const (
 // Property is something of a pool that an admin can read and, but for its code, change.
 type Property struct {
 	Name, Help string
-	Get        func(*rados.Pool) string // Parse takes it back, if it can be changed.
+	Get        func(*clustermap.Pool) string // Parse takes it back, if it can be changed.
 	set        func(req *monproto.SetPool, text string) error
 }
 
@@ -32,25 +33,25 @@ type Property struct {
 var All = []Property{
 	{
 		"size", "copies or shards of each object",
-		func(p *rados.Pool) string { return strconv.Itoa(p.Size) },
+		func(p *clustermap.Pool) string { return strconv.Itoa(p.Size) },
 		func(req *monproto.SetPool, text string) (err error) { req.Size, err = copies(text); return err },
 	},
 	{
 		"min_size", "copies or shards below which data is not served",
-		func(p *rados.Pool) string { return strconv.Itoa(p.MinSize) },
+		func(p *clustermap.Pool) string { return strconv.Itoa(p.MinSize) },
 		func(req *monproto.SetPool, text string) (err error) { req.MinSize, err = copies(text); return err },
 	},
 	{"ec", "the erasure code, which is fixed: data+parity shards", getErasure, setErasure},
-	{"ack", "copies that a write waits for: quorum or all", func(p *rados.Pool) string { return string(p.Ack) }, setAck},
+	{"ack", "copies that a write waits for: quorum or all", func(p *clustermap.Pool) string { return string(p.Ack) }, setAck},
 	{
 		"rule", "the rule that places the copies",
-		func(p *rados.Pool) string { return p.Rule },
+		func(p *clustermap.Pool) string { return p.Rule },
 		func(req *monproto.SetPool, text string) error { req.Rule = &text; return nil },
 	},
-	{"pgs", "placement groups: a power of two, or auto", func(p *rados.Pool) string { return strconv.Itoa(p.TargetPGs()) }, setPGs},
+	{"pgs", "placement groups: a power of two, or auto", func(p *clustermap.Pool) string { return strconv.Itoa(p.TargetPGs()) }, setPGs},
 	{"autoscale", "whether the monitors choose the number of PGs", getAutoscale, setAutoscale},
-	{"max_bytes", "the quota of bytes, counting one copy", func(p *rados.Pool) string { return quota(p.MaxBytes, units.Size(p.MaxBytes).String()) }, setMaxBytes},
-	{"max_objects", "the quota of objects", func(p *rados.Pool) string { return quota(p.MaxObjects, strconv.FormatInt(p.MaxObjects, 10)) }, setMaxObjects},
+	{"max_bytes", "the quota of bytes, counting one copy", func(p *clustermap.Pool) string { return quota(p.MaxBytes, units.Size(p.MaxBytes).String()) }, setMaxBytes},
+	{"max_objects", "the quota of objects", func(p *clustermap.Pool) string { return quota(p.MaxObjects, strconv.FormatInt(p.MaxObjects, 10)) }, setMaxObjects},
 	{MaxIOPS, "the cap on ops a second, for all clients together", getMaxIOPS, setMaxIOPS},
 	{MaxBandwidth, "the cap on bytes a second, read and written", getMaxBandwidth, setMaxBandwidth},
 }
@@ -128,7 +129,7 @@ func setPGs(req *monproto.SetPool, text string) error {
 	return nil
 }
 
-func getAutoscale(p *rados.Pool) string {
+func getAutoscale(p *clustermap.Pool) string {
 	if p.Autoscale {
 		return "on"
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"testing"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -16,9 +17,9 @@ func FuzzParse(f *testing.F) {
 	} {
 		f.Add(seed[0], seed[1])
 	}
-	set := func(name, value string) (p rados.Pool, err error) {
+	set := func(name, value string) (p clustermap.Pool, err error) {
 		req, err := Parse(name, value)
-		return rados.Pool{
+		return clustermap.Pool{
 			Size: *cmp.Or(req.Size, &p.Size), MinSize: *cmp.Or(req.MinSize, &p.MinSize), Ack: *cmp.Or(req.Ack, &p.Ack), Rule: *cmp.Or(req.Rule, &p.Rule),
 			Autoscale: *cmp.Or(req.Autoscale, &p.Autoscale), MaxBytes: *cmp.Or(req.MaxBytes, &p.MaxBytes), MaxObjects: *cmp.Or(req.MaxObjects, &p.MaxObjects),
 		}, err

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 
 	"github.com/shoal-storage/shoal/internal/auth"
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/conf"
 	"github.com/shoal-storage/shoal/internal/units"
 	"github.com/shoal-storage/shoal/rados"
@@ -151,7 +152,7 @@ func (l *Layout) writeMon(id rados.MonID) error {
 	}
 	m := conf.Mon{Cluster: l.Cluster, ID: id, Listen: l.Monitors[id], Wire: l.Wire, Keys: keys, CA: l.ca}
 	for i, addr := range l.Monitors {
-		m.Monitors = append(m.Monitors, rados.Mon{ID: rados.MonID(i), Addr: addr})
+		m.Monitors = append(m.Monitors, clustermap.Mon{ID: rados.MonID(i), Addr: addr})
 	}
 	// It is fixed, since Prometheus finds all the others through it.
 	if m.MetricsPort, err = l.freeMetricsPort(); err != nil {

@@ -5,13 +5,13 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/units"
-	"github.com/shoal-storage/shoal/rados"
 )
 
 // reached goes by the quotas that are set if no flag is: a client's map may be
 // older or newer than the one by which its write was refused.
-func reached(p *rados.Pool) (bytes, objects bool) {
+func reached(p *clustermap.Pool) (bytes, objects bool) {
 	if p.BytesFull || p.ObjectsFull {
 		return p.BytesFull, p.ObjectsFull
 	}
@@ -19,7 +19,7 @@ func reached(p *rados.Pool) (bytes, objects bool) {
 }
 
 // Cause names the pool and the quota.
-func Cause(p *rados.Pool) string {
+func Cause(p *clustermap.Pool) string {
 	var limits []string
 	bytes, objects := reached(p)
 	if bytes {
@@ -35,7 +35,7 @@ func Cause(p *rados.Pool) string {
 }
 
 // Next says how to make a pool take writes again.
-func Next(p *rados.Pool) string {
+func Next(p *clustermap.Pool) string {
 	bytes, objects := reached(p)
 	return Raise(p.Name, bytes || !objects, objects)
 }

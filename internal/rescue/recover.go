@@ -13,6 +13,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/shoal-storage/shoal/internal/auth"
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/control"
 	"github.com/shoal-storage/shoal/internal/monclient"
 	"github.com/shoal-storage/shoal/internal/monproto"
@@ -30,10 +31,10 @@ const (
 // Request says what to recover from, and where.
 type Request struct {
 	Backup     control.Backup
-	Host, Addr string          // Of the new monitor.
-	HostSerial rados.KeySerial // Of the key that the host has, if any.
-	Monitors   []string        // Where monitors may be, beyond what the maps say.
-	OSDs       []string        // Likewise for OSDs.
+	Host, Addr string               // Of the new monitor.
+	HostSerial clustermap.KeySerial // Of the key that the host has, if any.
+	Monitors   []string             // Where monitors may be, beyond what the maps say.
+	OSDs       []string             // Likewise for OSDs.
 	Lost       []rados.OSDID
 	Progress   func() // Called as OSDs answer, or fail to.
 }
@@ -41,7 +42,7 @@ type Request struct {
 // Plan is a recovery that has changed nothing yet.
 type Plan struct {
 	monstate.Recovered
-	Map      *rados.Map
+	Map      *clustermap.Map
 	Answered int // OSDs.
 
 	Seed     []byte     // What mon.Format starts the new monitor's store from.
@@ -132,7 +133,7 @@ func Prepare(ctx context.Context, req Request) (*Plan, error) {
 	return p, err
 }
 
-func hasQuorum(ctx context.Context, addrs []string, keys *auth.Keys, known *rados.Map) bool {
+func hasQuorum(ctx context.Context, addrs []string, keys *auth.Keys, known *clustermap.Map) bool {
 	ctx, cancel := context.WithTimeout(ctx, electionPatience)
 	defer cancel()
 	mon := monclient.Resume(addrs, known, keys, nil)
@@ -148,7 +149,7 @@ type survey struct {
 	progress func()
 
 	mu     sync.Mutex
-	newest *rados.Map
+	newest *clustermap.Map
 	copies map[rados.OSDID][]monproto.Copy
 	led    bool
 	addrs  map[rados.OSDID]string // Of those that answered.

@@ -15,6 +15,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
+	"github.com/shoal-storage/shoal/internal/namespaces"
 	"github.com/shoal-storage/shoal/internal/object"
 	"github.com/shoal-storage/shoal/internal/osdproto"
 	"github.com/shoal-storage/shoal/rados"
@@ -43,7 +45,7 @@ type Send[T any] struct {
 
 // Machine holds a client's unanswered ops. It is not safe for concurrent use.
 type Machine[T any] struct {
-	cmap      *rados.Map
+	cmap      *clustermap.Map
 	seen      rados.Epoch // The highest epoch heard of.
 	newClient func() object.ClientID
 	ids       *idSpace
@@ -57,7 +59,7 @@ type Machine[T any] struct {
 	peers    map[rados.OSDID]*peer
 	// sessions are open, and not known to be fenced everywhere. Each has the places
 	// where it is, since the map forgets them in time.
-	sessions map[rados.SessionID][]rados.Place
+	sessions map[rados.SessionID][]namespaces.Place
 
 	now, deadline time.Duration
 	fx            Effects[T]
@@ -65,19 +67,19 @@ type Machine[T any] struct {
 
 // New returns a machine that starts from a map. newClient gives a fresh
 // ClientID at each call.
-func New[T any](cmap *rados.Map, newClient func() object.ClientID) *Machine[T] {
+func New[T any](cmap *clustermap.Map, newClient func() object.ClientID) *Machine[T] {
 	return &Machine[T]{
 		cmap: cmap, seen: cmap.Epoch, newClient: newClient, deadline: Never,
 		objects:  map[objectID]chain[T]{},
 		byTag:    map[uint64]*Op[T]{},
 		orphaned: map[rados.PGID]int{},
 		peers:    map[rados.OSDID]*peer{},
-		sessions: map[rados.SessionID][]rados.Place{},
+		sessions: map[rados.SessionID][]namespaces.Place{},
 	}
 }
 
 // Map returns the map that ops are routed by.
-func (m *Machine[T]) Map() *rados.Map { return m.cmap }
+func (m *Machine[T]) Map() *clustermap.Map { return m.cmap }
 
 // Deadline is the time at which the machine next needs a Tick.
 func (m *Machine[T]) Deadline() time.Duration { return m.deadline }
@@ -137,7 +139,7 @@ func (m *Machine[T]) Tick(now time.Duration) {
 }
 
 // SetMap moves on to a newer map. An older one is ignored.
-func (m *Machine[T]) SetMap(cmap *rados.Map, now time.Duration) {
+func (m *Machine[T]) SetMap(cmap *clustermap.Map, now time.Duration) {
 	old := m.cmap
 	if m.now = now; cmap.Epoch <= old.Epoch {
 		return

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/object"
 	"github.com/shoal-storage/shoal/internal/osdproto"
 	"github.com/shoal-storage/shoal/placement"
@@ -15,23 +16,23 @@ import (
 const testPool = 1
 
 // firstMap has three OSDs and a pool of 1<<pgBits PGs.
-func firstMap(t *testing.T, pgBits uint8) *rados.Map {
+func firstMap(t *testing.T, pgBits uint8) *clustermap.Map {
 	t.Helper()
-	m := &rados.Map{
+	m := &clustermap.Map{
 		Epoch: 1, Wire: rados.WireSecure, Topology: placement.Default(), LastPool: testPool,
-		Pools: []rados.Pool{{ID: testPool, Name: "p", Size: 3, MinSize: 2, Ack: rados.AckQuorum, Rule: placement.DefaultRule, PGBits: pgBits}},
+		Pools: []clustermap.Pool{{ID: testPool, Name: "p", Size: 3, MinSize: 2, Ack: rados.AckQuorum, Rule: placement.DefaultRule, PGBits: pgBits}},
 	}
 	for id := range rados.OSDID(3) {
 		var err error
 		if m.Topology, err = m.Topology.WithOSD(id, fmt.Sprint("host", id), "", placement.WeightOf(1<<40)); err != nil {
 			t.Fatal(err)
 		}
-		m.OSDs = append(m.OSDs, rados.OSD{ID: id, Addr: fmt.Sprint("127.0.0.1:", 1+id), Up: true, In: true, UpFrom: 1})
+		m.OSDs = append(m.OSDs, clustermap.OSD{ID: id, Addr: fmt.Sprint("127.0.0.1:", 1+id), Up: true, In: true, UpFrom: 1})
 	}
 	return m
 }
 
-func apply(t *testing.T, m *rados.Map, inc rados.Increment) *rados.Map {
+func apply(t *testing.T, m *clustermap.Map, inc clustermap.Increment) *clustermap.Map {
 	t.Helper()
 	inc.Epoch = m.Epoch + 1
 	next, err := m.Apply(&inc)
@@ -94,7 +95,7 @@ func (s *script) pass(d time.Duration) {
 	s.drain()
 }
 
-func (s *script) change(inc rados.Increment) {
+func (s *script) change(inc clustermap.Increment) {
 	s.m.SetMap(apply(s.T, s.m.Map(), inc), s.now)
 	s.drain()
 }
@@ -172,7 +173,7 @@ func TestCancelledWriteCannotOverwriteALaterOne(t *testing.T) {
 
 func TestUnsentWriteIsAbandonedWithoutTrace(t *testing.T) {
 	s := newScript(t)
-	s.change(rados.Increment{StandIns: []rados.StandIn{{PG: rados.PGAt(testPool, 0, 0), Primary: rados.NoOSD}}})
+	s.change(clustermap.Increment{StandIns: []clustermap.StandIn{{PG: rados.PGAt(testPool, 0, 0), Primary: rados.NoOSD}}})
 	o := s.write("x")
 	s.wantWaiting(o, AwaitPrimary)
 	s.abandon(o, false)
@@ -189,12 +190,12 @@ func TestResendKeepsIDsAndOrder(t *testing.T) {
 			s.pass(minPause)
 		},
 		"new primary": func(s *script, first []sent) {
-			s.change(rados.Increment{StandIns: []rados.StandIn{{PG: rados.PGAt(testPool, 0, 0), Primary: (first[0].to + 1) % 3}}})
+			s.change(clustermap.Increment{StandIns: []clustermap.StandIn{{PG: rados.PGAt(testPool, 0, 0), Primary: (first[0].to + 1) % 3}}})
 		},
 		"reboot": func(s *script, first []sent) {
 			osd := *s.m.Map().OSD(first[0].to)
 			osd.UpFrom = 2
-			s.change(rados.Increment{OSDs: []rados.OSD{osd}})
+			s.change(clustermap.Increment{OSDs: []clustermap.OSD{osd}})
 			if !slices.Equal(s.hangups, []rados.OSDID{osd.ID}) {
 				s.Fatalf("hung up on %v", s.hangups)
 			}
@@ -230,7 +231,7 @@ func TestUnrelatedMapChangeResendsNothing(t *testing.T) {
 	s := newScript(t)
 	s.write("x")
 	s.wantSent(write)
-	s.change(rados.Increment{Fences: []rados.Fence{{Session: 9, Epoch: 2}}})
+	s.change(clustermap.Increment{Fences: []clustermap.Fence{{Session: 9, Epoch: 2}}})
 	s.wantSent()
 }
 
@@ -349,7 +350,7 @@ func TestEpochsAreCarried(t *testing.T) {
 		t.Fatalf("an op that keeps to the map carries epoch %d, want 1", got)
 	}
 	s.wantWaiting(s.submit(write, "y", 7), AwaitMap)
-	s.change(rados.Increment{})
+	s.change(clustermap.Increment{})
 	if got := s.wantSent(write)[0].Epoch; got != 2 {
 		t.Fatalf("a session's op carries epoch %d, want 2", got)
 	}
@@ -357,9 +358,9 @@ func TestEpochsAreCarried(t *testing.T) {
 
 func TestSessionsEnd(t *testing.T) {
 	for name, end := range map[string]func(s *script){
-		"fence": func(s *script) { s.change(rados.Increment{Fences: []rados.Fence{{Session: 7, Epoch: 2}}}) },
+		"fence": func(s *script) { s.change(clustermap.Increment{Fences: []clustermap.Fence{{Session: 7, Epoch: 2}}}) },
 		"floor": func(s *script) {
-			s.m.SetMap(apply(s.T, apply(s.T, s.m.Map(), rados.Increment{}), rados.Increment{FenceFloor: 2}), s.now)
+			s.m.SetMap(apply(s.T, apply(s.T, s.m.Map(), clustermap.Increment{}), clustermap.Increment{FenceFloor: 2}), s.now)
 		},
 		"logged floor": func(s *script) {
 			o := s.submit(write, "x", 7)
@@ -388,8 +389,8 @@ func TestSessionsEnd(t *testing.T) {
 func TestFloorThatTheClientHasPassedSparesSessions(t *testing.T) {
 	s := newScript(t)
 	s.m.OpenSession(7)
-	s.change(rados.Increment{})
-	s.change(rados.Increment{FenceFloor: 2})
+	s.change(clustermap.Increment{})
+	s.change(clustermap.Increment{FenceFloor: 2})
 	s.submit(write, "x", 7)
 	s.wantSent(write)
 }
@@ -397,7 +398,7 @@ func TestFloorThatTheClientHasPassedSparesSessions(t *testing.T) {
 func TestRemovedPoolAndStopEndOps(t *testing.T) {
 	s := newScript(t)
 	w, r := s.write("x"), s.submit(read, "y", 0)
-	s.change(rados.Increment{RemovedPools: []rados.PoolID{testPool}})
+	s.change(clustermap.Increment{RemovedPools: []rados.PoolID{testPool}})
 	s.wantDone(w, rados.NoPool, true)
 	s.wantDone(r, rados.NoPool, false)
 	s.wantDone(s.write("x"), rados.NoPool, false)
@@ -424,7 +425,7 @@ func TestAbandonedWritesRefuseOnlyTheirOwnPG(t *testing.T) {
 	s := newScript(t)
 	other := s.m.Map().Pools[0]
 	other.ID, other.Name = testPool+1, "other"
-	s.change(rados.Increment{Pools: []rados.Pool{other}})
+	s.change(clustermap.Increment{Pools: []clustermap.Pool{other}})
 	for i := range MaxOrphans {
 		s.abandon(s.write(fmt.Sprint(i)), true)
 	}

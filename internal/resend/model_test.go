@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/object"
 	"github.com/shoal-storage/shoal/internal/osdproto"
 	"github.com/shoal-storage/shoal/rados"
@@ -22,7 +23,7 @@ type world struct {
 	faulty bool
 	trace  []uint64 // Of the sends.
 
-	cmap    *rados.Map
+	cmap    *clustermap.Map
 	results [4]object.Results // By PG.
 	clock   int               // Orders the events below.
 	dialing []rados.OSDID
@@ -164,16 +165,16 @@ func (w *world) submit() {
 }
 
 func (w *world) changeMap(osd rados.OSDID) {
-	var inc rados.Increment
+	var inc clustermap.Increment
 	switch w.rng.IntN(3) {
 	case 0:
-		inc.StandIns = []rados.StandIn{{PG: rados.PGAt(testPool, 2, w.rng.IntN(4)), Primary: osd}}
+		inc.StandIns = []clustermap.StandIn{{PG: rados.PGAt(testPool, 2, w.rng.IntN(4)), Primary: osd}}
 	case 1:
 		booted := *w.cmap.OSD(osd)
 		booted.UpFrom = w.cmap.Epoch + 1
-		inc.OSDs = []rados.OSD{booted}
+		inc.OSDs = []clustermap.OSD{booted}
 	default:
-		inc.Fences = []rados.Fence{{Session: w.session, Epoch: w.cmap.Epoch + 1}}
+		inc.Fences = []clustermap.Fence{{Session: w.session, Epoch: w.cmap.Epoch + 1}}
 		w.session++
 		w.m.OpenSession(w.session)
 	}

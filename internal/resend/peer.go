@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -64,7 +65,7 @@ func (m *Machine[T]) reach(osd rados.OSDID) bool {
 
 // dropStalePeers forgets the OSDs that have gone down or booted since old. The
 // connection to a dead host can look healthy for minutes.
-func (m *Machine[T]) dropStalePeers(old *rados.Map) {
+func (m *Machine[T]) dropStalePeers(old *clustermap.Map) {
 	for _, id := range slices.Sorted(maps.Keys(m.peers)) {
 		was, is := old.OSD(id), m.cmap.OSD(id)
 		if was != nil && is != nil && is.Up && is.UpFrom == was.UpFrom && is.Addr == was.Addr {

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/shoal-storage/shoal/internal/auth"
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/control"
 	"github.com/shoal-storage/shoal/internal/hierarchy"
 	"github.com/shoal-storage/shoal/internal/monclient"
@@ -42,7 +43,7 @@ type Cluster struct {
 }
 
 // daemons lists the monitors, and then the OSDs that are up, host by host.
-func daemons(m *rados.Map) (list []Daemon) {
+func daemons(m *clustermap.Map) (list []Daemon) {
 	for _, mon := range m.Mons {
 		list = append(list, Daemon{Host: mon.Host, id: auth.MonIdentity(mon.ID), addr: mon.Addr})
 	}

@@ -15,9 +15,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/shoal-storage/shoal/internal/namespaces"
 	"github.com/shoal-storage/shoal/internal/testcert"
 	"github.com/shoal-storage/shoal/librados"
-	"github.com/shoal-storage/shoal/rados"
 )
 
 const expectContinue = "Expect: 100-continue"
@@ -124,7 +124,7 @@ func TestAStalledClientIsDropped(t *testing.T) {
 func TestADownloadThatFailsNeverLooksComplete(t *testing.T) {
 	s := newSite(t)
 	s.send("PUT /bkt/key", noise(3<<20), "Content-Encoding: gzip").is(200)
-	stored, err := s.pool.With(librados.InNamespace(rados.Annex(rados.BucketsNamespace, s.pool.Namespace())))
+	stored, err := s.pool.With(librados.InNamespace(namespaces.Annex(namespaces.Buckets, s.pool.Namespace())))
 	check(t, err)
 	for name, err := range stored.List(t.Context()) {
 		check(t, err)

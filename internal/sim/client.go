@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/shoal-storage/shoal/internal/buf"
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/object"
 	"github.com/shoal-storage/shoal/internal/osdproto"
 	"github.com/shoal-storage/shoal/internal/pg"
@@ -104,7 +105,7 @@ func (call *Call) finish(r osdproto.Reply, unknown bool) {
 	}
 }
 
-func (cl *Client) setMap(m *rados.Map) {
+func (cl *Client) setMap(m *clustermap.Map) {
 	if !cl.Deaf {
 		cl.machine.SetMap(m, cl.c.now)
 		cl.act()

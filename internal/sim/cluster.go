@@ -10,6 +10,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/internal/monstate"
 	"github.com/shoal-storage/shoal/internal/object"
@@ -36,7 +37,7 @@ type Cluster struct {
 	Mon     Monitors
 	OSDs    []*OSD
 	Clients []*Client
-	Pool    rados.Pool
+	Pool    clustermap.Pool
 	// Events counts what the PGs have gone through.
 	Events map[pg.EventKind]int
 
@@ -48,8 +49,8 @@ type Cluster struct {
 	calls     []*Call
 	talks     []*Call
 	watchers  []*Watcher
-	snapshots []snapshot               // By id, from 1.
-	sets      map[string]rados.SnapSet // Of the objects, as their writes say.
+	snapshots []snapshot                    // By id, from 1.
+	sets      map[string]clustermap.SnapSet // Of the objects, as their writes say.
 	moments   int64
 	tampered  bool
 	rotten    map[*memdisk.Disk]object.Seq
@@ -67,11 +68,11 @@ type appliedKey struct {
 func New(o Options) *Cluster {
 	c := &Cluster{
 		options: o, rand: rand.New(rand.NewPCG(o.Seed, 0)), now: time.Second,
-		Events: map[pg.EventKind]int{}, applied: map[appliedKey]rados.Ballot{}, sets: map[string]rados.SnapSet{},
+		Events: map[pg.EventKind]int{}, applied: map[appliedKey]rados.Ballot{}, sets: map[string]clustermap.SnapSet{},
 		rotten: map[*memdisk.Disk]object.Seq{},
 	}
 	c.Net = Network{c: c, cut: map[route]bool{}, arrival: map[lane]time.Duration{}}
-	c.Mon = Monitors{c: c, State: monstate.New(rados.UUID{1}, rados.WireCRC, []rados.Mon{{Addr: "mon:1"}})}
+	c.Mon = Monitors{c: c, State: monstate.New(rados.UUID{1}, rados.WireCRC, []clustermap.Mon{{Addr: "mon:1"}})}
 	for range o.OSDs {
 		osd := c.newOSD()
 		osd.start()

@@ -7,6 +7,7 @@ import (
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/internal/monstate"
 	"github.com/shoal-storage/shoal/internal/pg"
+	"github.com/shoal-storage/shoal/internal/pgrecord"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -36,7 +37,7 @@ type Monitors struct {
 func (m *Monitors) Away(d time.Duration) { m.awayUntil = m.c.now + d }
 
 // Record is a PG's current record.
-func (m *Monitors) Record(index int) rados.Record { return m.State.Record(m.c.Pool.PG(index)) }
+func (m *Monitors) Record(index int) pgrecord.Record { return m.State.Record(m.c.Pool.PG(index)) }
 
 // Primary is the OSD that the newest map names for a PG.
 func (m *Monitors) Primary(index int) rados.OSDID { return m.State.Map().Primary(m.c.Pool.PG(index)) }

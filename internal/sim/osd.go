@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/internal/object"
 	"github.com/shoal-storage/shoal/internal/object/memdisk"
@@ -30,7 +31,7 @@ type OSD struct {
 	rate    int64 // Of its clock, in thousandths.
 	offset  time.Duration
 	scratch pg.Step
-	stored  *rados.Map // The last that it has acted on, in any run.
+	stored  *clustermap.Map // The last that it has acted on, in any run.
 	// destroyed is set once the disk is gone for good.
 	destroyed bool
 
@@ -41,7 +42,7 @@ type OSD struct {
 	backlog  []func()
 	config   *pg.Config
 	pgs      []*held
-	cmap     *rados.Map
+	cmap     *clustermap.Map
 	upFrom   rados.Epoch
 	booting  bool
 	nonce    uint64
@@ -211,7 +212,7 @@ func (o *OSD) tick() {
 	}
 }
 
-func (o *OSD) setMap(m *rados.Map) {
+func (o *OSD) setMap(m *clustermap.Map) {
 	if o.Deaf || o.upFrom == 0 || m.Epoch < o.upFrom {
 		return
 	}

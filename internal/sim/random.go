@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/internal/object"
 	"github.com/shoal-storage/shoal/internal/osdproto"
@@ -150,9 +151,9 @@ func (s *storm) chatter() {
 }
 
 // setOf puts every other object into one of two sets.
-func (s *storm) setOf(name string) rados.SnapSet {
+func (s *storm) setOf(name string) clustermap.SnapSet {
 	i := slices.Index(s.names, name)
-	return rados.SnapSet(i % 4 * (i % 2))
+	return clustermap.SnapSet(i % 4 * (i % 2))
 }
 
 func (s *storm) randomCall(cl *Client) (string, osdproto.Op) {
@@ -165,7 +166,7 @@ func (s *storm) randomCall(cl *Client) (string, osdproto.Op) {
 		if live := s.Mon.State.Map().Snapshots; r.IntN(12) < len(live) {
 			s.Mon.RemoveSnapshot(pick(r, live...).ID)
 		} else {
-			s.Mon.Snapshot(pick[rados.SnapSet](r, 0, 1, 3))
+			s.Mon.Snapshot(pick[clustermap.SnapSet](r, 0, 1, 3))
 		}
 	}
 	if op.Kind == osdproto.Write && r.IntN(6) == 0 {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/internal/monstate"
 	"github.com/shoal-storage/shoal/internal/pg"
@@ -19,8 +20,8 @@ const recovered pg.EventKind = "monitors recovered"
 
 // Recover replaces the monitors by a backup of theirs and what the running OSDs
 // say. newest stands for the OSDs' maps if it is not nil. A refusal changes nothing.
-func (m *Monitors) Recover(backup []byte, newest *rados.Map, lost ...rados.OSDID) error {
-	req := monstate.Recovery{Newest: newest, Copies: map[rados.OSDID][]monproto.Copy{}, Lost: lost, Host: "rescuer", Addr: "rescuer:7400", HostKey: rados.PublicKey{1}}
+func (m *Monitors) Recover(backup []byte, newest *clustermap.Map, lost ...rados.OSDID) error {
+	req := monstate.Recovery{Newest: newest, Copies: map[rados.OSDID][]monproto.Copy{}, Lost: lost, Host: "rescuer", Addr: "rescuer:7400", HostKey: clustermap.PublicKey{1}}
 	for _, o := range m.c.OSDs {
 		if !o.running || o.paused {
 			continue

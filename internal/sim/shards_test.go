@@ -11,6 +11,7 @@ import (
 	"github.com/shoal-storage/shoal/internal/object"
 	"github.com/shoal-storage/shoal/internal/osdproto"
 	"github.com/shoal-storage/shoal/internal/pg"
+	"github.com/shoal-storage/shoal/internal/pgrecord"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -340,7 +341,7 @@ func TestHalvesThatDealtTheirShardsDifferentlyMergeInPlace(t *testing.T) {
 		s.do(fmt.Sprint("o", i), Put(fmt.Sprint(stripes, i)))
 	}
 	s.Mon.SetPGs(1)
-	if check(); s.Net.PulledBytes != 0 || !slices.ContainsFunc(s.Mon.Record(0).Seats, func(seat rados.Seat) bool { return len(seat) > 1 }) {
+	if check(); s.Net.PulledBytes != 0 || !slices.ContainsFunc(s.Mon.Record(0).Seats, func(seat pgrecord.Seat) bool { return len(seat) > 1 }) {
 		t.Fatalf("%d bytes moved, and the seats are %v", s.Net.PulledBytes, s.Mon.Record(0).Seats)
 	}
 	s.a.Rebuild()

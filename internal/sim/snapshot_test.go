@@ -8,13 +8,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/object"
 	"github.com/shoal-storage/shoal/internal/osdproto"
 	"github.com/shoal-storage/shoal/internal/pg"
 	"github.com/shoal-storage/shoal/rados"
 )
 
-func (s *stage) snapshot(set rados.SnapSet) rados.SnapID {
+func (s *stage) snapshot(set clustermap.SnapSet) rados.SnapID {
 	id := s.Mon.Snapshot(set)
 	s.client.CatchUp()
 	return id
@@ -36,7 +37,7 @@ func (s *stage) expectAt(name string, id rados.SnapID, want string) {
 	}
 }
 
-func inSet(set rados.SnapSet, op osdproto.Op) osdproto.Op {
+func inSet(set clustermap.SnapSet, op osdproto.Op) osdproto.Op {
 	op.Set = set
 	return op
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/anishathalye/porcupine"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/internal/object"
 	"github.com/shoal-storage/shoal/internal/osdproto"
@@ -16,13 +17,13 @@ import (
 
 // snapshot is the life of one, in the moments by which calls are ordered.
 type snapshot struct {
-	set           rados.SnapSet
+	set           clustermap.SnapSet
 	made, removed int64
 	removedIn     rados.Epoch
 }
 
 // Snapshot takes a snapshot of a set, or with zero of the pool.
-func (m *Monitors) Snapshot(set rados.SnapSet) rados.SnapID {
+func (m *Monitors) Snapshot(set clustermap.SnapSet) rados.SnapID {
 	c := m.c
 	req := monproto.CreateSnapshot{Pool: c.Pool.ID, Set: set}
 	if set == 0 {
@@ -109,7 +110,7 @@ func (o *OSD) deadClone(index int) string {
 	}
 	for _, listed := range d.List(object.Key{}, math.MaxInt) {
 		k, info := listed.Key, d.Stat(listed.Key)
-		if k.Snap != 0 && !slices.ContainsFunc(o.c.Mon.State.Map().Snapshots, func(s rados.Snapshot) bool {
+		if k.Snap != 0 && !slices.ContainsFunc(o.c.Mon.State.Map().Snapshots, func(s clustermap.Snapshot) bool {
 			return (s.Set == 0 || s.Set == info.Set) && info.Born < s.ID && s.ID <= k.Snap
 		}) {
 			return fmt.Sprintf("osd.%d keeps the dead clone %s@%d", o.ID, k.Name, k.Snap)

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/shoal-storage/shoal/internal/buf"
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/object"
 	"github.com/shoal-storage/shoal/internal/object/memdisk"
 	"github.com/shoal-storage/shoal/rados"
@@ -67,7 +68,7 @@ func (w *workload) nextSnap() rados.SnapID {
 }
 
 func (w *workload) lineage(e *object.Entry) object.Lineage {
-	l := object.Lineage{Born: w.snap, Set: rados.SnapSet(w.rng.IntN(2))}
+	l := object.Lineage{Born: w.snap, Set: clustermap.SnapSet(w.rng.IntN(2))}
 	switch {
 	case e.Prev == 0 && w.oneIn(6):
 		l.Follows = w.between(1, e.Seq)

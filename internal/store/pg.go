@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/shoal-storage/shoal/internal/buf"
+	"github.com/shoal-storage/shoal/internal/namespaces"
 	"github.com/shoal-storage/shoal/internal/object"
 	"github.com/shoal-storage/shoal/internal/store/alloc"
 	"github.com/shoal-storage/shoal/internal/store/index"
@@ -112,7 +113,7 @@ func (p *pg) requireDurable(t object.Ticket, precondition string) {
 }
 
 func requireKey(k object.Key) {
-	require(len(k.Name) <= rados.MaxName && rados.NamespaceFits(k.Namespace), "a key must be within the stated limits")
+	require(len(k.Name) <= rados.MaxName && namespaces.Fits(k.Namespace), "a key must be within the stated limits")
 }
 
 func (p *pg) newEntry(from *object.Entry) *entry {

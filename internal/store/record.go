@@ -3,6 +3,7 @@ package store
 import (
 	"math"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/codec"
 	"github.com/shoal-storage/shoal/internal/object"
 	"github.com/shoal-storage/shoal/internal/store/alloc"
@@ -189,7 +190,7 @@ func (c *record) readCopy(r *codec.Reader) {
 		Key: object.ReadKey(r), Mode: object.CopyMode(r.UpTo(uint64(object.CopyDerived))), Info: object.ReadInfo(r),
 	}
 	if pin := rados.SnapID(r.Uint()); pin != 0 {
-		c.copy.Keep = object.Keep{Pin: pin, Snap: rados.SnapID(r.Uint()), Made: object.Seq(r.Uint()), Set: rados.SnapSet(r.Uint())}
+		c.copy.Keep = object.Keep{Pin: pin, Snap: rados.SnapID(r.Uint()), Made: object.Seq(r.Uint()), Set: clustermap.SnapSet(r.Uint())}
 	}
 	c.copy.Effects, c.data = object.ReadEffects(r), &payload{}
 	if c.data.readContent(r); !c.data.fits(c.copy.Effects, startsEmpty(c.copy.Mode)) {

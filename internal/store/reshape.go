@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/object"
 	"github.com/shoal-storage/shoal/internal/store/index"
 	"github.com/shoal-storage/shoal/rados"
@@ -43,11 +44,11 @@ const (
 	usedAgain   = "a disk that was split or merged cannot be changed"
 )
 
-func canSplit(id rados.PGID) bool      { return id.Bits < rados.MaxPGBits }
+func canSplit(id rados.PGID) bool      { return id.Bits < clustermap.MaxPGBits }
 func upperOf(id rados.PGID) rados.PGID { return id.Whole().Halves()[1] }
 
 func isLowerHalf(id rados.PGID) bool {
-	return 0 < id.Bits && id.Bits <= rados.MaxPGBits && id.Whole().Halves()[0] == id
+	return 0 < id.Bits && id.Bits <= clustermap.MaxPGBits && id.Whole().Halves()[0] == id
 }
 
 func (p *pg) split(standings [2]object.Standing, t object.Ticket) (halves []*pg) {

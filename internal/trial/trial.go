@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/shoal-storage/shoal/internal/balance"
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/placement"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -54,7 +55,7 @@ func Run(pool Pool, t, from *placement.Topology) (*Result, error) {
 	if err := placer.Check(); err != nil {
 		return nil, err
 	}
-	var before *rados.Map
+	var before *clustermap.Map
 	if from != nil {
 		if before, err = pool.settle(from, nil); err != nil {
 			return nil, err
@@ -68,24 +69,24 @@ func Run(pool Pool, t, from *placement.Topology) (*Result, error) {
 }
 
 // settle returns the map that a cluster ends with once its topology is t.
-func (p Pool) settle(t *placement.Topology, before *rados.Map) (*rados.Map, error) {
+func (p Pool) settle(t *placement.Topology, before *clustermap.Map) (*clustermap.Map, error) {
 	m := before
 	if m == nil {
-		m = &rados.Map{
+		m = &clustermap.Map{
 			Epoch: 1, Wire: rados.WireSecure, Settings: rados.DefaultSettings(), Topology: t, LastPool: poolID,
-			Pools: []rados.Pool{{ID: poolID, Name: "test", Size: p.Size, MinSize: 1, Ack: rados.AckQuorum, Rule: p.Rule, PGBits: p.PGBits}},
+			Pools: []clustermap.Pool{{ID: poolID, Name: "test", Size: p.Size, MinSize: 1, Ack: rados.AckQuorum, Rule: p.Rule, PGBits: p.PGBits}},
 		}
 		if err := m.Validate(); err != nil {
 			return nil, err
 		}
 	}
-	inc := &rados.Increment{Epoch: m.Epoch + 1, Topology: t}
+	inc := &clustermap.Increment{Epoch: m.Epoch + 1, Topology: t}
 	for _, d := range t.Spec().Devices {
-		inc.OSDs = append(inc.OSDs, rados.OSD{ID: d.ID, Up: true, In: true})
+		inc.OSDs = append(inc.OSDs, clustermap.OSD{ID: d.ID, Up: true, In: true})
 	}
 	for _, o := range m.OSDs {
 		if _, stays := t.Device(o.ID); !stays {
-			inc.OSDs = append(inc.OSDs, rados.OSD{ID: o.ID})
+			inc.OSDs = append(inc.OSDs, clustermap.OSD{ID: o.ID})
 		}
 	}
 	m, err := m.Apply(inc)
@@ -104,7 +105,7 @@ func (l loads) of(id placement.OSD) *Load {
 	return l[id]
 }
 
-func tally(placer *placement.Placer, m, before *rados.Map) *Result {
+func tally(placer *placement.Placer, m, before *clustermap.Map) *Result {
 	pool, byID := m.Pool(poolID), loads{}
 	r := &Result{Mappings: make([][]placement.OSD, pool.PGs())}
 	var moves Moves

@@ -7,8 +7,8 @@ import (
 	"net"
 
 	"github.com/shoal-storage/shoal/internal/auth"
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/nowait"
-	"github.com/shoal-storage/shoal/rados"
 )
 
 // Why connections end.
@@ -60,7 +60,7 @@ type Sink interface {
 type Conn struct {
 	link    *link
 	peer    auth.Identity
-	peerKey rados.PublicKey
+	peerKey clustermap.PublicKey
 	lane    uint8
 	ctx     context.Context
 	cancel  context.CancelCauseFunc
@@ -87,7 +87,7 @@ func newConn(l *link, peer auth.Identity, lane uint8) *Conn {
 func (c *Conn) Peer() auth.Identity { return c.peer }
 
 // PeerKey is the public half of the key that the other end proved.
-func (c *Conn) PeerKey() rados.PublicKey { return c.peerKey }
+func (c *Conn) PeerKey() clustermap.PublicKey { return c.peerKey }
 
 // Lane is the dialler's DialOptions.Lane.
 func (c *Conn) Lane() uint8 { return c.lane }

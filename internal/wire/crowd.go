@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/shoal-storage/shoal/internal/auth"
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -103,7 +104,7 @@ func (s *Server) drop(judge func(*Conn) error) {
 }
 
 // DropBanned closes the connections of the keys that m revokes, and of the OSDs that it removes.
-func (s *Server) DropBanned(m *rados.Map) {
+func (s *Server) DropBanned(m *clustermap.Map) {
 	s.drop(func(c *Conn) error {
 		if refusal := Ban(auth.Vet(m, c.peer, c.PeerKey())); refusal != nil {
 			return refusal

@@ -18,6 +18,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/lab"
 	"github.com/shoal-storage/shoal/internal/provision"
 	"github.com/shoal-storage/shoal/librados"
@@ -112,7 +113,7 @@ func (c *Cluster) awaitUp(ctx context.Context, s *slot) error {
 	defer tick.Stop()
 	for {
 		addr := d.Addr()
-		if o := c.client.Map().OSD(rados.OSDID(s.name.ID)); addr == "" || o != nil && o.Up && o.Addr == addr {
+		if o := clustermap.Of(c.client).OSD(rados.OSDID(s.name.ID)); addr == "" || o != nil && o.Up && o.Addr == addr {
 			return nil
 		}
 		select {

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/librados"
 	"github.com/shoal-storage/shoal/librados/embedded"
 	"github.com/shoal-storage/shoal/rados"
@@ -72,7 +73,7 @@ func TestStartsAgainWithItsDataAndSettings(t *testing.T) {
 	wantError(t, err, "not 3")
 
 	c = start(t, dir)
-	if m := c.Client().Map(); len(m.OSDs) != 2 || m.Wire != rados.WireCRC {
+	if m := clustermap.Of(c.Client()); len(m.OSDs) != 2 || m.Wire != rados.WireCRC {
 		t.Errorf("the cluster has %d OSDs and wire mode %s", len(m.OSDs), m.Wire)
 	}
 	wantObject(t, pool, "o", "kept")

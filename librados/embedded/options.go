@@ -1,7 +1,6 @@
 package embedded
 
 import (
-	"fmt"
 	"log/slog"
 
 	"github.com/shoal-storage/shoal/internal/provision"
@@ -23,7 +22,7 @@ var defaults = provision.Spec{Mons: 1, OSDs: 3, OSDSize: 1 << 30}
 // positive keeps a zero from passing for "the default".
 func (s *settings) positive(option string, n int64) {
 	if n <= 0 {
-		s.err = fmt.Errorf("the option %s needs a positive number, not %d", option, n)
+		s.err = rados.Errorf(rados.Invalid, "the option %s needs a positive number, not %d", option, n)
 	}
 }
 
@@ -46,5 +45,5 @@ func OSDSize(bytes int64) Option {
 // Wire sets the wire mode, rados.WireSecure by default.
 func Wire(mode rados.WireMode) Option { return func(s *settings) { s.spec.Wire = mode } }
 
-// Logger receives the daemons' logs. Without it the cluster prints nothing.
-func Logger(l *slog.Logger) Option { return func(s *settings) { s.logger = l } }
+// WithLogger receives the daemons' logs. Without it the cluster prints nothing.
+func WithLogger(l *slog.Logger) Option { return func(s *settings) { s.logger = l } }

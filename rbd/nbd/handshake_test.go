@@ -166,7 +166,7 @@ func TestHandshakeHasALimitAndRequestsHaveNone(t *testing.T) {
 
 func TestConnectionLimit(t *testing.T) {
 	data := noise(1, 512)
-	s := serve(t, newDevice(data), func(s *Server) { s.limits.conns = 2 })
+	s := serve(t, newDevice(data), func(s *settings) { s.limits.conns = 2 })
 	first := s.open(false)
 	first.verify(data, 0)
 	silent := s.dial()

@@ -16,9 +16,14 @@ import (
 // ErrInUse means that a running program listens on the socket.
 var ErrInUse = errors.New("a running program is listening there")
 
+// A ListenOption changes what ListenUnix does. There are none yet.
+type ListenOption func(*listenSettings)
+
+type listenSettings struct{}
+
 // ListenUnix listens on a socket that only its owner may use. It replaces a
 // socket that a dead server left behind, and nothing else.
-func ListenUnix(ctx context.Context, path string) (net.Listener, error) {
+func ListenUnix(ctx context.Context, path string, _ ...ListenOption) (net.Listener, error) {
 	if limit := len(syscall.RawSockaddrUnix{}.Path) - 1; len(path) > limit {
 		return nil, fmt.Errorf("the socket's path has %d bytes, and the system allows %d; choose a shorter one", len(path), limit)
 	}

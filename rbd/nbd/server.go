@@ -87,17 +87,21 @@ type Server struct {
 	active sync.WaitGroup // Calls of Serve and ServeConn. Add needs mu, and stopping not done.
 }
 
-// Option is a setting for NewServer.
-type Option func(*Server)
+// An Option is a setting for NewServer.
+type Option func(*settings)
+
+// settings is a Server that does not serve yet. So no caller can apply an option
+// to one that does.
+type settings Server
 
 // WithTLS makes every client start TLS before it learns anything. See LoadTLS.
-func WithTLS(config *tls.Config) Option { return func(s *Server) { s.tls = config } }
+func WithTLS(config *tls.Config) Option { return func(s *settings) { s.tls = config } }
 
 // WithSnapshots adds a read-only export NAME@SNAP for each snapshot.
-func WithSnapshots(snapshots Snapshots) Option { return func(s *Server) { s.snapshots = snapshots } }
+func WithSnapshots(snapshots Snapshots) Option { return func(s *settings) { s.snapshots = snapshots } }
 
 // WithLogger reports failed requests and connections. The default is silence.
-func WithLogger(logger *slog.Logger) Option { return func(s *Server) { s.log = logger } }
+func WithLogger(logger *slog.Logger) Option { return func(s *settings) { s.log = logger } }
 
 // NewServer exports device under name, and as the default export. The caller
 // calls Shutdown, at the latest when the device is done, and then closes the device.
@@ -115,7 +119,7 @@ func NewServer(name string, device Device, opts ...Option) *Server {
 	s.io, s.abandon = context.WithCancel(context.Background())
 	s.stopping, s.stop = context.WithCancel(s.io)
 	for _, opt := range opts {
-		opt(s)
+		opt((*settings)(s))
 	}
 	return s
 }

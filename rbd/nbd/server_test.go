@@ -163,7 +163,7 @@ func TestOneConnectionHasBoundedRequests(t *testing.T) {
 
 func TestStalledClientsCannotStarveOthers(t *testing.T) {
 	d := newDevice(make([]byte, 8<<20))
-	s := serve(t, d, func(s *Server) { s.limits.stall = 50 * time.Millisecond })
+	s := serve(t, d, func(s *settings) { s.limits.stall = 50 * time.Millisecond })
 	must(t, s.memory.Acquire(t.Context(), serverMemory-16<<20))
 	defer s.memory.Release(serverMemory - 16<<20)
 

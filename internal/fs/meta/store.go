@@ -20,8 +20,8 @@ import (
 	"time"
 
 	"github.com/shoal-storage/shoal/internal/formats"
+	"github.com/shoal-storage/shoal/internal/namespaces"
 	"github.com/shoal-storage/shoal/librados"
-	"github.com/shoal-storage/shoal/rados"
 )
 
 // ErrNoFileSystem means that the pool has never been mounted for writing.
@@ -57,7 +57,7 @@ type Store struct {
 
 // Open asks nothing of the cluster. The Store can read, and after Join also write.
 func Open(p *librados.Pool, opts Options) (*Store, error) {
-	p, err := p.With(librados.InNamespace(rados.Annex(rados.FilesNamespace, p.Namespace())))
+	p, err := p.With(librados.InNamespace(namespaces.Annex(namespaces.Files, p.Namespace())))
 	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
 	if opts.Sending == nil {
 		opts.Sending = func(context.Context, string, bool) error { return nil }

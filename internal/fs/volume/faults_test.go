@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/fs/meta"
 	"github.com/shoal-storage/shoal/librados"
 )
@@ -286,7 +287,7 @@ func TestAFullPoolIsReportedByWriteCloseAndSync(t *testing.T) {
 	m.put("victim", old)
 	h, bystander := m.open("f", true), m.open("f", true)
 	e.ok(errOf(admin.SetPool(e.ctx, e.pool, "max_bytes", "4096")))
-	e.eventually("the quota to be reached", func() bool { return m.v.store.Pool().Client().Map().PoolNamed(e.pool).BytesFull })
+	e.eventually("the quota to be reached", func() bool { return clustermap.Of(m.v.store.Pool().Client()).PoolNamed(e.pool).BytesFull })
 	full := func(err error) {
 		t.Helper()
 		if errno := m.v.Errno(err); errno != syscall.ENOSPC {
@@ -366,7 +367,7 @@ func TestAWriteInDoubtFencesItsMount(t *testing.T) {
 		return librados.ErrOutcomeUnknown
 	})
 	e.fails(h.Sync(e.ctx), librados.ErrOutcomeUnknown)
-	if f := m.v.store.Pool().Client().Map().Fence(was.ID); f == nil || m.v.store.Self() == was {
+	if f := clustermap.Of(m.v.store.Pool().Client()).Fence(was.ID); f == nil || m.v.store.Self() == was {
 		t.Fatal("the write could still land")
 	}
 }

@@ -17,8 +17,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/shoal-storage/shoal/internal/namespaces"
 	"github.com/shoal-storage/shoal/librados"
-	"github.com/shoal-storage/shoal/rados"
 )
 
 // The defaults of Options.
@@ -59,7 +59,7 @@ type Catalog struct {
 func Open(p *librados.Pool, opts Options) (*Catalog, error) { return open(p, opts, nil) }
 
 func open(p *librados.Pool, opts Options, trace tracer) (*Catalog, error) {
-	p, err := p.With(librados.InNamespace(rados.Annex(rados.BucketsNamespace, p.Namespace())))
+	p, err := p.With(librados.InNamespace(namespaces.Annex(namespaces.Buckets, p.Namespace())))
 	if err != nil {
 		return nil, err
 	}

@@ -15,9 +15,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/shoal-storage/shoal/internal/namespaces"
 	"github.com/shoal-storage/shoal/librados"
 	"github.com/shoal-storage/shoal/librados/embedded"
-	"github.com/shoal-storage/shoal/rados"
 )
 
 var sharedDir string
@@ -58,7 +58,7 @@ const bucketName = "photos"
 
 var pools atomic.Int32
 
-func newEnv(t *testing.T, opts ...librados.CreateOption) *env {
+func newEnv(t *testing.T, opts ...librados.CreatePoolOption) *env {
 	cluster, err := shared()
 	if err != nil {
 		t.Fatal(err)
@@ -66,7 +66,7 @@ func newEnv(t *testing.T, opts ...librados.CreateOption) *env {
 	return envOn(t, cluster, opts...)
 }
 
-func envOn(t *testing.T, cluster *embedded.Cluster, opts ...librados.CreateOption) *env {
+func envOn(t *testing.T, cluster *embedded.Cluster, opts ...librados.CreatePoolOption) *env {
 	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Minute)
 	t.Cleanup(cancel)
 	e := &env{T: t, ctx: ctx, cluster: cluster}
@@ -188,7 +188,7 @@ func (e *env) holds(key string, want []byte) {
 // stored lists the pool's objects whose names start with prefix.
 func (e *env) stored(prefix string) (names []string) {
 	e.Helper()
-	raw := ok(e.pool.With(librados.InNamespace(rados.BucketsNamespace)))(e.T)
+	raw := ok(e.pool.With(librados.InNamespace(namespaces.Buckets)))(e.T)
 	for name, err := range raw.List(e.ctx, librados.Prefix(prefix)) {
 		e.must(err)
 		names = append(names, name)

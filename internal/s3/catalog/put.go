@@ -14,8 +14,8 @@ const maxInline = 8 << 10
 
 // fitsEntry keeps data out of the index where a quota, which counts no omap, must see it.
 func (c *Catalog) fitsEntry(size int64) bool {
-	p := c.cluster.pool.Client().Map().PoolNamed(c.cluster.pool.Name())
-	return size == 0 || size <= maxInline && (p == nil || p.MaxBytes == 0 && p.MaxObjects == 0)
+	p, _ := c.cluster.pool.Client().LookupPool(c.cluster.pool.ID()) // If it is gone, the write says so.
+	return size == 0 || size <= maxInline && p.MaxBytes == 0 && p.MaxObjects == 0
 }
 
 // Put stores an object, in place of any that has its key.

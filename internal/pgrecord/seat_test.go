@@ -1,14 +1,17 @@
-package rados
+package pgrecord
 
 import (
 	"math/rand/v2"
 	"testing"
+
+	"github.com/shoal-storage/shoal/internal/clustermap"
+	"github.com/shoal-storage/shoal/rados"
 )
 
 func TestSeatsKeepEveryObjectsShardThroughMergesAndSplits(t *testing.T) {
 	r := rand.New(rand.NewPCG(1, 2))
 	for range 200 {
-		pool := Pool{ID: 1, PGBits: uint8(r.IntN(5))}
+		pool := clustermap.Pool{ID: 1, PGBits: uint8(r.IntN(5))}
 		var shards []int
 		var seats []Seat
 		for range pool.PGs() {
@@ -25,8 +28,8 @@ func TestSeatsKeepEveryObjectsShardThroughMergesAndSplits(t *testing.T) {
 			seats = seats[:len(seats)/2]
 		}
 		for range 20 {
-			h := Hash(r.Uint64())
-			if got, want := seats[0].Shard(PGID{Pool: 1}, h), shards[pool.PGOf(h).Index()]; got != want || !seats[0].Fits(3) {
+			h := rados.Hash(r.Uint64())
+			if got, want := seats[0].Shard(rados.PGID{Pool: 1}, h), shards[pool.PGOf(h).Index()]; got != want || !seats[0].Fits(3) {
 				t.Fatalf("%q gives hash %x shard %d, want %d", seats[0], h, got, want)
 			}
 		}

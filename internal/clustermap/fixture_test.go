@@ -1,4 +1,4 @@
-package rados_test
+package clustermap_test
 
 import (
 	"errors"
@@ -6,29 +6,30 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/codec"
 	"github.com/shoal-storage/shoal/placement"
 	"github.com/shoal-storage/shoal/rados"
 )
 
-func newPool(id rados.PoolID, bits uint8) rados.Pool {
-	return rados.Pool{ID: id, Name: fmt.Sprint("p", id), Size: 3, MinSize: 2, Ack: rados.AckQuorum, Rule: placement.DefaultRule, PGBits: bits}
+func newPool(id rados.PoolID, bits uint8) clustermap.Pool {
+	return clustermap.Pool{ID: id, Name: fmt.Sprint("p", id), Size: 3, MinSize: 2, Ack: rados.AckQuorum, Rule: placement.DefaultRule, PGBits: bits}
 }
 
 // newMap has so many OSDs, up and in on a host each, and pools 1 and 2 of 16 PGs.
-func newMap(t testing.TB, osds int) *rados.Map {
+func newMap(t testing.TB, osds int) *clustermap.Map {
 	t.Helper()
-	m := &rados.Map{
+	m := &clustermap.Map{
 		Cluster:  rados.UUID{1},
 		Epoch:    10,
 		Wire:     rados.WireSecure,
-		Mons:     []rados.Mon{{ID: 0, Addr: "127.0.0.1:1"}},
-		Pools:    []rados.Pool{newPool(1, 4), newPool(2, 4)},
+		Mons:     []clustermap.Mon{{ID: 0, Addr: "127.0.0.1:1"}},
+		Pools:    []clustermap.Pool{newPool(1, 4), newPool(2, 4)},
 		LastPool: 2,
 		Topology: placement.Default(),
 	}
 	for id := range rados.OSDID(osds) {
-		m.OSDs = append(m.OSDs, rados.OSD{ID: id, Up: true, In: true})
+		m.OSDs = append(m.OSDs, clustermap.OSD{ID: id, Up: true, In: true})
 		m.Topology = withOSD(t, m.Topology, id)
 	}
 	return m
@@ -43,7 +44,7 @@ func withOSD(t testing.TB, topo *placement.Topology, id rados.OSDID) *placement.
 	return topo
 }
 
-func apply(t testing.TB, m *rados.Map, inc rados.Increment) *rados.Map {
+func apply(t testing.TB, m *clustermap.Map, inc clustermap.Increment) *clustermap.Map {
 	t.Helper()
 	inc.Epoch = m.Epoch + 1
 	next, err := m.Apply(&inc)
@@ -71,7 +72,7 @@ func sent[T any](t testing.TB, v *T) (decoded *T) {
 	return decoded
 }
 
-func allPGs(m *rados.Map) (pgs []rados.PGID) {
+func allPGs(m *clustermap.Map) (pgs []rados.PGID) {
 	for _, p := range m.Pools {
 		for i := range p.PGs() {
 			pgs = append(pgs, p.PG(i))

@@ -1,4 +1,4 @@
-package rados
+package clustermap
 
 import (
 	"fmt"
@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/shoal-storage/shoal/placement"
+	"github.com/shoal-storage/shoal/rados"
 )
 
 // rackedMap has 24 OSDs on 8 hosts in 3 racks, and a pool under each sort of rule.
@@ -14,13 +15,13 @@ func rackedMap(t *testing.T) *Map {
 	type steps = []placement.Step
 	spec := placement.Spec{Buckets: make([]placement.Bucket, 12)}
 	spec.Buckets[11] = placement.Bucket{Name: "default", Type: "root", Buckets: []string{"r0", "r1", "r2"}}
-	m := &Map{Epoch: 1, Wire: WireCRC}
+	m := &Map{Epoch: 1, Wire: rados.WireCRC}
 	for h := range 8 {
 		spec.Buckets[h] = placement.Bucket{Name: fmt.Sprint("h", h), Type: "host"}
 		rack := &spec.Buckets[8+h%3]
 		rack.Name, rack.Type, rack.Buckets = fmt.Sprint("r", h%3), "rack", append(rack.Buckets, spec.Buckets[h].Name)
 	}
-	for id := range OSDID(24) {
+	for id := range rados.OSDID(24) {
 		spec.Devices = append(spec.Devices, placement.Device{ID: id, Key: uint32(id), Weight: 100, Class: []string{"ssd", "hdd"}[min(id/5, 1)]})
 		spec.Buckets[id%8].OSDs = append(spec.Buckets[id%8].OSDs, id)
 		m.OSDs = append(m.OSDs, OSD{ID: id, Up: true, In: true})
@@ -36,7 +37,7 @@ func rackedMap(t *testing.T) *Map {
 		m.LastPool++
 		name := fmt.Sprint("p", i)
 		spec.Rules = append(spec.Rules, placement.Rule{Name: name, Takes: takes})
-		m.Pools = append(m.Pools, Pool{ID: m.LastPool, Name: name, Rule: name, Size: 4, MinSize: 1, Ack: AckQuorum, PGBits: 6})
+		m.Pools = append(m.Pools, Pool{ID: m.LastPool, Name: name, Rule: name, Size: 4, MinSize: 1, Ack: rados.AckQuorum, PGBits: 6})
 	}
 	var err error
 	if m.Topology, err = placement.New(spec); err != nil {
@@ -60,7 +61,7 @@ func TestInheritedPlacementsEqualFreshOnes(t *testing.T) {
 	m := rackedMap(t)
 	for range 400 {
 		var inc Increment
-		id, other, spec := OSDID(random.IntN(24)), OSDID(random.IntN(24)), m.Topology.Spec()
+		id, other, spec := rados.OSDID(random.IntN(24)), rados.OSDID(random.IntN(24)), m.Topology.Spec()
 		pg := m.Pools[random.IntN(len(m.Pools))].PG(random.IntN(8))
 		switch random.IntN(8) {
 		case 0, 1:
@@ -71,11 +72,11 @@ func TestInheritedPlacementsEqualFreshOnes(t *testing.T) {
 			spec.Devices[id].Key, spec.Devices[other].Key = spec.Devices[other].Key, spec.Devices[id].Key
 		case 4: // The hosts follow the root in the order of names.
 			for i := range spec.Buckets {
-				spec.Buckets[i].OSDs = slices.DeleteFunc(spec.Buckets[i].OSDs, func(o OSDID) bool { return o == id })
+				spec.Buckets[i].OSDs = slices.DeleteFunc(spec.Buckets[i].OSDs, func(o rados.OSDID) bool { return o == id })
 			}
 			spec.Buckets[1+other%8].OSDs = append(spec.Buckets[1+other%8].OSDs, id)
 		case 5:
-			inc.RemovedReplacements, inc.RemovedLeads = []PGID{pg}, []PGID{pg}
+			inc.RemovedReplacements, inc.RemovedLeads = []rados.PGID{pg}, []rados.PGID{pg}
 		default:
 			if drawn := m.Drawn(pg); len(drawn) > 0 && !slices.Contains(drawn, id) {
 				inc.Replacements = []Replacement{{pg, drawn[random.IntN(len(drawn))], id}}
@@ -127,7 +128,7 @@ func TestALeadStaysWithinTheFirstTake(t *testing.T) {
 	plain, hybrid := m.Pools[0].PG(0), m.Pools[1].PG(0)
 	a, b := m.Placement(plain), m.Placement(hybrid)
 	m = step(t, m, Increment{Leads: []Lead{{plain, a[2]}, {hybrid, b[2]}}})
-	if got := m.Placement(plain); !slices.Equal(got, []OSDID{a[2], a[0], a[1], a[3]}) || m.Primary(plain) != a[2] {
+	if got := m.Placement(plain); !slices.Equal(got, []rados.OSDID{a[2], a[0], a[1], a[3]}) || m.Primary(plain) != a[2] {
 		t.Errorf("with osd.%d as its lead, %v becomes %v", a[2], a, got)
 	}
 	if got := m.Placement(hybrid); !slices.Equal(got, b) {
@@ -137,7 +138,7 @@ func TestALeadStaysWithinTheFirstTake(t *testing.T) {
 
 func TestAnOSDTakesOverAndTheOldOneIsRemoved(t *testing.T) {
 	m := rackedMap(t)
-	const old, heir = OSDID(7), OSDID(15) // On one host.
+	const old, heir = rados.OSDID(7), rados.OSDID(15) // On one host.
 	inc := Increment{OSDs: []OSD{{ID: heir, Up: true}}}
 	pool := m.Pools[0]
 	m = step(t, m, inc)
@@ -154,14 +155,14 @@ func TestAnOSDTakesOverAndTheOldOneIsRemoved(t *testing.T) {
 	spec := m.Topology.Spec()
 	spec.Devices[heir].Key = spec.Devices[old].Key
 	spec.Devices = slices.Delete(spec.Devices, int(old), int(old)+1)
-	spec.Buckets[1+old].OSDs = []OSDID{heir, 23}
+	spec.Buckets[1+old].OSDs = []rados.OSDID{heir, 23}
 	topology, err := placement.New(spec)
 	if err != nil {
 		t.Fatal(err)
 	}
 	inc = Increment{Topology: topology, OSDs: []OSD{{ID: heir, Up: true, In: true}, {ID: old}}}
 	m.SwapExceptions(&inc, old, heir)
-	next := step(t, step(t, m, inc), Increment{RemovedOSDs: []OSDID{old}})
+	next := step(t, step(t, m, inc), Increment{RemovedOSDs: []rados.OSDID{old}})
 	for i := range pool.PGs() {
 		want := slices.Clone(m.Placement(pool.PG(i)))
 		if at := slices.Index(want, old); at >= 0 {

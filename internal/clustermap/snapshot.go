@@ -1,4 +1,4 @@
-package rados
+package clustermap
 
 import (
 	"cmp"
@@ -6,13 +6,9 @@ import (
 	"encoding/binary"
 	"fmt"
 	"sort"
+
+	"github.com/shoal-storage/shoal/rados"
 )
-
-// MaxSnapshots bounds the snapshots of a cluster, all of which the map lists.
-const MaxSnapshots = 100_000
-
-// SnapID numbers a pool's snapshots from 1, in the order of their making.
-type SnapID uint64
 
 // SnapSet stands for some objects of a pool that have snapshots of their own,
 // such as those of one image. Zero stands for the whole pool.
@@ -30,9 +26,9 @@ func SetOf(namespace, name string) SnapSet {
 
 // Snapshot is the state of a set of objects as of the epoch that added it.
 type Snapshot struct {
-	Pool    PoolID
+	Pool    rados.PoolID
 	Set     SnapSet `msgpack:",omitempty"`
-	ID      SnapID
+	ID      rados.SnapID
 	Name    string `msgpack:",omitempty"` // Only a snapshot of the whole pool has one.
 	Owner   string `msgpack:",omitempty"` // The namespace of Set.
 	Created int64  `msgpack:",omitempty"` // Unix milliseconds, by a monitor's clock.
@@ -43,7 +39,7 @@ func compareSnapshots(a, b Snapshot) int {
 }
 
 // SnapshotsOf returns the snapshots of one set, oldest first.
-func (m *Map) SnapshotsOf(pool PoolID, set SnapSet) []Snapshot {
+func (m *Map) SnapshotsOf(pool rados.PoolID, set SnapSet) []Snapshot {
 	all := m.Snapshots
 	all = all[sort.Search(len(all), func(i int) bool { return all[i].Pool > pool || all[i].Pool == pool && all[i].Set >= set }):]
 	n := sort.Search(len(all), func(i int) bool { return all[i].Pool != pool || all[i].Set != set })

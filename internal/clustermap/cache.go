@@ -1,10 +1,11 @@
-package rados
+package clustermap
 
 import (
 	"slices"
 	"sync/atomic"
 
 	"github.com/shoal-storage/shoal/placement"
+	"github.com/shoal-storage/shoal/rados"
 )
 
 // A poolCache holds what has been computed for one pool. Epochs that agree on
@@ -18,7 +19,7 @@ type poolCache struct {
 
 // A location is where one PG belongs. It never changes.
 type location struct {
-	drawn, placed []OSDID
+	drawn, placed []rados.OSDID
 	margin        placement.Margin
 }
 
@@ -85,7 +86,7 @@ func (m *Map) inherit(prev *Map) {
 	sameIn, sameUp := sameOSDs(m.OSDs, prev.OSDs)
 	samePlacers := sameIn && m.Topology == prev.Topology
 	old, placers := prev.poolCaches(), map[drawing]*lazy[placement.Placer]{}
-	moved, led := map[PoolID][]PGID{}, map[PoolID][]PGID{}
+	moved, led := map[rados.PoolID][]rados.PGID{}, map[rados.PoolID][]rados.PGID{}
 	if samePlacers {
 		for j := range prev.Pools {
 			placers[prev.Pools[j].drawing()] = old[j].placer
@@ -123,7 +124,7 @@ func (m *Map) inherit(prev *Map) {
 
 // carryOver returns the table of a pool with the draws of old that still hold,
 // and with the exceptions of the moved PGs applied anew.
-func (m *Map) carryOver(i int, old locations, d *placement.Difference, moved []PGID) *locations {
+func (m *Map) carryOver(i int, old locations, d *placement.Difference, moved []rados.PGID) *locations {
 	pool, table := &m.Pools[i], make(locations, len(old))
 	for n := range old {
 		if l := old[n].Load(); l != nil && !d.Affects(uint32(pool.ID), uint64(pool.PG(n).Start), l.margin) {

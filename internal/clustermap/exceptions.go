@@ -1,20 +1,24 @@
-package rados
+package clustermap
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/shoal-storage/shoal/rados"
+)
 
 // An exception is an entry of one of the map's lists that are sorted by PG.
 type exception interface {
 	StandIn | Replacement | Lead
-	pg() PGID
+	pg() rados.PGID
 }
 
-func (s StandIn) pg() PGID     { return s.PG }
-func (r Replacement) pg() PGID { return r.PG }
-func (l Lead) pg() PGID        { return l.PG }
+func (s StandIn) pg() rados.PGID     { return s.PG }
+func (r Replacement) pg() rados.PGID { return r.PG }
+func (l Lead) pg() rados.PGID        { return l.PG }
 
 // ofPG returns the entries of one PG.
-func ofPG[E exception](list []E, pg PGID) []E {
-	first, _ := slices.BinarySearchFunc(list, pg, func(e E, pg PGID) int { return e.pg().Compare(pg) })
+func ofPG[E exception](list []E, pg rados.PGID) []E {
+	first, _ := slices.BinarySearchFunc(list, pg, func(e E, pg rados.PGID) int { return e.pg().Compare(pg) })
 	end := first
 	for end < len(list) && list[end].pg() == pg {
 		end++
@@ -22,7 +26,7 @@ func ofPG[E exception](list []E, pg PGID) []E {
 	return list[first:end]
 }
 
-func withoutPGs[E exception](list []E, pgs []PGID) []E {
+func withoutPGs[E exception](list []E, pgs []rados.PGID) []E {
 	if len(pgs) == 0 {
 		return list
 	}
@@ -31,7 +35,7 @@ func withoutPGs[E exception](list []E, pgs []PGID) []E {
 }
 
 // differing adds to pgs, under their pools, the PGs whose entries in two lists differ.
-func differing[E exception](pgs map[PoolID][]PGID, a, b []E) {
+func differing[E exception](pgs map[rados.PoolID][]rados.PGID, a, b []E) {
 	if len(a) == len(b) && (len(a) == 0 || &a[0] == &b[0]) {
 		return
 	}

@@ -1,22 +1,23 @@
-package rados
+package clustermap
 
 import (
 	"slices"
 
 	"github.com/shoal-storage/shoal/placement"
+	"github.com/shoal-storage/shoal/rados"
 )
 
 // Placement returns the OSDs that should hold pg, in order of preference, after
 // its replacements and its lead. It has OSDs that are down, but none that is out,
 // and is short if the rule cannot be met. It is nil for a PG that the map does not have.
-func (m *Map) Placement(pg PGID) []OSDID { return m.locate(pg).placed }
+func (m *Map) Placement(pg rados.PGID) []rados.OSDID { return m.locate(pg).placed }
 
 // Drawn is Placement before any exception.
-func (m *Map) Drawn(pg PGID) []OSDID { return m.locate(pg).drawn }
+func (m *Map) Drawn(pg rados.PGID) []rados.OSDID { return m.locate(pg).drawn }
 
 // Placer returns what draws the PGs of a pool, or nil if there is no such pool.
 // Pools of one rule and size share it.
-func (m *Map) Placer(pool PoolID) *placement.Placer {
+func (m *Map) Placer(pool rados.PoolID) *placement.Placer {
 	i, ok := m.findPool(pool)
 	if !ok {
 		return nil
@@ -26,7 +27,7 @@ func (m *Map) Placer(pool PoolID) *placement.Placer {
 
 var nowhere location
 
-func (m *Map) locate(pg PGID) *location {
+func (m *Map) locate(pg rados.PGID) *location {
 	i, ok := m.findPG(pg)
 	if !ok {
 		return &nowhere
@@ -45,13 +46,13 @@ func (m *Map) locate(pg PGID) *location {
 	if placer == nil {
 		return &nowhere
 	}
-	drawn, margin := placer.Draw(make([]OSDID, 0, pool.Size), uint32(pg.Pool), uint64(pg.Start))
+	drawn, margin := placer.Draw(make([]rados.OSDID, 0, pool.Size), uint32(pg.Pool), uint64(pg.Start))
 	l := m.newLocation(placer, pg, slices.Clip(drawn), margin) // A caller's append must not write into the cache.
 	slot.Store(l)
 	return l
 }
 
-func (m *Map) newLocation(placer *placement.Placer, pg PGID, drawn []OSDID, margin placement.Margin) *location {
+func (m *Map) newLocation(placer *placement.Placer, pg rados.PGID, drawn []rados.OSDID, margin placement.Margin) *location {
 	placed := replace(placer, drawn, ofPG(m.Replacements, pg))
 	for _, lead := range ofPG(m.Leads, pg) {
 		if at := slices.Index(placed, lead.OSD); at > 0 && at < placer.Leaders(placed) {
@@ -63,7 +64,7 @@ func (m *Map) newLocation(placer *placement.Placer, pg PGID, drawn []OSDID, marg
 
 // replace applies all of a PG's replacements if the rule allows that, and
 // otherwise each that it allows on top of those before.
-func replace(placer *placement.Placer, drawn []OSDID, list []Replacement) []OSDID {
+func replace(placer *placement.Placer, drawn []rados.OSDID, list []Replacement) []rados.OSDID {
 	if len(list) == 0 {
 		return drawn
 	}
@@ -89,14 +90,14 @@ func replace(placer *placement.Placer, drawn []OSDID, list []Replacement) []OSDI
 
 // ComputedPrimary returns the first OSD of pg's placement that is up and does
 // not yield, or else the first that is up, or else NoOSD.
-func (m *Map) ComputedPrimary(pg PGID) OSDID {
-	primary := NoOSD
+func (m *Map) ComputedPrimary(pg rados.PGID) rados.OSDID {
+	primary := rados.NoOSD
 	for _, id := range m.Placement(pg) {
 		switch o := m.OSD(id); {
 		case !o.Up:
 		case !o.Yields():
 			return id
-		case primary == NoOSD:
+		case primary == rados.NoOSD:
 			primary = id
 		}
 	}
@@ -106,10 +107,10 @@ func (m *Map) ComputedPrimary(pg PGID) OSDID {
 // Primary returns the OSD that leads pg: its stand-in if it has one, or else its
 // computed primary. After the first call for a PG it takes no lock and allocates
 // nothing.
-func (m *Map) Primary(pg PGID) OSDID {
+func (m *Map) Primary(pg rados.PGID) rados.OSDID {
 	i, ok := m.findPG(pg)
 	if !ok {
-		return NoOSD
+		return rados.NoOSD
 	}
 	table := m.poolCaches()[i].primaries.get(func() *primaries {
 		table := make(primaries, m.Pools[i].PGs())
@@ -117,9 +118,9 @@ func (m *Map) Primary(pg PGID) OSDID {
 	})
 	slot := &(*table)[pg.Index()]
 	if v := slot.Load(); v != 0 {
-		return OSDID(v - primaryBias)
+		return rados.OSDID(v - primaryBias)
 	}
-	var primary OSDID
+	var primary rados.OSDID
 	if at, ok := slices.BinarySearchFunc(m.StandIns, StandIn{PG: pg}, compareStandIns); ok {
 		primary = m.StandIns[at].Primary
 	} else {
@@ -137,7 +138,7 @@ func (m *Map) CheckPlaceable(rule string, size int) error {
 		err = placer.Check()
 	}
 	if err != nil {
-		return Errorf(Invalid, "%v", err)
+		return rados.Errorf(rados.Invalid, "%v", err)
 	}
 	return nil
 }

@@ -1,4 +1,4 @@
-package rados
+package clustermap
 
 import (
 	"cmp"
@@ -6,25 +6,26 @@ import (
 	"slices"
 
 	"github.com/shoal-storage/shoal/placement"
+	"github.com/shoal-storage/shoal/rados"
 )
 
 // Increment is the difference between two consecutive epochs of the map. A zero
 // field changes nothing. Lists may be in any order, but name nothing twice.
 type Increment struct {
-	Epoch    Epoch // The one that it leads to.
-	Wire     WireMode
-	Settings *Settings // All of them.
-	Mons     []Mon     // All of them.
-	OSDs     []OSD     // New or changed.
+	Epoch    rados.Epoch // The one that it leads to.
+	Wire     rados.WireMode
+	Settings *rados.Settings // All of them.
+	Mons     []Mon           // All of them.
+	OSDs     []OSD           // New or changed.
 	Topology *placement.Topology
 
 	// The exceptions that name them go with them. The topology must no longer have them.
-	RemovedOSDs []OSDID `msgpack:",omitempty"`
+	RemovedOSDs []rados.OSDID `msgpack:",omitempty"`
 
 	// A pool's exceptions go with it. When the number of its PGs changes, the
 	// replacements and the lead of each pass to the new PG of the same Start, if any.
 	Pools        []Pool // New or changed.
-	RemovedPools []PoolID
+	RemovedPools []rados.PoolID
 
 	// Their pool is in Pools too. A pool's snapshots go with it.
 	Snapshots        []Snapshot
@@ -32,17 +33,17 @@ type Increment struct {
 
 	// Removal comes first, so a PG may be both removed and set.
 	StandIns            []StandIn // New or changed.
-	RemovedStandIns     []PGID
+	RemovedStandIns     []rados.PGID
 	Replacements        []Replacement // New, or changed in To.
-	RemovedReplacements []PGID        // These PGs lose all of theirs.
+	RemovedReplacements []rados.PGID  // These PGs lose all of theirs.
 	Leads               []Lead        `msgpack:",omitempty"` // New or changed.
-	RemovedLeads        []PGID        `msgpack:",omitempty"`
+	RemovedLeads        []rados.PGID  `msgpack:",omitempty"`
 
 	Keys        []Key       `msgpack:",omitempty"` // New or changed.
 	RevokedKeys []KeySerial `msgpack:",omitempty"`
 
 	Fences     []Fence
-	FenceFloor Epoch // Fences up to here are dropped.
+	FenceFloor rados.Epoch // Fences up to here are dropped.
 }
 
 // Apply returns the map of the next epoch, and changes neither m nor inc. It
@@ -54,13 +55,13 @@ func (m *Map) Apply(inc *Increment) (*Map, error) { return m.Reapply(inc, m) }
 // result is the same, and takes over the placements that draft has computed.
 func (m *Map) Reapply(inc *Increment, draft *Map) (*Map, error) {
 	if inc == nil {
-		return nil, Errorf(Invalid, "the increment after epoch %d is missing", m.Epoch)
+		return nil, rados.Errorf(rados.Invalid, "the increment after epoch %d is missing", m.Epoch)
 	}
 	if inc.Epoch != m.Epoch+1 {
-		return nil, Errorf(Invalid, "the increment for epoch %d does not follow epoch %d", inc.Epoch, m.Epoch)
+		return nil, rados.Errorf(rados.Invalid, "the increment for epoch %d does not follow epoch %d", inc.Epoch, m.Epoch)
 	}
 	if err := m.checkHistory(inc); err != nil {
-		return nil, Errorf(Invalid, "the increment for epoch %d %v", inc.Epoch, err)
+		return nil, rados.Errorf(rados.Invalid, "the increment for epoch %d %v", inc.Epoch, err)
 	}
 
 	next := &Map{
@@ -102,7 +103,7 @@ func (m *Map) Reapply(inc *Increment, draft *Map) (*Map, error) {
 		})
 	}
 	if err := m.checkSnapshotHistory(next, inc); err != nil {
-		return nil, Errorf(Invalid, "the increment for epoch %d %v", inc.Epoch, err)
+		return nil, rados.Errorf(rados.Invalid, "the increment for epoch %d %v", inc.Epoch, err)
 	}
 
 	if len(inc.RemovedOSDs) > 0 {
@@ -143,7 +144,7 @@ func (m *Map) takeExceptions(prev *Map, inc *Increment) {
 }
 
 // resize gives pg the length that the PGs of its pool have.
-func (m *Map) resize(pg *PGID) {
+func (m *Map) resize(pg *rados.PGID) {
 	if pool := m.Pool(pg.Pool); pool != nil {
 		pg.Bits = pool.PGBits
 	}
@@ -152,8 +153,8 @@ func (m *Map) resize(pg *PGID) {
 // SwapExceptions adds to inc, which has no replacements or leads yet, what makes
 // two OSDs trade roles in all of m's. If they also trade their keys, weights and
 // places in the topology, each gets exactly the other's PGs.
-func (m *Map) SwapExceptions(inc *Increment, a, b OSDID) {
-	swap := func(id OSDID) OSDID {
+func (m *Map) SwapExceptions(inc *Increment, a, b rados.OSDID) {
+	swap := func(id rados.OSDID) rados.OSDID {
 		switch id {
 		case a:
 			return b

@@ -1,14 +1,20 @@
-package rados
+// Package pgrecord is what the monitors remember of each PG: its members, and
+// the shards that they hold.
+package pgrecord
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/shoal-storage/shoal/rados"
+)
 
 // Record is the last configuration in which a PG was allowed to serve. A PG
 // that has never served has the zero Record.
 type Record struct {
-	Ballot  Ballot
-	Primary OSDID
-	Members []OSDID // The complete copies, the primary among them.
-	W       int     // Members that hold every acknowledged write.
+	Ballot  rados.Ballot
+	Primary rados.OSDID
+	Members []rados.OSDID // The complete copies, the primary among them.
+	W       int           // Members that hold every acknowledged write.
 	// With an erasure code, Data is its number of data shards, and Seats has each member's.
 	// Two members have the same one while a shard moves.
 	Data  int    `msgpack:",omitempty"`
@@ -16,7 +22,7 @@ type Record struct {
 	// Void is set once an admin has given up writes that only a lost OSD held.
 	// A copy that is no member and last promised a lower ballot may hold some of
 	// them, under numbers that were used again, so it starts from nothing.
-	Void Ballot
+	Void rados.Ballot
 	// Holed is set once recovery has copied blocks that no member had intact. A
 	// former member may have them, so none deletes its copy until a scrub of at
 	// least this round finds no damage.
@@ -36,7 +42,7 @@ func (h Halves) IsZero() bool { return !h.Set }
 
 // Count is how many of the members that match there are. With an erasure code, those
 // that hold the same shard count as one.
-func (r Record) Count(match func(OSDID) bool) (n int) {
+func (r Record) Count(match func(rados.OSDID) bool) (n int) {
 	var seats []Seat
 	for i, id := range r.Members {
 		if !match(id) {
@@ -53,7 +59,7 @@ func (r Record) Count(match func(OSDID) bool) (n int) {
 }
 
 // Copies is the Count of all members.
-func (r Record) Copies() int { return r.Count(func(OSDID) bool { return true }) }
+func (r Record) Copies() int { return r.Count(func(rados.OSDID) bool { return true }) }
 
 // PeeringQuorum is the Count of members that is sure to hold every acknowledged write.
 func (r Record) PeeringQuorum() int {
@@ -64,7 +70,7 @@ func (r Record) PeeringQuorum() int {
 }
 
 // Seat returns a member's seat. It is empty for any other OSD, and in a replicated pool.
-func (r Record) Seat(id OSDID) Seat {
+func (r Record) Seat(id rados.OSDID) Seat {
 	if i := slices.Index(r.Members, id); i >= 0 && r.Data > 0 {
 		return r.Seats[i]
 	}
@@ -72,7 +78,7 @@ func (r Record) Seat(id OSDID) Seat {
 }
 
 // Without returns r less one member. W stays as it is.
-func (r Record) Without(id OSDID) Record {
+func (r Record) Without(id rados.OSDID) Record {
 	if i := slices.Index(r.Members, id); i >= 0 {
 		if r.Members = slices.Delete(slices.Clone(r.Members), i, i+1); r.Data > 0 {
 			r.Seats = slices.Delete(slices.Clone(r.Seats), i, i+1)

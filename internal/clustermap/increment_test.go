@@ -1,4 +1,4 @@
-package rados_test
+package clustermap_test
 
 import (
 	"bytes"
@@ -6,6 +6,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/placement"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -13,61 +14,61 @@ import (
 func TestApply(t *testing.T) {
 	pg1, pg2, pg3 := rados.PGAt(1, 4, 1), rados.PGAt(2, 4, 1), rados.PGAt(5, 0, 0)
 	m := newMap(t, 3)
-	m.StandIns = []rados.StandIn{{PG: pg1, Primary: 1}, {PG: pg2, Primary: 1}}
-	m.Replacements = []rados.Replacement{{PG: pg1, From: 1, To: 0}, {PG: pg2, From: 1, To: 0}}
-	m.Fences = []rados.Fence{{Session: 3, Epoch: 4}, {Session: 8, Epoch: 5}}
+	m.StandIns = []clustermap.StandIn{{PG: pg1, Primary: 1}, {PG: pg2, Primary: 1}}
+	m.Replacements = []clustermap.Replacement{{PG: pg1, From: 1, To: 0}, {PG: pg2, From: 1, To: 0}}
+	m.Fences = []clustermap.Fence{{Session: 3, Epoch: 4}, {Session: 8, Epoch: 5}}
 	topo := withOSD(t, m.Topology, 3)
 
-	got := apply(t, m, rados.Increment{
+	got := apply(t, m, clustermap.Increment{
 		Wire:         rados.WireCRC,
-		Mons:         []rados.Mon{{ID: 2, Addr: "b"}, {ID: 1, Addr: "a"}},
-		OSDs:         []rados.OSD{{ID: 3, In: true}, {ID: 1, Reason: "stopped"}},
+		Mons:         []clustermap.Mon{{ID: 2, Addr: "b"}, {ID: 1, Addr: "a"}},
+		OSDs:         []clustermap.OSD{{ID: 3, In: true}, {ID: 1, Reason: "stopped"}},
 		Topology:     topo,
-		Pools:        []rados.Pool{newPool(5, 0)},
+		Pools:        []clustermap.Pool{newPool(5, 0)},
 		RemovedPools: []rados.PoolID{2},
-		StandIns:     []rados.StandIn{{PG: pg3, Primary: 3}, {PG: pg1, Primary: 2}},
-		Replacements: []rados.Replacement{{PG: pg1, From: 1, To: 3}, {PG: pg1, From: 0, To: 2}},
-		Fences:       []rados.Fence{{Session: 6, Epoch: 11}},
+		StandIns:     []clustermap.StandIn{{PG: pg3, Primary: 3}, {PG: pg1, Primary: 2}},
+		Replacements: []clustermap.Replacement{{PG: pg1, From: 1, To: 3}, {PG: pg1, From: 0, To: 2}},
+		Fences:       []clustermap.Fence{{Session: 6, Epoch: 11}},
 		FenceFloor:   4,
 	})
-	want := &rados.Map{
+	want := &clustermap.Map{
 		Cluster:      m.Cluster,
 		Epoch:        11,
 		Wire:         rados.WireCRC,
-		Mons:         []rados.Mon{{ID: 1, Addr: "a"}, {ID: 2, Addr: "b"}},
-		OSDs:         []rados.OSD{m.OSDs[0], {ID: 1, Reason: "stopped"}, m.OSDs[2], {ID: 3, In: true}},
-		Pools:        []rados.Pool{newPool(1, 4), newPool(5, 0)},
+		Mons:         []clustermap.Mon{{ID: 1, Addr: "a"}, {ID: 2, Addr: "b"}},
+		OSDs:         []clustermap.OSD{m.OSDs[0], {ID: 1, Reason: "stopped"}, m.OSDs[2], {ID: 3, In: true}},
+		Pools:        []clustermap.Pool{newPool(1, 4), newPool(5, 0)},
 		LastPool:     5,
 		LastMon:      2,
 		Topology:     topo,
-		StandIns:     []rados.StandIn{{PG: pg1, Primary: 2}, {PG: pg3, Primary: 3}},
-		Replacements: []rados.Replacement{{PG: pg1, From: 0, To: 2}, {PG: pg1, From: 1, To: 3}},
-		Fences:       []rados.Fence{{Session: 6, Epoch: 11}, {Session: 8, Epoch: 5}},
+		StandIns:     []clustermap.StandIn{{PG: pg1, Primary: 2}, {PG: pg3, Primary: 3}},
+		Replacements: []clustermap.Replacement{{PG: pg1, From: 0, To: 2}, {PG: pg1, From: 1, To: 3}},
+		Fences:       []clustermap.Fence{{Session: 6, Epoch: 11}, {Session: 8, Epoch: 5}},
 		FenceFloor:   4,
 	}
 	if !bytes.Equal(encode(t, got), encode(t, want)) {
 		t.Errorf("got  %+v\nwant %+v", got, want)
 	}
 	want.Epoch++
-	if got = apply(t, got, rados.Increment{}); !bytes.Equal(encode(t, got), encode(t, want)) {
+	if got = apply(t, got, clustermap.Increment{}); !bytes.Equal(encode(t, got), encode(t, want)) {
 		t.Errorf("an empty increment gave %+v", got)
 	}
 }
 
 func TestApplyRefuses(t *testing.T) {
-	m := apply(t, newMap(t, 3), rados.Increment{RemovedPools: []rados.PoolID{2}, FenceFloor: 5})
+	m := apply(t, newMap(t, 3), clustermap.Increment{RemovedPools: []rados.PoolID{2}, FenceFloor: 5})
 	before := encode(t, m)
-	for want, inc := range map[string]*rados.Increment{
+	for want, inc := range map[string]*clustermap.Increment{
 		"is missing":                  nil,
 		"11 does not follow epoch 11": {Epoch: 11},
 		"13 does not follow epoch 11": {Epoch: 13},
 		"lowers the fence floor":      {Epoch: 12, FenceFloor: 4},
-		"not above the floor":         {Epoch: 12, Fences: []rados.Fence{{Session: 1}}},
-		"uses pool id 2 again":        {Epoch: 12, Pools: []rados.Pool{newPool(2, 4)}},
+		"not above the floor":         {Epoch: 12, Fences: []clustermap.Fence{{Session: 1}}},
+		"uses pool id 2 again":        {Epoch: 12, Pools: []clustermap.Pool{newPool(2, 4)}},
 		"removes pool 2":              {Epoch: 12, RemovedPools: []rados.PoolID{2}},
-		"OSDs is repeated":            {Epoch: 12, OSDs: []rados.OSD{{ID: 1}, {ID: 1, Up: true}}},
+		"OSDs is repeated":            {Epoch: 12, OSDs: []clustermap.OSD{{ID: 1}, {ID: 1, Up: true}}},
 		"topology does not have":      {Epoch: 12, Topology: new(placement.Topology)},
-		"has a stand-in but":          {Epoch: 12, StandIns: []rados.StandIn{{PG: rados.PGAt(2, 4, 0)}}},
+		"has a stand-in but":          {Epoch: 12, StandIns: []clustermap.StandIn{{PG: rados.PGAt(2, 4, 0)}}},
 	} {
 		_, err := m.Apply(inc)
 		wantInvalid(t, err, want)
@@ -79,8 +80,8 @@ func TestApplyRefuses(t *testing.T) {
 
 // randomIncrement changes one thing, so that nothing else hides a table that
 // should have been dropped.
-func randomIncrement(t *testing.T, r *rand.Rand, m *rados.Map) *rados.Increment {
-	inc := &rados.Increment{Epoch: m.Epoch + 1}
+func randomIncrement(t *testing.T, r *rand.Rand, m *clustermap.Map) *clustermap.Increment {
+	inc := &clustermap.Increment{Epoch: m.Epoch + 1}
 	osd, pool := m.OSDs[r.IntN(len(m.OSDs))], m.Pools[r.IntN(len(m.Pools))]
 	pg := pool.PG(r.IntN(min(pool.PGs(), 2)))
 	switch r.IntN(15) {
@@ -91,7 +92,7 @@ func randomIncrement(t *testing.T, r *rand.Rand, m *rados.Map) *rados.Increment 
 	case 2:
 		osd.In = !osd.In
 	case 3:
-		osd = rados.OSD{ID: rados.OSDID(len(m.OSDs)), Up: true, In: true}
+		osd = clustermap.OSD{ID: rados.OSDID(len(m.OSDs)), Up: true, In: true}
 		inc.Topology = withOSD(t, m.Topology, osd.ID)
 	case 4:
 		spec := m.Topology.Spec()
@@ -117,18 +118,18 @@ func randomIncrement(t *testing.T, r *rand.Rand, m *rados.Map) *rados.Increment 
 			inc.RemovedPools = []rados.PoolID{pool.ID}
 		}
 	case 10:
-		inc.StandIns = []rados.StandIn{{PG: pg, Primary: osd.ID}}
+		inc.StandIns = []clustermap.StandIn{{PG: pg, Primary: osd.ID}}
 	case 11:
 		inc.RemovedStandIns = []rados.PGID{pg}
 	case 12:
-		inc.Replacements = []rados.Replacement{{PG: pg, From: osd.ID, To: (osd.ID + 1) % rados.OSDID(len(m.OSDs))}}
+		inc.Replacements = []clustermap.Replacement{{PG: pg, From: osd.ID, To: (osd.ID + 1) % rados.OSDID(len(m.OSDs))}}
 	case 13:
 		inc.RemovedReplacements = []rados.PGID{pg}
 	case 14:
-		inc.Fences = []rados.Fence{{Session: rados.SessionID(1 + r.IntN(9)), Epoch: inc.Epoch}}
+		inc.Fences = []clustermap.Fence{{Session: rados.SessionID(1 + r.IntN(9)), Epoch: inc.Epoch}}
 		inc.FenceFloor = max(m.FenceFloor, m.Epoch-10)
 	}
-	inc.OSDs, inc.Pools = []rados.OSD{osd}, []rados.Pool{pool}
+	inc.OSDs, inc.Pools = []clustermap.OSD{osd}, []clustermap.Pool{pool}
 	return inc
 }
 
@@ -140,7 +141,7 @@ func TestFollowingIncrementsEqualsFetchingTheMap(t *testing.T) {
 	}
 	for seed := range seeds {
 		r := rand.New(rand.NewPCG(seed, 1))
-		maps := []*rados.Map{newMap(t, 5)}
+		maps := []*clustermap.Map{newMap(t, 5)}
 		for range 80 {
 			m := maps[len(maps)-1]
 			before := encode(t, m)

@@ -1,9 +1,12 @@
-package rados
+package clustermap
 
 import (
 	"cmp"
 	"encoding/hex"
 	"slices"
+
+	"github.com/shoal-storage/shoal/internal/namespaces"
+	"github.com/shoal-storage/shoal/rados"
 )
 
 // KeySerial numbers the keys of clients, admins and nodes, from 1. Numbers are
@@ -15,60 +18,43 @@ type PublicKey [32]byte
 
 func (p PublicKey) String() string { return hex.EncodeToString(p[:]) }
 
-// KeyRole says what a key is for.
-type KeyRole string
-
-// The roles of keys.
-const (
-	KeyAdmin  KeyRole = "admin"  // Everything.
-	KeyClient KeyRole = "client" // What its grants name.
-	KeyNode   KeyRole = "node"   // Adding the disks of its host.
-)
-
-// The limits of keys.
-const (
-	MaxKeys    = 4096
-	MaxGrants  = 64 // Of one key.
-	MaxKeyName = 64 // Bytes.
-)
-
 // Grant opens a pool, or one namespace of it, to a client's key. It follows the
 // pool through a rename, and does not pass to a new pool of the same name.
 type Grant struct {
-	Pool      PoolID
+	Pool      rados.PoolID
 	Namespace *string `msgpack:",omitempty"` // Nil for all of them.
 	ReadOnly  bool    `msgpack:",omitempty"`
 }
 
 // Place is what g opens.
-func (g Grant) Place() Place {
+func (g Grant) Place() namespaces.Place {
 	if g.Namespace == nil {
-		return Place{Pool: g.Pool, Whole: true}
+		return namespaces.Place{Pool: g.Pool, Whole: true}
 	}
-	return Place{Pool: g.Pool, Namespace: *g.Namespace}
+	return namespaces.Place{Pool: g.Pool, Namespace: *g.Namespace}
 }
 
 // Key is a key as the map lists it. It holds no secret.
 type Key struct {
 	Serial KeySerial
 	Name   string
-	Role   KeyRole
+	Role   rados.KeyRole
 	Public PublicKey
-	Host   string  `msgpack:",omitempty"` // The host that got it by joining.
-	Grants []Grant `msgpack:",omitempty"`
-	Cap    Cap     `msgpack:",omitempty"`
+	Host   string    `msgpack:",omitempty"` // The host that got it by joining.
+	Grants []Grant   `msgpack:",omitempty"`
+	Cap    rados.Cap `msgpack:",omitempty"`
 
 	S3Gateway bool `msgpack:",omitempty"` // Of a client: it may read the secrets of S3 keys.
 }
 
 // CheckKeyName refuses what cannot name a key, or a host that joins.
 func CheckKeyName(name string) error {
-	ok := name != "" && len(name) <= MaxKeyName
+	ok := name != "" && len(name) <= rados.MaxKeyName
 	for _, c := range name {
 		ok = ok && ('a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9' || c == '.' || c == '_' || c == '-')
 	}
 	if !ok {
-		return Errorf(Invalid, "name %.80q: use 1 to %d letters, digits, '.', '_' or '-'", name, MaxKeyName)
+		return rados.Errorf(rados.Invalid, "name %.80q: use 1 to %d letters, digits, '.', '_' or '-'", name, rados.MaxKeyName)
 	}
 	return nil
 }

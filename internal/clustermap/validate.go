@@ -1,9 +1,11 @@
-package rados
+package clustermap
 
 import (
 	"cmp"
 	"errors"
 	"fmt"
+
+	"github.com/shoal-storage/shoal/rados"
 )
 
 var errNoTopology = errors.New("there is no topology")
@@ -11,9 +13,9 @@ var errNoTopology = errors.New("there is no topology")
 // Validate checks all that the map's methods and users rely on. Call it on a map
 // that was decoded; Apply does so itself. Its errors match Invalid.
 func (m *Map) Validate() error {
-	for _, check := range []func() error{m.checkHeader, m.Settings.check, m.checkOrder, m.checkOSDs, m.checkPools, m.checkSnapshots, m.checkExceptions, m.checkFences} {
+	for _, check := range []func() error{m.checkHeader, m.checkSettings, m.checkOrder, m.checkOSDs, m.checkPools, m.checkSnapshots, m.checkExceptions, m.checkFences} {
 		if err := check(); err != nil {
-			return Errorf(Invalid, "the cluster map of epoch %d is invalid: %v", m.Epoch, err)
+			return rados.Errorf(rados.Invalid, "the cluster map of epoch %d is invalid: %v", m.Epoch, err)
 		}
 	}
 	return nil
@@ -23,10 +25,18 @@ func (m *Map) checkHeader() error {
 	switch {
 	case m.Epoch == 0:
 		return errors.New("epochs start at 1")
-	case m.Wire != WireSecure && m.Wire != WireCRC:
-		return fmt.Errorf("wire mode %.32q is neither %q nor %q", m.Wire, WireSecure, WireCRC)
+	case m.Wire != rados.WireSecure && m.Wire != rados.WireCRC:
+		return fmt.Errorf("wire mode %.32q is neither %q nor %q", m.Wire, rados.WireSecure, rados.WireCRC)
 	case m.Topology == nil: // One that exists has checked itself.
 		return errNoTopology
+	}
+	return nil
+}
+
+func (m *Map) checkSettings() error {
+	s := &m.Settings
+	if min(s.RecoveryLimit, s.ScrubLimit, s.TrimLimit) < 0 || min(s.ScrubInterval, s.OutAfter, s.SlowPing) < 0 {
+		return errors.New("a setting is negative")
 	}
 	return nil
 }
@@ -92,7 +102,7 @@ func (m *Map) checkExceptions() error {
 		if !m.HasPG(s.PG) {
 			return fmt.Errorf("PG %v has a stand-in but does not exist", s.PG)
 		}
-		if s.Primary != NoOSD && m.OSD(s.Primary) == nil {
+		if s.Primary != rados.NoOSD && m.OSD(s.Primary) == nil {
 			return fmt.Errorf("the stand-in of PG %v is osd.%d, which does not exist", s.PG, s.Primary)
 		}
 	}

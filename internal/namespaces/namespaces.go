@@ -1,21 +1,27 @@
-package rados
+// Package namespaces says which namespaces the library and the layers above it
+// keep for themselves, and to which user's namespace each belongs.
+package namespaces
 
-import "strings"
+import (
+	"strings"
+
+	"github.com/shoal-storage/shoal/rados"
+)
 
 // Some namespaces belong to another, and a grant of that one opens them too.
 const (
 	// Reserved starts the namespaces in which the library keeps its books, such as
 	// the parts of striped objects. Users cannot name them.
 	Reserved = "\x00"
-	// ImagesNamespace holds the objects of block images.
-	ImagesNamespace = ".rbd"
-	// BucketsNamespace holds S3 buckets.
-	BucketsNamespace = ".s3"
-	// FilesNamespace holds a file system.
-	FilesNamespace = ".fs"
+	// Images holds the objects of block images.
+	Images = ".rbd"
+	// Buckets holds S3 buckets.
+	Buckets = ".s3"
+	// Files holds a file system.
+	Files = ".fs"
 
-	// MaxStoredNamespace bounds a reserved namespace, which ends in a user's.
-	MaxStoredNamespace = MaxNamespace + 16
+	// MaxStored bounds a reserved namespace, which ends in a user's.
+	MaxStored = rados.MaxNamespace + 16
 )
 
 // Annex names the namespace of some kind, which has no slash, that belongs to owner.
@@ -37,24 +43,24 @@ func CutAnnex(namespace, kind string) (owner string, ok bool) {
 	return namespace, false
 }
 
-// NamespaceFits reports whether a namespace, reserved or not, is within its limit.
-func NamespaceFits(namespace string) bool {
-	return len(namespace) <= MaxNamespace || len(namespace) <= MaxStoredNamespace && strings.HasPrefix(namespace, Reserved)
+// Fits reports whether a namespace, reserved or not, is within its limit.
+func Fits(namespace string) bool {
+	return len(namespace) <= rados.MaxNamespace || len(namespace) <= MaxStored && strings.HasPrefix(namespace, Reserved)
 }
 
 // Place is one user's namespace with all that belongs to it, or a whole pool.
 type Place struct {
-	Pool      PoolID
+	Pool      rados.PoolID
 	Namespace string
 	Whole     bool
 }
 
 // PlaceOf returns the place that holds the objects of a namespace.
-func PlaceOf(pool PoolID, namespace string) Place {
+func PlaceOf(pool rados.PoolID, namespace string) Place {
 	if strings.HasPrefix(namespace, Reserved) {
 		_, namespace, _ = strings.Cut(namespace, "/")
 	}
-	for _, kind := range [...]string{ImagesNamespace, BucketsNamespace, FilesNamespace} {
+	for _, kind := range [...]string{Images, Buckets, Files} {
 		if owner, ok := CutAnnex(namespace, kind); ok {
 			return Place{Pool: pool, Namespace: owner}
 		}

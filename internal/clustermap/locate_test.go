@@ -1,10 +1,11 @@
-package rados_test
+package clustermap_test
 
 import (
 	"slices"
 	"sync"
 	"testing"
 
+	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/placement"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -13,7 +14,7 @@ func TestLookups(t *testing.T) {
 	m := newMap(t, 4)
 	m.OSDs = slices.Delete(m.OSDs, 1, 2)
 	m.OSDs[2].Up = false
-	m.Fences = []rados.Fence{{Session: 5, Epoch: 2}, {Session: 1 << 63, Epoch: 3}}
+	m.Fences = []clustermap.Fence{{Session: 5, Epoch: 2}, {Session: 1 << 63, Epoch: 3}}
 	for id := rados.NoOSD; id < 5; id++ {
 		o := m.OSD(id)
 		if exists := id == 0 || id == 2 || id == 3; (o != nil) != exists || exists && o.ID != id || m.Up(id) != (exists && id != 3) {
@@ -41,9 +42,9 @@ func TestPrimaryPreference(t *testing.T) {
 		"uuu": osds[0], "duu": osds[1], "suu": osds[1], "sdu": osds[2],
 		"sss": osds[0], "dss": osds[1], "dds": osds[2], "ddd": rados.NoOSD,
 	} {
-		var inc rados.Increment
+		var inc clustermap.Increment
 		for i, state := range states {
-			inc.OSDs = append(inc.OSDs, rados.OSD{ID: osds[i], In: true, Up: state != 'd', Slow: state != 'u'})
+			inc.OSDs = append(inc.OSDs, clustermap.OSD{ID: osds[i], In: true, Up: state != 'd', Slow: state != 'u'})
 		}
 		m := apply(t, base, inc)
 		for range 2 { // Computed, then cached.
@@ -58,12 +59,12 @@ func TestStandInOverridesPrimary(t *testing.T) {
 	m, pg := newMap(t, 5), rados.PGAt(1, 4, 9)
 	computed := m.Primary(pg)
 	for _, standIn := range []rados.OSDID{(computed + 1) % 5, rados.NoOSD} {
-		m = apply(t, m, rados.Increment{StandIns: []rados.StandIn{{PG: pg, Primary: standIn}}})
+		m = apply(t, m, clustermap.Increment{StandIns: []clustermap.StandIn{{PG: pg, Primary: standIn}}})
 		if m.Primary(pg) != standIn || m.ComputedPrimary(pg) != computed {
 			t.Errorf("osd.%d leads and osd.%d is computed, want %d and %d", m.Primary(pg), m.ComputedPrimary(pg), standIn, computed)
 		}
 	}
-	if m = apply(t, m, rados.Increment{RemovedStandIns: []rados.PGID{pg}}); m.Primary(pg) != computed {
+	if m = apply(t, m, clustermap.Increment{RemovedStandIns: []rados.PGID{pg}}); m.Primary(pg) != computed {
 		t.Errorf("osd.%d leads, want osd.%d again", m.Primary(pg), computed)
 	}
 }
@@ -74,18 +75,20 @@ func TestReplacements(t *testing.T) {
 	a, b, c := osds[0], osds[1], osds[2]
 	spare := slices.DeleteFunc([]rados.OSDID{0, 1, 2, 3, 4}, func(id rados.OSDID) bool { return slices.Contains(osds, id) })
 	x, y := spare[0], spare[1]
-	move := func(from, to rados.OSDID) rados.Replacement { return rados.Replacement{PG: pg, From: from, To: to} }
+	move := func(from, to rados.OSDID) clustermap.Replacement {
+		return clustermap.Replacement{PG: pg, From: from, To: to}
+	}
 	for name, c := range map[string]struct {
-		moves []rados.Replacement
-		osds  []rados.OSD
+		moves []clustermap.Replacement
+		osds  []clustermap.OSD
 		want  []rados.OSDID
 	}{
-		"two":             {[]rados.Replacement{move(a, x), move(c, y)}, nil, []rados.OSDID{x, b, y}},
-		"to a placed OSD": {[]rados.Replacement{move(a, b)}, nil, osds},
-		"from elsewhere":  {[]rados.Replacement{move(x, y)}, nil, osds},
-		"to an out OSD":   {[]rados.Replacement{move(a, x)}, []rados.OSD{{ID: x, Up: true}}, osds},
+		"two":             {[]clustermap.Replacement{move(a, x), move(c, y)}, nil, []rados.OSDID{x, b, y}},
+		"to a placed OSD": {[]clustermap.Replacement{move(a, b)}, nil, osds},
+		"from elsewhere":  {[]clustermap.Replacement{move(x, y)}, nil, osds},
+		"to an out OSD":   {[]clustermap.Replacement{move(a, x)}, []clustermap.OSD{{ID: x, Up: true}}, osds},
 	} {
-		m := apply(t, base, rados.Increment{Replacements: c.moves, OSDs: c.osds})
+		m := apply(t, base, clustermap.Increment{Replacements: c.moves, OSDs: c.osds})
 		for _, other := range allPGs(m) {
 			want := base.Placement(other)
 			if other == pg {
@@ -97,7 +100,7 @@ func TestReplacements(t *testing.T) {
 				t.Errorf("%s: PG %v is on %v under osd.%d, want %v", name, other, got, m.Primary(other), want)
 			}
 		}
-		if m = apply(t, m, rados.Increment{RemovedReplacements: []rados.PGID{pg}}); !slices.Equal(m.Placement(pg), osds) {
+		if m = apply(t, m, clustermap.Increment{RemovedReplacements: []rados.PGID{pg}}); !slices.Equal(m.Placement(pg), osds) {
 			t.Errorf("%s: after their removal, the PG is on %v", name, m.Placement(pg))
 		}
 	}
@@ -118,7 +121,7 @@ func TestUnknownPGs(t *testing.T) {
 
 func TestLowerHalfOfASplitStays(t *testing.T) {
 	m := newMap(t, 9)
-	split := apply(t, m, rados.Increment{Pools: []rados.Pool{newPool(1, 5)}})
+	split := apply(t, m, clustermap.Increment{Pools: []clustermap.Pool{newPool(1, 5)}})
 	for i := range 16 {
 		if parent, half := m.Placement(rados.PGAt(1, 4, i)), split.Placement(rados.PGAt(1, 5, 2*i)); !slices.Equal(parent, half) {
 			t.Errorf("PG %d moved from %v to %v", i, parent, half)
@@ -127,13 +130,13 @@ func TestLowerHalfOfASplitStays(t *testing.T) {
 }
 
 func TestCheckPlaceable(t *testing.T) {
-	m := apply(t, newMap(t, 4), rados.Increment{OSDs: []rados.OSD{{ID: 0, Up: true}, {ID: 1, In: true}}})
+	m := apply(t, newMap(t, 4), clustermap.Increment{OSDs: []clustermap.OSD{{ID: 0, Up: true}, {ID: 1, In: true}}})
 	if err := m.CheckPlaceable(placement.DefaultRule, 3); err != nil {
 		t.Errorf("an OSD that is down does not count: %v", err)
 	}
 	wantInvalid(t, m.CheckPlaceable(placement.DefaultRule, 4), `needs 4 hosts under "default" and finds 3`)
 	wantInvalid(t, m.CheckPlaceable("fast", 3), "the rules are: replicated_rule")
-	wantInvalid(t, new(rados.Map).CheckPlaceable("fast", 3), "no topology")
+	wantInvalid(t, new(clustermap.Map).CheckPlaceable("fast", 3), "no topology")
 }
 
 func TestAppendingToAPlacementLeavesTheCacheAlone(t *testing.T) {
@@ -147,12 +150,12 @@ func TestAppendingToAPlacementLeavesTheCacheAlone(t *testing.T) {
 func TestPlacementOutlivesUnrelatedChanges(t *testing.T) {
 	m, pg := newMap(t, 5), rados.PGAt(1, 4, 3)
 	cached := &m.Placement(pg)[0]
-	for i, inc := range []rados.Increment{
-		{Fences: []rados.Fence{{Session: 1, Epoch: 11}}},
-		{OSDs: []rados.OSD{{ID: 2, In: true}}},
-		{StandIns: []rados.StandIn{{PG: pg, Primary: 1}}},
-		{Replacements: []rados.Replacement{{PG: rados.PGAt(2, 4, 3), From: 0, To: 1}}},
-		{Pools: []rados.Pool{newPool(3, 2)}, RemovedPools: []rados.PoolID{2}},
+	for i, inc := range []clustermap.Increment{
+		{Fences: []clustermap.Fence{{Session: 1, Epoch: 11}}},
+		{OSDs: []clustermap.OSD{{ID: 2, In: true}}},
+		{StandIns: []clustermap.StandIn{{PG: pg, Primary: 1}}},
+		{Replacements: []clustermap.Replacement{{PG: rados.PGAt(2, 4, 3), From: 0, To: 1}}},
+		{Pools: []clustermap.Pool{newPool(3, 2)}, RemovedPools: []rados.PoolID{2}},
 	} {
 		if m = apply(t, m, inc); &m.Placement(pg)[0] != cached {
 			t.Fatalf("increment %d made the map place the PG again", i)
@@ -180,7 +183,7 @@ func TestConcurrentUse(t *testing.T) {
 		var wg sync.WaitGroup
 		for range 4 {
 			wg.Go(func() {
-				next, err := m.Apply(&rados.Increment{Epoch: m.Epoch + 1})
+				next, err := m.Apply(&clustermap.Increment{Epoch: m.Epoch + 1})
 				if err != nil {
 					t.Error(err)
 					return
@@ -197,7 +200,7 @@ func TestConcurrentUse(t *testing.T) {
 }
 
 func BenchmarkPrimary(b *testing.B) {
-	m := apply(b, newMap(b, 120), rados.Increment{Pools: []rados.Pool{newPool(3, 12)}})
+	m := apply(b, newMap(b, 120), clustermap.Increment{Pools: []clustermap.Pool{newPool(3, 12)}})
 	pool := m.Pool(3)
 	for h := rados.Hash(0); b.Loop(); h += 0x9e3779b97f4a7c15 {
 		m.Primary(pool.PGOf(h))
