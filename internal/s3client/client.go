@@ -88,7 +88,7 @@ func parseEndpoint(text string) (*url.URL, error) {
 	u, err := url.Parse(text)
 	switch {
 	case err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "":
-		return nil, errors.New("the S3 endpoint is not a URL such as https://s3.example.com or http://127.0.0.1:7480")
+		return nil, errors.New("the S3 endpoint is not a URL such as https://s3.example.com or http://127.0.0.1:8490")
 	case u.User != nil:
 		return nil, errors.New("the S3 endpoint cannot hold a key; set $AWS_ACCESS_KEY_ID and $AWS_SECRET_ACCESS_KEY")
 	case u.Path != "" && u.Path != "/" || u.RawQuery != "" || u.Fragment != "":
