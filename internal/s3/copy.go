@@ -89,9 +89,9 @@ func copyObject(x *exchange) error {
 	case source.Size > catalog.MaxBody:
 		return invalidRequest.with("One request copies at most 5 GiB. Copy a larger object in parts.")
 	default:
-		body := newCopyBody(x.ctx, source, span{0, source.Size}, algorithm)
-		defer body.close()
-		err = x.keepWaiting(func() (err error) {
+		err = x.runCopy(source.Size, func() (err error) {
+			body := newCopyBody(x.ctx, source, span{0, source.Size}, algorithm)
+			defer body.close()
 			stored, err = x.bucket.Put(x.ctx, x.address.key, body, directives.apply(source.Attrs), writeCondition(x.in.Header))
 			return err
 		})
@@ -100,6 +100,16 @@ func copyObject(x *exchange) error {
 		return err
 	}
 	return x.reply(copyResult("CopyObjectResult", stored.ETag, stored.Modified, stored.Checksum))
+}
+
+// runCopy waits for its turn before the answer can begin, so that a refusal is a plain SlowDown.
+func (x *exchange) runCopy(size int64, work func() error) error {
+	done, err := x.g.catalog.AdmitCopy(x.ctx, size)
+	if err != nil {
+		return err
+	}
+	defer done()
+	return x.keepWaiting(work)
 }
 
 // copyInPlace keeps the data, and so the ETag and the parts, whatever the size.
@@ -129,7 +139,7 @@ func uploadPartCopy(x *exchange) error {
 		return err
 	}
 	var part catalog.Part
-	err = x.keepWaiting(func() (err error) {
+	err = x.runCopy(bytes.length, func() (err error) {
 		var body *copyBody
 		defer func() { body.close() }()
 		part, err = x.bucket.PutPart(x.ctx, x.address.key, x.param("uploadId"), number, func(u catalog.Upload) (catalog.Body, error) {

@@ -294,6 +294,23 @@ func TestCopy(t *testing.T) {
 	}
 }
 
+// Each copy holds a buffer for its destination while it waits for one for its source.
+func TestCopiesDoNotStarveEachOther(t *testing.T) {
+	s := newSite(t, func(c *setup) { c.catalog.Streams = 2 })
+	data := noise(1 << 20)
+	s.send("PUT /bkt/source", data).is(200)
+	id := s.do("POST /bkt/parts?uploads").one("UploadId")
+	var copies []*wire
+	for n := 1; n <= 4; n++ {
+		for _, line := range []string{fmt.Sprint("PUT /bkt/", n), fmt.Sprintf("PUT /bkt/parts?partNumber=%d&uploadId=%s", n, id)} {
+			copies = append(copies, s.open(line, 0, "X-Amz-Copy-Source: bkt/source"))
+		}
+	}
+	for _, w := range copies {
+		w.next().is(200).says("ETag", etagOf(data))
+	}
+}
+
 func TestCopyInPlace(t *testing.T) {
 	s := newSite(t)
 	etag := s.send("POST /bkt/key?uploadId="+s.upload("key", []string{"X-Amz-Tagging: t=1"}, "data"), partList("data")).is(200).one("ETag")

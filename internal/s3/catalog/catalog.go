@@ -35,6 +35,7 @@ type Options struct {
 	UploadExpiry time.Duration // A multipart upload that gets no part for so long is aborted.
 	Patience     time.Duration // The longest wait for one answer of the cluster, or for memory.
 	WriterTTL    time.Duration // A process that is silent for so long loses its unfinished writes.
+	Streams      int           // How many transfers of 1 MiB or more run at once. A copy counts twice.
 	// Passive turns off the collection in the background, for a command that soon exits.
 	Passive bool
 	Logger  *slog.Logger
@@ -68,7 +69,7 @@ func open(p *librados.Pool, opts Options, trace tracer) (*Catalog, error) {
 	opts.Patience = cmp.Or(opts.Patience, DefaultPatience)
 	opts.WriterTTL = cmp.Or(opts.WriterTTL, DefaultWriterTTL)
 	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
-	c := &Catalog{opts: opts, cluster: cluster{p, opts.Patience, trace}, memory: newMemory()}
+	c := &Catalog{opts: opts, cluster: cluster{p, opts.Patience, trace}, memory: newMemory(cmp.Or(int64(opts.Streams)*pieceSize, ownMemory))}
 	c.life, c.stop = context.WithCancel(context.Background())
 	if !opts.Passive {
 		c.background.Go(c.doChores)

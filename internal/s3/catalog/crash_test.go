@@ -131,6 +131,30 @@ func TestAPutThatIsInterruptedLeavesTheOldOrTheNewObject(t *testing.T) {
 	}
 }
 
+// Every piece that is sent into an outage makes the client wait for as long again.
+func TestAPutSendsNothingAfterAPieceHasFailed(t *testing.T) {
+	e := newEnv(t)
+	var writes atomic.Int32
+	allSent := make(chan struct{})
+	c := e.open(Options{Passive: true}, func(send func() error) error {
+		switch writes.Add(1) {
+		case 1: // The intent.
+			return send()
+		case 1 + wideBuffers:
+			defer close(allSent)
+			time.Sleep(20 * time.Millisecond) // For the next piece to queue up.
+		default:
+			<-allSent
+		}
+		return librados.ErrOutcomeUnknown
+	})
+	body := bodyOf(make([]byte, (wideBuffers+1)*widePieceSize))
+	e.fails(errOf(c.Bucket(bucketName, nil).Put(e.ctx, "k", body, Attrs{}, nil)), ErrUnavailable)
+	if n := writes.Load() - 1; n != wideBuffers {
+		t.Fatalf("%d pieces were sent, want %d", n, wideBuffers)
+	}
+}
+
 func TestAnUploadThatIsInterruptedLeavesTheOldOrTheNewObject(t *testing.T) {
 	e := newEnv(t)
 	old, first, last := random(1, 20_000), random(2, 30_000), random(3, pieceSize+5)

@@ -45,12 +45,15 @@ func (c *Catalog) create(ctx context.Context, name string, access Access) (err e
 		return err
 	}
 	defer func() { c.leaveWriter(w, err == nil) }()
-	draft := remnant{r.ID, r.Shards, w.id, w.session()}.encode()
-	if err := w.cluster.do(ctx, directory, librados.SetOmap(r.ID.in(remnantKeys), draft)); err != nil {
+	var draft change
+	draft.set(r.ID.in(remnantKeys), remnant{r.ID, r.Shards, w.id, w.session()}.encode())
+	if err := c.applyMakingRoom(ctx, w.cluster, directory, &draft); err != nil {
 		return err
 	}
 	err = r.eachShard(func(s shard) error {
-		return w.cluster.do(ctx, s.name, librados.SetXattr(generationXattr, s.generation))
+		var ch change
+		ch.add(librados.SetXattr(generationXattr, s.generation))
+		return c.applyMakingRoom(ctx, w.cluster, s.name, &ch)
 	})
 	if err != nil {
 		return err
@@ -59,7 +62,7 @@ func (c *Catalog) create(ctx context.Context, name string, access Access) (err e
 	ch.expect(bucketKeys+name, nil, errRaced)
 	ch.set(bucketKeys+name, r.stored)
 	ch.remove(r.ID.in(remnantKeys))
-	return w.cluster.apply(ctx, directory, &ch)
+	return c.applyMakingRoom(ctx, w.cluster, directory, &ch)
 }
 
 // Buckets yields the buckets whose names start with prefix and sort after a name,

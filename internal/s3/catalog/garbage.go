@@ -179,7 +179,9 @@ type chores struct {
 
 	hurrying sync.Mutex
 	hurried  time.Time // When the last search for room began.
-	hurryDue time.Time // The next does not begin before this.
+	hurryDue time.Time // The next does not begin before this, unless displaced is set.
+	// displaced says that this process has queued an object's data since the last search began.
+	displaced atomic.Bool
 }
 
 // maxChores loses nothing: a sweep finds the rest.
@@ -246,12 +248,17 @@ func (c *Catalog) makingRoom(ctx context.Context, write func() error) error {
 	return err
 }
 
+// applyMakingRoom is apply for a change that takes space.
+func (c *Catalog) applyMakingRoom(ctx context.Context, via cluster, name string, ch *change) error {
+	return c.makingRoom(ctx, func() error { return via.apply(ctx, name, ch) })
+}
+
 // hurry reports whether garbage was freed since a time.
 func (c *Catalog) hurry(ctx context.Context, since time.Time) bool {
 	ch := &c.chores
 	ch.hurrying.Lock() // Held for at most freeWait and one op.
 	defer ch.hurrying.Unlock()
-	if start := time.Now(); ch.hurried.Before(since) && start.After(ch.hurryDue) {
+	if start := time.Now(); ch.hurried.Before(since) && (ch.displaced.Swap(false) || start.After(ch.hurryDue)) {
 		bounded, cancel := context.WithTimeout(ctx, freeWait)
 		defer cancel()
 		s := sweep{c: c, hurry: true, garbageOnly: true}

@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -22,13 +23,35 @@ const (
 
 // memory bounds the buffers of all streams together.
 type memory struct {
-	own   *semaphore.Weighted
-	spare chan struct{}
-	wide  chan struct{}
+	own, copies *semaphore.Weighted
+	spare, wide chan struct{}
 }
 
-func newMemory() *memory {
-	return &memory{semaphore.NewWeighted(ownMemory), make(chan struct{}, sparePieces), make(chan struct{}, wideStreams)}
+func newMemory(own int64) *memory {
+	return &memory{semaphore.NewWeighted(own), semaphore.NewWeighted(own / 2), make(chan struct{}, sparePieces), make(chan struct{}, wideStreams)}
+}
+
+// AdmitCopy waits for the turn of a Put or PutPart whose Body opens a Reader of that size, or gives
+// ErrBusy. Such a call holds one buffer while it waits for another, so if copies could take all
+// the first ones, none would go on. Call done once the copy has ended.
+func (c *Catalog) AdmitCopy(ctx context.Context, size int64) (done func(), err error) {
+	n := min(size, pieceSize)
+	if err := acquire(ctx, c.memory.copies, n, c.opts.Patience); err != nil {
+		return nil, err
+	}
+	return func() { c.memory.copies.Release(n) }, nil
+}
+
+func acquire(ctx context.Context, s *semaphore.Weighted, n int64, patience time.Duration) error {
+	if s.TryAcquire(n) {
+		return nil
+	}
+	bounded, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	if s.Acquire(bounded, n) == nil {
+		return nil
+	}
+	return cmp.Or(ctx.Err(), ErrBusy)
 }
 
 // allowance is one stream's claim on memory.
@@ -46,18 +69,10 @@ func (t ticket) giveBack() { <-t }
 
 func (m *memory) admit(ctx context.Context, size int64, patience time.Duration) (*allowance, error) {
 	a := &allowance{m, min(size, pieceSize), make(chan struct{}, 1), m.spare, pieceSize}
-	if m.own.TryAcquire(a.bytes) {
-		return a, nil
-	}
-	bounded, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	if m.own.Acquire(bounded, a.bytes) == nil {
-		return a, nil
-	}
-	if err := ctx.Err(); err != nil {
+	if err := acquire(ctx, m.own, a.bytes, patience); err != nil {
 		return nil, err
 	}
-	return nil, ErrBusy
+	return a, nil
 }
 
 // widen changes to wide pieces if it can. No ticket may be out.

@@ -284,6 +284,39 @@ func TestTinyObjectsCountAgainstAQuota(t *testing.T) {
 	e.emptyAll()
 }
 
+func TestEveryWriteGetsTheSpaceOfWhatWasJustDeleted(t *testing.T) {
+	e := newEnv(t)
+	var refuseIn atomic.Int32
+	c := e.open(Options{Passive: true}, func(send func() error) error {
+		if refuseIn.Add(-1) == 0 {
+			return librados.ErrNoSpace
+		}
+		return send()
+	})
+	b, data := c.Bucket(bucketName, nil), random(1, 20_000)
+	e.put("k", nil)
+	for _, story := range []struct {
+		name   string
+		writes []int32
+		run    func(n int32) error
+	}{
+		{"tags", []int32{1}, func(int32) error { return errOf(b.Update(e.ctx, "k", func(*Summary, *Attrs) error { return nil })) }},
+		{"bucket", []int32{1, 2, 2 + newShards}, func(n int32) error { return c.CreateBucket(e.ctx, fmt.Sprint("new", n), Access{}) }},
+		{"put", []int32{1, 2, 3}, func(n int32) error { return errOf(b.Put(e.ctx, fmt.Sprint(n), bodyOf(data), Attrs{}, nil)) }},
+	} {
+		for _, n := range story.writes {
+			// As after a long search that found nothing.
+			c.chores.hurried, c.chores.hurryDue = time.Time{}, time.Now().Add(time.Hour)
+			e.put("old", data)
+			e.must(b.Delete(e.ctx, "old", nil))
+			refuseIn.Store(n)
+			if err := story.run(n); err != nil || e.records()[garbageKeys] > 0 {
+				t.Errorf("%s, write %d: %v, and the records are %v", story.name, n, err, e.records())
+			}
+		}
+	}
+}
+
 func TestAFullPoolCanBeEmptiedAndTakesWritesAgainAtOnce(t *testing.T) {
 	if testing.Short() {
 		t.Skip("fills a disk")

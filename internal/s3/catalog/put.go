@@ -133,10 +133,13 @@ func (c *Catalog) displace(ctx context.Context, s shard, key string, cond Condit
 		if err := build(ch); err != nil {
 			return err
 		}
-		switch err := c.makingRoom(ctx, func() error { return c.cluster.apply(ctx, s.name, ch) }); {
+		switch err := c.applyMakingRoom(ctx, c.cluster, s.name, ch); {
 		case !errors.Is(err, errDisplaced):
 			if old != nil {
 				c.chores.add(s.name, g.due)
+			}
+			if old != nil && err == nil {
+				c.chores.displaced.Store(true)
 			}
 			return err
 		case look:
@@ -171,7 +174,7 @@ func (b Bucket) Update(ctx context.Context, key string, edit func(*Summary, *Att
 		ch.expect(summaryKeys+key, o.stored, errRaced)
 		ch.set(summaryKeys+key, stored.encode())
 		ch.set(detailKeys+key, detail{o.Attrs, o.data}.encode())
-		return b.c.cluster.apply(ctx, s.name, ch)
+		return b.c.applyMakingRoom(ctx, b.c.cluster, s.name, ch)
 	})
 	return stored, err
 }

@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -68,7 +69,7 @@ func (b Bucket) stage(ctx context.Context, key string, body Body, prepare func(*
 			prepare(ch)
 		}
 		ch.set(st.blob.id.in(intentKeys), st.intent)
-		return c.makingRoom(ctx, func() error { return w.cluster.apply(ctx, s.name, ch) })
+		return c.applyMakingRoom(ctx, w.cluster, s.name, ch)
 	})
 	if err != nil {
 		tidy = !errors.Is(err, ErrUnavailable)
@@ -89,8 +90,11 @@ func (b Bucket) stage(ctx context.Context, key string, body Body, prepare func(*
 // a piece may yet arrive.
 func (c *Catalog) writePieces(ctx context.Context, w *writer, room *allowance, b blob, body io.Reader) (written blob, settled bool, err error) {
 	var unsettled atomic.Bool
-	g, failed := errgroup.WithContext(ctx)
+	var g errgroup.Group
 	g.SetLimit(writeAhead)
+	// A piece that fails says so before it frees its buffer, or the next would wait out an outage all over again.
+	failed, fail := context.WithCancel(ctx)
+	defer fail()
 	written = blob{b.id, 0, b.pieceSize}
 	for n := int64(0); written.size < b.size && failed.Err() == nil; n++ {
 		t := room.take()
@@ -104,19 +108,20 @@ func (c *Catalog) writePieces(ctx context.Context, w *writer, room *allowance, b
 		g.Go(func() error {
 			defer t.giveBack()
 			defer data.Release()
+			if failed.Err() != nil {
+				return nil
+			}
 			err := c.makingRoom(ctx, func() error { return w.cluster.do(ctx, pieceName(b.id, n), librados.Replace(data.B)) })
 			if errors.Is(err, ErrUnavailable) {
 				unsettled.Store(true)
 			}
+			if err != nil {
+				fail()
+			}
 			return err
 		})
 	}
-	if waited := g.Wait(); err == nil {
-		err = waited
-	}
-	if err == nil {
-		err = ctx.Err()
-	}
+	err = cmp.Or(err, g.Wait(), ctx.Err())
 	return written, !unsettled.Load(), err
 }
 

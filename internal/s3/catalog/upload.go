@@ -21,7 +21,7 @@ func (b Bucket) CreateUpload(ctx context.Context, u Upload) (Upload, error) {
 		ch := s.change()
 		ch.set(uploadKey(u.Key, upload), u.encode())
 		ch.set(upload.in(activityKeys), activity{u.Key, u.Started}.encode())
-		return b.c.makingRoom(ctx, func() error { return b.c.cluster.apply(ctx, s.name, ch) })
+		return b.c.applyMakingRoom(ctx, b.c.cluster, s.name, ch)
 	})
 }
 
@@ -117,7 +117,7 @@ func (b Bucket) PutPart(ctx context.Context, key, uploadID string, number int, b
 			p = part{number, st.blob, st.digest, now()}
 			ch.set(slot, p.encode())
 			ch.set(u.id.in(activityKeys), activity{key, p.modified}.encode())
-			err := b.c.makingRoom(ctx, func() error { return b.c.cluster.apply(ctx, s.name, ch) })
+			err := b.c.applyMakingRoom(ctx, b.c.cluster, s.name, ch)
 			if errors.Is(err, errRaced) {
 				if err := b.c.cluster.readShard(ctx, s, librados.ReadOmapKeys(&old, slot)); err != nil {
 					return err
