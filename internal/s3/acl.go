@@ -73,7 +73,8 @@ func checkObjectACL(canned string, bucket catalog.Access) error {
 	case a.public && !bucket.Public:
 		return notImplemented.with("An object has its bucket's ACL, and this bucket is not public. Make it so, or send no ACL.")
 	case !a.public && bucket.Public:
-		return notImplemented.with("An object has its bucket's ACL, and anyone can read this bucket. Send the ACL public-read, or none.")
+		// Not public-read: rclone sends its ACL for new buckets too, and would make those public.
+		return notImplemented.with("An object has its bucket's ACL, and anyone can read this bucket. Send the ACL bucket-owner-full-control, or none.")
 	}
 	return nil
 }

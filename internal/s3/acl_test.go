@@ -172,6 +172,20 @@ func TestAnotherGatewayObeysAtOnce(t *testing.T) {
 	other.as(alice).send("PUT /bkt/key", "b", "X-Amz-Acl: private").fails(501, "NotImplemented")
 }
 
+// A tool has one ACL setting for all that it makes.
+func TestTheACLThatARefusalAdvisesMakesNoBucketPublic(t *testing.T) {
+	s := newSite(t)
+	s.do("PUT /bkt?acl", "X-Amz-Acl: public-read").is(200)
+	_, advice, _ := strings.Cut(s.do("PUT /bkt/key", "X-Amz-Acl: private").is(501).one("Message"), "Send the ACL ")
+	canned, _, _ := strings.Cut(advice, ",")
+	if canned == "" {
+		t.Fatal("the refusal advises no ACL")
+	}
+	s.do("PUT /bkt/key", "X-Amz-Acl: "+canned).is(200)
+	s.do("PUT /new", "X-Amz-Acl: "+canned).is(200)
+	s.as(anonymous).do("GET /new").fails(403, "AccessDenied")
+}
+
 func TestObjectsFollowTheBucketsACL(t *testing.T) {
 	s := newSite(t)
 	s.send("PUT /bkt/source", "data").is(200)
