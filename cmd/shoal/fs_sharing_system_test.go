@@ -164,6 +164,24 @@ func TestSystemFSTwoMounts(t *testing.T) {
 
 	t.Run("renames", func(t *testing.T) { renameFromBoth(t, a, b) })
 
+	t.Run("crossing renames", func(t *testing.T) {
+		l := &testLab{t, l.ctx, l.dir}
+		must(t, errors.Join(os.Mkdir(a.path("x"), 0o755), os.Mkdir(a.path("y"), 0o755)))
+		x := l.openRaw(b.path("x"), unix.O_DIRECTORY) // So b's kernel goes on taking it for y's sibling.
+		must(t, os.Rename(a.path("x"), a.path("y", "x")))
+		wantFailure(t, "move a directory below itself", unix.Renameat(unix.AT_FDCWD, b.path("y"), x, "y"), unix.EINVAL)
+	})
+
+	t.Run("opens of a growing file", func(t *testing.T) {
+		onBoth(t, a, b, func(_ int, m *mountProcess) (err error) {
+			for n := 0; n < 30 && err == nil; n++ {
+				err = writeSynced(m.path(fmt.Sprint("growing", n/10)), os.O_APPEND, []byte("x"))
+			}
+			return err
+		})
+		wantFile(t, a.path("growing2"), bytes.Repeat([]byte("x"), 20))
+	})
+
 	t.Run("an unlinked file", func(t *testing.T) {
 		l := &testLab{t, l.ctx, l.dir}
 		var before fsckReport
@@ -278,10 +296,12 @@ func TestSystemFSFrozenMount(t *testing.T) {
 
 // The mount's signs of life wait behind its data, for longer than its takeover time.
 func TestSystemFSCappedMount(t *testing.T) {
-	l := startLab(t, "--mons", "1")
+	l := newLab(t)
+	l.run("lab", "up", l.dir, "--osd-size", "256M", "--mons", "1", "--osds", "1") // So all shares one connection.
+	l.run("pool", "create", "p", "--size", "1", "--pgs", "4")
 	conf := filepath.Join(t.TempDir(), "slow.conf")
 	l.run("key", "create", "slow", "--pool", "p", "--out", conf)
-	l.run("key", "set", "slow", "max_bandwidth", "3M")
+	l.run("key", "set", "slow", "max_bandwidth", "4M")
 	slow, other := l.mount("--conf", conf, "--takeover=2s"), l.mount("--takeover=2s")
 	data := content("capped", 20<<20)
 	must(t, os.WriteFile(slow.path("f"), data, 0o644))

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"math/rand/v2"
@@ -78,6 +79,8 @@ func newTwins(t *testing.T, seed uint64, local, shoal string) *twins {
 		dir := filepath.Join(parent, fmt.Sprint(seed))
 		must(t, os.Mkdir(dir, 0o777))
 		must(t, os.Chmod(dir, 0o777))
+		shared := filepath.Join(dir, "a") // Steps alone seldom make a directory that passes its group on.
+		must(t, errors.Join(os.Mkdir(shared, 0o777), os.Chown(shared, 0, 2000), unix.Chmod(shared, 0o2777)))
 		s.enter(t, dir)
 		t.Cleanup(func() { s.leave(t) })
 	}
