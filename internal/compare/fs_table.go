@@ -122,7 +122,10 @@ func (b *bench) measureFileTool(ctx context.Context, fs fileSystem, tool fileToo
 	if fs.fill != nil {
 		err = fs.fill(ctx, tool.name, tool.files)
 	} else {
-		err = b.withMount(ctx, fs.serve, toolLimit, func(dir string) error { return fillFolder(filepath.Join(dir, tool.name), tool.files) })
+		err = b.withMount(ctx, fs.serve, toolLimit, func(dir string) error {
+			// ceph-fuse starts by remounting, and aborts if it has been unmounted by then.
+			return errors.Join(fillFolder(filepath.Join(dir, tool.name), tool.files), sleep(ctx, time.Second))
+		})
 	}
 	if err != nil {
 		return nil, fmt.Errorf("making its folder: %w", err)

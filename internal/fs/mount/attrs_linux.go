@@ -54,7 +54,7 @@ func (fs *fileSystem) SetAttr(interrupt <-chan struct{}, in *fuse.SetAttrIn, out
 	size, resize := in.GetSize()
 	c := volume.Change{
 		Mode: given(in.GetMode()), UID: given(in.GetUID()), GID: given(in.GetGID()),
-		Size: given(int64(size), resize), Atime: given(in.GetATime()), Mtime: given(in.GetMTime()),
+		Size: given(int64(size), resize), Atime: given(in.GetATime()), Mtime: given(in.GetMTime()), Thread: in.Pid,
 	}
 	return fs.attr(caller{in.Pid, interrupt}, out, func(ctx context.Context) (volume.Attr, error) { return fs.v.SetAttr(ctx, meta.Ino(in.NodeId), c) })
 }

@@ -15,6 +15,8 @@ type Change struct {
 	Mode, UID, GID *uint32
 	Size           *int64
 	Atime, Mtime   *time.Time
+
+	Thread uint32 // The caller's, or zero.
 }
 
 func (c Change) apply(n *meta.Inode, now time.Time) {
@@ -79,7 +81,15 @@ func (v *Volume) truncate(ctx context.Context, n *node, c Change) error {
 		return syscall.EFBIG
 	}
 	f := v.fileOf(n)
-	err := f.do(ctx, true, func() error { return f.resize(*c.Size, c.apply) })
+	v.mu.Lock() // The kernel sends O_TRUNC as a change of size, after the open.
+	rewrites := c.Thread != 0 && *c.Size == 0 && c == Change{Size: c.Size, Thread: f.opener}
+	v.mu.Unlock()
+	err := f.do(ctx, true, func() error {
+		if rewrites && f.emptyLater() {
+			return nil
+		}
+		return f.resize(*c.Size, c.apply)
+	})
 	if err != nil { // It may still happen.
 		v.mu.Lock()
 		defer v.mu.Unlock()

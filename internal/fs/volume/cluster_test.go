@@ -269,6 +269,17 @@ func truncate(ctx context.Context, h *Handle, size int64) error {
 	return errOf(h.v.SetAttr(ctx, h.node.ino, Change{Size: &size}))
 }
 
+// empty is an open with O_TRUNC, beside h.
+func empty(ctx context.Context, h *Handle) error {
+	const thread = 7
+	again, err := h.v.OpenFile(ctx, thread, h.node.ino, true)
+	if err != nil {
+		return err
+	}
+	defer again.Release()
+	return errOf(h.v.SetAttr(ctx, h.node.ino, Change{Size: new(int64), Thread: thread}))
+}
+
 // settle does what the background does for a file that has been closed.
 func (m *mount) settle(h *Handle) {
 	m.Helper()

@@ -95,6 +95,9 @@ func TestDataMatchesAModel(t *testing.T) {
 			case op < 8:
 				e.ok(errOf(h.Write(e.ctx, noise(i, n), m.size(h), true)))
 				want = want.write(noise(i, n), want.size)
+			case op < 9:
+				e.ok(empty(e.ctx, h))
+				want = want.truncate(0)
 			case op < 11:
 				e.ok(truncate(e.ctx, h, off))
 				want = want.truncate(off)
@@ -237,6 +240,30 @@ func TestAFileThatIsRewrittenNeverReadsAsZeros(t *testing.T) {
 		e.ok(w.Sync(e.ctx))
 	})
 	e.same(b.read(r, 0, 100), noise(2, 100))
+}
+
+func TestRewritingASmallFileReplacesItInOneStep(t *testing.T) {
+	e := parallel(t)
+	a, b := e.mount(manual), e.mount(manual)
+	a.put("f", noise(1, 100))
+	h := a.open("f", true)
+	e.ok(empty(e.ctx, h))
+	a.write(h, noise(2, 150), 0)
+	e.same(b.get("f"), noise(1, 100))
+	before := a.ops.Load()
+	if e.ok(h.Flush(e.ctx)); a.ops.Load()-before != 2 {
+		t.Errorf("saving took %d ops, want one for the data and one for the size", a.ops.Load()-before)
+	}
+	e.same(b.get("f"), noise(2, 150))
+
+	e.ok(empty(e.ctx, h))
+	e.ok(h.Flush(e.ctx))
+	e.same(b.get("f"), nil)
+	a.write(h, noise(3, 9), 0)
+	e.ok(h.Flush(e.ctx))
+	// No close of this caller's will follow, so it is saved at once.
+	e.ok(errOf(a.v.SetAttr(e.ctx, h.node.ino, Change{Size: new(int64), Thread: 8})))
+	e.same(b.get("f"), nil)
 }
 
 func TestAppendsFromSeveralMountsAllArrive(t *testing.T) {

@@ -51,6 +51,7 @@ func unchanged(m model) model { return m }
 
 var (
 	flushStep  = step{func(ctx context.Context, h *Handle) error { return h.Flush(ctx) }, unchanged, true}
+	emptyStep  = step{run: empty, apply: func(m model) model { return m.truncate(0) }}
 	settleStep = step{func(ctx context.Context, h *Handle) error { return h.file.do(ctx, false, h.file.settle) }, unchanged, true}
 )
 
@@ -61,6 +62,7 @@ var (
 		writeStep(1, 0, 400), writeStep(2, objectSize-100, 200), writeStep(3, 2*objectSize-10, 100), flushStep,
 		punchStep(objectSize-50, objectSize+20), truncateStep(objectSize + 50), writeStep(4, 2*objectSize+30, 20), flushStep,
 		truncateStep(300), settleStep, truncateStep(100), writeStep(5, 200, 50), flushStep,
+		emptyStep, writeStep(6, 0, 300), flushStep, emptyStep, writeStep(7, 0, 120), flushStep,
 	}
 )
 

@@ -19,6 +19,7 @@ type file struct {
 
 	// Volume.mu guards these.
 	writers int
+	opener  uint32     // The thread that last opened it for writing, until any writer closes.
 	lost    *lostWrite // The latest.
 	tended  bool       // The background is at it.
 
@@ -200,6 +201,12 @@ func (f *file) commit(g *growth, untrimmed bool, edit func(*meta.Inode, time.Tim
 	if f.grown == g {
 		f.grown = nil
 	}
+	f.stamped(stamp)
+	return nil
+}
+
+// stamped keeps the kernel's pages valid across a commit of this mount's own.
+func (f *file) stamped(stamp uint64) {
 	f.v.mu.Lock()
 	defer f.v.mu.Unlock()
 	if f.node.pagesOf == stamp-1 {
@@ -208,7 +215,6 @@ func (f *file) commit(g *growth, untrimmed bool, edit func(*meta.Inode, time.Tim
 	if f.node.sizeOf == stamp-1 {
 		f.node.sizeOf = stamp
 	}
-	return nil
 }
 
 // drain writes all data.

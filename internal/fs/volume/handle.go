@@ -78,6 +78,11 @@ func (v *Volume) OpenFile(ctx context.Context, thread uint32, ino meta.Ino, writ
 		h.Release()
 		return nil, err
 	}
+	if writes {
+		v.mu.Lock()
+		h.file.opener = thread
+		v.mu.Unlock()
+	}
 	return h, nil
 }
 
@@ -194,6 +199,7 @@ func (h *Handle) Release() {
 		v.kickCollector()
 	}
 	if h.writes {
+		h.file.opener = 0
 		if h.file.writers--; v.active[h.file] {
 			signal(v.pressure)
 		}

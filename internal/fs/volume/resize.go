@@ -33,6 +33,29 @@ func (f *file) resize(size int64, edit func(*meta.Inode, time.Time)) error {
 	return nil
 }
 
+// emptyLater makes an unsaved write of emptying a small file, if that has no others. The
+// new contents then replace the old in one op, which spares recording the size of zero.
+func (f *file) emptyLater() bool {
+	if f.size == 0 || f.size > meta.ObjectSize || f.grown != nil || len(f.chunks)+len(f.flights) > 0 || f.untrimmed.Load() {
+		return false
+	}
+	c := f.chunk(0)
+	c.cut, c.replaces = 0, f.size
+	f.size, f.used, f.streak, f.grownSince = 0, 0, 0, time.Now()
+	f.grown = &growth{at: f.grownSince}
+	f.changed()
+	return true
+}
+
+// recordEmpty is for a flight whose new contents would leave zeros within the recorded size.
+func (f *file) recordEmpty(ctx context.Context, lease *meta.Lease, at time.Time) error {
+	stamp, err := lease.Commit(ctx, false, func(n *meta.Inode, _ time.Time) { (&growth{at: at}).apply(n) })
+	if err == nil {
+		f.stamped(stamp)
+	}
+	return err
+}
+
 // trim removes the objects past the end. With tail, it also has the next op on the last
 // object cut that.
 func (f *file) trim(ctx context.Context, tail bool) error {

@@ -25,6 +25,8 @@ type chunk struct {
 	hole [2]int64
 	runs []run // In the order of their writing.
 	held int64 // Of memory.
+
+	replaces int64 // The recorded size, if the cut empties the file and that is not recorded.
 }
 
 type run struct {
@@ -177,6 +179,7 @@ func (f *file) push(object int64) {
 	fl := &flight{object: object, era: f.era, held: c.held, done: make(chan struct{})}
 	f.flights = append(f.flights, fl)
 	ahead := min(f.streak/meta.ObjectSize*4, markAhead)
+	shorter, at := f.size < c.replaces, f.grownSince
 	go func() {
 		defer close(fl.done)
 		defer f.v.free(c)
@@ -184,6 +187,11 @@ func (f *file) push(object int64) {
 			<-before.done
 		}
 		ctx := f.v.life
+		if shorter {
+			if fl.err = f.recordEmpty(ctx, lease, at); fl.err != nil {
+				return
+			}
+		}
 		fl.err = f.v.makingRoom(ctx, func() error {
 			if len(c.runs) > 0 && object > 0 {
 				if err := f.mark(ctx, lease, object, ahead); err != nil {
