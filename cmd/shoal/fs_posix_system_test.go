@@ -66,6 +66,8 @@ func TestSystemFSCalls(t *testing.T) {
 		{"changes during a listing", changeDuringListing},
 		{"special files", useSpecialFiles},
 		{"removed working directory", workInRemovedDirectory},
+		{"writes past the kernel's pages", writePastPages},
+		{"writes drop privileges", dropPrivileges},
 		{"limits", reachLimits},
 		{"holes", findHoles},
 		{"statfs and ACLs", describeFileSystem},

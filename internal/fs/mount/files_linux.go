@@ -13,12 +13,11 @@ import (
 
 func writes(flags uint32) bool { return flags&syscall.O_ACCMODE != syscall.O_RDONLY }
 
-// Open keeps the kernel's pages, since the volume drops them when they are stale.
 func (fs *fileSystem) Open(interrupt <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut) fuse.Status {
 	return fs.call(caller{in.Pid, interrupt}, func(ctx context.Context) error {
 		h, err := fs.v.OpenFile(ctx, in.Pid, meta.Ino(in.NodeId), writes(in.Flags))
 		if err == nil {
-			out.Fh, out.OpenFlags = fs.files.add(h), fuse.FOPEN_KEEP_CACHE
+			fs.open(h, in.Flags, out)
 		}
 		return err
 	})
@@ -30,7 +29,7 @@ func (fs *fileSystem) Create(interrupt <-chan struct{}, in *fuse.CreateIn, name 
 		a, h, err := fs.v.Create(ctx, meta.Ino(in.NodeId), name, spec, writes(in.Flags), in.Flags&syscall.O_EXCL != 0)
 		if err == nil {
 			fillEntry(&out.EntryOut, a)
-			out.Fh, out.OpenFlags = fs.files.add(h), fuse.FOPEN_KEEP_CACHE
+			fs.open(h, in.Flags, &out.OpenOut)
 		}
 		return err
 	})
@@ -56,7 +55,11 @@ func (fs *fileSystem) Write(interrupt <-chan struct{}, in *fuse.WriteIn, data []
 	var n int
 	status := fs.call(caller{in.Pid, interrupt}, func(ctx context.Context) (err error) {
 		appending := in.Flags&syscall.O_APPEND != 0 && in.WriteFlags&fuse.WRITE_CACHE == 0
-		n, err = fs.files.get(in.Fh).Write(ctx, data, int64(in.Offset), appending)
+		if f := fs.files.get(in.Fh); f.direct && in.WriteFlags&fuse.WRITE_CACHE == 0 {
+			n, err = fs.writeDirect(ctx, f, in, data, appending)
+		} else {
+			n, err = f.Write(ctx, data, int64(in.Offset), appending)
+		}
 		return err
 	})
 	return uint32(n), status

@@ -18,9 +18,10 @@ import (
 type fileSystem struct {
 	fuse.RawFileSystem // Answers ENOSYS.
 
-	v     *volume.Volume
-	files table[*volume.Handle]
-	dirs  table[*volume.Dir]
+	server *fuse.Server
+	v      *volume.Volume
+	files  table[openFile]
+	dirs   table[*volume.Dir]
 
 	life    context.Context
 	cutOff  context.CancelFunc
@@ -34,6 +35,8 @@ func newFileSystem(v *volume.Volume) *fileSystem {
 	fs.life, fs.cutOff = context.WithCancel(context.Background())
 	return fs
 }
+
+func (fs *fileSystem) Init(server *fuse.Server) { fs.server = server }
 
 func (fs *fileSystem) String() string { return "shoal" }
 

@@ -125,7 +125,7 @@ func (v *Volume) Xattr(ctx context.Context, ino meta.Ino, name string) ([]byte, 
 	if err := checkXattr(name); err != nil {
 		return nil, err
 	}
-	if name == "security.capability" && v.hasNoXattrs(ino, 2*commitInterval) {
+	if name == capabilityXattr && v.hasNoXattrs(ino, 2*commitInterval) {
 		return nil, syscall.ENODATA
 	}
 	switch a, err := v.GetAttr(ctx, ino); {

@@ -140,6 +140,13 @@ func (v *Volume) Create(ctx context.Context, dir meta.Ino, name string, spec met
 	return a, h, nil
 }
 
+// Alone reports whether the mount has no other handle of the file.
+func (h *Handle) Alone() bool {
+	h.v.mu.Lock()
+	defer h.v.mu.Unlock()
+	return h.node.opens == 1
+}
+
 // Flush makes the file's writes durable, as close does. Once a write is lost, it and
 // Write fail until a Sync has reported that.
 func (h *Handle) Flush(ctx context.Context) error {
