@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"net/url"
 	"os/exec"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -58,8 +59,13 @@ func (l *testLab) startGateway(flags ...string) *gatewayProcess {
 	must(l.t, err)
 	g.url, err = url.Parse(strings.TrimSpace(line))
 	must(l.t, err)
+	if !loopbackURL.MatchString(g.url.String()) { // A client without an endpoint would turn to Amazon.
+		l.t.Fatalf("the gateway printed %q, which is no URL on loopback", line)
+	}
 	return g
 }
+
+var loopbackURL = regexp.MustCompile(`^https?://127\.0\.0\.1:[0-9]+$`)
 
 // stderr is for a gateway that has ended.
 func (g *gatewayProcess) stderr() string { return g.cmd.Stderr.(*bytes.Buffer).String() }
