@@ -113,7 +113,7 @@ func (o *daemon) sendData(r *request, began pg.Time, data buf.Buf, err error) {
 			}
 			span := pg.BadSpan(r.Op.Op, rd.reply.Answers, bad)
 			reply.Code = rados.Corrupt
-			reply.Detail = damage.Detail(o.mon.Map().Pool(r.Op.Op.Pool), span.Off, span.End()-1)
+			reply.Detail = damage.Detail(o.mon.Map().Pool(r.Pool), span.Off, span.End()-1)
 		}
 	}
 	r.accountDone(began, now())
