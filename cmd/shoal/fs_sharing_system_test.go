@@ -103,7 +103,7 @@ func TestSystemFSTwoMounts(t *testing.T) {
 		const lines = 40
 		padding := strings.Repeat("-", 3000) // The kernel splits a write where it enters a page.
 		onBoth(t, a, b, func(i int, m *mountProcess) error {
-			f, err := os.OpenFile(m.path("log"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
+			f, err := os.OpenFile(m.path("log"), [...]int{os.O_RDWR, os.O_WRONLY}[i]|os.O_CREATE|os.O_APPEND, 0o644)
 			for n := 0; n < lines && err == nil; n++ {
 				if _, err = fmt.Fprintln(f, i, n, padding); n%4 == 0 && err == nil {
 					err = f.Sync()

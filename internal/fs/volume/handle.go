@@ -54,7 +54,7 @@ func (v *Volume) OpenFile(ctx context.Context, thread uint32, ino meta.Ino, writ
 	retry := v.isRetry(thread)
 	check := func(path []meta.Link) error {
 		inode, err := v.revalidate(ctx, h.node, path)
-		if err == nil && v.needsLookup(thread, h.node, inode) {
+		if err == nil && v.needsLookup(thread, h.node, inode) && !retry {
 			err = syscall.ESTALE
 		}
 		if err != nil || inode.Nlink > 0 {

@@ -19,7 +19,7 @@ func (v *Volume) Lookup(ctx context.Context, thread uint32, dir meta.Ino, name s
 		}
 		return err
 	}, dir)
-	if err != nil {
+	if v.lookedUp(thread, a); err != nil {
 		v.isRetry(thread) // That was the end of it.
 	}
 	return a, err

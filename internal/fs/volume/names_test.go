@@ -121,6 +121,35 @@ func TestAnOpenByANameThatHasMovedIsRepeated(t *testing.T) {
 	b.holdsNothing()
 }
 
+func TestAnOpenIsRepeatedForANewSizeUnlessItIsTheLastTry(t *testing.T) {
+	e := parallel(t)
+	a, b := e.mount(manual), e.mount(manual)
+	writer := a.create("f")
+	a.put("other", nil)
+	a.mkdir(meta.Root, "dir")
+	for i, c := range []struct {
+		walked []string // Since an ESTALE.
+		want   error
+	}{
+		{[]string{"dir", "f"}, nil},
+		{nil, syscall.ESTALE},
+		{[]string{"absent", "f"}, syscall.ESTALE},
+		{[]string{"other", "f"}, syscall.ESTALE},
+	} {
+		thread := uint32(i + 1)
+		b.v.Refused(thread)
+		for _, name := range c.walked {
+			_, _ = b.v.Lookup(e.ctx, thread, meta.Root, name) // One is absent.
+		}
+		a.write(writer, []byte("x"), int64(i))
+		e.ok(writer.Flush(e.ctx))
+		e.fails(errOf(b.v.OpenFile(e.ctx, thread, writer.node.ino, false)), c.want)
+		if c.want != nil { // A path in /proc is repeated without a lookup.
+			e.ok(errOf(b.v.OpenFile(e.ctx, thread, writer.node.ino, false)))
+		}
+	}
+}
+
 func TestAChangeTimeNeverGoesBack(t *testing.T) {
 	e := parallel(t)
 	m := e.mount(manual)

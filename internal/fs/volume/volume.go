@@ -51,7 +51,7 @@ type Volume struct {
 	nodes    map[meta.Ino]*node
 	active   map[*file]bool       // Those with work to finish. Each holds its node.
 	retries  map[uint32]time.Time // Threads whose open is being repeated by the kernel.
-	refused  map[uint32]time.Time // Threads that have got ESTALE from any call, and opened nothing since.
+	refused  map[uint32]refusal   // By thread.
 	lastFree time.Time            // When the collector last freed something.
 	untold   int                  // Losses that no call has reported.
 
@@ -78,7 +78,7 @@ func Open(ctx context.Context, p *librados.Pool, opts Options) (_ *Volume, err e
 		nodes:       map[meta.Ino]*node{meta.Root: {ino: meta.Root, refs: 1}},
 		active:      map[*file]bool{},
 		retries:     map[uint32]time.Time{},
-		refused:     map[uint32]time.Time{},
+		refused:     map[uint32]refusal{},
 		pressure:    make(chan struct{}, 1),
 		collectSoon: make(chan struct{}, 1),
 		collecting:  make(chan struct{}, 1),
