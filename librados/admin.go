@@ -9,6 +9,7 @@ import (
 	"github.com/shoal-storage/shoal/internal/monclient"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/internal/osdclient"
+	"github.com/shoal-storage/shoal/internal/sleep"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -122,7 +123,7 @@ func (c *Client) WaitSettled(ctx context.Context, opts ...WaitOption) error {
 			if status.Settled && status.CountAge <= waited {
 				return nil
 			}
-			pending, err = cmp.Or(status.Pending, "the latest writes have yet to be counted"), sleep(ctx, pause)
+			pending, err = cmp.Or(status.Pending, "the latest writes have yet to be counted"), sleep.For(ctx, pause)
 		}
 		switch {
 		case err != nil && ctx.Err() != nil && pending != "":
@@ -130,15 +131,6 @@ func (c *Client) WaitSettled(ctx context.Context, opts ...WaitOption) error {
 		case err != nil:
 			return err
 		}
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/shoal-storage/shoal/internal/hierarchy"
 	"github.com/shoal-storage/shoal/internal/monproto"
+	"github.com/shoal-storage/shoal/internal/sleep"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -74,7 +75,7 @@ func (s checkSettings) ask(ctx context.Context, call safetyCall, ids []rados.OSD
 			return &safety, nil
 		}
 		if err == nil {
-			err = sleep(ctx, 100*time.Millisecond)
+			err = sleep.For(ctx, 100*time.Millisecond)
 		}
 		if err != nil {
 			return nil, adminError(err, "check %s", nameOSDs(ids))
@@ -123,7 +124,7 @@ func (c *Client) EnterMaintenance(ctx context.Context, host string, opts ...Chan
 		case safety.Leads == 0:
 			return change, nil
 		default:
-			err = sleep(ctx, 50*time.Millisecond)
+			err = sleep.For(ctx, 50*time.Millisecond)
 		}
 		if err != nil {
 			return nil, adminError(err, "host %q is in maintenance, but not ready to be stopped", host)

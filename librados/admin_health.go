@@ -10,6 +10,7 @@ import (
 	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/internal/osdclient"
+	"github.com/shoal-storage/shoal/internal/sleep"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -177,7 +178,7 @@ func (c *Client) scrub(ctx context.Context, name string, s scrubSettings) (*rado
 				c.traceDamage(ctx, name, report.Damage)
 				return &report, nil
 			}
-			pending, err = report.Pending, sleep(ctx, pause)
+			pending, err = report.Pending, sleep.For(ctx, pause)
 		}
 		switch {
 		case err != nil && ctx.Err() != nil && pending != "":

@@ -9,43 +9,21 @@ import (
 	"math/rand/v2"
 	"os"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/shoal-storage/shoal/internal/testcluster"
 	"github.com/shoal-storage/shoal/librados"
 	"github.com/shoal-storage/shoal/librados/embedded"
 )
 
 const osdSize = 256 << 20
 
-var sharedDir string
-
 // shared is the cluster of the tests and examples that leave its daemons alone.
-var shared = sync.OnceValues(func() (*embedded.Cluster, error) {
-	dir, err := os.MkdirTemp("", "librados")
-	if err != nil {
-		return nil, err
-	}
-	sharedDir = dir
-	return embedded.Start(context.Background(), dir, embedded.OSDSize(osdSize))
-})
+var shared testcluster.Shared
 
-func TestMain(m *testing.M) {
-	status := m.Run()
-	if sharedDir != "" {
-		cluster, err := shared()
-		if err == nil {
-			err = cluster.Close()
-		}
-		if err = errors.Join(err, os.RemoveAll(sharedDir)); err != nil {
-			fmt.Fprintln(os.Stderr, err)
-			status = 1
-		}
-	}
-	os.Exit(status)
-}
+func TestMain(m *testing.M) { os.Exit(shared.Run(m)) }
 
 // env is a test with a client and a pool of its own.
 type env struct {
@@ -62,7 +40,7 @@ var pools atomic.Int32
 var ground = struct {
 	cluster func() (*embedded.Cluster, error)
 	pool    []librados.CreatePoolOption
-}{cluster: shared}
+}{cluster: shared.Get}
 
 func newEnv(t *testing.T, opts ...librados.ConnectOption) *env {
 	cluster, err := ground.cluster()

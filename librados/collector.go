@@ -11,6 +11,7 @@ import (
 
 	"github.com/shoal-storage/shoal/internal/osdclient"
 	"github.com/shoal-storage/shoal/internal/osdproto"
+	"github.com/shoal-storage/shoal/internal/sleep"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -103,7 +104,7 @@ func (g *collector) watch(p *Pool, delay time.Duration) {
 	g.spawn(func() {
 		for ; ; delay = g.client.striping.sweepEvery {
 			if delay > 0 {
-				if sleep(g.life, delay) != nil {
+				if sleep.For(g.life, delay) != nil {
 					return
 				}
 				g.looking.Add(1)

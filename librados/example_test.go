@@ -50,7 +50,7 @@ func Example() {
 
 // emptyPool gives an example a client and a pool.
 func emptyPool() (*librados.Client, *librados.Pool) {
-	cluster, err := shared()
+	cluster, err := shared.Get()
 	check(err)
 	p, err := cluster.Client().CreatePool(context.Background(), fmt.Sprint("example", pools.Add(1)), librados.PoolPGs(4))
 	check(err)

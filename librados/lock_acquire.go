@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/shoal-storage/shoal/internal/osdclient"
+	"github.com/shoal-storage/shoal/internal/sleep"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -101,7 +102,7 @@ func (p *Pool) lock(ctx context.Context, name string, wait bool, opts []LockOpti
 			if l, err := p.enterLock(ctx, name, record, s.holder); !errors.Is(err, ErrGuard) {
 				return l, err
 			}
-		} else if sleep(ctx, pause) != nil {
+		} else if sleep.For(ctx, pause) != nil {
 			return nil, c.gaveUp(ctx)
 		}
 		if err := c.look(ctx); err != nil {

@@ -17,6 +17,7 @@ import (
 	"github.com/shoal-storage/shoal/internal/object"
 	"github.com/shoal-storage/shoal/internal/osdclient"
 	"github.com/shoal-storage/shoal/internal/osdproto"
+	"github.com/shoal-storage/shoal/internal/sleep"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -188,7 +189,7 @@ func (s *sweep) fenceSilent(ctx context.Context, suspects []found) (err error) {
 		if suspects = silent; len(suspects) == 0 {
 			return err
 		}
-		if sleep(ctx, times.heartbeat/4) != nil {
+		if sleep.For(ctx, times.heartbeat/4) != nil {
 			return osdclient.Interruption(ctx, "a sign of life from the writer of a striped object")
 		}
 	}

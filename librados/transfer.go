@@ -9,6 +9,7 @@ import (
 	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/osdclient"
 	"github.com/shoal-storage/shoal/internal/osdproto"
+	"github.com/shoal-storage/shoal/internal/sleep"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -47,7 +48,7 @@ func (p *Pool) beginTransfer(name string) *transfer {
 	var beating context.Context
 	beating, t.stopBeating = context.WithCancel(g.life)
 	g.spawn(func() {
-		for sleep(beating, p.client.striping.heartbeat) == nil {
+		for sleep.For(beating, p.client.striping.heartbeat) == nil {
 			// The transfer meets any error that lasts by itself.
 			_ = t.update(beating, func(*intent) {})
 		}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/coding"
+	"github.com/shoal-storage/shoal/internal/sleep"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -154,7 +155,7 @@ func (d *Monitor) awaitReports(ctx context.Context, enough func(*survey) bool) {
 	for {
 		var done bool
 		d.survey(func(s *survey) { done = enough(s) })
-		if done || !wait(ctx, 50*time.Millisecond) {
+		if done || !sleep.Whole(ctx, 50*time.Millisecond) {
 			return
 		}
 	}

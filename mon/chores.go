@@ -11,6 +11,7 @@ import (
 	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/coding"
 	"github.com/shoal-storage/shoal/internal/monstate"
+	"github.com/shoal-storage/shoal/internal/sleep"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -33,7 +34,7 @@ func (d *Monitor) doChores(ctx context.Context) {
 	var placed *clustermap.Map
 	var health lookout
 	shapes := reshaper{}
-	for turn := 0; wait(ctx, choreEvery); turn++ {
+	for turn := 0; sleep.Whole(ctx, choreEvery); turn++ {
 		standing := d.node.view.Load().standing
 		if !standing.Leading {
 			if m := d.node.view.Load().m; m != placed {

@@ -10,6 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/shoal-storage/shoal/internal/metrics"
+	"github.com/shoal-storage/shoal/internal/sleep"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -34,7 +35,7 @@ func (c *clusterMetrics) collect(ctx context.Context, d *Monitor, ledAt time.Tim
 	}
 	// A new leader would say that the OSDs are empty and every PG is unknown.
 	for informed := false; !informed; {
-		if d.survey(func(s *survey) { informed = s.informed(ledAt) }); !informed && !wait(ctx, 50*time.Millisecond) {
+		if d.survey(func(s *survey) { informed = s.informed(ledAt) }); !informed && !sleep.Whole(ctx, 50*time.Millisecond) {
 			return nil
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/internal/monstate"
+	"github.com/shoal-storage/shoal/internal/sleep"
 	"github.com/shoal-storage/shoal/internal/wire"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -79,12 +80,12 @@ func (d *Monitor) probe(ctx context.Context, osd clustermap.OSD) {
 	go func() {
 		defer cancel()
 		for range probeSteps {
-			wait(dialing, probeStep)
+			sleep.Whole(dialing, probeStep)
 		}
 	}()
 	answered := false
 	defer d.addEvidence(func(j *monstate.Judge) { j.Probed(osd, answered, time.Now()) })
-	for try := 0; try < probeTries && wait(dialing, time.Duration(try)*minRedial); try++ {
+	for try := 0; try < probeTries && sleep.Whole(dialing, time.Duration(try)*minRedial); try++ {
 		conn, err := wire.DialClient(dialing, osd.Addr, wire.DialOptions{Keys: d.keys, Want: auth.OSDIdentity(osd.ID)})
 		var reason string
 		switch {
@@ -104,13 +105,4 @@ func (d *Monitor) probe(ctx context.Context, osd clustermap.OSD) {
 		_, _ = d.markDown(ctx, monproto.Down{OSD: osd.ID, UpFrom: osd.UpFrom, Reason: reason})
 		return
 	}
-}
-
-// wait reports false if ctx has ended.
-func wait(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/shoal-storage/shoal/internal/auth"
 	"github.com/shoal-storage/shoal/internal/monstate"
+	"github.com/shoal-storage/shoal/internal/sleep"
 	"github.com/shoal-storage/shoal/internal/wire"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -189,7 +190,7 @@ func (d *Monitor) keepPeer(ctx context.Context, p *peer) {
 // keepSeed swaps vitals with whatever monitor is at addr. That finds the others
 // after all have moved, and tells one from before a recovery that it is removed.
 func (d *Monitor) keepSeed(ctx context.Context, addr string) {
-	for turn := 0; turn == 0 || wait(ctx, time.Second); turn++ {
+	for turn := 0; turn == 0 || sleep.Whole(ctx, time.Second); turn++ {
 		v := d.node.view.Load()
 		if v.standing.HasLeader && (turn%lazySeeds != 0 || slices.Contains(v.m.MonAddrs(), addr)) {
 			continue

@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"sync"
 	"time"
+
+	"github.com/shoal-storage/shoal/internal/sleep"
 )
 
 // As its file system fills, a monitor warns, then gives up its reserve, then
@@ -80,7 +82,7 @@ func (s *space) refill() error {
 // of them may come to lead.
 func (d *Monitor) watchSpace(ctx context.Context) {
 	s, warned, failed := d.node.space, false, false
-	for again := true; again; again = wait(ctx, spaceEvery) {
+	for again := true; again; again = sleep.Whole(ctx, spaceEvery) {
 		free := s.free()
 		d.reports.setFree(d.node.id, free)
 		for _, p := range d.roster.all() {

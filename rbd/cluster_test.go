@@ -9,43 +9,21 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/shoal-storage/shoal/internal/testcluster"
 	"github.com/shoal-storage/shoal/librados"
 	"github.com/shoal-storage/shoal/librados/embedded"
 )
 
 const testOSDSize = 256 << 20
 
-var sharedDir string
+// shared serves the tests that leave its daemons alone.
+var shared testcluster.Shared
 
-// sharedCluster serves the tests that leave its daemons alone.
-var sharedCluster = sync.OnceValues(func() (*embedded.Cluster, error) {
-	dir, err := os.MkdirTemp("", "rbd")
-	if err != nil {
-		return nil, err
-	}
-	sharedDir = dir
-	return embedded.Start(context.Background(), dir, embedded.OSDSize(testOSDSize))
-})
-
-func TestMain(m *testing.M) {
-	status := m.Run()
-	if sharedDir != "" {
-		cluster, err := sharedCluster()
-		if err == nil {
-			err = cluster.Close()
-		}
-		if err = errors.Join(err, os.RemoveAll(sharedDir)); err != nil {
-			fmt.Fprintln(os.Stderr, err)
-			status = 1
-		}
-	}
-	os.Exit(status)
-}
+func TestMain(m *testing.M) { os.Exit(shared.Run(m)) }
 
 func must(t testing.TB, err error) {
 	t.Helper()
@@ -75,7 +53,7 @@ var poolCount atomic.Int32
 var ground = struct {
 	cluster func() (*embedded.Cluster, error)
 	pool    []librados.CreatePoolOption
-}{cluster: sharedCluster}
+}{cluster: shared.Get}
 
 func newPool(t testing.TB) *librados.Pool {
 	t.Helper()

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/shoal-storage/shoal/internal/sleep"
 	"github.com/shoal-storage/shoal/librados"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -141,7 +142,7 @@ func own(ctx context.Context, s store, e entry, o options, t tenure) (*Image, er
 		if !ousts(holder) && (holder.Tenure == lasting || time.Since(first) > briefTime) {
 			return true, &BusyError{Holder: holder.holder()}
 		}
-		return false, sleep(ctx, askEvery/5)
+		return false, sleep.ForCause(ctx, askEvery/5)
 	})
 }
 
@@ -174,7 +175,7 @@ func contend(ctx context.Context, s store, e entry, o options, t tenure, choose 
 				continue
 			}
 			if !ended && !quiet.lasted(ctx, s, h.owner, start, o) {
-				if err := sleep(ctx, askEvery); err != nil {
+				if err := sleep.ForCause(ctx, askEvery); err != nil {
 					return nil, fmt.Errorf("%w while waiting for %v, which holds the image, to answer", err, h.owner.holder())
 				}
 				continue

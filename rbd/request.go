@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/shoal-storage/shoal/internal/sleep"
 	"github.com/shoal-storage/shoal/librados"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -140,7 +141,7 @@ func deliver(ctx context.Context, s store, e entry, r request, o options) (*Imag
 		if o.onProgress(answer.Done, answer.Total); answer.Finished {
 			return true, answer.err()
 		}
-		return false, sleep(ctx, askEvery)
+		return false, sleep.ForCause(ctx, askEvery)
 	})
 	if busy, ok := errors.AsType[*BusyError](err); ok && busy.Silent && awake != 0 {
 		err = fmt.Errorf("%w; the request was sent, and may still be carried out", err)
@@ -156,7 +157,7 @@ func (s store) awaitSuccessor(ctx context.Context, e entry, former rados.Session
 		if err != nil || h.owner != nil && h.owner.Session != former {
 			return err
 		}
-		if err := sleep(ctx, askEvery/5); err != nil {
+		if err := sleep.ForCause(ctx, askEvery/5); err != nil {
 			return err
 		}
 	}

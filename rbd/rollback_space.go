@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/shoal-storage/shoal/internal/sleep"
 	"github.com/shoal-storage/shoal/internal/units"
 	"github.com/shoal-storage/shoal/librados"
 	"github.com/shoal-storage/shoal/rados"
@@ -171,7 +172,7 @@ func (r reverter) restore(ctx context.Context, wait time.Duration, progress *pro
 			}
 			if progress.alive(); time.Since(start)-time.Duration(fitted.Load()) >= wait {
 				full.Store(true)
-			} else if err := sleep(ctx, 2*askEvery); err != nil {
+			} else if err := sleep.ForCause(ctx, 2*askEvery); err != nil {
 				return err
 			}
 		}

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/shoal-storage/shoal/internal/sleep"
 )
 
 // S3 has no notices, so processes find each other through small objects that they rewrite
@@ -51,14 +53,6 @@ func (b *Bucket) signals(ctx context.Context, prefix string) (map[string]string,
 	return etags, nil
 }
 
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
-	return ctx.Err() == nil
-}
-
 // background runs work until stop is called, and then removes the signals that it returns.
 func (b *Bucket) background(ctx context.Context, work func(context.Context) (signals []string)) (stop func()) {
 	ctx = context.WithoutCancel(ctx)
@@ -82,7 +76,7 @@ func (b *Bucket) Announce(ctx context.Context, run RunID) (stop func(), err erro
 	beat := func(ctx context.Context) error { return b.put(ctx, name, []byte(rand.Text())) }
 	err = beat(ctx)
 	stop = b.background(ctx, func(ctx context.Context) []string {
-		for pause(ctx, beatPause) {
+		for sleep.Whole(ctx, beatPause) {
 			_ = beat(ctx) // The next makes up for it.
 		}
 		return []string{name}
@@ -123,7 +117,7 @@ func (b *Bucket) Alive(ctx context.Context, run RunID) (_ bool, err error) {
 			return false, err
 		}
 		b.progress()
-		pause(ctx, beatPause/8)
+		sleep.Whole(ctx, beatPause/8)
 	}
 }
 
@@ -154,7 +148,7 @@ func (b *Bucket) listen(ctx context.Context, respond func([]byte) []byte) (stop 
 	}
 	l := &listener{Bucket: b, respond: respond, seen: seen, answers: map[string]string{}}
 	return b.background(ctx, func(ctx context.Context) (names []string) {
-		for pause(ctx, l.poll(ctx)) {
+		for sleep.Whole(ctx, l.poll(ctx)) {
 		}
 		for _, name := range l.answers {
 			names = append(names, name)
@@ -239,7 +233,7 @@ func (m *mailbox) send(ctx context.Context, o order) (answers [][]byte, pause ti
 
 // hangUp leaves the last order in place for a moment: a helper that has read it removes its own answer.
 func (m *mailbox) hangUp(ctx context.Context) error {
-	for began := time.Now(); ; pause(ctx, pollPause) {
+	for began := time.Now(); ; sleep.Whole(ctx, pollPause) {
 		left, err := m.signals(ctx, m.run+answerMark)
 		if err == nil && len(left) > 0 && time.Since(began) < pollWait {
 			continue

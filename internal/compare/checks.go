@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"strings"
 	"time"
+
+	"github.com/shoal-storage/shoal/internal/sleep"
 )
 
 // check measures Shoal against a target of its own.
@@ -101,7 +103,7 @@ func (o options) shrunk(d time.Duration) time.Duration {
 
 func (b *bench) checkIdle(ctx context.Context, found func(finding)) error {
 	return b.withLab(ctx, shape{osdSize: defaultOSDSize}, func(l *lab) error {
-		if err := sleep(ctx, b.shrunk(3*time.Second)); err != nil {
+		if err := sleep.ForCause(ctx, b.shrunk(3*time.Second)); err != nil {
 			return err
 		}
 		before, err := l.cpuTime()
@@ -109,7 +111,7 @@ func (b *bench) checkIdle(ctx context.Context, found func(finding)) error {
 			return err
 		}
 		start := time.Now()
-		if err := sleep(ctx, b.shrunk(30*time.Second)); err != nil {
+		if err := sleep.ForCause(ctx, b.shrunk(30*time.Second)); err != nil {
 			return err
 		}
 		after, err := l.cpuTime()

@@ -15,6 +15,8 @@ import (
 	"github.com/minio/minio-go/v7"
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
+
+	"github.com/shoal-storage/shoal/internal/sleep"
 )
 
 const (
@@ -124,13 +126,13 @@ func (b *bench) measureFileTool(ctx context.Context, fs fileSystem, tool fileToo
 	} else {
 		err = b.withMount(ctx, fs.serve, toolLimit, func(dir string) error {
 			// ceph-fuse starts by remounting, and aborts if it has been unmounted by then.
-			return errors.Join(fillFolder(filepath.Join(dir, tool.name), tool.files), sleep(ctx, time.Second))
+			return errors.Join(fillFolder(filepath.Join(dir, tool.name), tool.files), sleep.ForCause(ctx, time.Second))
 		})
 	}
 	if err != nil {
 		return nil, fmt.Errorf("making its folder: %w", err)
 	}
-	if err := sleep(ctx, time.Second/time.Duration(b.shrink)); err != nil {
+	if err := sleep.ForCause(ctx, time.Second/time.Duration(b.shrink)); err != nil {
 		return nil, err
 	}
 	err = b.withMount(ctx, fs.serve, b.limit, func(dir string) (err error) {

@@ -11,6 +11,8 @@ import (
 	"os"
 	"path/filepath"
 	"time"
+
+	"github.com/shoal-storage/shoal/internal/sleep"
 )
 
 // largeFile is random data in the page cache, to be stored in several ways.
@@ -42,7 +44,7 @@ func (b *bench) withLargeFile(use func(largeFile) error) (err error) {
 
 // timed adds the MiB/s of one way to store the file to its rates.
 func (f largeFile) timed(ctx context.Context, rates *sample, what string, store func() error) error {
-	if err := sleep(ctx, 2*time.Second/time.Duration(f.b.shrink)); err != nil {
+	if err := sleep.ForCause(ctx, 2*time.Second/time.Duration(f.b.shrink)); err != nil {
 		return err
 	}
 	start := time.Now()

@@ -17,6 +17,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/shoal-storage/shoal/internal/sleep"
 )
 
 const (
@@ -92,22 +94,13 @@ func tail(text string) string {
 	return strings.Join(lines[max(0, len(lines)-15):], "\n")
 }
 
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case <-time.After(d):
-		return nil
-	}
-}
-
 // await polls until done says so, or fails.
 func await(ctx context.Context, what string, every time.Duration, done func() (bool, error)) error {
 	for start := time.Now(); time.Since(start) < startLimit; {
 		if ok, err := done(); ok || err != nil {
 			return err
 		}
-		if err := sleep(ctx, every); err != nil {
+		if err := sleep.ForCause(ctx, every); err != nil {
 			return err
 		}
 	}

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/shoal-storage/shoal/internal/s3/catalog"
+	"github.com/shoal-storage/shoal/internal/sleep"
 )
 
 const (
@@ -40,7 +41,7 @@ func (b *bench) checkListing(ctx context.Context, found func(finding)) error {
 				return err
 			}
 		}
-		if err := sleep(ctx, b.shrunk(10*time.Second)); err != nil { // For the indexes' compactions.
+		if err := sleep.ForCause(ctx, b.shrunk(10*time.Second)); err != nil { // For the indexes' compactions.
 			return err
 		}
 		// Each tenth is gone through once, so no page of the large bucket is warm from the turn before.

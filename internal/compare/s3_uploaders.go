@@ -10,6 +10,7 @@ import (
 	"time"
 
 	loadgen "github.com/shoal-storage/shoal/internal/bench"
+	"github.com/shoal-storage/shoal/internal/sleep"
 	"github.com/shoal-storage/shoal/internal/units"
 	"github.com/shoal-storage/shoal/librados"
 )
@@ -42,7 +43,7 @@ func (b *bench) checkCrowd(ctx context.Context, c crowd, found func(finding)) er
 			return err
 		}
 		defer client.Close()
-		if err := sleep(ctx, 2*time.Second); err != nil { // Until the OSDs have reported the bucket.
+		if err := sleep.ForCause(ctx, 2*time.Second); err != nil { // Until the OSDs have reported the bucket.
 			return err
 		}
 		space := spaceWatch{client: client}

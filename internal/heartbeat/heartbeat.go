@@ -16,6 +16,7 @@ import (
 	"github.com/shoal-storage/shoal/internal/buf"
 	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/monproto"
+	"github.com/shoal-storage/shoal/internal/sleep"
 	"github.com/shoal-storage/shoal/internal/wire"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -98,7 +99,7 @@ func (s *Service) Run(ctx context.Context) {
 	self := rados.OSDID(s.Keys.Identity().ID)
 	var m *clustermap.Map
 	var peers []rados.OSDID
-	for sleep(ctx, minRound+rand.N(maxRound-minRound)) {
+	for sleep.Whole(ctx, minRound+rand.N(maxRound-minRound)) {
 		if next := s.Maps.Map(); next != m {
 			m, peers = next, choosePeers(next, self)
 		}
@@ -184,7 +185,7 @@ func (s *Service) keep(ctx context.Context, l *link, peer clustermap.OSD) {
 	}
 	// After a connection of some age the next dial comes at once, and tells a
 	// dead peer from a broken connection.
-	for began := (time.Time{}); sleep(ctx, minRound-time.Since(began)); {
+	for began := (time.Time{}); sleep.Whole(ctx, minRound-time.Since(began)); {
 		began = time.Now()
 		dialing, cancel := context.WithTimeout(ctx, giveUp)
 		c, err := s.dial(dialing, peer.ID, peer.Addr, answer)
@@ -201,13 +202,4 @@ func (s *Service) keep(ctx context.Context, l *link, peer clustermap.OSD) {
 			stop()
 		}
 	}
-}
-
-// sleep reports false if ctx has ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/internal/namespaces"
+	"github.com/shoal-storage/shoal/internal/sleep"
 	"github.com/shoal-storage/shoal/internal/wire"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -25,7 +26,7 @@ func call[Req, Rep any](ctx context.Context, c *Client, method wire.Method[Req, 
 		rep, err = method.Call(try, r.conn, req)
 		again := err != nil && (try.Err() != nil || r.conn.Err() != nil || errors.Is(err, rados.Again) || errors.Is(err, rados.NoQuorum))
 		if again {
-			sleep(try, delay)
+			sleep.Whole(try, delay)
 		}
 		stop()
 		cancel()

@@ -10,6 +10,7 @@ import (
 
 	"github.com/shoal-storage/shoal/internal/auth"
 	"github.com/shoal-storage/shoal/internal/monproto"
+	"github.com/shoal-storage/shoal/internal/sleep"
 	"github.com/shoal-storage/shoal/internal/wire"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -26,7 +27,7 @@ func Join(ctx context.Context, token auth.Token, host string, secret auth.Secret
 		return nil, nil, err
 	}
 	addrs, states := slices.Clone(token.Monitors), map[string]string{}
-	for ; ctx.Err() == nil; sleep(ctx, maxRedial) {
+	for ; ctx.Err() == nil; sleep.Whole(ctx, maxRedial) {
 		// One monitor's refusal is not final: it may not have heard of the token yet.
 		var refusal error
 		hope := false

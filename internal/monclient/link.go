@@ -9,6 +9,7 @@ import (
 
 	"github.com/shoal-storage/shoal/internal/auth"
 	"github.com/shoal-storage/shoal/internal/monproto"
+	"github.com/shoal-storage/shoal/internal/sleep"
 	"github.com/shoal-storage/shoal/internal/wire"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -67,7 +68,7 @@ func (c *Client) keep(l *link) {
 		}
 		c.heedBan(err)
 		c.update(l, nil, monproto.Standing{}, err)
-		sleep(c.ctx, delay)
+		sleep.Whole(c.ctx, delay)
 		if delay == maxRedial {
 			c.restWhileLed()
 		}
@@ -79,14 +80,7 @@ func (c *Client) restWhileLed() {
 	r := c.lead
 	c.mu.Unlock()
 	if r != nil {
-		sleep(r.ctx, lazyRedial)
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
+		sleep.Whole(r.ctx, lazyRedial)
 	}
 }
 

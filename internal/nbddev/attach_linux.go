@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/shoal-storage/shoal/internal/nbdproto"
+	"github.com/shoal-storage/shoal/internal/sleep"
 )
 
 // connections is fixed, so that a successor knows how many to replace.
@@ -186,7 +187,7 @@ func (a *Attachment) keep(ctx context.Context, l *link) {
 		}
 		a.alive.Add(-1)
 		for {
-			if sleep(ctx, 100*time.Millisecond) != nil {
+			if sleep.ForCause(ctx, 100*time.Millisecond) != nil {
 				return
 			}
 			var err error
@@ -196,13 +197,13 @@ func (a *Attachment) keep(ctx context.Context, l *link) {
 				return
 			}
 			a.backend.Log.Warn("cannot reconnect the device", "error", err)
-			_ = sleep(ctx, time.Second)
+			_ = sleep.ForCause(ctx, time.Second)
 		}
 	}
 }
 
 func (a *Attachment) followSize(ctx context.Context) {
-	for told := int64(-1); sleep(ctx, 250*time.Millisecond) == nil; {
+	for told := int64(-1); sleep.ForCause(ctx, 250*time.Millisecond) == nil; {
 		// The kernel may wait for requests to end before it resizes, and takes no
 		// connections meanwhile.
 		size := a.backend.Size() &^ (SectorSize - 1)
@@ -213,12 +214,4 @@ func (a *Attachment) followSize(ctx context.Context) {
 			told = size
 		}
 	}
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
-	return context.Cause(ctx)
 }

@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/shoal-storage/shoal/internal/sleep"
 )
 
 // RunDir holds a lock for each device's server, and the logs of those in the background.
@@ -79,7 +81,7 @@ func (d Device) claim(ctx context.Context) error {
 		return &fs.PathError{Op: "open", Path: d.lockPath(), Err: err}
 	}
 	for unix.FcntlFlock(uintptr(fd), unix.F_SETLK, &unix.Flock_t{Type: unix.F_WRLCK}) != nil {
-		if err := sleep(ctx, pollInterval); err != nil {
+		if err := sleep.ForCause(ctx, pollInterval); err != nil {
 			return errors.Join(fmt.Errorf("%s has another server: %w", d.Path(), err), unix.Close(fd))
 		}
 	}
@@ -121,7 +123,7 @@ func (d Device) awaitExit(ctx context.Context, pid int) error {
 		if now, err := d.Server(); now != pid {
 			return err
 		}
-		if err := sleep(ctx, pollInterval); err != nil {
+		if err := sleep.ForCause(ctx, pollInterval); err != nil {
 			return fmt.Errorf("process %d, which serves %s, has not stopped: %w", pid, d.Path(), err)
 		}
 	}
@@ -176,7 +178,7 @@ func (d Device) flushUnused(ctx context.Context) error {
 	brief, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
 	for pid := d.opener(); pid != 0; pid = d.opener() {
-		if sleep(brief, 5*pollInterval) != nil {
+		if sleep.ForCause(brief, 5*pollInterval) != nil {
 			return fmt.Errorf("process %d has it open", pid)
 		}
 	}

@@ -70,7 +70,7 @@ func TestWhatMustNotBeLinked(t *testing.T) {
 		"nothing for tests is shipped": {
 			from: append(patterns{"cmd/shoal"}, publicPackages(t)...),
 			own: patterns{
-				"internal/sim", "internal/object/memdisk", "internal/store/device/crashdev", "internal/testcert",
+				"internal/sim", "internal/object/memdisk", "internal/store/device/crashdev", "internal/testcert", "internal/testcluster",
 				"internal/chaos", "internal/compare", "internal/vmlab/...",
 			},
 			foreign: patterns{
@@ -99,7 +99,7 @@ func TestWhatLayersStandOn(t *testing.T) {
 	// None of these knows how to reach a daemon.
 	helpers := patterns{
 		"internal/buf", "internal/codec", "internal/formats", "internal/namespaces", "internal/units", "internal/textfile",
-		"internal/nowait", "internal/diffstream", "internal/nbdproto", "internal/s3client",
+		"internal/nowait", "internal/sleep", "internal/diffstream", "internal/nbdproto", "internal/s3client",
 	}
 	client := patterns{"librados", "rados"}
 	for _, rule := range []struct{ layer, on, with patterns }{

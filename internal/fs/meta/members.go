@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/shoal-storage/shoal/internal/codec"
+	"github.com/shoal-storage/shoal/internal/sleep"
 	"github.com/shoal-storage/shoal/librados"
 )
 
@@ -242,7 +243,7 @@ func (s *Store) keepWatch(first []Mount) {
 	for _, m := range first {
 		last[m.ID] = sighting{beat: m.Beat}
 	}
-	for n := uint64(1); Sleep(ms.life, interval) == nil; n++ {
+	for n := uint64(1); sleep.For(ms.life, interval) == nil; n++ {
 		start := time.Now()
 		self := s.Self()
 		// Leave lets a beat finish, since one that is cut short takes a fence to settle.

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/shoal-storage/shoal/internal/sleep"
 )
 
 // MaxTTL bounds how long a mount may ask to be waited for.
@@ -86,7 +88,7 @@ func (s *Store) awaitBeats(ctx context.Context, seen []Sighting, patience func(M
 		if seen = rest; !waiting {
 			return seen, nil
 		}
-		if err := Sleep(ctx, surveyInterval); err != nil {
+		if err := sleep.For(ctx, surveyInterval); err != nil {
 			return nil, err
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/shoal-storage/shoal/internal/sleep"
 	"github.com/shoal-storage/shoal/librados"
 )
 
@@ -65,7 +66,7 @@ func (s *Store) run(ctx context.Context, plan func(*txn) error) error {
 		case errors.Is(t.err, librados.ErrGuard):
 			// Mounts that keep meeting on one directory take turns by chance.
 			if conflicts++; conflicts > 1 {
-				if err := Sleep(ctx, rand.N(time.Duration(min(conflicts, 8))*500*time.Microsecond)); err != nil {
+				if err := sleep.For(ctx, rand.N(time.Duration(min(conflicts, 8))*500*time.Microsecond)); err != nil {
 					return err
 				}
 			}
@@ -211,16 +212,4 @@ func (t *txn) inode(ino Ino) (*Inode, error) {
 func (t *txn) putInode(ino Ino, n *Inode) {
 	n.Version++
 	t.set(ino.in(inodeKeys), n.encode())
-}
-
-// Sleep waits for d, or gives ctx's error.
-func Sleep(ctx context.Context, d time.Duration) error {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }

@@ -11,7 +11,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/shoal-storage/shoal/internal/fs/meta"
+	"github.com/shoal-storage/shoal/internal/sleep"
 )
 
 // Few programs expect EINTR from a disk, and the kernel interrupts for any signal that
@@ -44,7 +44,7 @@ func (c caller) awaitStop(ctx context.Context, stopped *stoppedProcesses) {
 			stopped.add(processIn(status))
 			return
 		}
-		if meta.Sleep(ctx, signalPoll) != nil {
+		if sleep.For(ctx, signalPoll) != nil {
 			return
 		}
 	}

@@ -9,8 +9,8 @@ import (
 
 	"github.com/hanwen/go-fuse/v2/fuse"
 
-	"github.com/shoal-storage/shoal/internal/fs/meta"
 	"github.com/shoal-storage/shoal/internal/fs/volume"
+	"github.com/shoal-storage/shoal/internal/sleep"
 )
 
 // fileSystem translates between the kernel's requests and a volume. A node id is an
@@ -68,7 +68,7 @@ func (fs *fileSystem) call(by caller, work func(context.Context) error) fuse.Sta
 func (fs *fileSystem) shutDown(ctx context.Context, grace time.Duration) {
 	fs.closing.Store(true)
 	defer time.AfterFunc(grace, fs.cutOff).Stop()
-	for fs.running.Load() > 0 && meta.Sleep(ctx, 5*time.Millisecond) == nil {
+	for fs.running.Load() > 0 && sleep.For(ctx, 5*time.Millisecond) == nil {
 	}
 	fs.cutOff()
 }

@@ -10,12 +10,13 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/shoal-storage/shoal/internal/fs/meta"
+	"github.com/shoal-storage/shoal/internal/sleep"
+	"github.com/shoal-storage/shoal/internal/testcluster"
 	"github.com/shoal-storage/shoal/librados"
 	"github.com/shoal-storage/shoal/librados/embedded"
 	"github.com/shoal-storage/shoal/rados"
@@ -27,36 +28,16 @@ const (
 	sharedPool = "files"
 )
 
-var (
-	sharedDir  string
-	namespaces atomic.Int32
-)
+var namespaces atomic.Int32
 
-var shared = sync.OnceValues(func() (c *embedded.Cluster, err error) {
-	if sharedDir, err = os.MkdirTemp("", "volume"); err != nil {
-		return nil, err
-	}
-	ctx := context.Background()
-	if c, err = embedded.Start(ctx, sharedDir, embedded.OSDs(1), embedded.OSDSize(256<<20), embedded.Wire(rados.WireCRC)); err == nil {
-		_, err = c.Client().CreatePool(ctx, sharedPool, librados.PoolSize(1), librados.PoolPGs(4))
-	}
-	return c, err
-})
-
-func TestMain(m *testing.M) {
-	status := m.Run()
-	if sharedDir != "" {
-		cluster, err := shared()
-		if err == nil {
-			err = cluster.Close()
-		}
-		if err = errors.Join(err, os.RemoveAll(sharedDir)); err != nil {
-			fmt.Fprintln(os.Stderr, err)
-			status = 1
-		}
-	}
-	os.Exit(status)
+var shared = testcluster.Shared{
+	Options: []embedded.Option{embedded.OSDs(1), embedded.Wire(rados.WireCRC)},
+	Prepare: func(ctx context.Context, c *embedded.Cluster) error {
+		return errOf(c.Client().CreatePool(ctx, sharedPool, librados.PoolSize(1), librados.PoolPGs(4)))
+	},
 }
+
+func TestMain(m *testing.M) { os.Exit(shared.Run(m)) }
 
 // env is a test with a file system of its own.
 type env struct {
@@ -67,7 +48,7 @@ type env struct {
 }
 
 func newEnv(t testing.TB) *env {
-	cluster, err := shared()
+	cluster, err := shared.Get()
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -98,7 +79,7 @@ func (e *env) fails(err, target error) {
 func (e *env) eventually(what string, holds func() bool) {
 	e.Helper()
 	for !holds() {
-		if meta.Sleep(e.ctx, 2*time.Millisecond) != nil {
+		if sleep.For(e.ctx, 2*time.Millisecond) != nil {
 			e.Fatal("gave up waiting for " + what)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/shoal-storage/shoal/internal/fs/meta"
+	"github.com/shoal-storage/shoal/internal/sleep"
 	"github.com/shoal-storage/shoal/librados"
 )
 
@@ -35,7 +36,7 @@ func (v *Volume) collectOften() {
 			all = true
 		case <-v.collectSoon:
 			all = false
-			_ = meta.Sleep(v.life, collectDelay)
+			_ = sleep.For(v.life, collectDelay)
 		}
 	}
 }
@@ -122,7 +123,7 @@ func (v *Volume) makingRoom(ctx context.Context, write func() error) error {
 	deadline := v.lastFree.Add(3 * time.Second) // Quotas follow the OSDs' reports.
 	v.mu.Unlock()
 	for pause := 20 * time.Millisecond; time.Now().Before(deadline) && errors.Is(err, librados.ErrNoSpace); pause = min(2*pause, 500*time.Millisecond) {
-		if err := meta.Sleep(ctx, pause); err != nil {
+		if err := sleep.For(ctx, pause); err != nil {
 			return err
 		}
 		err = write()

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/shoal-storage/shoal/internal/fs/meta"
+	"github.com/shoal-storage/shoal/internal/sleep"
 )
 
 // file is what a mount keeps for changing a regular file's data. Data is written before
@@ -172,7 +173,7 @@ func (f *file) claim(ctx context.Context) error {
 			v.mu.Unlock()
 			return nil
 		}
-		if err := meta.Sleep(ctx, pause); err != nil {
+		if err := sleep.For(ctx, pause); err != nil {
 			return err
 		}
 		if _, err := v.store.Ask(ctx, c.Rival, recallOf(f.node.ino, v.store.Self().ID)); err != nil {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/shoal-storage/shoal/internal/fs/meta"
+	"github.com/shoal-storage/shoal/internal/sleep"
 )
 
 var errLocksLost = errors.New("the mount was silent for so long that the file's locks were taken from it; close the file")
@@ -60,7 +61,7 @@ func (h *Handle) TestLock(ctx context.Context, l meta.Lock) (*meta.Lock, error) 
 		if rival == nil || last {
 			return rival, err
 		}
-		if err := meta.Sleep(ctx, pause); err != nil {
+		if err := sleep.For(ctx, pause); err != nil {
 			return nil, err
 		}
 	}

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/shoal-storage/shoal/internal/fs/meta"
+	"github.com/shoal-storage/shoal/internal/sleep"
 )
 
 const (
@@ -57,7 +57,7 @@ func (f *file) tend(closed bool) {
 		if _, logged := errors.AsType[*lostWrite](err); !logged {
 			v.opts.Logger.Warn("could not tidy up a file; will try again", "inode", uint64(f.node.ino), "err", err)
 		}
-		_ = meta.Sleep(v.life, commitInterval)
+		_ = sleep.For(v.life, commitInterval)
 	}
 	v.mu.Lock()
 	defer v.mu.Unlock()

@@ -14,6 +14,7 @@ import (
 
 	"github.com/shoal-storage/shoal/internal/codec"
 	"github.com/shoal-storage/shoal/internal/formats"
+	"github.com/shoal-storage/shoal/internal/sleep"
 	"github.com/shoal-storage/shoal/librados"
 )
 
@@ -190,7 +191,7 @@ func (b Bucket) load(ctx context.Context) (*bucketRecord, error) {
 		case r.Generation != sealing:
 			sealing, since = r.Generation, time.Now()
 		case time.Since(since) < sealWait:
-			err = sleep(ctx, sealPoll)
+			err = sleep.For(ctx, sealPoll)
 		default:
 			err = b.unseal(ctx, r)
 		}

@@ -10,39 +10,19 @@ import (
 	"math/rand/v2"
 	"os"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/shoal-storage/shoal/internal/namespaces"
+	"github.com/shoal-storage/shoal/internal/testcluster"
 	"github.com/shoal-storage/shoal/librados"
 	"github.com/shoal-storage/shoal/librados/embedded"
 )
 
-var sharedDir string
+var shared testcluster.Shared
 
-var shared = sync.OnceValues(func() (_ *embedded.Cluster, err error) {
-	if sharedDir, err = os.MkdirTemp("", "catalog"); err != nil {
-		return nil, err
-	}
-	return embedded.Start(context.Background(), sharedDir, embedded.OSDSize(256<<20))
-})
-
-func TestMain(m *testing.M) {
-	status := m.Run()
-	if sharedDir != "" {
-		cluster, err := shared()
-		if err == nil {
-			err = cluster.Close()
-		}
-		if err = errors.Join(err, os.RemoveAll(sharedDir)); err != nil {
-			fmt.Fprintln(os.Stderr, err)
-			status = 1
-		}
-	}
-	os.Exit(status)
-}
+func TestMain(m *testing.M) { os.Exit(shared.Run(m)) }
 
 // env is a test with a pool of its own, and in it a passive Catalog and a bucket.
 type env struct {
@@ -59,7 +39,7 @@ const bucketName = "photos"
 var pools atomic.Int32
 
 func newEnv(t *testing.T, opts ...librados.CreatePoolOption) *env {
-	cluster, err := shared()
+	cluster, err := shared.Get()
 	if err != nil {
 		t.Fatal(err)
 	}

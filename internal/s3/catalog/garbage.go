@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/shoal-storage/shoal/internal/codec"
+	"github.com/shoal-storage/shoal/internal/sleep"
 	"github.com/shoal-storage/shoal/librados"
 )
 
@@ -211,7 +212,7 @@ func (ch *chores) take(by int64) (shards []string) {
 }
 
 func (c *Catalog) doChores() {
-	for sleep(c.life, choreInterval) == nil {
+	for sleep.For(c.life, choreInterval) == nil {
 		var g errgroup.Group
 		g.SetLimit(shardsAtOnce)
 		for _, shard := range c.chores.take(time.Now().UnixNano()) {
@@ -240,7 +241,7 @@ func (c *Catalog) makingRoom(ctx context.Context, write func() error) error {
 	}
 	// An OSD reuses space once the removal is durable, and quotas follow its reports.
 	for pause := 20 * time.Millisecond; pause < 3*time.Second && errors.Is(err, librados.ErrNoSpace); pause *= 2 {
-		if sleep(ctx, pause) != nil {
+		if sleep.For(ctx, pause) != nil {
 			break
 		}
 		err = write()

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/shoal-storage/shoal/internal/buf"
+	"github.com/shoal-storage/shoal/internal/sleep"
 	"github.com/shoal-storage/shoal/librados"
 )
 
@@ -75,7 +76,7 @@ func (o *Object) Open(ctx context.Context, off, n int64) (*Reader, error) {
 // keepPinned holds off the collection of some data until ctx ends. A short read never
 // gets as far as writing. If a pin fails, the reader only risks ErrChanged.
 func (c *Catalog) keepPinned(ctx context.Context, shard string, data id) {
-	for sleep(ctx, max(c.opts.Grace/3, 100*time.Millisecond)) == nil {
+	for sleep.For(ctx, max(c.opts.Grace/3, 100*time.Millisecond)) == nil {
 		until := appendTime(nil, now().Add(c.opts.Grace))
 		_ = c.cluster.do(ctx, shard, librados.IfExists(), librados.SetOmap(data.in(pinKeys), until))
 	}

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/shoal-storage/shoal/internal/sleep"
 	"github.com/shoal-storage/shoal/librados"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -39,7 +40,7 @@ func (c *Catalog) sweepOften() {
 		}
 		// However many buckets there are, the search takes a small share of the time.
 		work := min(time.Since(start)-s.waited, 6*time.Minute)
-		if sleep(c.life, max(c.opts.Grace, time.Second, 10*work)) != nil {
+		if sleep.For(c.life, max(c.opts.Grace, time.Second, 10*work)) != nil {
 			return
 		}
 	}
