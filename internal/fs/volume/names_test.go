@@ -211,3 +211,19 @@ func TestAReadOnlyMountChangesNothing(t *testing.T) {
 	e.ok(a.v.Collect(e.ctx))
 	e.same(m.read(h, 0, 10), []byte("data"))
 }
+
+func TestARemovedDirectoryOutlivesANameThatAnotherMountChanged(t *testing.T) {
+	e := parallel(t)
+	a, b := e.mount(manual), e.mount(manual)
+	dir, err := a.v.Make(e.ctx, meta.Root, "old", meta.New{Mode: meta.TypeDir | 0o755})
+	e.ok(err)
+	e.ok(b.v.Rename(e.ctx, meta.Root, "old", meta.Root, "new", meta.NoReplace))
+	e.ok(errOf(a.v.Lookup(e.ctx, 0, meta.Root, "new")))
+	e.ok(a.v.Remove(e.ctx, meta.Root, "new", true))
+	chmod := func(given time.Time) error {
+		a.v.nodes[dir.Ino].links[0].given = given
+		return errOf(a.v.SetAttr(e.ctx, dir.Ino, Change{Mode: new(uint32(0o700))}))
+	}
+	e.fails(chmod(time.Now().Add(time.Hour)), syscall.ESTALE) // The kernel may have come by the old name.
+	e.ok(chmod(time.Now().Add(-CacheTime)))
+}

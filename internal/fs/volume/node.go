@@ -54,6 +54,9 @@ type link struct {
 	given time.Time
 }
 
+// cached reports whether the kernel may still go by the name. Another mount may have changed it long ago.
+func (l link) cached() bool { return time.Since(l.given) < CacheTime }
+
 // Attr describes an inode, with this mount's unsaved writes.
 type Attr struct {
 	Ino meta.Ino
@@ -215,7 +218,7 @@ func (v *Volume) editRemoved(ino meta.Ino, edit func(*meta.Inode, time.Time)) bo
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	n := v.nodes[ino]
-	if n == nil || n.inode == nil || !n.gone || !n.removed || len(n.links) > 0 {
+	if n == nil || n.inode == nil || !n.gone || !n.removed || slices.ContainsFunc(n.links, link.cached) {
 		return false
 	}
 	inode := *n.inode
