@@ -4,23 +4,46 @@ package main
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"syscall"
 	"testing"
 
 	"golang.org/x/sys/unix"
 )
 
+// through has a command run by another, which takes it as its last arguments.
+func through(t *testing.T, cmd *exec.Cmd, outer ...string) *exec.Cmd {
+	t.Helper()
+	cmd.Args = slices.Concat(outer, []string{cmd.Path}, cmd.Args[1:])
+	var err error
+	cmd.Path, err = exec.LookPath(outer[0])
+	must(t, err)
+	return cmd
+}
+
 // privately has a command run after a script, in a mount namespace of their own.
 func privately(t *testing.T, cmd *exec.Cmd, script string) *exec.Cmd {
 	t.Helper()
-	cmd.Args = append([]string{"unshare", "--mount", "sh", "-ec", script + `; exec "$@"`, "sh", cmd.Path}, cmd.Args[1:]...)
-	var err error
-	cmd.Path, err = exec.LookPath("unshare")
+	return through(t, cmd, "unshare", "--mount", "sh", "-ec", script+`; exec "$@"`, "sh")
+}
+
+// withUsersFUSE makes a mount namespace whose /dev/fuse has the mode that udev gives it,
+// which a machine without udev lacks. It returns the flag by which nsenter gets there.
+func withUsersFUSE(t *testing.T) string {
+	holder := privately(t, exec.CommandContext(t.Context(), "sleep", "600"),
+		`mount -t tmpfs none "$SCRATCH"; mknod -m 666 "$SCRATCH/fuse" c 10 229; mount --bind "$SCRATCH/fuse" /dev/fuse; echo`)
+	holder.Env, holder.Stderr = append(os.Environ(), "SCRATCH="+t.TempDir()), os.Stderr
+	ready, err := holder.StdoutPipe()
 	must(t, err)
-	return cmd
+	must(t, holder.Start())
+	t.Cleanup(func() { _ = holder.Wait() })
+	_, err = ready.Read(make([]byte, 1))
+	must(t, err)
+	return fmt.Sprintf("--mount=/proc/%d/ns/mnt", holder.Process.Pid)
 }
 
 func TestSystemFSMountCommand(t *testing.T) {
@@ -100,7 +123,7 @@ func mountWithoutRoot(t *testing.T, l *testLab) {
 	l.run("key", "create", "nobody", "--pool", "p", "--namespace", "nobody", "--out", conf)
 	must(t, errors.Join(os.Chmod(filepath.Dir(home), 0o755), os.Mkdir(dir, 0o755), exec.Command("cp", l.command().Path, program).Run(),
 		os.Chown(dir, nobody, nobody), os.Chown(conf, nobody, nobody)))
-	as := func(args ...string) *exec.Cmd {
+	asNobody := func(args ...string) *exec.Cmd {
 		cmd := l.command()
 		cmd.Args, cmd.Dir = append([]string{"setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"}, args...), "/"
 		var err error
@@ -108,12 +131,12 @@ func mountWithoutRoot(t *testing.T, l *testLab) {
 		must(t, err)
 		return cmd
 	}
+	namespace := withUsersFUSE(t)
+	as := func(args ...string) *exec.Cmd { return through(t, asNobody(args...), "nsenter", namespace) }
 	mount := []string{program, "fs", "mount", "p", dir, "--conf", conf, "--namespace", "nobody"}
-	l.refusesFiles(privately(t, as(mount...), "mount -t tmpfs none /dev; install -m 600 /proc/version /dev/fuse"), "may not open /dev/fuse")
-	if as("test", "-w", "/dev/fuse").Run() != nil {
-		t.Skip("only root may open /dev/fuse here, as where there is no udev")
-	}
-	l.refusesFiles(privately(t, as(mount...), `mount --bind /dev/null "$(command -v fusermount3)"`), "Install the package fuse3")
+	l.refusesFiles(privately(t, asNobody(mount...), "mount -t tmpfs none /dev; install -m 600 /proc/version /dev/fuse"), "may not open /dev/fuse")
+	noHelper := privately(t, asNobody(mount...), `mount --bind /dev/null "$(command -v fusermount3)"`)
+	l.refusesFiles(through(t, noHelper, "nsenter", namespace), "Install the package fuse3")
 	l.refusesFiles(as(program, "fs", "mount", "p", home, "--conf", conf, "--namespace", "nobody"), "the folder must be yours")
 
 	m := l.startMount(as(mount...), dir)
@@ -121,7 +144,7 @@ func mountWithoutRoot(t *testing.T, l *testLab) {
 	if string(out) != "mine\n65534\n65534\n" {
 		t.Errorf("got %q (%v)", out, err)
 	}
-	if m.stop(); isMounted(t, dir) {
+	if m.stop(); as("grep", "-qF", dir, "/proc/self/mounts").Run() == nil {
 		t.Error("it is still mounted")
 	}
 	m = l.startMount(as(append(mount, "--read-only")...), dir)
