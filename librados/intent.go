@@ -35,15 +35,10 @@ type intent struct {
 	restamped bool // By a collector, since the writer's last sign of life.
 }
 
-// The second format adds the set.
-const intentFormat, intentFormatInSet = 1, formats.Intent
+const intentFormat = formats.Intent
 
 func (in *intent) encode() string {
-	b := codec.Uint(nil, intentFormat)
-	if in.set != 0 {
-		b = codec.Fixed(codec.Uint(nil, intentFormatInSet), in.set)
-	}
-	b = codec.Fixed(b, in.session)
+	b := codec.Fixed(codec.Fixed(codec.Uint(nil, intentFormat), in.set), in.session)
 	b = codec.Bytes(codec.Bytes(b, in.namespace), in.name)
 	for _, p := range []parts{in.fresh, in.old} {
 		b = codec.Uint(codec.Bytes(b, p.id[:]), p.count)
@@ -56,12 +51,8 @@ func (in *intent) encode() string {
 func parseIntent(value []byte) (in intent, ok bool) {
 	r := codec.NewReader(value)
 	format := r.Uint()
-	var set clustermap.SnapSet
-	if format == intentFormatInSet {
-		set = clustermap.SnapSet(r.Fixed())
-	}
 	in = intent{
-		set:       set,
+		set:       clustermap.SnapSet(r.Fixed()),
 		session:   rados.SessionID(r.Fixed()),
 		namespace: r.String(rados.MaxNamespace), name: r.String(rados.MaxName),
 		fresh:   parts{readUUID(&r), r.Int()},
@@ -69,7 +60,7 @@ func parseIntent(value []byte) (in intent, ok bool) {
 		settled: r.Bool(),
 		stamp:   int64(r.Fixed()), clock: r.Fixed(), restamped: r.Bool(),
 	}
-	return in, r.End() == nil && (format == intentFormat || set != 0)
+	return in, r.End() == nil && format == intentFormat
 }
 
 // hostClock names this machine's wall clock.

@@ -218,7 +218,7 @@ func TestNewerStoreIsRefusedUntouched(t *testing.T) {
 			t.Errorf("refusing %q changed the store", text)
 		}
 	}
-	check(t, os.WriteFile(file, []byte("store 1\nstate 1\n"), 0o600))
+	check(t, os.WriteFile(file, []byte("store 0\nstate 0\n"), 0o600))
 	c.start(0)
 	if m := ok(c.client(adminKey).Refresh(c.ctx))(t); !m.Fenced(1) || !slices.Equal(ok(os.ReadFile(file))(t), ours) {
 		t.Error("an older store was not taken over")

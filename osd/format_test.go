@@ -1,19 +1,24 @@
 package osd_test
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"hash/crc32"
 	"io"
 	"io/fs"
+	"log/slog"
 	"maps"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
+
 	"github.com/shoal-storage/shoal/internal/conf"
 	"github.com/shoal-storage/shoal/internal/provision"
+	"github.com/shoal-storage/shoal/internal/store/index"
 	"github.com/shoal-storage/shoal/internal/store/journal"
 	"github.com/shoal-storage/shoal/osd"
 	"github.com/shoal-storage/shoal/rados"
@@ -60,7 +65,12 @@ func TestNewerFormatsAreRefusedUntouched(t *testing.T) {
 		if err := osd.Format(osd.Config{Dir: dir}); err == nil {
 			t.Errorf("a newer %s was formatted over", what)
 		}
-		if !maps.Equal(r.digests(dir), before) {
+		after := r.digests(dir)
+		if what == "journal" || what == "root row" { // Pebble has been opened by then, and renews its own files.
+			maps.DeleteFunc(before, func(path, _ string) bool { return filepath.Dir(path) == c.Index })
+			maps.DeleteFunc(after, func(path, _ string) bool { return filepath.Dir(path) == c.Index })
+		}
+		if !maps.Equal(after, before) {
 			t.Errorf("refusing a newer %s changed its files", what)
 		}
 	}
@@ -94,6 +104,32 @@ func TestNewerFormatsAreRefusedUntouched(t *testing.T) {
 	r.check(os.Rename(markers[0], newer))
 	refused("index")
 	r.check(os.Rename(newer, markers[0]))
+
+	// The last group is one that a crash could have torn.
+	ring := make([]byte, 1<<20)
+	_, err = device.ReadAt(ring, 1<<20)
+	r.check(err)
+	last := bytes.LastIndex(ring, ring[:8])
+	for _, version := range []uint32{99, 1} {
+		header := ring[last:][:64]
+		binary.LittleEndian.PutUint32(header[40:], version)
+		binary.LittleEndian.PutUint32(header[60:], journal.Checksum(header[:60]))
+		_, err = device.WriteAt(header, 1<<20+int64(last))
+		if r.check(err); version != 1 {
+			refused("journal")
+		}
+	}
+
+	for _, version := range []byte{99, 1} {
+		db, err := index.Open(index.Options{FS: vfs.Default, Dir: c.Index, Logger: slog.New(slog.DiscardHandler), Fail: func(error) {}})
+		r.check(err)
+		root := append([]byte{version}, db.Get([]byte("z"))[1:]...)
+		rows := db.Cut()
+		rows.Put([]byte("z"), root)
+		if r.check(errors.Join(db.Commit(rows), db.Close())); version != 1 {
+			refused("root row")
+		}
+	}
 
 	r.check(r.StartOSD(r.ctx, 0))
 	if data, err := r.pool.Get(r.ctx, "o"); err != nil || string(data) != "the only copy" {

@@ -3,6 +3,7 @@ package osd
 import (
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"hash/crc32"
 	"io/fs"
 	"os"
@@ -45,8 +46,11 @@ func readMap(path string, cluster rados.UUID) (*clustermap.Map, error) {
 		return nil, err
 	}
 	end := len(data) - crc32.Size
-	if end < 1 || data[0] != mapFormat || crc32.Checksum(data[:end], castagnoli) != binary.LittleEndian.Uint32(data[end:]) {
-		return nil, errors.New("it is damaged, or of a newer format")
+	if end < 1 || crc32.Checksum(data[:end], castagnoli) != binary.LittleEndian.Uint32(data[end:]) {
+		return nil, errors.New("it is damaged")
+	}
+	if data[0] != mapFormat {
+		return nil, fmt.Errorf("it has format %d and this program reads %d", data[0], mapFormat)
 	}
 	m := new(clustermap.Map)
 	if err := codec.Unmarshal(data[1:end], m); err != nil {

@@ -10,17 +10,22 @@ import (
 	"encoding/binary"
 	"fmt"
 	"hash/crc32"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
 
 	"github.com/shoal-storage/shoal/internal/clustermap"
+	"github.com/shoal-storage/shoal/internal/formats"
 	"github.com/shoal-storage/shoal/rados"
 )
 
-const (
-	tokenPrefix = "shoal1"
-	maxToken    = 8192
+const maxToken = 8192
+
+// A token starts with "shoal" and one digit, its format.
+var (
+	tokenPrefix = fmt.Sprint("shoal", formats.Token)
+	anyToken    = regexp.MustCompile(`^shoal([1-9])[a-z2-7]{50}`)
 )
 
 var tokenEncoding = base32.NewEncoding("abcdefghijklmnopqrstuvwxyz234567").WithPadding(base32.NoPadding)
@@ -67,6 +72,9 @@ func ParseToken(text string) (t Token, err error) {
 		return unicode.ToLower(r)
 	}, text)
 	body, ok := strings.CutPrefix(text, tokenPrefix)
+	if other := anyToken.FindStringSubmatch(text); !ok && other != nil {
+		return t, rados.Errorf(rados.Unsupported, "the join token has format %s and this program reads %d; run the cluster's release of shoal", other[1], formats.Token)
+	}
 	if !ok || len(body) > maxToken {
 		return t, rados.Errorf(rados.Invalid, "that is not a join token, which begins with %q; `shoal token create` on a node of the cluster makes one", tokenPrefix)
 	}

@@ -22,6 +22,9 @@ func TestTokenSurvivesMailAndHidesItsSecret(t *testing.T) {
 			t.Errorf("a damaged token gives %v", err)
 		}
 	}
+	if _, err := ParseToken("shoal2" + text[6:]); err == nil || !strings.Contains(err.Error(), "has format 2") {
+		t.Errorf("a later token gives %v", err)
+	}
 	secret := NewSecret()
 	want := fmt.Sprintf("token %.8s a private key", token.Public())
 	if got := fmt.Sprintf("%+v %v", token, secret); got != want {

@@ -88,6 +88,8 @@ func TestAnUnreadableManifestKeepsItsImagesData(t *testing.T) {
 	want := w.scribble("disk", 2)
 	key := w.backUp("disk", a).ref().key(manifests)
 	text := w.get(key)
+	w.put(key, []byte(`{"sha256":[],"format":2}`))
+	w.refused(w.restore(Filter{}), "has format 2")
 	w.put(key, bytes.Replace(text, []byte(`"format":1`), []byte(`"format":2`), 1))
 	w.refused(w.restore(Filter{}), "has format 2")
 	must(t, w.remove(a))

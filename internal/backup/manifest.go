@@ -129,7 +129,7 @@ func (m *Manifest) encode() ([]byte, error) {
 func decodeManifest(text []byte) (*Manifest, error) {
 	var e envelope
 	switch err := json.Unmarshal(text, &e); {
-	case err != nil:
+	case err != nil && e.Format <= formats.ImageBackup: // A later format's other fields may not fit these.
 		return nil, errors.New("is truncated, or not a manifest")
 	case e.Format != formats.ImageBackup:
 		return nil, fmt.Errorf("has format %d, and this program knows only format %d", e.Format, formats.ImageBackup)

@@ -257,3 +257,15 @@ func FuzzFiles(f *testing.F) {
 		}
 	})
 }
+
+func TestALaterFormatIsRefused(t *testing.T) {
+	f := newFolder(t)
+	for _, file := range []string{ClientFile, MonFile, OSDFile, LabFile} {
+		good := f.text(file)
+		_, err := f.load(t, file, "novelty = true\nformat = 2\n"+good)
+		if err == nil || !strings.Contains(err.Error(), file+":2: it has format 2 and this program reads 1") {
+			t.Errorf("%s gives %v", file, err)
+		}
+		must(f.load(t, file, "format = 1\n"+good))
+	}
+}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -14,6 +15,7 @@ import (
 	"github.com/pelletier/go-toml/v2/unstable"
 
 	"github.com/shoal-storage/shoal/internal/auth"
+	"github.com/shoal-storage/shoal/internal/formats"
 	"github.com/shoal-storage/shoal/internal/suggest"
 	"github.com/shoal-storage/shoal/internal/units"
 )
@@ -39,7 +41,21 @@ func parse(name string, data []byte) (*document, error) {
 	if len(d.values) == 0 {
 		return nil, fmt.Errorf("%s: it has no settings; copy it again from where it was made", name)
 	}
+	if d.checkFormat(); d.err != nil {
+		return nil, d.err
+	}
 	return d, nil
+}
+
+// checkFormat comes before any other setting is judged. A file without the setting has format 1.
+func (d *document) checkFormat() {
+	if d.values["format"] == nil {
+		return
+	}
+	if n := d.number("format", math.MaxInt32); n < 1 || n > formats.Conf {
+		d.failf("format", "it has format %d and this program reads %d; run the release that wrote it, or a later one", n, formats.Conf)
+	}
+	delete(d.values, "format")
 }
 
 // syntaxError never quotes the line, which may be part of a private key.

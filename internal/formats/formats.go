@@ -9,15 +9,16 @@ const (
 	Journal  = 1
 	OSDMap   = 1
 	MonStore = 1
-	MonState = 4
+	MonState = 1
 	Backup   = 1
 	Topology = 1
 	Stripe   = 1
-	Intent   = 2
+	Intent   = 1
 	Lock     = 1
 	Image    = 1
 	Bucket   = 1
 	Files    = 1
+	Conf     = 1
 
 	ImageBackup = 1
 	BenchReport = 1
@@ -27,6 +28,8 @@ const (
 const (
 	OldestWire = 1
 	Wire       = 1
+	Gossip     = 1
+	Token      = 1
 
 	BenchTeam = 1
 )
@@ -43,6 +46,9 @@ type Format struct {
 func All() []Format {
 	return []Format{
 		{"wire", Wire, OldestWire, "connections between clients, monitors and OSDs"},
+		{"gossip", Gossip, 0, "gossip among the daemons"},
+		{"token", Token, 0, "join tokens"},
+		{"conf", Conf, 0, "conf files, their keys, and the folders that they describe"},
 		{"store", Store, 0, "an OSD's label, records and index"},
 		{"journal", Journal, 0, "the framing of an OSD's journal"},
 		{"osd-map", OSDMap, 0, "the cluster map that an OSD keeps"},

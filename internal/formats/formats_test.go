@@ -1,9 +1,12 @@
 package formats
 
 import (
+	"fmt"
 	"go/ast"
 	"go/parser"
 	"go/token"
+	"os"
+	"strings"
 	"testing"
 )
 
@@ -30,6 +33,18 @@ func TestAllHasEveryConstant(t *testing.T) {
 	for _, c := range constants {
 		if !listed[c.Name] {
 			t.Errorf("All leaves out %s", c.Name)
+		}
+	}
+}
+
+func TestTheManualHasEveryVersion(t *testing.T) {
+	text, err := os.ReadFile("../../docs/formats.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, f := range All() {
+		if row := fmt.Sprintf("\n| `%s` | %d |", f.Name, f.Version); !strings.Contains(string(text), row) {
+			t.Errorf("docs/formats.md lacks the row %q", row)
 		}
 	}
 }

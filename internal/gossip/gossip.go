@@ -16,6 +16,7 @@ import (
 	"github.com/hashicorp/memberlist"
 
 	"github.com/shoal-storage/shoal/internal/auth"
+	"github.com/shoal-storage/shoal/internal/formats"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -56,6 +57,8 @@ func Start(o Options) (*Node, error) {
 	c.BindAddr, c.BindPort = bind.Addr().String(), int(bind.Port())
 	c.AdvertiseAddr, c.AdvertisePort = public.Addr().String(), int(public.Port())
 	c.SecretKey, c.Label = o.Key, o.Cluster.String()
+	// memberlist refuses to join nodes that have no version in common.
+	c.DelegateProtocolMin, c.DelegateProtocolVersion, c.DelegateProtocolMax = formats.Gossip, formats.Gossip, formats.Gossip
 	// Heartbeats give the speed, so gossip wakes an idle daemon only once a second.
 	c.ProbeInterval, c.GossipInterval = time.Second, time.Second
 	c.ProbeTimeout, c.TCPTimeout = 400*time.Millisecond, time.Second

@@ -2,12 +2,17 @@ package gossip
 
 import (
 	"bytes"
+	"fmt"
+	"io"
 	"strings"
 	"sync"
 	"testing"
 	"time"
 
+	"github.com/hashicorp/memberlist"
+
 	"github.com/shoal-storage/shoal/internal/auth"
+	"github.com/shoal-storage/shoal/internal/formats"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -61,6 +66,25 @@ func TestJoiningTakesTheKey(t *testing.T) {
 	seed, stranger := start(t, options(0, 1)), start(t, options(1, 2))
 	if err := stranger.Join(seed.Name(), seed.Addr()); err == nil || seed.list.NumMembers() != 1 {
 		t.Errorf("with another key: %v, and %d members", err, seed.list.NumMembers())
+	}
+}
+
+func TestALaterVersionCannotJoin(t *testing.T) {
+	o := options(0, 1)
+	seed := start(t, o)
+	for _, version := range []uint8{formats.Gossip + 1, formats.Gossip} {
+		c := memberlist.DefaultLocalConfig()
+		c.Name, c.BindAddr, c.BindPort, c.LogOutput = fmt.Sprint(version), "127.0.0.1", 0, io.Discard
+		c.SecretKey, c.Label = o.Key, o.Cluster.String()
+		c.DelegateProtocolMin, c.DelegateProtocolVersion, c.DelegateProtocolMax = version, version, version
+		other, err := memberlist.Create(c)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if _, err := other.Join([]string{seed.Addr()}); (err == nil) != (version == formats.Gossip) {
+			t.Errorf("joining with version %d gives %v", version, err)
+		}
+		_ = other.Shutdown()
 	}
 }
 

@@ -11,10 +11,7 @@ import (
 	"github.com/shoal-storage/shoal/rados"
 )
 
-const (
-	snapshotVersion = formats.MonState
-	oldestSnapshot  = 3 // It has no access keys.
-)
+const snapshotVersion = formats.MonState
 
 // snapshot is a State as it is stored. It has no Go maps, so equal states give
 // equal bytes. Increments are left out: whoever needs them gets the whole map.
@@ -54,15 +51,17 @@ func (s *State) Snapshot() ([]byte, error) {
 
 // Restore reverses Snapshot.
 func Restore(data []byte) (*State, error) {
+	// The version is read alone, since a later one's other fields may not fit these.
+	var stamp struct{ Version int }
+	if codec.Unmarshal(data, &stamp) == nil && stamp.Version > snapshotVersion {
+		return nil, fmt.Errorf("it has format %d and this program reads %d; run a newer shoal", stamp.Version, snapshotVersion)
+	}
 	var snap snapshot
-	err := codec.Unmarshal(data, &snap)
-	switch {
-	case snap.Version > snapshotVersion:
-		return nil, fmt.Errorf("it has format %d and this program reads %d; run a newer shoal", snap.Version, snapshotVersion)
+	switch err := codec.Unmarshal(data, &snap); {
 	case err != nil:
 		return nil, err
-	case snap.Version < oldestSnapshot:
-		return nil, fmt.Errorf("it has format %d and this program reads only %d to %d", snap.Version, oldestSnapshot, snapshotVersion)
+	case snap.Version < 1:
+		return nil, errors.New("it names no format")
 	case snap.Map == nil || len(snap.PGs) != len(snap.Map.Pools) || len(snap.Boots) != len(snap.Map.OSDs):
 		return nil, errors.New("its records do not match its map")
 	}

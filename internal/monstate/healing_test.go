@@ -222,10 +222,17 @@ func TestSettingsInTheMap(t *testing.T) {
 }
 
 func TestSnapshotOfAnotherFormatIsRefused(t *testing.T) {
-	for version, text := range map[int]string{oldestSnapshot - 1: "reads only", snapshotVersion + 1: "run a newer shoal"} {
+	for version, text := range map[int]string{0: "names no format", snapshotVersion + 1: "run a newer shoal"} {
 		_, err := Restore(ok(codec.Marshal(&snapshot{Version: version, Map: cluster(t, 0).Map()}))(t))
 		if err == nil || !strings.Contains(err.Error(), text) {
 			t.Errorf("format %d: %v", version, err)
 		}
+	}
+	type later struct {
+		Version int
+		Map     string
+	}
+	if _, err := Restore(ok(codec.Marshal(later{snapshotVersion + 1, "new"}))(t)); err == nil || !strings.Contains(err.Error(), "run a newer shoal") {
+		t.Errorf("a later format with other fields: %v", err)
 	}
 }

@@ -148,6 +148,8 @@ func (s *Store) openIndex() (root, error) {
 	switch {
 	case s.Err() != nil:
 		return r, s.Err()
+	case errors.Is(err, rados.Unsupported): // Damage would have the OSD wiped.
+		return r, err
 	case err != nil:
 		return r, s.damage(errors.New("it does not say where the journal starts"))
 	case r.salt != s.sb.salt:

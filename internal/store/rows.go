@@ -24,7 +24,11 @@ func (r root) append(b []byte) []byte {
 
 func decodeRoot(b []byte) (root, error) {
 	r := codec.NewReader(b)
-	if r.Uint() != formatVersion {
+	switch version := r.Uint(); {
+	case version > formatVersion:
+		return root{}, rados.Errorf(rados.Unsupported,
+			"its index has format version %d, and this program reads version %d: run the release that wrote it, or a later one", version, formatVersion)
+	case version != formatVersion:
 		r.Fail()
 	}
 	v := root{salt: r.Fixed(), at: journal.Position{Block: r.Uint(), Records: r.Uint(), Chain: r.Uint32()}, lastID: objectID(r.Uint())}

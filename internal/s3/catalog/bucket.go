@@ -48,12 +48,15 @@ type bucketRecord struct {
 }
 
 func decodeBucket(b []byte) (*bucketRecord, error) {
+	// The format is read alone, since a later one's other fields may not fit these.
+	var stamp struct{ Format int }
+	if codec.Unmarshal(b, &stamp) == nil && stamp.Format != formats.Bucket {
+		return nil, fmt.Errorf("the bucket has format %d, and this version of Shoal reads %d", stamp.Format, formats.Bucket)
+	}
 	r := new(bucketRecord)
 	switch err := codec.Unmarshal(b, r); {
 	case err != nil:
 		return nil, damaged("bucket", err)
-	case r.Format != formats.Bucket:
-		return nil, fmt.Errorf("the bucket has format %d, and this version of Shoal reads %d", r.Format, formats.Bucket)
 	case r.Shards < 1 || r.Shards > maxShards:
 		return nil, damaged("bucket", codec.ErrMalformed)
 	}

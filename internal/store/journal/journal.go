@@ -73,6 +73,16 @@ func (h *header) put(b []byte) {
 	le.PutUint32(b[len(b):headerSize], h.sum)
 }
 
+// laterVersion is the version of a sound header that a later release wrote, or else 0.
+// Every version keeps the salt, itself and the header's checksum in their places.
+func laterVersion(b []byte, salt uint64) uint32 {
+	le := binary.LittleEndian
+	if v := le.Uint32(b[40:]); le.Uint64(b) == salt && v > version && le.Uint32(b[60:]) == Checksum(b[:headerSize-4]) {
+		return v
+	}
+	return 0
+}
+
 func parseHeader(b []byte, salt uint64) (h header, ok bool) {
 	le := binary.LittleEndian
 	if le.Uint64(b) != salt {

@@ -72,6 +72,13 @@ func read(ring Ring) (scan, error) {
 	if uint64(len(s.unreadable)) == ring.Blocks {
 		return s, errors.New("no block of the journal can be read: check the device and its connection")
 	}
+	// Such a group would otherwise pass for a torn tail, or for damage.
+	for block := range slices.Chunk(s.image, device.BlockSize) {
+		if v := laterVersion(block, ring.Salt); v != 0 {
+			return s, rados.Errorf(rados.Unsupported,
+				"its journal has format version %d, and this program reads version %d: run the release that wrote it, or a later one", v, version)
+		}
+	}
 	return s, nil
 }
 
