@@ -48,6 +48,7 @@ type response struct {
 }
 
 // kinds are the errors that keep their identity in a response. The first that matches counts.
+// Their places are sent, so a new one goes last.
 var kinds = []error{
 	ErrNoImage, ErrNoSnapshot, ErrHasChildren, fs.ErrExist, fs.ErrInvalid, fs.ErrPermission, errors.ErrUnsupported,
 	librados.ErrOverQuota, librados.ErrNoSpace, librados.ErrTooLarge, librados.ErrCorrupt, librados.ErrNoPool,

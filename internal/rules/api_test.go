@@ -14,7 +14,7 @@ import (
 	"testing"
 )
 
-var record = flag.Bool("record", false, "add what is new in the public API to "+apiFile)
+var record = flag.Bool("record", false, "add what is new to "+apiFile+" and "+fieldsFile)
 
 const apiFile = "api/go.txt"
 

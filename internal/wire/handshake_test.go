@@ -224,3 +224,11 @@ func FuzzHello(f *testing.F) {
 		}
 	})
 }
+
+// Releases that share no version must still be able to tell each other so.
+func TestHelloIsFixed(t *testing.T) {
+	var b strings.Builder
+	if err := (hello{oldest: 2, newest: 3, crc: true, lane: 4, code: 5, message: "no"}).write(&b); err != nil || b.String() != "shoal\x02\x03\x01\x04\x05\x02\x00no" {
+		t.Errorf("it is %q, %v", b.String(), err)
+	}
+}
