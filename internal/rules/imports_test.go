@@ -71,7 +71,7 @@ func TestWhatMustNotBeLinked(t *testing.T) {
 			from: append(patterns{"cmd/shoal"}, publicPackages(t)...),
 			own: patterns{
 				"internal/sim", "internal/object/memdisk", "internal/store/device/crashdev", "internal/testcert", "internal/testcluster",
-				"internal/chaos", "internal/compare", "internal/vmlab/...",
+				"internal/chaos", "internal/compare", "internal/fixture", "internal/vmlab/...",
 			},
 			foreign: patterns{
 				"net/http/httptest", "pgregory.net/rapid", "github.com/anishathalye/porcupine",
