@@ -1,4 +1,4 @@
-//go:build linux && system
+//go:build linux && (system || soak)
 
 package main
 

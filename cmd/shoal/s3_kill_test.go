@@ -33,19 +33,24 @@ func (w *s3Writer) write(l *testLab, c minio.Core) error {
 	if len(data) < s3PartSize {
 		return l.putS3(c, w.key, data)
 	}
-	id, err := c.NewMultipartUpload(l.ctx, testBucket, w.key, minio.PutObjectOptions{})
+	return l.putS3InParts(c, w.key, data)
+}
+
+// putS3InParts takes more than s3PartSize bytes.
+func (l *testLab) putS3InParts(c minio.Core, key string, data []byte) error {
+	id, err := c.NewMultipartUpload(l.ctx, testBucket, key, minio.PutObjectOptions{})
 	if err != nil {
 		return err
 	}
 	var parts []minio.CompletePart
 	for i, b := range [][]byte{data[:s3PartSize], data[s3PartSize:]} {
-		part, err := c.PutObjectPart(l.ctx, testBucket, w.key, id, i+1, bytes.NewReader(b), int64(len(b)), minio.PutObjectPartOptions{})
+		part, err := c.PutObjectPart(l.ctx, testBucket, key, id, i+1, bytes.NewReader(b), int64(len(b)), minio.PutObjectPartOptions{})
 		if err != nil {
 			return err
 		}
 		parts = append(parts, minio.CompletePart{PartNumber: i + 1, ETag: part.ETag})
 	}
-	_, err = c.CompleteMultipartUpload(l.ctx, testBucket, w.key, id, parts, minio.PutObjectOptions{})
+	_, err = c.CompleteMultipartUpload(l.ctx, testBucket, key, id, parts, minio.PutObjectOptions{})
 	return err
 }
 
