@@ -171,8 +171,8 @@ func (f *soakFaults) replaceDisk() {
 	f.awaitMissed(&old)
 	d.addDisk("--replaces", old.name)
 	f.note("  %s takes the place of %s", d.name, old.name)
-	d.host.run("osd", "drain", old.name)
-	d.host.run("osd", "rm", old.name, "--yes")
+	f.run("osd", "drain", old.name)
+	f.run("osd", "rm", old.name, "--yes")
 }
 
 // splitPGs kills an OSD while they split.
