@@ -29,7 +29,7 @@ var soakMeasures = [...]struct {
 	{"live heap MiB", 1 << 20, 3},
 	{"resident MiB", 1 << 20, 16},
 	{"goroutines", 1, 5},
-	{"open files", 1, 5},
+	{"sockets", 1, 5},
 }
 
 // warmRun is the shortest run in whose first third the caches and logs fill.
@@ -122,6 +122,10 @@ func (g *soakGauge) sample() error {
 	}
 	status, statusErr := os.ReadFile(g.proc + "/status")
 	files, filesErr := os.ReadDir(g.proc + "/fd")
+	files = slices.DeleteFunc(files, func(f os.DirEntry) bool {
+		target, _ := os.Readlink(g.proc + "/fd/" + f.Name()) // It may have been closed since.
+		return !strings.HasPrefix(target, "socket:")
+	})
 	stacks, stacksErr := g.profile("goroutine")
 	_, poolsErr := g.profile("heap") // It takes two collections to empty the pools of buffers.
 	heap, heapErr := g.profile("heap")

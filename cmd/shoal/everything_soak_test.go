@@ -31,9 +31,10 @@ const (
 	copiedPool = "copies"
 	soakImage  = codedPool + "/disk"
 
-	// spaceMargin is what all OSDs together may use at the end, beyond what they did when
-	// the pools were new. An empty file system and the gateways' records stay behind.
+	// spaceMargin is what all OSDs together may use at the end, beyond what they did when new.
 	spaceMargin = 256 << 10
+	// lastingObjects are the empty lists of images and of buckets, and the file system's tree.
+	lastingObjects = 3
 )
 
 var soakPools = []string{codedPool, copiedPool}
@@ -237,16 +238,25 @@ func (s *soak) deleteEverything() {
 	s.note("everything is deleted")
 }
 
+// awaitSpace counts objects too, since one with little or no data takes no room on a device.
 func (s *soak) awaitSpace(empty, full int64) {
 	if full < empty+100*spaceMargin {
 		s.t.Errorf("the data took only %d bytes, which is too little to judge by", full-empty)
 	}
-	u := s.usage()
-	for deadline := time.Now().Add(patience / 2); u.Used > empty+spaceMargin && time.Now().Before(deadline); u = s.usage() {
-		time.Sleep(time.Second)
-	}
-	s.note("the OSDs used %d KiB when new, %d KiB with the data, and %d KiB after its deletion", empty>>10, full>>10, u.Used>>10)
-	if u.Used > empty+spaceMargin {
-		s.t.Errorf("over %s were not returned: %+v", units.Format(spaceMargin), u)
+	// A gateway that dies between writes leaves the record of its lock.
+	allowed := lastingObjects + s.mortal.deaths
+	for deadline := time.Now().Add(patience / 2); ; time.Sleep(time.Second) {
+		u, objects := s.usage(), int64(0)
+		for _, p := range u.Pools {
+			objects += p.Objects
+		}
+		returned := u.Used <= empty+spaceMargin && objects <= allowed
+		if returned || time.Now().After(deadline) {
+			s.note("the OSDs used %d KiB when new, %d KiB with the data, and now %d KiB; %d objects are left", empty>>10, full>>10, u.Used>>10, objects)
+			if !returned {
+				s.t.Errorf("want at most %s more than when new, and %d objects: %+v", units.Format(spaceMargin), allowed, u)
+			}
+			return
+		}
 	}
 }
