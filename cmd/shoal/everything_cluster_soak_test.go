@@ -59,7 +59,7 @@ const (
 )
 
 func newSoakCluster(ctx context.Context, t *testing.T) *soakCluster {
-	evidence, err := os.MkdirTemp("", "shoal-soak-") //nolint:usetesting // It may outlive the test.
+	evidence, err := os.MkdirTemp("", "shoal-soak-")
 	must(t, err)
 	c := &soakCluster{testLab: &testLab{t, ctx, t.TempDir()}, began: time.Now(), evidence: evidence}
 	site := newSite(t)

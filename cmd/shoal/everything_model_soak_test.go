@@ -169,7 +169,7 @@ func (l *soakLoad) check(name string) error {
 	for same < min(len(got), len(want)) && got[same] == want[same] {
 		same++
 	}
-	return fmt.Errorf("%s has %d bytes (%v), and %d were acknowledged; they differ from offset %d", name, len(got), err, len(want), same)
+	return fmt.Errorf("%s has %d bytes (absent: %t), and %d were acknowledged; they differ from offset %d", name, len(got), absent, len(want), same)
 }
 
 func (l *soakLoad) checkList() error {
