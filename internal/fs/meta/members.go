@@ -247,11 +247,11 @@ func (s *Store) keepWatch(first []Mount) {
 		start := time.Now()
 		self := s.Self()
 		// Leave lets a beat finish, since one that is cut short takes a fence to settle.
-		ctx, cancel := context.WithCancel(context.Background())
-		unhook := context.AfterFunc(ms.life, func() { time.AfterFunc(time.Second, cancel) })
-		err := s.beat(ctx, self, n)
+		beating, stopBeat := context.WithCancel(context.Background())
+		unhook := context.AfterFunc(ms.life, func() { time.AfterFunc(time.Second, stopBeat) })
+		err := s.beat(beating, self, n)
 		unhook()
-		cancel()
+		stopBeat()
 		if errors.Is(err, librados.ErrFenced) {
 			err = s.Rejoin(ms.life, self)
 		}
@@ -261,7 +261,7 @@ func (s *Store) keepWatch(first []Mount) {
 		}
 		prompt, seen := time.Since(start) < 2*interval, make(map[MountID]sighting, len(mounts))
 		// A fence needs the monitors. To wait for them would be to fall silent too.
-		ctx, cancel = context.WithTimeout(ms.life, 2*interval)
+		ctx, cancel := context.WithTimeout(ms.life, 2*interval)
 		for _, m := range mounts {
 			now := sighting{beat: m.Beat}
 			before, known := last[m.ID]
