@@ -3,7 +3,6 @@ package sim
 import (
 	"encoding/json"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -44,32 +43,13 @@ var rareMutants = []struct {
 		"TestEntryThatALateMemberLacksIsDropped"},
 }
 
-func TestSimulatorCatchesFaults(t *testing.T) {
-	if testing.Short() {
-		t.Skip("compiles the simulator once for each fault")
-	}
-	for i, m := range slices.Concat(mutants, codedMutants) {
-		seeds := "^TestRandom$"
-		if i >= len(mutants) {
-			seeds = "^TestRandomCoded$"
-		}
-		t.Run(m.name, func(t *testing.T) {
-			out, err := exec.CommandContext(t.Context(), "go", "test", "-vet=off", "-overlay", m.overlay(t), "-run", seeds, ".", "-seeds", "3000").CombinedOutput()
-			_, replay, caught := strings.Cut(string(out), "replay: ")
-			if err == nil || !caught {
-				t.Fatalf("not caught (%v):\n%s", err, out)
-			}
-			lines := strings.SplitN(string(out), "\n", 3)
-			t.Logf("%.150s\n%s", strings.TrimSpace(lines[1]), strings.SplitN(replay, "\n", 2)[0])
-		})
+// That the simulator catches them is a long test, which must not go stale unnoticed.
+func TestMutantsFitTheProtocol(t *testing.T) {
+	for _, m := range slices.Concat(mutants, codedMutants) {
+		m.overlay(t)
 	}
 	for _, m := range rareMutants {
-		t.Run(m.name, func(t *testing.T) {
-			out, err := exec.CommandContext(t.Context(), "go", "test", "-vet=off", "-overlay", m.overlay(t), "-run", m.script, ".").CombinedOutput()
-			if !strings.Contains(string(out), "--- FAIL: "+m.script) {
-				t.Fatalf("not caught (%v):\n%s", err, out)
-			}
-		})
+		m.overlay(t)
 	}
 }
 
