@@ -12,6 +12,9 @@ import (
 )
 
 func TestNamesDoNotMakeABase(t *testing.T) {
+	if testing.Short() {
+		t.Skip("many cases, one after another")
+	}
 	w := newWorld(t)
 	snapshot := func() { must(t, rbd.CreateSnapshot(w.ctx, w.pool, "disk", "s")) }
 	first := w.create("disk", 1)

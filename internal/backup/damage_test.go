@@ -19,6 +19,9 @@ func flipped(b []byte) []byte {
 }
 
 func TestDamageIsNamedAndLeavesNoImage(t *testing.T) {
+	if testing.Short() {
+		t.Skip("many cases, one after another")
+	}
 	w := newWorld(t)
 	first := w.create("disk", 1)
 	a := w.backUp("disk", nil)

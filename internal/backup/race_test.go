@@ -43,6 +43,9 @@ func (w *world) cutOff(n int32, work func()) bool {
 }
 
 func TestABackupThatIsCutOffAtAnyWrite(t *testing.T) {
+	if testing.Short() {
+		t.Skip("many cases, one after another")
+	}
 	w := newWorld(t)
 	w.store.pieceSize = 1 << 20 // One piece, so that no write is still on its way afterwards.
 	w.create("disk", 1)
@@ -85,6 +88,9 @@ func TestAnInterruptedBackupRemovesItsSnapshot(t *testing.T) {
 }
 
 func TestRemovalKeepsWhatOthersNeed(t *testing.T) {
+	if testing.Short() {
+		t.Skip("many cases, one after another")
+	}
 	w := newWorld(t)
 	w.create("disk", 1)
 	a := w.backUp("disk", nil)

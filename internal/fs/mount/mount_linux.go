@@ -89,9 +89,6 @@ func setFlags(config *fuse.MountOptions, opts Options) {
 // Done is closed once the kernel has let go, whoever unmounted.
 func (m *Mount) Done() <-chan struct{} { return m.done }
 
-// Unmount fails while the file system is in use.
-func (m *Mount) Unmount() error { return m.server.Unmount() }
-
 // Close writes what is buffered, and leaves the other mounts. If it is still mounted,
 // every later call on it fails. An error means that some writes may be lost.
 func (m *Mount) Close(ctx context.Context) error {

@@ -28,6 +28,9 @@ func listed(keys []string, q ListQuery) (items []string) {
 }
 
 func TestListingsMatchAModel(t *testing.T) {
+	if testing.Short() {
+		t.Skip("many cases, one after another")
+	}
 	e := newEnv(t)
 	rng := rand.New(rand.NewPCG(1, 2))
 	word := func(least, most int) (w string) {
