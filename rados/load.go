@@ -36,23 +36,23 @@ type ClientLoad struct {
 	Caller
 	Load
 	Capped bool `json:"capped"` // Some of its ops have waited for a cap.
-	Other  bool `json:"other,omitempty"`
+	Other  bool `json:"other"`
 }
 
 // ImageLoad is the load on one block image.
 type ImageLoad struct {
 	Pool      string `json:"pool"`
-	Namespace string `json:"namespace,omitempty"`
+	Namespace string `json:"namespace"`
 	Image     string `json:"image"` // Its name, or its id if the name cannot be read.
 	Load
-	Other bool `json:"other,omitempty"`
+	Other bool `json:"other"`
 }
 
 // PoolLoad is the load on one pool.
 type PoolLoad struct {
 	Pool string `json:"pool"`
 	Load
-	Other bool `json:"other,omitempty"`
+	Other bool `json:"other"`
 }
 
 // OSDLoad is the load on the PGs that one OSD leads.
@@ -86,7 +86,7 @@ type SlowOp struct {
 	OSD       OSDID   `json:"osd"`
 	Kind      string  `json:"kind"` // "read", "write" or "list".
 	Pool      string  `json:"pool"`
-	Namespace string  `json:"namespace,omitempty"`
+	Namespace string  `json:"namespace"`
 	Object    string  `json:"object"`
 	PG        string  `json:"pg"`
 	Age       float64 `json:"age_seconds"`

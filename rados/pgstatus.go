@@ -69,21 +69,21 @@ type ScrubReport struct {
 // Damage is an object that no copy holds intact.
 type Damage struct {
 	PG        string `json:"pg"`
-	Namespace string `json:"namespace,omitempty"`
+	Namespace string `json:"namespace"`
 	Name      string `json:"name"`
 	// Offset and Length span the bytes that are bad in every copy. If Length is
 	// zero, the copies pass their checksums but differ, and none has a majority.
 	Offset int64 `json:"offset"`
 	Length int64 `json:"length"`
 	// InSnapshot is set for an earlier version, which only snapshots show. Removing them ends it.
-	InSnapshot bool `json:"in_snapshot,omitempty"`
+	InSnapshot bool `json:"in_snapshot"`
 	// Part is set if the damage is in a part of a striped object, and is that part's
 	// own name. The other fields then describe the whole object. Name is empty if
 	// the part is gone or could not be traced.
 	Part string `json:"part,omitempty"`
 	// Garbage marks a part that holds none of the object's present data, which was
 	// replaced or removed, or has not been written to its end. Offset is then within the part.
-	Garbage bool `json:"garbage,omitempty"`
+	Garbage bool `json:"garbage"`
 }
 
 // Loss says what giving up an OSD costs each placement group of which it is a member.

@@ -70,7 +70,7 @@ type MonStatus struct {
 	ID       MonID  `json:"id"`
 	Addr     string `json:"addr"`
 	Host     string `json:"host,omitempty"`
-	Learner  bool   `json:"learner,omitempty"` // It is new, and has no vote yet.
+	Learner  bool   `json:"learner"` // It is new, and has no vote yet.
 	Leader   bool   `json:"leader"`
 	InQuorum bool   `json:"in_quorum"`
 	Free     int64  `json:"free"` // Bytes on its file system. Negative if not known.

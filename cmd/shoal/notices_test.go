@@ -51,7 +51,7 @@ func TestWatchNotifyAndLockCommands(t *testing.T) {
 	process, lines, wait := watch("--json")
 	l.run("lab", "stop", l.dir, "osd.0")
 	l.run("lab", "start", l.dir, "osd.0")
-	wantLine(lines, `{"lost":true}`)
+	wantLine(lines, `{"message":"","lost":true}`)
 	type response struct {
 		Message string
 		Silent  bool
@@ -60,9 +60,9 @@ func TestWatchNotifyAndLockCommands(t *testing.T) {
 		got := decode[[]response](t, l.run("notify", "p/o", "\xff", "--json"))
 		return len(got) == 1 && got[0] == response{Message: "ok\x1b"}
 	})
-	for lines.Scan() && lines.Text() == `{"lost":true}` {
+	for lines.Scan() && lines.Text() == `{"message":"","lost":true}` {
 	}
-	if !strings.HasSuffix(lines.Text(), `"message_base64":"/w=="}`) {
+	if !strings.HasSuffix(lines.Text(), `"message_base64":"/w==","lost":false}`) {
 		t.Errorf("watch printed %q", lines.Text())
 	}
 	must(t, process.Signal(os.Interrupt))

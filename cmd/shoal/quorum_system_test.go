@@ -65,6 +65,8 @@ func TestSystemF7QuorumIsLost(t *testing.T) {
 	objects = append(objects, "later/without-three", "coded/without-three")
 	two.loseMonitor()
 	one.refuses("add --yes", "mon", "recover")
+	contains(t, strings.Join(strings.Fields(one.run("mon", "recover", "--dry-run", "--json")), ""),
+		`"dry_run":true`, `"removed_monitors":[0,1,2]`, `"silent_osds":[2]`, `"lost_osds":[]`)
 	one.exits(0, "no answer from osd.2", nil, patiently([]string{"mon", "recover", "--yes"})...)
 
 	t.Log("the old one returns")

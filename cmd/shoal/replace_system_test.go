@@ -20,11 +20,11 @@ func TestSystemReplaceADisk(t *testing.T) {
 	h.addDisk("/dev/vdc")
 
 	var preview rados.Change
-	must(t, json.Unmarshal([]byte(h.run("osd", "add", "/dev/vdc", "--replaces", "1", "--dry-run", "--json")), &preview))
+	must(t, json.Unmarshal([]byte(h.run("osd", "add", "/dev/vdc", "--replace", "1", "--dry-run", "--json")), &preview))
 	if s := h.status(); len(s.OSDs) != 3 || preview.Copies != s.Pools[0].PGs || preview.Bytes < hostObjectSize {
 		t.Fatalf("the preview for %+v is %+v", s, preview)
 	}
-	if name := h.run("osd", "add", "/dev/vdc", "--replaces", "1"); name != "osd.3\n" {
+	if name := h.run("osd", "add", "/dev/vdc", "--replace", "1"); name != "osd.3\n" {
 		t.Fatalf("the new disk is %q", name)
 	}
 	h.run("osd", "drain", "1")
@@ -49,7 +49,7 @@ func TestSystemAReplacementThatIsTooSmallIsRefused(t *testing.T) {
 	// That is less than the new disk, and more than its journal and its reserve leave.
 	h.sh("head -c 232M /dev/urandom | shoal --timeout " + patience.String() + " put p/x -")
 	h.addDisk("/dev/vdb")
-	add := []string{"osd", "add", "/dev/vdb", "--replaces", "0"}
+	add := []string{"osd", "add", "/dev/vdb", "--replace", "0"}
 	eventually(t, "the preview to count the object", func() bool {
 		said, _ := h.command(patiently(append(add, "--dry-run"))...).CombinedOutput()
 		return strings.Contains(string(said), "would overfill osd.1")

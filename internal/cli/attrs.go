@@ -88,11 +88,12 @@ func entryOf(key, value string) jsonEntry { return jsonEntry{key, exact(key), va
 
 func (a *app) attrLs(k attrKind) *cobra.Command {
 	var values bool
-	cmd := a.jsonFlag(a.onObject(&cobra.Command{
+	var out jsonList[jsonEntry]
+	cmd := a.jsonFlag(out, a.onObject(&cobra.Command{
 		Use:   "ls POOL/NAME",
 		Short: "List the " + k.noun + "s, in order",
 	}, func(c call, pool *librados.Pool, name string) error {
-		list := newListing[jsonEntry](c, a.json)
+		list := newListing(c, out, a.json)
 		for e, err := range k.list(c, pool, name) {
 			c.dog.progress()
 			if err == nil {
@@ -113,7 +114,8 @@ func (a *app) attrLs(k attrKind) *cobra.Command {
 }
 
 func (a *app) attrGet(k attrKind) *cobra.Command {
-	return a.jsonFlag(a.onObject(&cobra.Command{
+	var out jsonDoc[jsonEntry]
+	return a.jsonFlag(out, a.onObject(&cobra.Command{
 		Use:   "get POOL/NAME KEY",
 		Short: "Print the value of an " + k.noun,
 		Long:  "Print a value. A file or pipe gets its exact bytes; a terminal gets a line of\nharmless text.",
@@ -125,7 +127,7 @@ func (a *app) attrGet(k attrKind) *cobra.Command {
 		case !found:
 			err = fmt.Errorf(`%s has no %s %q; "shoal %s ls" lists those it has`, display(c.args[0]), k.noun, key, k.command)
 		case a.json:
-			err = writeJSON(os.Stdout, entryOf(key, string(value)))
+			err = out.print(entryOf(key, string(value)))
 		case isTerminal(os.Stdout):
 			_, err = fmt.Println(display(string(value)))
 		default:

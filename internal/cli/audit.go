@@ -3,7 +3,6 @@ package cli
 import (
 	"fmt"
 	"os"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -13,7 +12,8 @@ import (
 
 func (a *app) audit() *cobra.Command {
 	var last number
-	cmd := a.jsonFlag(&cobra.Command{
+	var out jsonDoc[[]rados.AuditEntry]
+	cmd := a.jsonFlag(out, &cobra.Command{
 		Use:   "audit",
 		Short: "Show who changed the cluster, and when",
 		Long: `Show the latest 4,096 changes that admins and hosts have asked for, oldest first.
@@ -30,7 +30,7 @@ Each monitor also writes them to its log. Reads and writes of objects are not li
 			if !a.json {
 				return printAudit(entries)
 			}
-			return writeJSON(os.Stdout, entries)
+			return out.print(entries)
 		}),
 	})
 	cmd.Flags().VarP(&last, "last", "n", "show only this many of the latest")
@@ -52,7 +52,7 @@ func printAudit(entries []rados.AuditEntry) error {
 		if e.Count > 1 {
 			result += fmt.Sprintf(" (%d times)", e.Count)
 		}
-		fmt.Fprintf(t, "%s\t%s\t%s -> %s\n", e.Time.Format(time.DateTime), display(e.By), escape(e.Change), escape(result))
+		fmt.Fprintf(t, "%s\t%s\t%s -> %s\n", localTime(e.Time), display(e.By), escape(e.Change), escape(result))
 	}
 	return t.Flush()
 }

@@ -122,7 +122,7 @@ func (a *app) benchLoad(kind bench.Kind, short, objectsUsage string) *cobra.Comm
 	case bench.Aborts:
 		operand, sizeUsage, f.concurrency, f.sizes = bucketOperand, "bytes in each part", 16, bench.Sizes{Min: 16 << 20, Max: 16 << 20}
 	}
-	cmd := a.jsonFlag(&cobra.Command{
+	cmd := a.jsonFlag(runJSON, &cobra.Command{
 		Use: string(kind) + " " + operand, Short: short,
 		Args: cobra.MatchAll(joinedTolerance, argsOfUse, func(cmd *cobra.Command, args []string) error {
 			if kind.InParts() && !onS3(args) {
@@ -130,9 +130,6 @@ func (a *app) benchLoad(kind bench.Kind, short, objectsUsage string) *cobra.Comm
 			}
 			if f.generators > bench.MaxGenerators {
 				return fmt.Errorf("--generators is limited to %d", bench.MaxGenerators)
-			}
-			if cmd.Flags().Changed("name") && f.name == "" {
-				return errors.New("--name is empty; give it a word, or leave it out")
 			}
 			return errors.Join(f.load().Check(), f.check(cmd))
 		}),

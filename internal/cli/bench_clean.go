@@ -3,7 +3,6 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"os"
 
 	"github.com/spf13/cobra"
 
@@ -15,7 +14,7 @@ import (
 // cleaned is what "bench clean" did.
 type cleaned struct {
 	Objects int64         `json:"objects"`
-	Uploads int64         `json:"uploads,omitempty"`
+	Uploads int64         `json:"uploads"`
 	Pools   []string      `json:"pools"`
 	Running []bench.RunID `json:"running"`
 }
@@ -25,7 +24,8 @@ func (a *app) benchClean() *cobra.Command {
 		yes    bool
 		target targetFlags
 	)
-	cmd := yesFlag(a.jsonFlag(&cobra.Command{
+	var out jsonDoc[cleaned]
+	cmd := yesFlag(a.jsonFlag(out, &cobra.Command{
 		Use:   "clean [POOL]",
 		Short: "Remove what runs have left, after --keep or a kill",
 		Long: `Remove the objects of benchmarks from POOL, or from every pool, and the pool of a
@@ -42,7 +42,7 @@ speedtest that was killed. Only that asks first. Runs that are still going are s
 					names = append(names, p.Name)
 				}
 			}
-			done := cleaned{Pools: []string{}, Running: []bench.RunID{}}
+			var done cleaned
 			var failed error
 			for _, name := range names {
 				// A pool that nobody named may have gone since the listing.
@@ -54,7 +54,7 @@ speedtest that was killed. Only that asks first. Runs that are still going are s
 				}
 			}
 			if a.json && failed == nil {
-				return writeJSON(os.Stdout, done)
+				return out.print(done)
 			}
 			for _, run := range done.Running {
 				notef("run %s is still going, and keeps its objects", run)

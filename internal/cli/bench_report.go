@@ -28,8 +28,6 @@ func (f *benchFiles) check(cmd *cobra.Command) error {
 			path = "-"
 		}
 		switch other, twice := taken[path]; {
-		case file.path == "":
-			return fmt.Errorf("--%s is empty; give it a file, or leave it out", file.flag)
 		case twice:
 			return fmt.Errorf("--%s and --%s name the same file", other, file.flag)
 		case path == "-" && cmd.Flags().Changed("json"):
@@ -87,7 +85,7 @@ func (o *benchOutputs) commit(r *bench.Report) (err error) {
 		err = o.log.Close()
 	}
 	if o.save != nil && err == nil {
-		err = writeJSON(o.save, r)
+		err = runJSON.write(o.save, r)
 	}
 	if o.html != nil && err == nil {
 		err = r.WriteHTML(o.html)
@@ -118,9 +116,11 @@ func describeRun(r *bench.Report) string {
 	return fmt.Sprintf("%s, on %s, for %s", display(r.Work()), display(r.Target()), r.Ending())
 }
 
+var runJSON jsonDoc[*bench.Report]
+
 func (a *app) printRun(w io.Writer, r *bench.Report) error {
 	if a.json {
-		return writeJSON(w, r)
+		return runJSON.write(w, r)
 	}
 	t := newTable(w)
 	fmt.Fprintf(t, "%s\n\n", describeRun(r))
@@ -168,7 +168,7 @@ func readRun(cmd *cobra.Command, path string) (*bench.Report, error) {
 
 // onSavedRuns makes a command that prints something about the runs that its
 // arguments name, and can write that as a page too.
-func (a *app) onSavedRuns(cmd *cobra.Command, body func(runs []*bench.Report) (show, page func(io.Writer) error, err error)) *cobra.Command {
+func (a *app) onSavedRuns(p printer, cmd *cobra.Command, body func(runs []*bench.Report) (show, page func(io.Writer) error, err error)) *cobra.Command {
 	var files benchFiles
 	cmd.Flags().StringVar(&files.html, "html", "", "write a report with plots to `FILE`")
 	cmd.Args = cobra.MatchAll(argsOfUse, func(cmd *cobra.Command, args []string) error {
@@ -209,11 +209,11 @@ func (a *app) onSavedRuns(cmd *cobra.Command, body func(runs []*bench.Report) (s
 		}
 		return show(os.Stdout)
 	}
-	return a.jsonFlag(cmd)
+	return a.jsonFlag(p, cmd)
 }
 
 func (a *app) benchReport() *cobra.Command {
-	return a.onSavedRuns(&cobra.Command{
+	return a.onSavedRuns(runJSON, &cobra.Command{
 		Use: "report FILE|-", Short: "Show a saved run again, or plot it",
 		Example: "  shoal bench mixed photos --save run.json\n  shoal bench report run.json --html run.html",
 	}, func(runs []*bench.Report) (show, page func(io.Writer) error, err error) {
@@ -222,7 +222,8 @@ func (a *app) benchReport() *cobra.Command {
 }
 
 func (a *app) benchCompare() *cobra.Command {
-	return a.onSavedRuns(&cobra.Command{
+	var out jsonDoc[*bench.Comparison]
+	return a.onSavedRuns(out, &cobra.Command{
 		Use: "compare FILE|- FILE|-", Short: "Show what changed from one saved run to another",
 		Example: "  shoal bench read photos --save before.json\n  shoal bench read photos --save after.json\n  shoal bench compare before.json after.json",
 	}, func(runs []*bench.Report) (show, page func(io.Writer) error, err error) {
@@ -230,7 +231,7 @@ func (a *app) benchCompare() *cobra.Command {
 		c, err := bench.Compare(before, after)
 		show = func(w io.Writer) error {
 			if a.json {
-				return writeJSON(w, c)
+				return out.write(w, c)
 			}
 			t := newTable(w)
 			fmt.Fprintf(t, "before\t%s\nafter\t%s\n", describeRun(before), describeRun(after))

@@ -45,7 +45,7 @@ type speedtestReport struct {
 
 func (a *app) benchSpeedtest() *cobra.Command {
 	f := &speedtestFlags{step: duration(2 * time.Second)}
-	cmd := a.jsonFlag(&cobra.Command{
+	cmd := a.jsonFlag(speedtestJSON, &cobra.Command{
 		Use:   "speedtest [POOL]",
 		Short: "Find the cluster's best rates, and each OSD's share",
 		Long: `Put and get small and large objects, doubling the ops in flight until the rate
@@ -91,6 +91,8 @@ stops growing. Without POOL it makes a pool of its own, and removes that afterwa
 	return cmd
 }
 
+var speedtestJSON jsonDoc[speedtestReport]
+
 func (a *app) speedtest(c call, f *speedtestFlags, run bench.RunID, target bench.Target, name string) error {
 	leave, err := target.Announce(c.ctx, run)
 	if err != nil {
@@ -133,7 +135,7 @@ func (a *app) speedtest(c call, f *speedtestFlags, run bench.RunID, target bench
 		}
 	}
 	if a.json {
-		return writeJSON(os.Stdout, report)
+		return speedtestJSON.print(report)
 	}
 	return report.print()
 }

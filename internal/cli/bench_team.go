@@ -50,7 +50,7 @@ func (a *app) benchJoin() *cobra.Command {
 		f      teamFlags
 		target targetFlags
 	)
-	cmd := a.jsonFlag(&cobra.Command{
+	cmd := a.jsonFlag(runJSON, &cobra.Command{
 		Use:   "join POOL",
 		Short: "Be one of the generators of a run that is started elsewhere",
 		Long: `Wait for a run on POOL that was given --generators, do a share of it, and exit.

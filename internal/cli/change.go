@@ -19,8 +19,17 @@ const maxChangedOSDs = 40
 
 // changeFlags gives --dry-run and --json to a command that may move data.
 func (a *app) changeFlags(cmd *cobra.Command) *cobra.Command {
+	return a.jsonFlag(changeJSON, a.dryRunFlag(cmd))
+}
+
+// previewFlags is changeFlags for a command that reports something else once it is done.
+func (a *app) previewFlags(done printer, cmd *cobra.Command) *cobra.Command {
+	return a.jsonFlag(either{done, "--dry-run", changeJSON}, a.dryRunFlag(cmd))
+}
+
+func (a *app) dryRunFlag(cmd *cobra.Command) *cobra.Command {
 	cmd.Flags().BoolVar(&a.dryRun, "dry-run", false, "only show what would move, and the fill afterwards")
-	return a.jsonFlag(cmd)
+	return cmd
 }
 
 // changeOptions passes --dry-run on.
@@ -30,6 +39,8 @@ func (a *app) changeOptions() []librados.ChangeOption {
 	}
 	return nil
 }
+
+var changeJSON jsonDoc[*rados.Change]
 
 // printChange shows a dry run as the result. Of a real change it notes what was
 // done, as the format says, and how much moves.
@@ -45,7 +56,7 @@ func (a *app) printChange(change *rados.Change, format string, args ...any) erro
 	}
 	switch {
 	case a.json:
-		return writeJSON(os.Stdout, change)
+		return changeJSON.print(change)
 	case change.DryRun:
 		return printPreview(os.Stdout, change)
 	}

@@ -104,12 +104,12 @@ func (a *app) root() *cobra.Command {
 	flags.Var((*duration)(&a.timeout), "timeout", "give up after this long without progress")
 
 	cobra.EnableCommandSorting = false
-	section(root, "Objects", a.put(), a.get(), a.ls(), a.stat(), a.rm(), a.locate(), a.xattr(), a.omap(),
+	section(root, "Objects", a.progressFlag(a.put()), a.progressFlag(a.get()), a.ls(), a.stat(), a.rm(), a.locate(), a.xattr(), a.omap(),
 		a.rollback(), a.watchNotices(), a.notify(), a.lock())
 	section(root, "Block images", a.rbd())
 	section(root, "S3", a.s3())
 	section(root, "Files", a.fs())
-	section(root, "The cluster", a.status(), a.top(), a.slowOps(), a.log(), a.metrics(), a.wait(), a.df(), a.pool(), a.osd(), a.pg(), a.placement(), a.scrub(), a.config(), a.bench(), a.dashboard())
+	section(root, "The cluster", a.status(), a.top(), a.slowOps(), a.log(), a.metrics(), a.wait(), a.df(), a.pool(), a.osd(), a.pg(), a.placement(), a.progressFlag(a.scrub()), a.config(), a.bench(), a.dashboard())
 	section(root, "Topology", a.bucket(), a.rule(), a.topology(), a.host())
 	section(root, "Access", a.key(), a.audit())
 	section(root, "Running a cluster", a.cluster(), a.token(), a.node(), a.disk(), a.mon(), a.dev(), a.lab())
@@ -171,11 +171,6 @@ func advise(err error) error {
 		return err
 	}
 	return fmt.Errorf("%w\n%s", err, next)
-}
-
-func (a *app) jsonFlag(cmd *cobra.Command) *cobra.Command {
-	cmd.Flags().BoolVar(&a.json, "json", false, "print JSON")
-	return cmd
 }
 
 // notef tells the user what was done. It is not a result, so it goes to stderr.

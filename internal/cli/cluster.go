@@ -70,7 +70,7 @@ func (a *app) clusterInit() *cobra.Command {
 		s    node.Settings
 		wire rados.WireMode
 	)
-	cmd := a.jsonFlag(&cobra.Command{
+	cmd := a.jsonFlag(invitationJSON, &cobra.Command{
 		Use:   "init",
 		Short: "Make this host the first of a new cluster",
 		Long: `Make this host the first of a new cluster: start a monitor, write the client file
@@ -89,6 +89,14 @@ If it is interrupted, repeat it.`,
 	choiceFlag(cmd, &wire, "wire", "crc leaves data unencrypted, for speed (default secure)", rados.WireSecure, rados.WireCRC)
 	return a.newHostFlags(cmd, &s)
 }
+
+type jsonInvitation struct {
+	Cluster rados.UUID `json:"cluster"`
+	Conf    string     `json:"conf"`
+	Tokens  []string   `json:"tokens"`
+}
+
+var invitationJSON jsonDoc[jsonInvitation]
 
 // invite prints a token for each of the first hosts that has yet to join.
 func (a *app) invite(ctx context.Context, n *node.Node) error {
@@ -119,11 +127,7 @@ func (a *app) invite(ctx context.Context, n *node.Node) error {
 	notef("%s is the first host of cluster %v, with mon.0 at %s", n.Host, m.Cluster, n.MonAddr())
 	noteNext(n)
 	if a.json {
-		return writeJSON(os.Stdout, struct {
-			Cluster rados.UUID `json:"cluster"`
-			Conf    string     `json:"conf"`
-			Tokens  []string   `json:"tokens"`
-		}{m.Cluster, c.Path, tokens})
+		return invitationJSON.print(jsonInvitation{m.Cluster, c.Path, tokens})
 	}
 	if len(tokens) > 0 {
 		notef("\nWithin an hour, run each line below as root on one more host. Keep them secret.")

@@ -53,13 +53,14 @@ It stops at the first daemon that does not come back, and may be repeated.`,
 }
 
 func (a *app) clusterVersions() *cobra.Command {
-	return a.jsonFlag(&cobra.Command{
+	var out jsonDoc[[]rolling.Daemon]
+	return a.jsonFlag(out, &cobra.Command{
 		Use:   "versions",
 		Short: "Show which version each running daemon has",
 		RunE: a.onDaemons(func(ctx context.Context, _ *watchdog, c rolling.Cluster, _ []string) error {
 			list := c.Versions(ctx)
 			if a.json {
-				return writeJSON(os.Stdout, list)
+				return out.print(list)
 			}
 			table := newTable(os.Stdout)
 			fmt.Fprintln(table, "DAEMON\tHOST\tVERSION")

@@ -32,7 +32,7 @@ func (a *app) completeArgs(cmd *cobra.Command, args []string, typed string) ([]s
 	var words []string
 	directive := cobra.ShellCompDirectiveNoFileComp
 	switch kind {
-	case "FILE|-", "[FILE]":
+	case "FILE|-", "[FILE|-]":
 		return nil, cobra.ShellCompDirectiveDefault
 	case "DIR":
 		return nil, cobra.ShellCompDirectiveFilterDirs

@@ -51,7 +51,8 @@ func readSetting(c call) (rados.Setting, error) {
 }
 
 func (a *app) configLs() *cobra.Command {
-	return a.jsonFlag(&cobra.Command{
+	var out jsonDoc[[]rados.Setting]
+	return a.jsonFlag(out, &cobra.Command{
 		Use:   "ls",
 		Short: "List the settings",
 		RunE: a.connected(func(c call) error {
@@ -60,7 +61,7 @@ func (a *app) configLs() *cobra.Command {
 				return err
 			}
 			if a.json {
-				return writeJSON(os.Stdout, settings.List())
+				return out.print(settings.List())
 			}
 			t := newTable(os.Stdout)
 			fmt.Fprintln(t, "SETTING\tVALUE\tDEFAULT\tMEANING")
@@ -72,8 +73,10 @@ func (a *app) configLs() *cobra.Command {
 	})
 }
 
+var settingJSON jsonDoc[rados.Setting]
+
 func (a *app) configGet() *cobra.Command {
-	return a.jsonFlag(&cobra.Command{
+	return a.jsonFlag(settingJSON, &cobra.Command{
 		Use:   "get SETTING",
 		Short: "Print one setting",
 		Args:  cobra.MatchAll(argsOfUse, namesSetting),
@@ -83,7 +86,7 @@ func (a *app) configGet() *cobra.Command {
 				return err
 			}
 			if a.json {
-				return writeJSON(os.Stdout, s)
+				return settingJSON.print(s)
 			}
 			notef("%s: %s (default %s)", s.Name, s.Help, s.Default)
 			_, err = fmt.Println(s.Value)
@@ -93,7 +96,7 @@ func (a *app) configGet() *cobra.Command {
 }
 
 func (a *app) configSet() *cobra.Command {
-	return a.changeFlags(&cobra.Command{
+	return a.previewFlags(settingJSON, &cobra.Command{
 		Use:   "set SETTING VALUE",
 		Short: "Change a setting, on all daemons and at once",
 		Long: `Change a setting. It takes effect at once, also on work that is under way, and the
@@ -106,7 +109,7 @@ monitors keep it. A limit is a size per second, or "unlimited". A time has a uni
 }
 
 func (a *app) configReset() *cobra.Command {
-	return a.changeFlags(&cobra.Command{
+	return a.previewFlags(settingJSON, &cobra.Command{
 		Use:   "reset SETTING",
 		Short: "Give a setting its default again",
 		Args:  cobra.MatchAll(argsOfUse, namesSetting),
@@ -138,7 +141,7 @@ func (a *app) setSetting(c call, value string) error {
 	}
 	notef("%s is now %s", s.Name, s.Value)
 	if a.json {
-		return writeJSON(os.Stdout, s)
+		return settingJSON.print(s)
 	}
 	return nil
 }

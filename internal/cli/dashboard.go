@@ -37,7 +37,7 @@ until Ctrl-C. The URL that it prints has a token: whoever has that sees all that
 this key sees, and can run the speed test.`,
 		Example: `  shoal dashboard
   shoal dashboard --listen 10.0.0.5:8480 --tls /etc/shoal/tls --host ops.example.com`,
-		Args: cobra.MatchAll(argsOfUse, func(cmd *cobra.Command, _ []string) error { return f.check(cmd) }),
+		Args: cobra.MatchAll(argsOfUse, func(*cobra.Command, []string) error { return f.check() }),
 		RunE: a.connected(func(c call) error {
 			config := dashboard.Config{Hosts: f.hosts, Step: time.Duration(f.step), ErrorLog: log.New(noteWriter{}, "", 0)}
 			if f.tlsDir != "" {
@@ -66,12 +66,7 @@ this key sees, and can run the speed test.`,
 	return cmd
 }
 
-func (f *dashboardFlags) check(cmd *cobra.Command) error {
-	for _, name := range []string{"listen", "tls"} {
-		if flag := cmd.Flags().Lookup(name); flag.Changed && flag.Value.String() == "" {
-			return fmt.Errorf("--%s is empty", name)
-		}
-	}
+func (f *dashboardFlags) check() error {
 	for _, host := range f.hosts {
 		if _, err := netip.ParseAddr(host); err != nil && (host == "" || strings.ContainsFunc(host, notInHostName)) {
 			return fmt.Errorf("--host: %q is not a name or an address; give one such as ops.example.com, with no port", host)

@@ -13,7 +13,8 @@ import (
 )
 
 func (a *app) df() *cobra.Command {
-	return a.jsonFlag(&cobra.Command{
+	var out jsonDoc[*rados.Usage]
+	return a.jsonFlag(out, &cobra.Command{
 		Use:   "df",
 		Short: "Show what each pool holds, and can still take",
 		Long: `Show what each pool holds and can still take. STORED counts one copy, and RAW
@@ -27,7 +28,7 @@ Pools that share OSDs draw on the same room, so their figures do not add up.`,
 			case err != nil:
 				return err
 			case a.json:
-				return writeJSON(os.Stdout, usage)
+				return out.print(usage)
 			}
 			for _, p := range usage.Pools {
 				if !p.Counted {
@@ -78,7 +79,8 @@ func describeQuota(maxBytes, maxObjects int64) string {
 }
 
 func (a *app) osdDF() *cobra.Command {
-	return a.jsonFlag(&cobra.Command{
+	var out jsonDoc[[]rados.OSDUsage]
+	return a.jsonFlag(out, &cobra.Command{
 		Use:   "df",
 		Short: "Show how full each OSD is",
 		Long: `Show how full each OSD is. FREE leaves out the reserve that keeps removals working,
@@ -89,7 +91,7 @@ so an OSD refuses writes at a FILL of 100%.`,
 			case err != nil:
 				return err
 			case a.json:
-				return writeJSON(os.Stdout, append([]rados.OSDUsage{}, usage.OSDs...))
+				return out.print(usage.OSDs)
 			}
 			return printOSDUsage(os.Stdout, usage)
 		}),

@@ -17,13 +17,14 @@ import (
 
 func (a *app) osdAdd() *cobra.Command {
 	var spec node.OSDSpec
-	cmd := a.changeFlags(a.nodeFlag(&cobra.Command{
+	var out jsonDoc[[]node.NewOSD]
+	cmd := a.previewFlags(out, a.nodeFlag(&cobra.Command{
 		Use:   "add DEVICE...",
 		Short: "Make an OSD of each of some disks of this host",
 		Long: `Format blank disks of this host, start an OSD on each, and return once they are up.
 If any is in use or holds something, none is touched. With --size, a DEVICE may be a
 file to make. If it is interrupted, repeat it.`,
-		Example:           "  sudo shoal osd add /dev/vdb /dev/vdc\n  sudo shoal osd add /dev/vdd --replaces 1",
+		Example:           "  sudo shoal osd add /dev/vdb /dev/vdc\n  sudo shoal osd add /dev/vdd --replace 1",
 		ValidArgsFunction: cobra.FixedCompletions(nil, cobra.ShellCompDirectiveDefault),
 		Args: cobra.MatchAll(argsOfUse, func(_ *cobra.Command, args []string) error {
 			switch {
@@ -47,7 +48,7 @@ file to make. If it is interrupted, repeat it.`,
 				return c.dog.resume
 			})
 			if a.json && err == nil {
-				return writeJSON(os.Stdout, added)
+				return out.print(added)
 			}
 			for _, o := range added {
 				if notef("osd.%d is up on %s (%s, %s)", o.ID, o.Device, units.Format(o.Size), cmp.Or(o.Class, "no class")); !a.json {
@@ -61,7 +62,7 @@ file to make. If it is interrupted, repeat it.`,
 	flags.Var((*size)(&spec.Size), "size", "how much of each device to use, or how large a file to make (default all of it)")
 	flags.StringVar(&spec.Class, "class", "", "the device `CLASS` (default hdd or ssd, as the kernel says)")
 	flags.Var((*size)(&spec.Memory), "memory", fmt.Sprintf("each OSD's memory budget (default %v)", new(size(conf.DefaultMemory))))
-	flags.Func("replaces", "take the place and the PGs of this `OSD`, which goes out", func(text string) error {
+	flags.Func("replace", "take the place and the PGs of this `OSD`, which goes out", func(text string) error {
 		id, err := parseOSD(text)
 		spec.Replaces = &id
 		return err
@@ -83,17 +84,13 @@ cluster until "shoal osd rm" has removed that.`,
 			defer stop()
 			n, err := node.Open(ctx, a.nodeDir)
 			if err == nil {
+				n.OtherClient = a.conf
 				defer n.Close()
 			} else if !errors.Is(err, fs.ErrNotExist) {
 				return err
 			}
 			what, err := node.Wipe(ctx, n, args[0], func(what string) error {
-				if yes {
-					return nil
-				}
-				dog.pause()
-				defer dog.resume()
-				return confirm(ctx, escape(fmt.Sprintf("%s from %s", what, args[0])))
+				return call{ctx: ctx, dog: dog}.confirm(yes, escape(fmt.Sprintf("%s from %s", what, args[0])))
 			})
 			if err == nil && what == "" {
 				notef("%s is blank already", args[0])
@@ -103,8 +100,7 @@ cluster until "shoal osd rm" has removed that.`,
 			return err
 		},
 	})
-	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
-	return cmd
+	return yesFlag(cmd, &yes)
 }
 
 func (a *app) disk() *cobra.Command {
@@ -112,7 +108,8 @@ func (a *app) disk() *cobra.Command {
 }
 
 func (a *app) diskLs() *cobra.Command {
-	return a.jsonFlag(a.nodeFlag(&cobra.Command{
+	var out jsonDoc[[]node.DiskStatus]
+	return a.jsonFlag(out, a.nodeFlag(&cobra.Command{
 		Use:   "ls",
 		Short: "Tell which disk is which OSD, and what is on the others",
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -125,7 +122,7 @@ func (a *app) diskLs() *cobra.Command {
 				return err
 			}
 			if a.json {
-				return writeJSON(os.Stdout, all)
+				return out.print(all)
 			}
 			t := newTable(os.Stdout)
 			fmt.Fprintln(t, "DEVICE\tSIZE\tCLASS\tHOLDS")

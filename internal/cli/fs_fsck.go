@@ -47,7 +47,8 @@ func fileSystemLoss(ctx context.Context, pool *librados.Pool) string {
 
 func (a *app) fsFsck() *cobra.Command {
 	var repair bool
-	cmd := a.jsonFlag(&cobra.Command{
+	var out jsonDoc[jsonFsck]
+	cmd := a.jsonFlag(out, &cobra.Command{
 		Use:   "fsck POOL",
 		Short: "Check a file system, and repair it if asked",
 		Long: `Check that a file system's names, inodes and data objects agree. It may be mounted and in
@@ -72,7 +73,7 @@ The exit status is 1 if there are faults. "shoal scrub" checks the stored bytes.
 				return err
 			}
 			if a.json {
-				err = writeJSON(os.Stdout, fsckJSON(report, done))
+				err = out.print(fsckJSON(report, done))
 			} else {
 				err = printFsck(os.Stdout, report, done)
 			}

@@ -24,7 +24,8 @@ func (a *app) fsMounts() *cobra.Command {
 		Label    string  `json:"label"`
 		Exact    []byte  `json:"label_base64,omitempty"`
 	}
-	return a.jsonFlag(&cobra.Command{
+	var out jsonDoc[[]row]
+	return a.jsonFlag(out, &cobra.Command{
 		Use:   "mounts POOL",
 		Short: "List the mounts of a file system",
 		Long: `List the mounts of a file system. One that has died is listed until another mount, or
@@ -39,7 +40,7 @@ func (a *app) fsMounts() *cobra.Command {
 				for _, m := range mounts {
 					rows = append(rows, row{hexID(m.ID), m.Alive, m.TTL.Seconds(), m.Label, exact(m.Label)})
 				}
-				return writeJSON(os.Stdout, rows)
+				return out.print(rows)
 			}
 			if len(mounts) == 0 {
 				notef("the file system is not mounted")
@@ -92,7 +93,8 @@ func (a *app) fsGC() *cobra.Command {
 		Freed   int `json:"freed"`
 		Left    int `json:"left"`
 	}
-	return a.jsonFlag(&cobra.Command{
+	var out jsonDoc[result]
+	return a.jsonFlag(out, &cobra.Command{
 		Use:   "gc POOL",
 		Short: "Free the space of removed files, now",
 		Long: `Take over from dead mounts, and free the removed files that no mount has open. Mounts do
@@ -121,7 +123,7 @@ takeover time of each mount that does not answer.`,
 			case err != nil:
 				return err
 			case a.json:
-				return writeJSON(os.Stdout, r)
+				return out.print(r)
 			}
 			_, err = fmt.Printf("evicted %s, and freed %s; %d still open\n", count(r.Evicted, "dead mount"), count(r.Freed, "removed file"), r.Left)
 			return err

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"fmt"
-	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -34,7 +33,8 @@ func describeRemoval(r *rados.HostRemoval) string {
 
 func (a *app) hostRm() *cobra.Command {
 	var yes bool
-	cmd := a.jsonFlag(&cobra.Command{
+	var out jsonDoc[*rados.HostRemoval]
+	cmd := a.jsonFlag(out, &cobra.Command{
 		Use:   "rm HOST",
 		Short: "Remove a dead or drained host, with its monitor, OSDs and key",
 		Long: `Remove all that the cluster has of a host. It needs no word from the host, and may be repeated.
@@ -57,15 +57,13 @@ A blank host can then join under the same name, and inherits nothing.`,
 				removal, err = removeHost(c, host, what, yes)
 			}
 			if err == nil && a.json {
-				removal.Mons, removal.OSDs = append([]rados.MonID{}, removal.Mons...), append([]rados.OSDID{}, removal.OSDs...)
-				err = writeJSON(os.Stdout, removal)
+				err = out.print(removal)
 			}
 			return err
 		}),
 	})
 	cmd.Flags().BoolVar(&a.dryRun, "dry-run", false, "only show what would go")
-	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
-	return cmd
+	return yesFlag(cmd, &yes)
 }
 
 func removeHost(c call, host, what string, yes bool) (*rados.HostRemoval, error) {
@@ -77,14 +75,4 @@ func removeHost(c call, host, what string, yes bool) (*rados.HostRemoval, error)
 		notef("removed host %s: %s", display(host), what)
 	}
 	return removal, err
-}
-
-// confirm asks unless yes is set. The user's thinking does not count against --timeout.
-func (c call) confirm(yes bool, loss string) error {
-	if yes {
-		return nil
-	}
-	c.dog.pause()
-	defer c.dog.resume()
-	return confirm(c.ctx, loss)
 }

@@ -44,8 +44,6 @@ func (r *keyRequest) check() error {
 		return errors.New("a gateway writes a whole pool, so --s3-gateway goes with --pool, and without --admin, --namespace and --read-only")
 	case !r.admin && len(r.pools) == 0:
 		return errors.New("--pool is missing; it names a pool that the key opens")
-	case slices.Contains(r.pools, ""):
-		return errors.New("--pool is empty")
 	}
 	return nil
 }
@@ -197,9 +195,10 @@ func (a *app) keyLs() *cobra.Command {
 		Host   string        `json:"host,omitempty"`
 		Grants []grant       `json:"grants"`
 		rados.Cap
-		S3Gateway bool `json:"s3_gateway,omitempty"`
+		S3Gateway bool `json:"s3_gateway"`
 	}
-	return a.jsonFlag(&cobra.Command{
+	var out jsonDoc[[]row]
+	return a.jsonFlag(out, &cobra.Command{
 		Use:   "ls",
 		Short: "List the keys",
 		Long:  "List the keys that are good, oldest first. The key in a lab's own shoal.conf is not among them.",
@@ -221,7 +220,7 @@ func (a *app) keyLs() *cobra.Command {
 				}
 				rows = append(rows, row{k.Name, k.Role, k.Host, grants, k.Cap, k.S3Gateway})
 			}
-			return writeJSON(os.Stdout, rows)
+			return out.print(rows)
 		}),
 	})
 }

@@ -31,10 +31,16 @@ func specFlags(cmd *cobra.Command, spec *provision.Spec, mons int) {
 
 var needsNoQuotes = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
 
+type jsonConf struct {
+	Conf string `json:"conf"`
+}
+
+var confJSON jsonDoc[jsonConf]
+
 // printConf gives the conf file's path in a form that a shell can evaluate.
 func (a *app) printConf(path string) error {
 	if a.json {
-		return writeJSON(os.Stdout, map[string]string{"conf": path})
+		return confJSON.print(jsonConf{path})
 	}
 	if !needsNoQuotes.MatchString(path) {
 		path = "'" + strings.ReplaceAll(path, "'", `'\''`) + "'"
@@ -48,7 +54,7 @@ func (a *app) printConf(path string) error {
 
 func (a *app) dev() *cobra.Command {
 	var spec provision.Spec
-	cmd := a.jsonFlag(&cobra.Command{
+	cmd := a.jsonFlag(confJSON, &cobra.Command{
 		Use:   "dev DIR",
 		Short: "Run a whole cluster in this process",
 		Long: `Run a whole cluster in this process, on loopback, until Ctrl-C. Its data stays in
@@ -100,7 +106,7 @@ func (a *app) lab() *cobra.Command {
 
 func (a *app) labUp() *cobra.Command {
 	var spec provision.Spec
-	cmd := a.jsonFlag(&cobra.Command{
+	cmd := a.jsonFlag(confJSON, &cobra.Command{
 		Use:   "up DIR",
 		Short: "Make a lab, or start an existing one again",
 		Long: `Start a process for each daemon, on loopback, and return once the cluster serves.
@@ -205,8 +211,12 @@ func (a *app) noteKilled(d lab.Daemon) {
 }
 
 func (a *app) labAdd() *cobra.Command {
+	type added struct {
+		OSD int `json:"osd"`
+	}
 	replaces := rados.NoOSD
-	cmd := a.jsonFlag(&cobra.Command{
+	var out jsonDoc[added]
+	cmd := a.jsonFlag(out, &cobra.Command{
 		Use:   "add DIR",
 		Short: "Add an OSD on a new host or in an old one's place, and print its name once it is up",
 		RunE: inLab(func(ctx context.Context, l *lab.Lab, _ lab.Daemon) error {
@@ -217,7 +227,7 @@ func (a *app) labAdd() *cobra.Command {
 				return err
 			}
 			if a.json {
-				return writeJSON(os.Stdout, map[string]int{"osd": d.ID})
+				return out.print(added{d.ID})
 			}
 			_, err = fmt.Println(d)
 			return err

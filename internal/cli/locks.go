@@ -25,7 +25,8 @@ func (a *app) lockLs() *cobra.Command {
 		Label   string  `json:"label"`
 		Exact   []byte  `json:"label_base64,omitempty"`
 	}
-	return a.jsonFlag(a.onObject(&cobra.Command{
+	var out jsonDoc[[]row]
+	return a.jsonFlag(out, a.onObject(&cobra.Command{
 		Use:   "ls POOL/NAME",
 		Short: "List the holders of a name's lock",
 		Long: `List the holders of a name's lock. One that has died is listed until another wants
@@ -40,7 +41,7 @@ the lock, and has seen it unrenewed for its TTL.`,
 			for _, h := range holders {
 				rows = append(rows, row{hexID(h.Session), h.Shared, h.TTL.Seconds(), h.Label, exact(h.Label)})
 			}
-			return writeJSON(os.Stdout, rows)
+			return out.print(rows)
 		}
 		if len(holders) == 0 {
 			notef("nobody holds the lock of %s", display(c.args[0]))

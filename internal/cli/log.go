@@ -25,7 +25,8 @@ func (a *app) log() *cobra.Command {
 		follow bool
 		last   number
 	)
-	cmd := a.jsonFlag(&cobra.Command{
+	var out jsonDoc[[]rados.Event]
+	cmd := a.jsonFlag(either{out, "--follow", eventJSON}, &cobra.Command{
 		Use:   "log",
 		Short: "Show or follow the cluster's events",
 		Long: `Show the cluster's latest 4,096 events, oldest first: daemons that come and go, health
@@ -48,7 +49,7 @@ last 20 and goes on until interrupted, and with --json each line is then one JSO
 			}
 			c.dog.pause() // Neither a pager nor a quiet cluster is a stall.
 			if a.json && !follow {
-				return writeJSON(os.Stdout, events)
+				return out.print(events)
 			}
 			var seen uint64
 			for _, e := range events {
@@ -114,13 +115,11 @@ func noteSilence(ctx context.Context, client *librados.Client) {
 	}
 }
 
+var eventJSON jsonLines[rados.Event]
+
 func (a *app) printEvent(e rados.Event) error {
 	if a.json {
-		line, err := marshal(e, "")
-		if err == nil {
-			_, err = fmt.Printf("%s\n", line)
-		}
-		return err
+		return eventJSON.write(os.Stdout, e)
 	}
 	level, text := string(e.Severity), escape(e.Message)
 	if e.Severity == rados.HealthOK {
@@ -129,6 +128,6 @@ func (a *app) printEvent(e rados.Event) error {
 	if e.Skipped > 0 {
 		text += fmt.Sprintf(" (after %s left out)", count(e.Skipped, "event"))
 	}
-	_, err := fmt.Printf("%s  %-5s  %s\n", e.Time.Format(time.DateTime), escape(level), text)
+	_, err := fmt.Printf("%s  %-5s  %s\n", localTime(e.Time), escape(level), text)
 	return err
 }

@@ -12,8 +12,14 @@ import (
 	"github.com/shoal-storage/shoal/internal/monclient"
 )
 
+type jsonDiscovery struct {
+	Discovery []string `json:"discovery"`
+	Remote    bool     `json:"remote"`
+}
+
 func (a *app) metrics() *cobra.Command {
-	return a.jsonFlag(&cobra.Command{
+	var out jsonDoc[jsonDiscovery]
+	return a.jsonFlag(out, &cobra.Command{
 		Use:   "metrics",
 		Short: "Print the configuration with which Prometheus scrapes every daemon",
 		Long: `Print a scrape job for Prometheus. It asks the monitors for its targets, so it stays
@@ -32,10 +38,7 @@ right as OSDs come and go. Daemons serve metrics only on loopback, until
 				return errors.New("no monitor serves metrics; give each a metrics_port in its mon.conf, and restart it")
 			}
 			if a.json {
-				return writeJSON(os.Stdout, struct {
-					Discovery []string `json:"discovery"`
-					Remote    bool     `json:"remote"`
-				}{found.URLs, found.Remote})
+				return out.print(jsonDiscovery{found.URLs, found.Remote})
 			}
 			if !found.Remote {
 				notef(`daemons serve metrics only to their own machine; "shoal config set remote_metrics on" opens them to the network`)

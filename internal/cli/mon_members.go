@@ -15,7 +15,8 @@ import (
 )
 
 func (a *app) monLs() *cobra.Command {
-	return a.jsonFlag(&cobra.Command{
+	var out jsonDoc[[]rados.MonStatus]
+	return a.jsonFlag(out, &cobra.Command{
 		Use:   "ls",
 		Short: "List the monitors",
 		RunE: a.connected(func(c call) error {
@@ -24,7 +25,7 @@ func (a *app) monLs() *cobra.Command {
 				return err
 			}
 			if a.json {
-				return writeJSON(os.Stdout, status.Monitors)
+				return out.print(status.Monitors)
 			}
 			table := newTable(os.Stdout)
 			fmt.Fprintln(table, "MONITOR\tHOST\tADDRESS\tSTATE")
@@ -94,6 +95,5 @@ It is refused if the others would have no quorum.`,
 			return nil
 		}),
 	}
-	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
-	return cmd
+	return yesFlag(cmd, &yes)
 }

@@ -21,7 +21,7 @@ import (
 
 func (a *app) monBackup() *cobra.Command {
 	return &cobra.Command{
-		Use:   "backup FILE",
+		Use:   "backup FILE|-",
 		Short: "Save what \"shoal mon recover\" needs if every monitor is lost",
 		Long: `Save the monitors' state. The file holds the cluster's CA, and so every right: keep it secret,
 and off the monitors' hosts. An old backup will do, since the OSDs supply what is newer,
@@ -133,8 +133,8 @@ It is refused while the monitors have a quorum, and if a write could be lost tha
 	flags.StringSliceVar(&req.OSDs, "osd", nil, "`HOST:PORT` of an OSD that no map has at that address")
 	flags.StringSliceVar(&lost, "lost", nil, "an `OSD` that is gone for good, with any writes that only it held")
 	flags.BoolVar(&a.dryRun, "dry-run", false, "only show what would happen")
-	flags.BoolVarP(&yes, "yes", "y", false, "do not ask")
-	return a.newHostFlags(cmd, &settings)
+	yesFlag(cmd, &yes)
+	return a.jsonFlag(recoveryJSON, a.newHostFlags(cmd, &settings))
 }
 
 // openRescuer reads the backup into req, if there is one. With a backup, the host may be blank.
@@ -156,6 +156,26 @@ func (a *app) openRescuer(ctx context.Context, backup string, s node.Settings, r
 	return node.Create(ctx, s, state.Map().MonAddrs())
 }
 
+type jsonRecovery struct {
+	DryRun  bool          `json:"dry_run"`
+	Monitor rados.MonID   `json:"monitor"`
+	Removed []rados.MonID `json:"removed_monitors"`
+	Silent  []rados.OSDID `json:"silent_osds"`
+	Lost    []rados.OSDID `json:"lost_osds"`
+	Unsure  int           `json:"unsure_pgs"`  // They may lack writes.
+	Emptied int           `json:"emptied_pgs"` // Those of them that lose every object.
+}
+
+var recoveryJSON jsonDoc[jsonRecovery]
+
+func (a *app) printRecovery(p *rescue.Plan, lost []rados.OSDID) error {
+	r := jsonRecovery{DryRun: a.dryRun, Monitor: p.Mon, Silent: p.Absent, Lost: lost, Unsure: len(p.Unsure), Emptied: len(p.Empty)}
+	for _, mon := range p.Removed {
+		r.Removed = append(r.Removed, mon.ID)
+	}
+	return recoveryJSON.print(r)
+}
+
 func (a *app) recoverOn(c call, host *node.Node, req rescue.Request, yes bool) error {
 	source, fromFile := "a backup", req.Backup.State != nil
 	if !fromFile {
@@ -165,7 +185,7 @@ func (a *app) recoverOn(c call, host *node.Node, req rescue.Request, yes bool) e
 		}
 		req.Backup, source = survivor.Backup, fmt.Sprintf("mon.%d", survivor.ID)
 	} else {
-		source += " of " + time.UnixMilli(req.Backup.Taken).UTC().Format(time.DateTime) + " UTC"
+		source += " of " + localTime(time.UnixMilli(req.Backup.Taken))
 	}
 	plan, err := rescue.PrepareOn(c.ctx, host, req)
 	if err != nil {
@@ -175,7 +195,9 @@ func (a *app) recoverOn(c call, host *node.Node, req rescue.Request, yes bool) e
 	if fromFile {
 		notef(`any S3 keys come from the backup: one that was made since is lost, and one that was removed or rotated since works again; check "shoal s3 key ls" afterwards`)
 	}
-	if a.dryRun {
+	if a.dryRun && a.json {
+		return a.printRecovery(plan, req.Lost)
+	} else if a.dryRun {
 		_, err := fmt.Printf("This would remove %s.\n", summary)
 		return err
 	}
@@ -200,6 +222,9 @@ func (a *app) recoverOn(c call, host *node.Node, req rescue.Request, yes bool) e
 	}
 	notef("removed %s", strings.ReplaceAll(summary, "\n", " "))
 	notef(`mon.%d leads at %s. Next run "shoal wait", then "shoal mon add" on two more hosts, and take a new backup`, plan.Mon, host.MonAddr())
+	if a.json {
+		return a.printRecovery(plan, req.Lost)
+	}
 	return nil
 }
 

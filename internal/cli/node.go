@@ -19,12 +19,7 @@ import (
 
 // nodeFlag marks a command that works on this host's folder.
 func (a *app) nodeFlag(cmd *cobra.Command) *cobra.Command {
-	cmd.Flags().Func("node-dir", "this host's `FOLDER` (default $"+node.DirEnv+", "+node.DefaultDir+")", func(text string) error {
-		if a.nodeDir = text; text == "" { // An unset shell variable must not stand for the real one.
-			return errors.New("it is empty; give it a folder, or leave it out")
-		}
-		return nil
-	})
+	cmd.Flags().StringVar(&a.nodeDir, "node-dir", "", "this host's folder `DIR` (default $"+node.DirEnv+", "+node.DefaultDir+")")
 	return cmd
 }
 
@@ -37,7 +32,7 @@ func (a *app) onNode(body func(call, *node.Node) error) runFunc {
 		if err != nil {
 			return err
 		}
-		n.Progress = dog.progress
+		n.Progress, n.OtherClient = dog.progress, a.conf
 		return errors.Join(body(call{ctx: ctx, dog: dog, args: args}, n), n.Close())
 	}
 }
@@ -118,8 +113,17 @@ func (a *app) nodeStop() *cobra.Command {
 	})
 }
 
+type jsonNode struct {
+	Host      string              `json:"host"`
+	Bind      string              `json:"bind"`
+	Advertise string              `json:"advertise"`
+	Systemd   bool                `json:"systemd"`
+	Daemons   []node.DaemonStatus `json:"daemons"`
+}
+
 func (a *app) nodeStatus() *cobra.Command {
-	return a.jsonFlag(a.nodeFlag(&cobra.Command{
+	var out jsonDoc[jsonNode]
+	return a.jsonFlag(out, a.nodeFlag(&cobra.Command{
 		Use:   "status",
 		Short: "List this host's daemons, without asking the monitors",
 		RunE: func(*cobra.Command, []string) error {
@@ -138,13 +142,7 @@ func (a *app) nodeStatus() *cobra.Command {
 				}
 			}
 			if a.json {
-				return writeJSON(os.Stdout, struct {
-					Host      string              `json:"host"`
-					Bind      string              `json:"bind"`
-					Advertise string              `json:"advertise"`
-					Systemd   bool                `json:"systemd"`
-					Daemons   []node.DaemonStatus `json:"daemons"`
-				}{n.Host, n.Bind, n.Advertise, n.Systemd(), daemons})
+				return out.print(jsonNode{n.Host, n.Bind, n.Advertise, n.Systemd(), daemons})
 			}
 			t := newTable(os.Stdout)
 			fmt.Fprintln(t, "DAEMON\tSTATE\tPID\tADDRESS\tDEVICE")

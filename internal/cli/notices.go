@@ -31,7 +31,7 @@ func (a *app) watchNotices() *cobra.Command {
 		reply string
 		limit number
 	)
-	cmd := a.jsonFlag(a.onObject(&cobra.Command{
+	cmd := a.jsonFlag(noticeJSON, a.onObject(&cobra.Command{
 		Use:   "watch POOL/NAME",
 		Short: "Print and answer the notices that are sent to a name",
 		Long: `Print each message that "shoal notify" or a program sends to a name, and answer it,
@@ -72,29 +72,31 @@ missed it says so, and goes on. With --json each line is one JSON object.`,
 	return cmd
 }
 
+type jsonNotice struct {
+	jsonMessage
+	Lost bool `json:"lost"` // It stands for notices that may have been missed, and has no message.
+}
+
+var noticeJSON jsonLines[jsonNotice]
+
 // printNotice takes nil for a gap.
-func (a *app) printNotice(ctx context.Context, n *librados.Notice) (err error) {
-	var line []byte
+func (a *app) printNotice(ctx context.Context, n *librados.Notice) error {
 	switch {
 	case n == nil && a.json:
-		line = []byte(`{"lost":true}`)
+		return noticeJSON.write(stdout{ctx}, jsonNotice{Lost: true})
 	case n == nil:
 		notef("notices may have been missed; still watching")
 		return nil
 	case a.json:
-		line, err = marshal(messageOf(n.Payload), "")
-	default:
-		line = []byte(display(string(n.Payload)))
+		return noticeJSON.write(stdout{ctx}, jsonNotice{jsonMessage: messageOf(n.Payload)})
 	}
-	if err == nil {
-		_, err = stdout{ctx}.Write(append(line, '\n'))
-	}
+	_, err := fmt.Fprintln(stdout{ctx}, display(string(n.Payload)))
 	return err
 }
 
 func (a *app) notify() *cobra.Command {
 	wait := duration(10 * time.Second)
-	cmd := a.jsonFlag(a.onObject(&cobra.Command{
+	cmd := a.jsonFlag(responsesJSON, a.onObject(&cobra.Command{
 		Use:   "notify POOL/NAME MESSAGE",
 		Short: "Send a message to a name's watchers, and print their answers",
 		Long: `Send a message to everybody who watches a name, and print their answers. The exit
@@ -119,18 +121,21 @@ status is 1 if a watcher does not answer in time.`,
 	return cmd
 }
 
+type jsonResponse struct {
+	Watcher string `json:"watcher"`
+	Silent  bool   `json:"silent"`
+	jsonMessage
+}
+
+var responsesJSON jsonDoc[[]jsonResponse]
+
 func (a *app) printResponses(name string, responses []librados.Response) error {
 	if a.json {
-		type row struct {
-			Watcher string `json:"watcher"`
-			Silent  bool   `json:"silent"`
-			jsonMessage
-		}
-		rows := []row{}
+		var rows []jsonResponse
 		for _, r := range responses {
-			rows = append(rows, row{hexID(r.Watcher), r.Silent, messageOf(r.Payload)})
+			rows = append(rows, jsonResponse{hexID(r.Watcher), r.Silent, messageOf(r.Payload)})
 		}
-		return writeJSON(os.Stdout, rows)
+		return responsesJSON.print(rows)
 	}
 	if len(responses) == 0 {
 		notef("nobody watches %s", display(name))

@@ -30,14 +30,13 @@ func nameOf(name string) jsonName { return jsonName{name, exact(name)} }
 
 // jsonObject is an object's whole address in JSON.
 type jsonObject struct {
-	Pool           string `json:"pool"`
-	Namespace      string `json:"namespace"`
-	ExactNamespace []byte `json:"namespace_base64,omitempty"`
+	Pool string `json:"pool"`
+	jsonNamespace
 	jsonName
 }
 
 func objectOf(pool *librados.Pool, name string) jsonObject {
-	return jsonObject{pool.Name(), pool.Namespace(), exact(pool.Namespace()), nameOf(name)}
+	return jsonObject{pool.Name(), namespaceOf(pool.Namespace()), nameOf(name)}
 }
 
 func (o jsonObject) rows() string {
@@ -61,10 +60,10 @@ func (s stdout) Write(p []byte) (int, error) {
 	return await(s.ctx, func() (int, error) { return os.Stdout.Write(p) })
 }
 
-func newListing[T any](c call, asJSON bool) listing[T] {
+func newListing[T any](c call, list jsonList[T], asJSON bool) listing[T] {
 	l := listing[T]{out: bufio.NewWriterSize(&watchedWriter{w: stdout{c.ctx}, dog: c.dog}, 64<<10)}
 	if asJSON {
-		l.array = &jsonArray[T]{w: l.out}
+		l.array = list.open(l.out)
 	}
 	return l
 }
@@ -87,7 +86,8 @@ func (l listing[T]) end(err error) error {
 
 func (a *app) ls() *cobra.Command {
 	var null bool
-	cmd := a.jsonFlag(a.onSnapshot(&cobra.Command{
+	var out jsonList[jsonName]
+	cmd := a.jsonFlag(out, a.onSnapshot(&cobra.Command{
 		Use:   "ls POOL[/PREFIX]",
 		Short: "List a pool's objects",
 		Long: `List the objects of a pool, or those whose names start with PREFIX, in the order
@@ -96,7 +96,7 @@ of their hashes. A name that is not plain text is printed in quotes, with escape
 		Example: "  shoal ls photos\n  shoal ls photos/2024- --null | xargs -0 -I{} shoal rm photos/{}",
 	}, func(c call, pool *librados.Pool, prefix string) error {
 		raw := null && !isTerminal(os.Stdout)
-		list, empty := newListing[jsonName](c, a.json), true
+		list, empty := newListing(c, out, a.json), true
 		for name, err := range pool.List(c.ctx, librados.Prefix(prefix), librados.OnPage(c.dog.progress)) {
 			switch empty = false; {
 			case err != nil:
@@ -126,8 +126,17 @@ of their hashes. A name that is not plain text is printed in quotes, with escape
 	return cmd
 }
 
+type jsonStat struct {
+	jsonObject
+	Size     int64     `json:"size"`
+	Version  uint64    `json:"version"`
+	Modified time.Time `json:"modified"`
+	Striped  bool      `json:"striped"`
+}
+
 func (a *app) stat() *cobra.Command {
-	return a.jsonFlag(a.onSnapshot(&cobra.Command{
+	var out jsonDoc[jsonStat]
+	return a.jsonFlag(out, a.onSnapshot(&cobra.Command{
 		Use:   "stat POOL/NAME",
 		Short: "Show an object's size, version and time",
 	}, func(c call, pool *librados.Pool, name string) error {
@@ -137,19 +146,13 @@ func (a *app) stat() *cobra.Command {
 		}
 		object := objectOf(pool, name)
 		if a.json {
-			return writeJSON(os.Stdout, struct {
-				jsonObject
-				Size     int64     `json:"size"`
-				Version  uint64    `json:"version"`
-				Modified time.Time `json:"modified"`
-				Striped  bool      `json:"striped"`
-			}{object, info.Size, info.Version, info.ModTime.UTC(), info.Striped})
+			return out.print(jsonStat{object, info.Size, info.Version, info.ModTime.UTC(), info.Striped})
 		}
 		t := newTable(os.Stdout)
 		fmt.Fprint(t, object.rows())
 		fmt.Fprintf(t, "size\t%d (%s)\n", info.Size, units.Format(info.Size))
 		fmt.Fprintf(t, "version\t%d\n", info.Version)
-		fmt.Fprintf(t, "modified\t%s\n", info.ModTime.Local().Format(time.RFC3339))
+		fmt.Fprintf(t, "modified\t%s\n", localTime(info.ModTime))
 		fmt.Fprintf(t, "striped\t%s\n", yesNo(info.Striped))
 		return t.Flush()
 	}))
@@ -162,8 +165,19 @@ func (a *app) rm() *cobra.Command {
 	}, func(c call, pool *librados.Pool, name string) error { return pool.Remove(c.ctx, name) })
 }
 
+type jsonLocation struct {
+	jsonObject
+	Hash    string        `json:"hash"`
+	PG      string        `json:"pg"`
+	OSDs    []rados.OSDID `json:"osds"`
+	Primary rados.OSDID   `json:"primary"`
+	Epoch   rados.Epoch   `json:"epoch"`
+	Exists  *bool         `json:"exists"`
+}
+
 func (a *app) locate() *cobra.Command {
-	return a.jsonFlag(a.onObject(&cobra.Command{
+	var out jsonDoc[jsonLocation]
+	return a.jsonFlag(out, a.onObject(&cobra.Command{
 		Use:   "locate POOL/NAME",
 		Short: "Show an object's PG and OSDs, and whether it exists",
 		Long: `Show where an object is, or would be. The place is computed from the name and the
@@ -184,15 +198,7 @@ striped object are spread over the whole pool, and this shows its head.`,
 		}
 		object, hash := objectOf(pool, name), fmt.Sprintf("%016x", uint64(at.Hash))
 		if a.json {
-			return cmp.Or(writeJSON(os.Stdout, struct {
-				jsonObject
-				Hash    string        `json:"hash"`
-				PG      string        `json:"pg"`
-				OSDs    []rados.OSDID `json:"osds"`
-				Primary rados.OSDID   `json:"primary"`
-				Epoch   rados.Epoch   `json:"epoch"`
-				Exists  *bool         `json:"exists"`
-			}{object, hash, at.PG.String(), at.OSDs, at.Primary, at.Epoch, exists}), statErr)
+			return cmp.Or(out.print(jsonLocation{object, hash, at.PG.String(), at.OSDs, at.Primary, at.Epoch, exists}), statErr)
 		}
 		t := newTable(os.Stdout)
 		fmt.Fprintf(t, "%shash\t%s\npg\t%v\nosds\t%s\nexists\t%s\n", object.rows(), hash, at.PG, describeOSDs(at, clustermap.Of(c.client)), answer)

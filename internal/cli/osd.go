@@ -35,7 +35,8 @@ func (a *app) onOSD(cmd *cobra.Command, body func(c call, id rados.OSDID) error)
 
 func (a *app) osdLost() *cobra.Command {
 	var yes, dryRun bool
-	cmd := a.jsonFlag(a.onOSD(&cobra.Command{
+	var out jsonDoc[*rados.Loss]
+	cmd := a.jsonFlag(out, a.onOSD(&cobra.Command{
 		Use:   "lost OSD",
 		Short: "Give up the copies on an OSD that will not come back",
 		Long: `Give up the copies on an OSD that is down for good, so that the PGs that wait for
@@ -50,19 +51,14 @@ If no PG is down, nothing waits for the OSD, and "shoal osd out" is enough.`,
 		case err != nil:
 			return err
 		case dryRun && a.json:
-			return writeJSON(os.Stdout, loss)
+			return out.print(loss)
 		case dryRun:
 			_, err := os.Stdout.WriteString(escape(describeLoss(loss)))
 			return err
 		}
 		fmt.Fprint(os.Stderr, escape(describeLoss(loss)))
-		if !yes {
-			c.dog.pause()
-			err := confirm(c.ctx, fmt.Sprintf("the copies on osd.%d from the cluster", id))
-			c.dog.resume()
-			if err != nil {
-				return err
-			}
+		if err := c.confirm(yes, fmt.Sprintf("the copies on osd.%d from the cluster", id)); err != nil {
+			return err
 		}
 		// The monitors refuse if the loss has grown since it was shown.
 		if err := c.client.MarkLost(c.ctx, loss); err != nil {
@@ -70,13 +66,12 @@ If no PG is down, nothing waits for the OSD, and "shoal osd out" is enough.`,
 		}
 		notef(`osd.%d is lost; "shoal status" shows the recovery`, id)
 		if a.json {
-			return writeJSON(os.Stdout, loss)
+			return out.print(loss)
 		}
 		return nil
 	}))
-	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
 	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "only say what would be lost")
-	return cmd
+	return yesFlag(cmd, &yes)
 }
 
 func describeLoss(loss *rados.Loss) string {
@@ -166,7 +161,7 @@ func describeLossPGs(b *strings.Builder, pgs []rados.LossPG, fate string) {
 }
 
 func (a *app) osdFsck() *cobra.Command {
-	return a.jsonFlag(&cobra.Command{
+	return a.jsonFlag(checkJSON, &cobra.Command{
 		Use:   "fsck DIR",
 		Short: "Check a stopped OSD's journal, index and data",
 		Long: `Check the stopped OSD that DIR/osd.conf describes: its journal, its index, and the
@@ -204,17 +199,21 @@ is 1 if there are problems.`,
 	})
 }
 
+type jsonCheck struct {
+	OSD      rados.OSDID `json:"osd"`
+	PGs      int64       `json:"pgs"`
+	Objects  int64       `json:"objects"`
+	Clones   int64       `json:"clones"`
+	Bytes    int64       `json:"bytes"`
+	Problems []string    `json:"problems"`
+	Rebuild  bool        `json:"needs_rebuild"`
+}
+
+var checkJSON jsonDoc[jsonCheck]
+
 func (a *app) printCheck(id rados.OSDID, r *osd.CheckReport) error {
 	if a.json {
-		return writeJSON(os.Stdout, struct {
-			OSD      rados.OSDID `json:"osd"`
-			PGs      int64       `json:"pgs"`
-			Objects  int64       `json:"objects"`
-			Clones   int64       `json:"clones"`
-			Bytes    int64       `json:"bytes"`
-			Problems []string    `json:"problems"`
-			Rebuild  bool        `json:"needs_rebuild"`
-		}{id, r.PGs, r.Objects, r.Clones, r.Bytes, append([]string{}, r.Problems...), r.NeedsRebuild})
+		return checkJSON.print(jsonCheck{id, r.PGs, r.Objects, r.Clones, r.Bytes, r.Problems, r.NeedsRebuild})
 	}
 	var b strings.Builder
 	for _, problem := range r.Problems {

@@ -113,7 +113,7 @@ repeating it waits again. "shoal osd in" undoes it.`,
 		}
 		notef(`%s drained, and safe to remove with "shoal osd rm"`, those(ids))
 		if a.json {
-			return writeJSON(os.Stdout, change)
+			return changeJSON.print(change)
 		}
 		return nil
 	}))
@@ -172,7 +172,7 @@ be dead, and mark that out. The new one gets its PGs; a smaller disk gets as muc
 less of the weight, and so fewer.
 
 An OSD starts to take data when it joins. So that data moves only once, have it join
-as the replacement: use "shoal osd add DEVICE --replaces OLD", or "shoal lab add --replace".`,
+as the replacement: use "shoal osd add DEVICE --replace OLD", or "shoal lab add DIR --replace OLD".`,
 		Example: "  shoal osd replace 1 7 && shoal osd drain 1 && shoal osd rm 1",
 	}, func(c call, old rados.OSDID) error {
 		change, err := c.client.ReplaceOSD(c.ctx, old, heir, a.changeOptions()...)
@@ -201,10 +201,8 @@ One that runs stops, and none can join again under its id. Their disks are left 
 			return err
 		}
 		left := slices.DeleteFunc(slices.Clone(ids), clustermap.Of(c.client).Removed)
-		if !a.dryRun && !yes && len(left) > 0 {
-			c.dog.pause()
-			err = confirm(c.ctx, monstate.NameOSDs(left)+" from the cluster; no data depends on that")
-			c.dog.resume()
+		if !a.dryRun && len(left) > 0 {
+			err = c.confirm(yes, monstate.NameOSDs(left)+" from the cluster; no data depends on that")
 		}
 		if err == nil && !a.dryRun {
 			change, err = c.client.RemoveOSDs(c.ctx, ids)
@@ -214,15 +212,15 @@ One that runs stops, and none can join again under its id. Their disks are left 
 		}
 		return a.printChange(change, "%s removed", those(ids))
 	}))
-	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
-	return cmd
+	return yesFlag(cmd, &yes)
 }
 
 type safetyCheck = func(*librados.Client, context.Context, []rados.OSDID, ...librados.CheckOption) (*rados.Safety, error)
 
 // onSafety completes a command that exits with 1 unless some OSDs are what it says.
 func (a *app) onSafety(cmd *cobra.Command, check safetyCheck, what string) *cobra.Command {
-	return a.jsonFlag(a.onOSDs(cmd, func(c call, ids []rados.OSDID) error {
+	var out jsonDoc[*rados.Safety]
+	return a.jsonFlag(out, a.onOSDs(cmd, func(c call, ids []rados.OSDID) error {
 		safety, err := check(c.client, c.ctx, ids)
 		if err != nil {
 			return err
@@ -232,7 +230,7 @@ func (a *app) onSafety(cmd *cobra.Command, check safetyCheck, what string) *cobr
 			verdict = fmt.Errorf("%s not %s: %s", those(ids), what, safety.Reason)
 		}
 		if a.json {
-			err = writeJSON(os.Stdout, safety)
+			err = out.print(safety)
 		} else if safety.Safe {
 			_, err = fmt.Println(those(ids), what)
 		}

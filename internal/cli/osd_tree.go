@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"math"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -84,7 +83,8 @@ func (n treeNode) print(w io.Writer, indent string) {
 }
 
 func (a *app) osdTree() *cobra.Command {
-	return a.jsonFlag(&cobra.Command{
+	var out jsonDoc[[]treeNode]
+	return a.jsonFlag(out, &cobra.Command{
 		Use:   "tree",
 		Short: "Show the OSDs in their hosts, racks and roots",
 		RunE: a.withMap(func(_ call, m *clustermap.Map) error {
@@ -98,7 +98,7 @@ func (a *app) osdTree() *cobra.Command {
 				}
 			}
 			if a.json {
-				return writeJSON(os.Stdout, top)
+				return out.print(top)
 			}
 			var text strings.Builder
 			t := newTable(&text)

@@ -7,7 +7,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -28,7 +27,8 @@ type jsonPG struct {
 func pgJSON(pg rados.PGStatus) jsonPG { return jsonPG{pg, damageJSON(pg.Damage)} }
 
 func (a *app) pgLs() *cobra.Command {
-	return a.jsonFlag(&cobra.Command{
+	var out jsonList[jsonPG]
+	return a.jsonFlag(out, &cobra.Command{
 		Use:   "ls POOL",
 		Short: "List a pool's PGs, with their states and members",
 		RunE: a.connected(func(c call) error {
@@ -37,7 +37,7 @@ func (a *app) pgLs() *cobra.Command {
 				return err
 			}
 			if a.json {
-				array := jsonArray[jsonPG]{w: os.Stdout}
+				array := out.open(os.Stdout)
 				for _, pg := range pgs {
 					if err := array.add(pgJSON(pg)); err != nil {
 						return err
@@ -108,7 +108,8 @@ func pgNote(pg rados.PGStatus) string {
 }
 
 func (a *app) pgQuery() *cobra.Command {
-	return a.jsonFlag(&cobra.Command{
+	var out jsonDoc[jsonPG]
+	return a.jsonFlag(out, &cobra.Command{
 		Use:     "query PG",
 		Short:   "Show one PG in detail, and whom it waits for",
 		Example: "  shoal pg query 1.2f",
@@ -118,7 +119,7 @@ func (a *app) pgQuery() *cobra.Command {
 				return err
 			}
 			if a.json {
-				return writeJSON(os.Stdout, pgJSON(*pg))
+				return out.print(pgJSON(*pg))
 			}
 			return printPG(os.Stdout, *pg, clustermap.Of(c.client))
 		}),
@@ -157,7 +158,7 @@ func printPG(w io.Writer, pg rados.PGStatus, m *clustermap.Map) error {
 	fmt.Fprintf(t, "stored\t%s, %s\n", count(pg.Objects, "object"), units.Format(pg.Bytes))
 	scrub := "never"
 	if s := pg.LastScrub; s != nil {
-		scrub = fmt.Sprintf("%s: %s", s.Finished.Local().Format(time.DateTime), scrubOutcome(s.Objects, s.Bytes, s.Repaired, s.Damaged))
+		scrub = fmt.Sprintf("%s: %s", localTime(s.Finished), scrubOutcome(s.Objects, s.Bytes, s.Repaired, s.Damaged))
 	}
 	if pg.Scrubbing {
 		scrub += " (one is under way)"

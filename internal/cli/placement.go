@@ -35,7 +35,7 @@ func (a *app) placementTest() *cobra.Command {
 		Example: `  shoal placement test map.txt --rule replicated_rule --size 3 --pgs 4096
   shoal placement test new.txt --from old.txt --balance`,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			switch flags := cmd.Flags(); {
+			switch {
 			case copies > placement.MaxCopies:
 				return usageError{fmt.Errorf("--size: %d copies are more than the limit of %d", copies, placement.MaxCopies)}
 			case pgs > 1<<clustermap.MaxPGBits:
@@ -43,10 +43,6 @@ func (a *app) placementTest() *cobra.Command {
 			case bits.OnesCount(uint(pgs)) != 1:
 				above := 1 << bits.Len(uint(pgs))
 				return usageError{fmt.Errorf("--pgs: a pool has a power of two of them; give %d or %d", above/2, above)}
-			case flags.Changed("from") && from == "":
-				return usageError{errors.New("--from is empty; give it a file, or leave it out")}
-			case flags.Changed("rule") && pool.Rule == "":
-				return usageError{errors.New("--rule is empty; give it a name, or leave it out")}
 			case from == "-" && args[0] == "-":
 				return usageError{errors.New("only one of FILE and --from can be stdin")}
 			}
@@ -60,7 +56,7 @@ func (a *app) placementTest() *cobra.Command {
 	flags.Var(&pgs, "pgs", "placement groups, a power of two")
 	flags.BoolVar(&pool.Balance, "balance", false, "run the balancer, as a cluster does")
 	flags.StringVar(&from, "from", "", "start at the placement of `OLDFILE`, and report what would move")
-	return a.jsonFlag(cmd)
+	return a.jsonFlag(jsonDoc[jsonTrial]{}, cmd)
 }
 
 func (a *app) runTrial(ctx context.Context, pool trial.Pool, path, oldPath string) error {

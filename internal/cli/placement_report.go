@@ -12,6 +12,7 @@ import (
 
 	"github.com/shoal-storage/shoal/internal/trial"
 	"github.com/shoal-storage/shoal/placement"
+	"github.com/shoal-storage/shoal/rados"
 )
 
 type jsonTrial struct {
@@ -22,6 +23,7 @@ type jsonTrial struct {
 	Replaced int             `json:"replaced"`
 	Moved    *jsonTrialMoves `json:"moved,omitempty"`
 	OSDs     []jsonTrialOSD  `json:"osds"`
+	Mappings [][]rados.OSDID `json:"mappings"` // It must come last.
 }
 
 type jsonTrialMoves struct {
@@ -33,7 +35,7 @@ type jsonTrialMoves struct {
 type jsonTrialOSD struct {
 	ID        placement.OSD `json:"id"`
 	Class     string        `json:"class"`
-	Weight    float64       `json:"weight"`
+	Weight    int64         `json:"weight"` // In bytes, as in "osd tree".
 	PGs       int           `json:"pgs"`
 	Share     float64       `json:"share"`
 	Primaries int           `json:"primaries"`
@@ -51,7 +53,7 @@ func writeTrialJSON(w io.Writer, pool trial.Pool, r *trial.Result) error {
 		Replaced: r.Replaced, Moved: (*jsonTrialMoves)(r.Moves),
 	}
 	for _, o := range r.OSDs {
-		entry := jsonTrialOSD{ID: o.ID, Class: o.Class, Weight: textWeight(o.Weight), PGs: o.PGs, Share: o.Share, Primaries: o.Primaries}
+		entry := jsonTrialOSD{ID: o.ID, Class: o.Class, Weight: int64(o.Weight) * weightUnit, PGs: o.PGs, Share: o.Share, Primaries: o.Primaries}
 		if r.Moves != nil {
 			entry.In, entry.Out = &o.In, &o.Out
 		}
@@ -62,7 +64,7 @@ func writeTrialJSON(w io.Writer, pool trial.Pool, r *trial.Result) error {
 		return err
 	}
 	out := bufio.NewWriter(w)
-	fmt.Fprintf(out, "%s,\n  \"mappings\": [", bytes.TrimSuffix(head, []byte("\n}")))
+	fmt.Fprintf(out, "%s", bytes.TrimSuffix(head, []byte("]\n}")))
 	separator := ""
 	for _, osds := range r.Mappings {
 		fmt.Fprintf(out, "%s\n    [%s]", separator, osdNumbers(osds...))

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/coding"
+	"github.com/shoal-storage/shoal/internal/namespaces"
 	"github.com/shoal-storage/shoal/internal/units"
 	"github.com/shoal-storage/shoal/librados"
 	"github.com/shoal-storage/shoal/rados"
@@ -77,7 +79,8 @@ func (a *app) poolCreate() *cobra.Command {
 }
 
 func (a *app) poolLs() *cobra.Command {
-	return a.jsonFlag(&cobra.Command{
+	var out jsonDoc[[]rados.PoolStatus]
+	return a.jsonFlag(out, &cobra.Command{
 		Use:   "ls",
 		Short: "List the pools",
 		RunE: a.connected(func(c call) error {
@@ -86,7 +89,7 @@ func (a *app) poolLs() *cobra.Command {
 				return err
 			}
 			if a.json {
-				return writeJSON(os.Stdout, append([]rados.PoolStatus{}, status.Pools...))
+				return out.print(status.Pools)
 			}
 			if len(status.Pools) == 0 {
 				notef(`there are no pools; "shoal pool create NAME" makes one`)
@@ -127,10 +130,7 @@ func (a *app) poolRm() *cobra.Command {
 			}
 			loss += contentLoss(c, name)
 			if !yes {
-				c.dog.pause()
-				err := confirm(c.ctx, loss)
-				c.dog.resume()
-				if err != nil {
+				if err := c.confirm(false, loss); err != nil {
 					return err
 				}
 				// The question may have been open for hours.
@@ -150,28 +150,52 @@ func (a *app) poolRm() *cobra.Command {
 			return nil
 		}),
 	}
-	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
-	return cmd
+	return yesFlag(cmd, &yes)
 }
 
 // spareClones refuses to remove a pool on whose images clones in other pools depend.
 // It only warns if it cannot tell, so that a pool that does not answer can be removed.
 func (a *app) spareClones(c call, name string) error {
-	pool, err := c.client.Pool(c.ctx, name)
-	if err != nil {
-		return err
-	}
 	c.dog.pause()
 	defer c.dog.resume()
 	ctx, dog, stop := watch(c.ctx, min(a.timeout, 10*time.Second))
 	defer stop()
-	switch err := rbd.CheckPoolRemoval(ctx, pool, rbd.OnProgress(func(_, _ int64) { dog.progress() })); {
+	switch err := checkClones(call{ctx: ctx, dog: dog, client: c.client}, name); {
 	case errors.Is(err, rbd.ErrHasChildren):
 		return withStep(err, `Nothing was removed. "shoal rbd flatten" makes a clone independent, and "shoal rbd rm" removes one.`)
 	case err != nil && c.ctx.Err() == nil:
 		notef("warning: cannot tell whether images in pool %s have clones in other pools, which would lose their data: %v", display(name), err)
 	}
 	return context.Cause(c.ctx)
+}
+
+// checkClones looks into each namespace that has images with snapshots. Those are in
+// the map, and an image without one is nobody's parent.
+func checkClones(c call, name string) error {
+	if _, err := c.client.Pools(c.ctx); err != nil { // It brings the map up to date.
+		return err
+	}
+	m, owners := clustermap.Of(c.client), []string{""}
+	if p := m.PoolNamed(name); p != nil {
+		for _, s := range m.Snapshots {
+			if s.Pool == p.ID {
+				owners = append(owners, namespaces.PlaceOf(p.ID, s.Owner).Namespace)
+			}
+		}
+	}
+	var unsure error
+	for _, namespace := range distinct(owners) {
+		pool, err := c.client.Pool(c.ctx, name, librados.InNamespace(namespace))
+		if err == nil {
+			err = rbd.CheckPoolRemoval(c.ctx, pool, signOfLife(c))
+		}
+		if errors.Is(err, rbd.ErrHasChildren) {
+			return err
+		}
+		c.dog.progress()
+		unsure = cmp.Or(unsure, err)
+	}
+	return unsure
 }
 
 func contentLoss(c call, name string) string {

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"encoding/json"
 	"fmt"
 	"os"
 	"strings"
@@ -10,6 +11,7 @@ import (
 	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/poolprop"
 	"github.com/shoal-storage/shoal/librados"
+	"github.com/shoal-storage/shoal/rados"
 )
 
 func (a *app) poolSet() *cobra.Command {
@@ -55,7 +57,8 @@ func readPool(c call) (*clustermap.Pool, error) {
 
 func (a *app) poolGet() *cobra.Command {
 	shown := poolprop.All
-	return a.jsonFlag(&cobra.Command{
+	var out jsonDoc[jsonProperties]
+	return a.jsonFlag(either{out, "PROPERTY", propertyJSON}, &cobra.Command{
 		Use:     "get POOL [PROPERTY]",
 		Short:   "Print a pool's properties, or one of them",
 		Example: "  shoal pool get photos\n  shoal pool get photos size",
@@ -72,8 +75,10 @@ func (a *app) poolGet() *cobra.Command {
 			switch {
 			case err != nil:
 				return err
+			case a.json && len(shown) == 1:
+				return printProperty(propertiesOf(pool), shown[0].Name)
 			case a.json:
-				return writeJSON(os.Stdout, propertiesOf(pool, c.args[1:]))
+				return out.print(propertiesOf(pool))
 			case len(shown) == 1:
 				_, err := fmt.Println(display(shown[0].Get(pool)))
 				return err
@@ -88,18 +93,37 @@ func (a *app) poolGet() *cobra.Command {
 	})
 }
 
-// propertiesOf gives all properties, or the one named, with the types that "pool ls" gives them.
-func propertiesOf(p *clustermap.Pool, only []string) map[string]any {
-	all := map[string]any{
-		"size": p.Size, "min_size": p.MinSize, "ec": poolprop.Code(p), "ack": p.Ack, "rule": p.Rule, "pgs": p.TargetPGs(),
-		"autoscale": p.Autoscale, "max_bytes": p.MaxBytes, "max_objects": p.MaxObjects,
-		poolprop.MaxIOPS: p.Cap.IOPS, poolprop.MaxBandwidth: p.Cap.Bandwidth,
+// jsonProperties have the types that "pool ls" gives them.
+type jsonProperties struct {
+	Size       int           `json:"size"`
+	MinSize    int           `json:"min_size"`
+	EC         string        `json:"ec"`
+	Ack        rados.AckMode `json:"ack"`
+	Rule       string        `json:"rule"`
+	PGs        int           `json:"pgs"`
+	Autoscale  bool          `json:"autoscale"`
+	MaxBytes   int64         `json:"max_bytes"`
+	MaxObjects int64         `json:"max_objects"`
+	rados.Cap
+}
+
+func propertiesOf(p *clustermap.Pool) jsonProperties {
+	return jsonProperties{p.Size, p.MinSize, poolprop.Code(p), p.Ack, p.Rule, p.TargetPGs(), p.Autoscale, p.MaxBytes, p.MaxObjects, p.Cap}
+}
+
+var propertyJSON jsonDoc[map[string]json.RawMessage]
+
+// printProperty leaves out all keys but one.
+func printProperty(all jsonProperties, name string) error {
+	var values map[string]json.RawMessage
+	text, err := json.Marshal(all)
+	if err == nil {
+		err = json.Unmarshal(text, &values)
 	}
-	if len(only) == 0 {
-		return all
+	if err != nil {
+		return err
 	}
-	name := strings.ReplaceAll(only[0], "-", "_")
-	return map[string]any{name: all[name]}
+	return propertyJSON.print(map[string]json.RawMessage{name: values[name]})
 }
 
 func (a *app) poolRename() *cobra.Command {

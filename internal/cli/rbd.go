@@ -26,8 +26,12 @@ func (a *app) rbd() *cobra.Command {
 	section(cmd, "Import and export", a.rbdImport(), a.rbdExport(), a.rbdExportDiff(), a.rbdImportDiff())
 	section(cmd, "Backups in an S3 store", a.rbdBackup(), a.rbdRestore(), a.rbdBackups())
 	section(cmd, "Using an image", a.rbdServe(), a.rbdMap(), a.rbdUnmap(), a.rbdMapped(), a.rbdStatus(), a.rbdRelease(), a.rbdLimits(), a.rbdBench())
-	cmd.PersistentFlags().BoolVar(&a.noProgress, "no-progress", false, "show no progress bar")
-	cmd.PersistentFlags().StringVarP(&a.namespace, "namespace", "N", "", "work in this `NAMESPACE` of each pool")
+	a.progressFlag(cmd)
+	for _, sub := range cmd.Commands() {
+		if sub.Name() != "backups" { // Those see no pool.
+			sub.PersistentFlags().StringVarP(&a.namespace, "namespace", "N", "", "work in this `NAMESPACE` of each pool")
+		}
+	}
 	return cmd
 }
 
@@ -121,9 +125,9 @@ func (a *app) longWork(c call, label string, work func(report func(done, total i
 	return work(func(done, total int64) {
 		c.dog.progress()
 		moved.Store(done)
-		if total != shown && !a.noProgress {
+		if total != shown {
 			stop()
-			shown, stop = total, showProgress(label, total, moved.Load)
+			shown, stop = total, a.showProgress(label, total, moved.Load)
 		}
 	})
 }

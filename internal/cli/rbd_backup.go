@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -33,12 +32,6 @@ func (f *storeFlags) bind(cmd *cobra.Command) *cobra.Command {
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		if f.at, err = s3client.ParseLocation(args[slices.Index(operands(cmd), storeOperand)]); err != nil {
 			return usageError{err}
-		}
-		// An unset shell variable must not choose the latest backup.
-		for _, name := range []string{"image", "snap", "backup"} {
-			if flag := cmd.Flags().Lookup(name); flag != nil && flag.Changed && flag.Value.String() == "" {
-				return usageError{fmt.Errorf("--%s is empty; give it a value, or leave it out", name)}
-			}
 		}
 		client, err := s3client.New(f.config)
 		if err != nil {
@@ -111,16 +104,20 @@ earlier snapshot is both in the image and in the store.`,
 		return a.printBackup(made)
 	})
 	cmd.Flags().BoolVar(&full, "full", false, "send all of the data, and so start a new chain")
-	return a.jsonFlag(store.bind(cmd))
+	return a.jsonFlag(newBackupJSON, store.bind(cmd))
 }
+
+type jsonNewBackup struct {
+	jsonBackup
+	Existed bool   `json:"existed"`
+	WhyFull string `json:"why_full,omitempty"`
+}
+
+var newBackupJSON jsonDoc[jsonNewBackup]
 
 func (a *app) printBackup(made backup.Result) error {
 	if a.json {
-		return writeJSON(os.Stdout, struct {
-			jsonBackup
-			Existed bool   `json:"existed"`
-			WhyFull string `json:"why_full,omitempty"`
-		}{backupOf(made.Manifest), made.Existed, made.WhyFull})
+		return newBackupJSON.print(jsonNewBackup{backupOf(made.Manifest), made.Existed, made.WhyFull})
 	}
 	source, sent := sourceOf(made.Manifest), units.Format(made.Added().Bytes)
 	switch {
@@ -139,6 +136,7 @@ func (a *app) rbdRestore() *cobra.Command {
 	var (
 		store  storeFlags
 		filter backup.Filter
+		out    jsonDoc[jsonBackup]
 	)
 	cmd := a.onImage(&cobra.Command{
 		Use:   "restore " + storeOperand + " POOL/NEW",
@@ -164,10 +162,10 @@ For an image in the trash, see "shoal rbd trash restore".`,
 		case err != nil:
 			return store.advise(err)
 		case a.json:
-			return writeJSON(os.Stdout, backupOf(m))
+			return out.print(backupOf(m))
 		}
 		notef("restored %v from backup %s, which is %v of %s", spec, m.ID, sourceOf(m), localTime(m.Snapshot.Created))
 		return nil
 	})
-	return a.jsonFlag(filterFlags(store.bind(cmd), &filter))
+	return a.jsonFlag(out, filterFlags(store.bind(cmd), &filter))
 }

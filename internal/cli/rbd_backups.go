@@ -31,25 +31,25 @@ func (a *app) onStore(cmd *cobra.Command, body func(call, *backup.Store) error) 
 
 // jsonBackup has only the IDs and Damage if the manifest cannot be read.
 type jsonBackup struct {
-	ID        string    `json:"id"`
-	Kind      string    `json:"kind,omitempty"`
-	Chain     []string  `json:"chain,omitempty"`
-	Cluster   string    `json:"cluster,omitempty"`
-	Pool      string    `json:"pool,omitempty"`
-	Namespace string    `json:"namespace,omitempty"`
-	Image     string    `json:"image,omitempty"`
-	ImageID   string    `json:"image_id"`
-	Snapshot  string    `json:"snapshot,omitempty"`
-	Taken     time.Time `json:"taken,omitzero"`
-	Size      int64     `json:"size"`
-	Added     int64     `json:"added"`
-	Total     int64     `json:"total"`
-	Damage    string    `json:"damage,omitempty"`
+	ID      string   `json:"id"`
+	Kind    string   `json:"kind,omitempty"`
+	Chain   []string `json:"chain,omitempty"`
+	Cluster string   `json:"cluster,omitempty"`
+	Pool    string   `json:"pool,omitempty"`
+	jsonNamespace
+	Image    string    `json:"image,omitempty"`
+	ImageID  string    `json:"image_id"`
+	Snapshot string    `json:"snapshot,omitempty"`
+	Taken    time.Time `json:"taken,omitzero"`
+	Size     int64     `json:"size"`
+	Added    int64     `json:"added"`
+	Total    int64     `json:"total"`
+	Damage   string    `json:"damage,omitempty"`
 }
 
 func backupOf(m *backup.Manifest) jsonBackup {
 	b := jsonBackup{
-		ID: m.ID, Kind: "incremental", Cluster: m.Image.Cluster, Pool: m.Image.Pool, Namespace: m.Image.Namespace, Image: m.Image.Name,
+		ID: m.ID, Kind: "incremental", Cluster: m.Image.Cluster, Pool: m.Image.Pool, jsonNamespace: namespaceOf(m.Image.Namespace), Image: m.Image.Name,
 		ImageID: m.Image.ID, Snapshot: m.Snapshot.Name, Taken: m.Snapshot.Created, Size: m.Snapshot.Size, Added: m.Added().Bytes, Total: m.Bytes(),
 	}
 	if m.Base() == "" {
@@ -60,6 +60,8 @@ func backupOf(m *backup.Manifest) jsonBackup {
 	}
 	return b
 }
+
+var backupsJSON jsonDoc[[]jsonBackup]
 
 func printBackupsJSON(records []backup.Record) error {
 	all := []jsonBackup{}
@@ -73,12 +75,12 @@ func printBackupsJSON(records []backup.Record) error {
 		}
 		all = append(all, b)
 	}
-	return writeJSON(os.Stdout, all)
+	return backupsJSON.print(all)
 }
 
 func (a *app) rbdBackupsLs() *cobra.Command {
 	var filter backup.Filter
-	return a.jsonFlag(filterFlags(a.onStore(&cobra.Command{
+	return a.jsonFlag(backupsJSON, filterFlags(a.onStore(&cobra.Command{
 		Use:     "ls " + storeOperand,
 		Aliases: []string{"list"},
 		Short:   "List backups and their chains, each image's oldest first",
@@ -125,7 +127,7 @@ func (a *app) rbdBackupsLs() *cobra.Command {
 
 func (a *app) rbdBackupsVerify() *cobra.Command {
 	var filter backup.Filter
-	return a.jsonFlag(filterFlags(a.onStore(&cobra.Command{
+	return a.jsonFlag(backupsJSON, filterFlags(a.onStore(&cobra.Command{
 		Use:   "verify " + storeOperand,
 		Short: "Read and check all that a restore would, of every backup or of chosen ones",
 	}, func(c call, s *backup.Store) error {
@@ -181,7 +183,7 @@ func (a *app) rbdBackupsRm() *cobra.Command {
 		if m := doomed[0].Manifest; len(doomed) == 1 && m != nil {
 			loss = fmt.Sprintf("the backup of %v of %s", sourceOf(m), localTime(m.Snapshot.Created))
 		}
-		if _, err := agree(c, yes, func() (_, _ string, _ error) { return "", loss, nil }); err != nil {
+		if err := c.confirm(yes, loss); err != nil {
 			return err
 		}
 		for _, r := range slices.Backward(doomed) { // Then no note says that data stays which is about to go.
@@ -217,7 +219,7 @@ func (a *app) rbdBackupsPrune() *cobra.Command {
 			return nil
 		}
 		loss := fmt.Sprintf("%s in %s that is part of no finished backup", units.Format(left.Bytes), display(s.String()))
-		if _, err := agree(c, yes, func() (_, _ string, _ error) { return "", loss, nil }); err != nil {
+		if err := c.confirm(yes, loss); err != nil {
 			return err
 		}
 		freed, err := s.Prune(c.ctx, left)

@@ -10,7 +10,6 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"github.com/shoal-storage/shoal/internal/bench"
 	"github.com/shoal-storage/shoal/internal/units"
@@ -32,7 +31,7 @@ func (f *imageBenchFlags) load() bench.Load {
 
 func (a *app) rbdBench() *cobra.Command {
 	f := &imageBenchFlags{measureFlags: measureFlags{concurrency: 64}, size: 4 << 10, kind: bench.Writes, pattern: "rand"}
-	cmd := a.jsonFlag(a.onImage(&cobra.Command{
+	cmd := a.jsonFlag(runJSON, a.onImage(&cobra.Command{
 		Use:   "bench POOL[/IMAGE]",
 		Short: "Measure the speed of an image",
 		Long: `Measure reads or writes. Given only a pool, it works on an image of its own, of up
@@ -63,12 +62,7 @@ data, so that asks first.`,
 	flags.Var(&f.size, "io-size", "bytes in each op")
 	flags.Var(&f.total, "io-total", "stop early after this many bytes")
 	f.register(cmd)
-	flags.SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
-		if name == "io-threads" { // Ceph's name for it.
-			return "concurrency"
-		}
-		return pflag.NormalizedName(name)
-	})
+	flags.VarPF(&f.concurrency, "io-threads", "", "Ceph's name for --concurrency").Hidden = true
 	return yesFlag(cmd, &f.yes)
 }
 

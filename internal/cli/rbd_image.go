@@ -86,31 +86,6 @@ func (a *app) rbdResize() *cobra.Command {
 	return cmd
 }
 
-func yesFlag(cmd *cobra.Command, yes *bool) *cobra.Command {
-	cmd.Flags().BoolVarP(yes, "yes", "y", false, "do not ask")
-	return cmd
-}
-
-// agree asks before a loss, unless yes is set. describe gives what would go, and
-// its identity, since the question may stay open for hours.
-func agree(c call, yes bool, describe func() (id, loss string, err error)) (loss string, _ error) {
-	id, loss, err := describe()
-	if err != nil || yes {
-		return loss, err
-	}
-	c.dog.pause()
-	err = confirm(c.ctx, loss)
-	c.dog.resume()
-	if err != nil {
-		return "", err
-	}
-	now, _, err := describe()
-	if err == nil && now != id {
-		err = errors.New("it has been replaced by another of that name; nothing was removed")
-	}
-	return loss, err
-}
-
 func (a *app) rbdRm() *cobra.Command {
 	var yes bool
 	return yesFlag(a.onImage(&cobra.Command{

@@ -3,6 +3,7 @@ package cli
 import (
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 	"time"
 
@@ -16,9 +17,15 @@ type mapFlags struct {
 	resend                         time.Duration
 }
 
+type jsonDevice struct {
+	Device string `json:"device"`
+}
+
+var deviceJSON jsonDoc[jsonDevice]
+
 func (a *app) rbdMap() *cobra.Command {
 	f := mapFlags{resend: 30 * time.Second}
-	cmd := a.jsonFlag(&cobra.Command{
+	cmd := a.jsonFlag(deviceJSON, &cobra.Command{
 		Use:   "map POOL/IMAGE[@SNAP]",
 		Short: "Attach an image as a block device, /dev/nbdN",
 		Long: `Attach an image as a block device, and print its path. This needs Linux 5.14, its
@@ -48,7 +55,7 @@ func (a *app) rbdUnmap() *cobra.Command {
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx, _, stop := watch(cmd.Context(), a.timeout)
 			defer stop()
-			return unmapDevice(ctx, args[0], force)
+			return unmapDevice(ctx, args[0], a.namespace, force)
 		},
 	}
 	cmd.Flags().BoolVar(&force, "force", false, "even if it is in use or has no server; what the kernel has not written yet is lost")
@@ -57,8 +64,9 @@ func (a *app) rbdUnmap() *cobra.Command {
 
 // mappedDevice is a row of "rbd mapped".
 type mappedDevice struct {
-	Device   string `json:"device"`
-	Pool     string `json:"pool"`
+	Device string `json:"device"`
+	Pool   string `json:"pool"`
+	jsonNamespace
 	Image    string `json:"image"`
 	Snapshot string `json:"snapshot,omitempty"`
 	ReadOnly bool   `json:"read_only"`
@@ -66,22 +74,30 @@ type mappedDevice struct {
 }
 
 func (a *app) rbdMapped() *cobra.Command {
-	return a.jsonFlag(&cobra.Command{
+	var out jsonDoc[[]mappedDevice]
+	return a.jsonFlag(out, &cobra.Command{
 		Use:     "mapped",
 		Aliases: []string{"showmapped"},
 		Short:   "List the images that are attached to this machine",
-		RunE: func(*cobra.Command, []string) error {
+		RunE: func(cmd *cobra.Command, _ []string) error {
 			devices, err := listMapped()
 			if err != nil {
 				return err
 			}
+			if cmd.Flags().Changed("namespace") {
+				devices = slices.DeleteFunc(devices, func(d mappedDevice) bool { return d.Namespace != a.namespace })
+			}
 			if a.json {
-				return writeJSON(os.Stdout, append([]mappedDevice{}, devices...))
+				return out.print(devices)
 			}
 			table := newTable(os.Stdout)
 			for i, d := range devices {
 				if i == 0 {
-					fmt.Fprintln(table, "DEVICE\tIMAGE\tACCESS\tSERVER")
+					fmt.Fprintln(table, "DEVICE\tIMAGE\tNAMESPACE\tACCESS\tSERVER")
+				}
+				namespace := "-"
+				if d.Namespace != "" {
+					namespace = display(d.Namespace)
 				}
 				access, server := "read-write", "unknown (needs root)"
 				if d.ReadOnly {
@@ -92,7 +108,7 @@ func (a *app) rbdMapped() *cobra.Command {
 				} else if d.PID != nil {
 					server = "process " + strconv.Itoa(*d.PID)
 				}
-				fmt.Fprintf(table, "%s\t%v\t%s\t%s\n", d.Device, imageSpec{d.Pool, d.Image, d.Snapshot}, access, server)
+				fmt.Fprintf(table, "%s\t%v\t%s\t%s\t%s\n", d.Device, imageSpec{d.Pool, d.Image, d.Snapshot}, namespace, access, server)
 			}
 			return table.Flush()
 		},

@@ -24,10 +24,11 @@ const labelPrefix = "shoal "
 
 // deviceLabel is what the kernel keeps about a device. Later versions read it.
 type deviceLabel struct {
-	Pool     string `json:"pool"`
-	Image    string `json:"image"`
-	Snapshot string `json:"snapshot,omitempty"`
-	Nonce    string `json:"nonce"`
+	Pool      string `json:"pool"`
+	Namespace []byte `json:"namespace,omitempty"` // It may not be UTF-8.
+	Image     string `json:"image"`
+	Snapshot  string `json:"snapshot,omitempty"`
+	Nonce     string `json:"nonce"`
 	deviceContent
 }
 
@@ -41,6 +42,15 @@ type deviceContent struct {
 type mapping struct {
 	nbddev.Device
 	label deviceLabel
+}
+
+func (m mapping) row() mappedDevice {
+	return mappedDevice{m.Path(), m.label.Pool, namespaceOf(string(m.label.Namespace)), m.label.Image, m.label.Snapshot, m.label.ReadOnly, nil}
+}
+
+// shows reports whether the device was mapped as some POOL/IMAGE[@SNAP].
+func (m mapping) shows(image, namespace string) bool {
+	return image == imageSpec{m.label.Pool, m.label.Image, m.label.Snapshot}.typed() && namespace == string(m.label.Namespace)
 }
 
 // mappings lists the devices of this program that match.
@@ -58,7 +68,7 @@ func mappings(match func(mapping) bool) (found []mapping, err error) {
 func listMapped() (rows []mappedDevice, err error) {
 	all, err := mappings(func(mapping) bool { return true })
 	for _, m := range all {
-		row := mappedDevice{m.Path(), m.label.Pool, m.label.Image, m.label.Snapshot, m.label.ReadOnly, nil}
+		row := m.row()
 		if pid, err := m.Server(); err == nil {
 			row.PID = &pid
 		}
@@ -67,14 +77,12 @@ func listMapped() (rows []mappedDevice, err error) {
 	return rows, err
 }
 
-func unmapDevice(ctx context.Context, arg string, force bool) error {
+func unmapDevice(ctx context.Context, arg, namespace string, force bool) error {
 	if err := nbddev.Check(); err != nil {
 		return err
 	}
 	index, byIndex := nbddev.ParseIndex(arg)
-	found, err := mappings(func(m mapping) bool {
-		return byIndex && m.Index == index || arg == imageSpec{m.label.Pool, m.label.Image, m.label.Snapshot}.typed()
-	})
+	found, err := mappings(func(m mapping) bool { return byIndex && m.Index == index || m.shows(arg, namespace) })
 	switch {
 	case err != nil:
 		return err
@@ -112,7 +120,7 @@ func (a *app) mapImage(cmd *cobra.Command, args []string, f mapFlags) error {
 
 func (a *app) printDevice(d nbddev.Device) error {
 	if a.json {
-		return writeJSON(os.Stdout, map[string]string{"device": d.Path()})
+		return deviceJSON.print(jsonDevice{d.Path()})
 	}
 	_, err := fmt.Println(d.Path())
 	return err
@@ -167,7 +175,7 @@ func (a *app) serveDevice(c call, pool *librados.Pool, spec imageSpec, index int
 	if err != nil {
 		return err
 	}
-	device, err := e.attach(c.ctx, content, old, index, f)
+	device, err := e.attach(c.ctx, pool.Namespace(), content, old, index, f)
 	if err != nil {
 		return errors.Join(err, e.close())
 	}
@@ -181,7 +189,7 @@ func (a *app) serveDevice(c call, pool *librados.Pool, spec imageSpec, index int
 	})
 }
 
-func (e *nbdExport) attach(ctx context.Context, content deviceContent, old *mapping, index int, f mapFlags) (*nbddev.Attachment, error) {
+func (e *nbdExport) attach(ctx context.Context, namespace string, content deviceContent, old *mapping, index int, f mapFlags) (*nbddev.Attachment, error) {
 	info, err := e.image.Stat(ctx)
 	if err != nil {
 		return nil, err
@@ -198,7 +206,7 @@ func (e *nbdExport) attach(ctx context.Context, content deviceContent, old *mapp
 	if old != nil {
 		return nbddev.Reattach(ctx, old.Device, backend)
 	}
-	label, err := marshal(deviceLabel{e.spec.pool, e.spec.image, e.spec.snap, rand.Text(), content}, "")
+	label, err := marshal(deviceLabel{e.spec.pool, []byte(namespace), e.spec.image, e.spec.snap, rand.Text(), content}, "")
 	if err != nil {
 		return nil, err
 	}

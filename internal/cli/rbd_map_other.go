@@ -13,6 +13,6 @@ var errNotLinux = errors.New(`only Linux can attach an image as a block device; 
 
 func (a *app) mapImage(*cobra.Command, []string, mapFlags) error { return errNotLinux }
 
-func unmapDevice(context.Context, string, bool) error { return errNotLinux }
+func unmapDevice(context.Context, string, string, bool) error { return errNotLinux }
 
 func listMapped() ([]mappedDevice, error) { return nil, errNotLinux }

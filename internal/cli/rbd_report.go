@@ -12,31 +12,33 @@ import (
 
 	"github.com/shoal-storage/shoal/internal/units"
 	"github.com/shoal-storage/shoal/librados"
+	"github.com/shoal-storage/shoal/rados"
 	"github.com/shoal-storage/shoal/rbd"
 )
 
 // The names of images and snapshots are always UTF-8, so JSON needs no exact twins for them.
 
 type jsonImage struct {
-	Pool      string              `json:"pool"`
+	Pool string `json:"pool"`
+	jsonNamespace
 	Name      string              `json:"name"`
 	ID        string              `json:"id"`
 	Size      int64               `json:"size"`
 	Created   time.Time           `json:"created"`
 	Parent    *jsonParent         `json:"parent"`
 	Snapshots []jsonImageSnapshot `json:"snapshots"`
-	Limits    jsonLimits          `json:"limits"`
+	Limits    rados.Cap           `json:"limits"`
 	Owner     *jsonHolder         `json:"owner"`
 	Pending   string              `json:"pending"`
 }
 
 type jsonParent struct {
-	Pool      string `json:"pool"`
-	Namespace string `json:"namespace,omitempty"`
-	Image     string `json:"image"`
-	Snapshot  string `json:"snapshot"`
-	Overlap   int64  `json:"overlap"`
-	Gone      bool   `json:"gone"`
+	Pool string `json:"pool"`
+	jsonNamespace
+	Image    string `json:"image"`
+	Snapshot string `json:"snapshot"`
+	Overlap  int64  `json:"overlap"`
+	Gone     bool   `json:"gone"`
 }
 
 type jsonHolder struct {
@@ -44,6 +46,13 @@ type jsonHolder struct {
 	PID   int       `json:"pid"`
 	Label string    `json:"label"`
 	Since time.Time `json:"since"`
+}
+
+func parentOf(p *rbd.Parent) *jsonParent {
+	if p == nil {
+		return nil
+	}
+	return &jsonParent{p.Pool, namespaceOf(p.Namespace), p.Image, p.Snapshot, p.Overlap, p.Gone}
 }
 
 func holderOf(h *rbd.Holder) *jsonHolder {
@@ -54,8 +63,8 @@ func holderOf(h *rbd.Holder) *jsonHolder {
 }
 
 func imageOf(pool *librados.Pool, info rbd.Info) jsonImage {
-	return jsonImage{pool.Name(), info.Name, info.ID, info.Size, info.Created.UTC(), (*jsonParent)(info.Parent),
-		imageSnapshotsOf(info), jsonLimits{info.Limits.IOPS, info.Limits.BytesPerSecond}, holderOf(info.Owner), info.Pending}
+	return jsonImage{pool.Name(), namespaceOf(pool.Namespace()), info.Name, info.ID, info.Size, info.Created.UTC(), parentOf(info.Parent),
+		imageSnapshotsOf(info), capOf(info.Limits), holderOf(info.Owner), info.Pending}
 }
 
 func inNamespace(spec imageSpec, namespace string) string {
@@ -81,8 +90,6 @@ func describeOwner(h *rbd.Holder) string {
 	}
 	return escape(h.String())
 }
-
-func localTime(t time.Time) string { return t.Local().Format(time.RFC3339) }
 
 // eachImage calls f for some images side by side, and returns the results in order.
 // An image that has been removed meanwhile is left out.
@@ -113,7 +120,8 @@ func eachImage[T any](c call, names []string, f func(name string) (T, error)) ([
 
 func (a *app) rbdLs() *cobra.Command {
 	var long bool
-	cmd := a.jsonFlag(a.onImage(&cobra.Command{
+	var out jsonList[jsonName]
+	cmd := a.jsonFlag(either{out, "--long", imagesJSON}, a.onImage(&cobra.Command{
 		Use:     "ls POOL",
 		Aliases: []string{"list"},
 		Short:   "List a pool's images",
@@ -132,7 +140,7 @@ func (a *app) rbdLs() *cobra.Command {
 		if long {
 			return a.printImages(c, pool, names)
 		}
-		list := newListing[jsonName](c, a.json)
+		list := newListing(c, out, a.json)
 		for _, name := range names {
 			if err := list.add(nameOf(name), display(name)+"\n"); err != nil {
 				return err
@@ -144,6 +152,8 @@ func (a *app) rbdLs() *cobra.Command {
 	return cmd
 }
 
+var imagesJSON jsonDoc[[]jsonImage]
+
 func (a *app) printImages(c call, pool *librados.Pool, names []string) error {
 	infos, err := eachImage(c, names, func(name string) (rbd.Info, error) { return rbd.Stat(c.ctx, pool, name) })
 	if err != nil {
@@ -154,7 +164,7 @@ func (a *app) printImages(c call, pool *librados.Pool, names []string) error {
 		for _, info := range infos {
 			images = append(images, imageOf(pool, info))
 		}
-		return writeJSON(os.Stdout, images)
+		return imagesJSON.print(images)
 	}
 	t := newTable(os.Stdout)
 	fmt.Fprintln(t, "IMAGE\tSIZE\tSNAPSHOTS\tPARENT\tOWNER")
@@ -169,7 +179,8 @@ func (a *app) printImages(c call, pool *librados.Pool, names []string) error {
 }
 
 func (a *app) rbdInfo() *cobra.Command {
-	return a.jsonFlag(a.onImage(&cobra.Command{
+	var out jsonDoc[jsonImage]
+	return a.jsonFlag(either{out, "@SNAP", imageSnapshotJSON}, a.onImage(&cobra.Command{
 		Use:   "info POOL/IMAGE[@SNAP]",
 		Short: "Describe an image or a snapshot",
 	}, func(c call, pool *librados.Pool, spec imageSpec) error {
@@ -181,7 +192,7 @@ func (a *app) rbdInfo() *cobra.Command {
 			return a.printImageSnapshot(info, spec)
 		}
 		if a.json {
-			return writeJSON(os.Stdout, imageOf(pool, info))
+			return out.print(imageOf(pool, info))
 		}
 		t := newTable(os.Stdout)
 		fmt.Fprintf(t, "image\t%v\nid\t%s\n", spec, display(info.ID))
@@ -199,8 +210,15 @@ func (a *app) rbdInfo() *cobra.Command {
 	}))
 }
 
+type jsonUse struct {
+	Owner   *jsonHolder `json:"owner"`
+	Alive   bool        `json:"alive"`
+	Readers int         `json:"readers"`
+}
+
 func (a *app) rbdStatus() *cobra.Command {
-	return a.jsonFlag(a.onImage(&cobra.Command{
+	var out jsonDoc[jsonUse]
+	return a.jsonFlag(out, a.onImage(&cobra.Command{
 		Use:   "status POOL/IMAGE",
 		Short: "Show who has an image open",
 	}, func(c call, pool *librados.Pool, spec imageSpec) error {
@@ -209,11 +227,7 @@ func (a *app) rbdStatus() *cobra.Command {
 			return err
 		}
 		if a.json {
-			return writeJSON(os.Stdout, struct {
-				Owner   *jsonHolder `json:"owner"`
-				Alive   bool        `json:"alive"`
-				Readers int         `json:"readers"`
-			}{holderOf(use.Owner), use.Alive, use.Readers})
+			return out.print(jsonUse{holderOf(use.Owner), use.Alive, use.Readers})
 		}
 		t := newTable(os.Stdout)
 		fmt.Fprintf(t, "owner\t%s\n", describeOwner(use.Owner))
@@ -268,8 +282,15 @@ func poolUsage(c call, pool *librados.Pool, only string) ([]jsonUsage, error) {
 	return eachImage(c, names, func(name string) (jsonUsage, error) { return imageUsage(c, pool, name) })
 }
 
+type jsonDu struct {
+	Images []jsonUsage `json:"images"`
+	Size   int64       `json:"size"`
+	Used   int64       `json:"used"`
+}
+
 func (a *app) rbdDu() *cobra.Command {
-	return a.jsonFlag(a.onImage(&cobra.Command{
+	var out jsonDoc[jsonDu]
+	return a.jsonFlag(out, a.onImage(&cobra.Command{
 		Use:     "du POOL[/IMAGE]",
 		Aliases: []string{"disk-usage"},
 		Short:   "Show the space that images and their snapshots take",
@@ -286,11 +307,7 @@ snapshot before does not share, so it adds up to the space taken.`,
 			provisioned, used = provisioned+u.Size, used+u.Used
 		}
 		if a.json {
-			return writeJSON(os.Stdout, struct {
-				Images []jsonUsage `json:"images"`
-				Size   int64       `json:"size"`
-				Used   int64       `json:"used"`
-			}{images, provisioned, used})
+			return out.print(jsonDu{images, provisioned, used})
 		}
 		t := newTable(os.Stdout)
 		fmt.Fprintln(t, "IMAGE\tSIZE\tDATA\tADDED")
@@ -306,15 +323,16 @@ snapshot before does not share, so it adds up to the space taken.`,
 }
 
 type jsonChild struct {
-	Pool      string `json:"pool"`
-	Namespace string `json:"namespace,omitempty"`
-	Image     string `json:"name"`
-	Snapshot  string `json:"snapshot"`
-	Trashed   bool   `json:"trashed"`
+	Pool string `json:"pool"`
+	jsonNamespace
+	Image    string `json:"name"`
+	Snapshot string `json:"snapshot"`
+	Trashed  bool   `json:"in_trash"`
 }
 
 func (a *app) rbdChildren() *cobra.Command {
-	return a.jsonFlag(a.onImage(&cobra.Command{
+	var out jsonList[jsonChild]
+	return a.jsonFlag(out, a.onImage(&cobra.Command{
 		Use:   "children POOL/IMAGE[@SNAP]",
 		Short: "List the clones of a snapshot, or of all of an image's snapshots",
 	}, func(c call, pool *librados.Pool, spec imageSpec) error {
@@ -327,7 +345,7 @@ func (a *app) rbdChildren() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		list := newListing[jsonChild](c, a.json)
+		list := newListing(c, out, a.json)
 		for _, child := range children {
 			if spec.snap != "" && child.Snapshot != spec.snap {
 				continue
@@ -336,7 +354,7 @@ func (a *app) rbdChildren() *cobra.Command {
 			if child.Trashed {
 				line += " (in the trash)"
 			}
-			if err := list.add(jsonChild(child), line+"\n"); err != nil {
+			if err := list.add(jsonChild{child.Pool, namespaceOf(child.Namespace), child.Image, child.Snapshot, child.Trashed}, line+"\n"); err != nil {
 				return err
 			}
 		}

@@ -40,11 +40,11 @@ can be restarted, or replaced by one with --hand-over, and no request fails.`,
 		Example: `  shoal rbd serve vms/disk --socket disk.sock
   shoal rbd serve vms/disk@monday --listen 10809
   shoal rbd serve vms/disk --listen 0.0.0.0:10809 --tls /etc/pki/qemu`,
-		Args: cobra.MatchAll(argsOfUse, func(cmd *cobra.Command, args []string) error {
+		Args: cobra.MatchAll(argsOfUse, func(_ *cobra.Command, args []string) error {
 			if handOver && (readOnly || splitImage(args[0]).snap != "") {
 				return errors.New("a read-only server does not own the image; leave out --hand-over")
 			}
-			return at.check(cmd)
+			return at.check()
 		}),
 	}
 	at.addFlags(cmd)

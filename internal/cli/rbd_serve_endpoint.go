@@ -42,12 +42,7 @@ func (e *endpoint) addFlags(cmd *cobra.Command) {
 	flags.BoolVar(&e.insecure, "insecure", false, "listen beyond loopback without TLS: whoever can connect has the image")
 }
 
-func (e *endpoint) check(cmd *cobra.Command) error {
-	for _, name := range []string{"socket", "group", "listen", "tls"} {
-		if flag := cmd.Flags().Lookup(name); flag.Changed && flag.Value.String() == "" {
-			return fmt.Errorf("--%s is empty", name)
-		}
-	}
+func (e *endpoint) check() error {
 	switch {
 	case (e.socket == "") == (e.address == ""):
 		return errors.New("give either --socket PATH or --listen [HOST:]PORT")

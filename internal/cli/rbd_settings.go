@@ -12,6 +12,7 @@ import (
 
 	"github.com/shoal-storage/shoal/internal/units"
 	"github.com/shoal-storage/shoal/librados"
+	"github.com/shoal-storage/shoal/rados"
 	"github.com/shoal-storage/shoal/rbd"
 )
 
@@ -36,7 +37,8 @@ func (a *app) rbdMetadata() *cobra.Command {
 }
 
 func (a *app) rbdMetadataLs() *cobra.Command {
-	return a.jsonFlag(a.onImage(&cobra.Command{
+	var out jsonList[jsonEntry]
+	return a.jsonFlag(out, a.onImage(&cobra.Command{
 		Use:     "ls POOL/IMAGE",
 		Aliases: []string{"list"},
 		Short:   "List the keys in order, each with a tab and its value",
@@ -45,7 +47,7 @@ func (a *app) rbdMetadataLs() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		list := newListing[jsonEntry](c, a.json)
+		list := newListing(c, out, a.json)
 		for _, key := range slices.Sorted(maps.Keys(all)) {
 			if err := list.add(entryOf(key, all[key]), display(key)+"\t"+display(all[key])+"\n"); err != nil {
 				return err
@@ -56,7 +58,8 @@ func (a *app) rbdMetadataLs() *cobra.Command {
 }
 
 func (a *app) rbdMetadataGet() *cobra.Command {
-	return a.jsonFlag(a.onImage(&cobra.Command{
+	var out jsonDoc[jsonEntry]
+	return a.jsonFlag(out, a.onImage(&cobra.Command{
 		Use:   "get POOL/IMAGE KEY",
 		Short: "Print a key's value",
 		Long:  "Print a value. A file or pipe gets its exact bytes; a terminal gets a line of\nharmless text.",
@@ -68,7 +71,7 @@ func (a *app) rbdMetadataGet() *cobra.Command {
 		case !found:
 			err = fmt.Errorf(`%v has no key %q; "shoal rbd metadata ls %s" lists those it has`, spec, c.args[1], spec.word())
 		case a.json:
-			err = writeJSON(os.Stdout, entryOf(c.args[1], value))
+			err = out.print(entryOf(c.args[1], value))
 		case isTerminal(os.Stdout):
 			_, err = fmt.Println(display(value))
 		default:
@@ -113,10 +116,8 @@ func (l *rateLimit) Set(text string) error {
 	return err
 }
 
-type jsonLimits struct {
-	IOPS           int64 `json:"iops"`
-	BytesPerSecond int64 `json:"bytes_per_second"`
-}
+// capOf gives limits the keys that those of a pool or a key have.
+func capOf(l rbd.Limits) rados.Cap { return rados.Cap{IOPS: l.IOPS, Bandwidth: l.BytesPerSecond} }
 
 func limitRows(l rbd.Limits) string {
 	iops, bandwidth := unlimited, unlimited
@@ -131,10 +132,11 @@ func limitRows(l rbd.Limits) string {
 
 func (a *app) rbdLimits() *cobra.Command {
 	iops, bandwidth := rateLimit{}, rateLimit{bytes: true}
-	cmd := a.jsonFlag(a.onImage(&cobra.Command{
+	var out jsonDoc[rados.Cap]
+	cmd := a.jsonFlag(out, a.onImage(&cobra.Command{
 		Use:     "limits POOL/IMAGE",
 		Short:   "Show or change an image's IOPS and bandwidth limits, also while it is in use",
-		Example: "  shoal rbd limits vms/disk --iops 500 --bandwidth 50M\n  shoal rbd limits vms/disk --iops unlimited",
+		Example: "  shoal rbd limits vms/disk --max-iops 500 --max-bandwidth 50M\n  shoal rbd limits vms/disk --max-iops unlimited",
 	}, func(c call, pool *librados.Pool, spec imageSpec) error {
 		info, err := rbd.Stat(c.ctx, pool, spec.image)
 		if err != nil {
@@ -155,13 +157,13 @@ func (a *app) rbdLimits() *cobra.Command {
 			}
 		}
 		if a.json {
-			return writeJSON(os.Stdout, jsonLimits{limits.IOPS, limits.BytesPerSecond})
+			return out.print(capOf(limits))
 		}
 		t := newTable(os.Stdout)
 		fmt.Fprint(t, limitRows(limits))
 		return t.Flush()
 	}))
-	cmd.Flags().Var(&iops, "iops", `reads and writes a second, or "unlimited"`)
-	cmd.Flags().Var(&bandwidth, "bandwidth", `bytes read and written a second, or "unlimited"`)
+	cmd.Flags().Var(&iops, "max-iops", `reads and writes a second, or "unlimited"`)
+	cmd.Flags().Var(&bandwidth, "max-bandwidth", `bytes read and written a second, or "unlimited"`)
 	return cmd
 }

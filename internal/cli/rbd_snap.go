@@ -50,13 +50,15 @@ func statImageSnapshot(c call, pool *librados.Pool, spec imageSpec) (id string, 
 	return fmt.Sprint(info.ID, "@", snap.ID), snap, err
 }
 
+var imageSnapshotJSON jsonDoc[jsonImageSnapshot]
+
 func (a *app) printImageSnapshot(info rbd.Info, spec imageSpec) error {
 	s, err := findImageSnapshot(info, spec)
 	if err != nil {
 		return err
 	}
 	if a.json {
-		return writeJSON(os.Stdout, jsonImageSnapshot{s.ID, s.Name, s.Size, s.Created.UTC()})
+		return imageSnapshotJSON.print(jsonImageSnapshot{s.ID, s.Name, s.Size, s.Created.UTC()})
 	}
 	t := newTable(os.Stdout)
 	fmt.Fprintf(t, "snapshot\t%v\nid\t%d\nsize\t%d (%s)\ncreated\t%s\n", spec, s.ID, s.Size, units.Format(s.Size), localTime(s.Created))
@@ -81,7 +83,8 @@ func (a *app) rbdSnapCreate() *cobra.Command {
 }
 
 func (a *app) rbdSnapLs() *cobra.Command {
-	return a.jsonFlag(a.onImage(&cobra.Command{
+	var out jsonDoc[[]jsonImageSnapshot]
+	return a.jsonFlag(out, a.onImage(&cobra.Command{
 		Use:     "ls POOL/IMAGE",
 		Aliases: []string{"list"},
 		Short:   "List an image's snapshots, oldest first",
@@ -91,7 +94,7 @@ func (a *app) rbdSnapLs() *cobra.Command {
 		case err != nil:
 			return err
 		case a.json:
-			return writeJSON(os.Stdout, imageSnapshotsOf(info))
+			return out.print(imageSnapshotsOf(info))
 		case len(info.Snapshots) == 0:
 			notef(`%v has no snapshots; "shoal rbd snap create %s" makes one`, spec, spec.at("NAME").word())
 			return nil

@@ -28,7 +28,11 @@ type jsonTrashed struct {
 }
 
 func (a *app) rbdTrashMv() *cobra.Command {
-	return a.jsonFlag(a.onImage(&cobra.Command{
+	type moved struct {
+		ID string `json:"id"`
+	}
+	var out jsonDoc[moved]
+	return a.jsonFlag(out, a.onImage(&cobra.Command{
 		Use:     "mv POOL/IMAGE",
 		Aliases: []string{"move"},
 		Short:   "Move an image to the trash, which frees its name but not its space, and print its id",
@@ -41,7 +45,7 @@ func (a *app) rbdTrashMv() *cobra.Command {
 		switch {
 		case err != nil:
 		case a.json:
-			err = writeJSON(os.Stdout, map[string]string{"id": id})
+			err = out.print(moved{id})
 		default:
 			_, err = fmt.Println(display(id))
 		}
@@ -50,7 +54,8 @@ func (a *app) rbdTrashMv() *cobra.Command {
 }
 
 func (a *app) rbdTrashLs() *cobra.Command {
-	return a.jsonFlag(a.onImage(&cobra.Command{
+	var out jsonDoc[[]jsonTrashed]
+	return a.jsonFlag(out, a.onImage(&cobra.Command{
 		Use:     "ls POOL",
 		Aliases: []string{"list"},
 		Short:   "List the images in a pool's trash",
@@ -64,7 +69,7 @@ func (a *app) rbdTrashLs() *cobra.Command {
 			for _, t := range trashed {
 				images = append(images, jsonTrashed{t.ID, t.Name, t.Size, t.When.UTC()})
 			}
-			return writeJSON(os.Stdout, images)
+			return out.print(images)
 		case len(trashed) == 0:
 			notef("the trash is empty")
 			return nil

@@ -64,29 +64,29 @@ write the rule into the text of "shoal topology export", and apply that.`,
 	return cmd
 }
 
-type ruleJSON struct {
+type jsonRule struct {
 	Name  string     `json:"name"`
-	Takes []takeJSON `json:"takes"`
+	Takes []jsonTake `json:"takes"`
 	Pools []string   `json:"pools"`
 }
 
-type takeJSON struct {
+type jsonTake struct {
 	Root  string     `json:"root"`
 	Class string     `json:"class"`
-	Steps []stepJSON `json:"steps"`
+	Steps []jsonStep `json:"steps"`
 }
 
-type stepJSON struct {
+type jsonStep struct {
 	Count int    `json:"count"`
 	Type  string `json:"type"`
 }
 
-func viewRule(m *clustermap.Map, r placement.Rule) ruleJSON {
-	view := ruleJSON{Name: r.Name, Pools: []string{}}
+func viewRule(m *clustermap.Map, r placement.Rule) jsonRule {
+	view := jsonRule{Name: r.Name, Pools: []string{}}
 	for _, take := range r.Takes {
-		t := takeJSON{Root: take.Root, Class: take.Class}
+		t := jsonTake{Root: take.Root, Class: take.Class}
 		for _, step := range take.Steps {
-			t.Steps = append(t.Steps, stepJSON{step.Count, step.Type})
+			t.Steps = append(t.Steps, jsonStep{step.Count, step.Type})
 		}
 		view.Takes = append(view.Takes, t)
 	}
@@ -98,7 +98,7 @@ func viewRule(m *clustermap.Map, r placement.Rule) ruleJSON {
 	return view
 }
 
-func (r ruleJSON) describe() string {
+func (r jsonRule) describe() string {
 	var takes []string
 	for _, take := range r.Takes {
 		var steps []string
@@ -118,16 +118,17 @@ func (r ruleJSON) describe() string {
 }
 
 func (a *app) ruleLs() *cobra.Command {
-	return a.jsonFlag(&cobra.Command{
+	var out jsonDoc[[]jsonRule]
+	return a.jsonFlag(out, &cobra.Command{
 		Use:   "ls",
 		Short: "List the rules, and the pools that use them",
 		RunE: a.withMap(func(_ call, m *clustermap.Map) error {
-			rules := []ruleJSON{}
+			rules := []jsonRule{}
 			for _, r := range m.Topology.Spec().Rules {
 				rules = append(rules, viewRule(m, r))
 			}
 			if a.json {
-				return writeJSON(os.Stdout, rules)
+				return out.print(rules)
 			}
 			t := newTable(os.Stdout)
 			fmt.Fprintln(t, "RULE\tPLACES\tPOOLS")
@@ -140,7 +141,8 @@ func (a *app) ruleLs() *cobra.Command {
 }
 
 func (a *app) ruleShow() *cobra.Command {
-	return a.jsonFlag(&cobra.Command{
+	var out jsonDoc[jsonRule]
+	return a.jsonFlag(out, &cobra.Command{
 		Use:   "show RULE",
 		Short: "Print a rule in the text form",
 		RunE: a.withMap(func(c call, m *clustermap.Map) error {
@@ -149,7 +151,7 @@ func (a *app) ruleShow() *cobra.Command {
 				return err
 			}
 			if a.json {
-				return writeJSON(os.Stdout, viewRule(m, rule))
+				return out.print(viewRule(m, rule))
 			}
 			head := "rule " + rule.Name + " {\n"
 			_, rest, _ := strings.Cut(string(crushtext.Format(m.Topology)), "\n"+head)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"math"
-	"os"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -41,7 +40,8 @@ func (a *app) s3GC() *cobra.Command {
 		skipGrace bool
 		expiry    duration
 	)
-	cmd := a.jsonFlag(&cobra.Command{
+	var out jsonDoc[catalog.Collected]
+	cmd := a.jsonFlag(out, &cobra.Command{
 		Use:   "gc POOL",
 		Short: "Free the space that no S3 object needs, now",
 		Long: `Free the data of replaced and deleted objects, and of the writes that dead gateways
@@ -64,7 +64,7 @@ to have the space sooner. It waits up to 20 seconds for each gateway that does n
 				case err != nil:
 					return err
 				case a.json:
-					return writeJSON(os.Stdout, done)
+					return out.print(done)
 				}
 				_, err = fmt.Println(summary)
 				return err

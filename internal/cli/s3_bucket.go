@@ -35,7 +35,7 @@ func adviseCatalog(err error, pool string) error {
 type keyRef struct {
 	ID      string `json:"access_key"`
 	Name    string `json:"name,omitempty"`
-	Removed bool   `json:"removed,omitempty"`
+	Removed bool   `json:"removed"`
 }
 
 func (k keyRef) String() string {
@@ -84,7 +84,8 @@ func (n keyNames) row(b catalog.BucketInfo) bucketRow {
 }
 
 func (a *app) s3BucketLs() *cobra.Command {
-	return a.jsonFlag(&cobra.Command{
+	var out jsonDoc[[]bucketRow]
+	return a.jsonFlag(out, &cobra.Command{
 		Use:   "ls POOL",
 		Short: "List the buckets, with their owners and who else may use them",
 		RunE: a.connected(func(c call) error {
@@ -110,7 +111,7 @@ func (a *app) s3BucketLs() *cobra.Command {
 				rows = append(rows, names.row(b))
 			}
 			if a.json {
-				return writeJSON(os.Stdout, rows)
+				return out.print(rows)
 			}
 			return printBuckets(rows, c.args[0])
 		}),
@@ -141,7 +142,7 @@ func printBuckets(rows []bucketRow, pool string) error {
 		for i, s := range b.Shared {
 			shares = append(shares[:i], s.String()+": "+strings.Join(s.Permissions, "+"))
 		}
-		fmt.Fprintf(t, "%s\t%v\t%s\t%s\t%s\n", display(b.Name), b.Owner, b.Created.Local().Format(time.DateTime), yesNo(b.Public), strings.Join(shares, ", "))
+		fmt.Fprintf(t, "%s\t%v\t%s\t%s\t%s\n", display(b.Name), b.Owner, localTime(b.Created), yesNo(b.Public), strings.Join(shares, ", "))
 	}
 	if err := t.Flush(); err != nil {
 		return err

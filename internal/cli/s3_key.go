@@ -22,16 +22,15 @@ func (a *app) s3Key() *cobra.Command {
 type accessKeyRow struct {
 	Name    string    `json:"name"`
 	ID      string    `json:"access_key"`
-	Secret  string    `json:"secret_key,omitempty"`
 	Created time.Time `json:"created"`
 }
 
 func rowOfAccessKey(k librados.AccessKey) accessKeyRow {
-	return accessKeyRow{k.Name, k.ID, k.Secret, k.Created.UTC()}
+	return accessKeyRow{k.Name, k.ID, k.Created.UTC()}
 }
 
 func (a *app) s3KeyCreate() *cobra.Command {
-	return a.jsonFlag(&cobra.Command{
+	return a.jsonFlag(secretJSON, &cobra.Command{
 		Use:   "create NAME",
 		Short: "Make a key for an S3 client, and print its id and secret",
 		Long: `Make a key for an S3 client, and print its id and secret as the variables that most
@@ -46,7 +45,7 @@ of the cluster, where it can make buckets and reach those that are shared with i
 }
 
 func (a *app) s3KeyRotate() *cobra.Command {
-	return a.jsonFlag(&cobra.Command{
+	return a.jsonFlag(secretJSON, &cobra.Command{
 		Use:   "rotate S3KEY",
 		Short: "Give a key a new secret, and end the old one",
 		Long: `Give a key a new secret, and print it. The key keeps its id and its buckets. The old
@@ -58,6 +57,13 @@ for every gateway to know.`,
 	})
 }
 
+type jsonSecret struct {
+	accessKeyRow
+	Secret string `json:"secret_key"`
+}
+
+var secretJSON jsonDoc[jsonSecret]
+
 // issueSecret prints the key that issue returns. A secret that is lost on the way is no harm, since it can be replaced.
 func (a *app) issueSecret(c call, done string, issue func(context.Context, string, ...librados.AccessKeyOption) (librados.AccessKey, error)) error {
 	k, err := issue(c.ctx, c.args[0])
@@ -68,7 +74,7 @@ func (a *app) issueSecret(c call, done string, issue func(context.Context, strin
 	}
 	signal.Ignore(syscall.SIGPIPE) // So that a closed pipe gets the advice too.
 	if a.json {
-		err = writeJSON(os.Stdout, rowOfAccessKey(k))
+		err = secretJSON.print(jsonSecret{rowOfAccessKey(k), k.Secret})
 	} else {
 		_, err = fmt.Printf("AWS_ACCESS_KEY_ID=%s\nAWS_SECRET_ACCESS_KEY=%s\n", k.ID, k.Secret)
 	}
@@ -80,7 +86,8 @@ func (a *app) issueSecret(c call, done string, issue func(context.Context, strin
 }
 
 func (a *app) s3KeyLs() *cobra.Command {
-	return a.jsonFlag(&cobra.Command{
+	var out jsonDoc[[]accessKeyRow]
+	return a.jsonFlag(out, &cobra.Command{
 		Use:   "ls",
 		Short: "List the keys, without their secrets",
 		RunE: a.connected(func(c call) error {
@@ -93,7 +100,7 @@ func (a *app) s3KeyLs() *cobra.Command {
 				for _, k := range keys {
 					rows = append(rows, rowOfAccessKey(k))
 				}
-				return writeJSON(os.Stdout, rows)
+				return out.print(rows)
 			case len(keys) == 0:
 				notef(`there are no S3 keys; "shoal s3 key create" makes one`)
 				return nil
@@ -101,7 +108,7 @@ func (a *app) s3KeyLs() *cobra.Command {
 			t := newTable(os.Stdout)
 			fmt.Fprintln(t, "NAME\tACCESS KEY\tCREATED")
 			for _, k := range keys {
-				fmt.Fprintf(t, "%s\t%s\t%s\n", display(k.Name), display(k.ID), k.Created.Local().Format(time.DateTime))
+				fmt.Fprintf(t, "%s\t%s\t%s\n", display(k.Name), display(k.ID), localTime(k.Created))
 			}
 			return t.Flush()
 		}),

@@ -50,7 +50,7 @@ any number can serve one pool. On SIGTERM or Ctrl-C it lets running requests fin
 It needs an admin's key, or one of "shoal key create NAME --pool POOL --s3-gateway".`,
 		Example: `  shoal s3 serve objects
   shoal s3 serve objects --listen 0.0.0.0:443 --tls-cert cert.pem --tls-key key.pem --domain s3.example.com`,
-		Args: cobra.MatchAll(argsOfUse, func(cmd *cobra.Command, _ []string) error { return f.check(cmd) }),
+		Args: cobra.MatchAll(argsOfUse, func(*cobra.Command, []string) error { return f.check() }),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			config, err := f.loadTLS()
 			if err != nil {
@@ -70,12 +70,7 @@ It needs an admin's key, or one of "shoal key create NAME --pool POOL --s3-gatew
 	return cmd
 }
 
-func (f *gatewayFlags) check(cmd *cobra.Command) error {
-	for _, name := range []string{"listen", "tls-cert", "tls-key", "region"} {
-		if flag := cmd.Flags().Lookup(name); flag.Changed && flag.Value.String() == "" {
-			return fmt.Errorf("--%s is empty", name)
-		}
-	}
+func (f *gatewayFlags) check() error {
 	if (f.cert == "") != (f.key == "") {
 		return errors.New("--tls-cert and --tls-key go together")
 	}

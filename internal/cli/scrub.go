@@ -18,7 +18,7 @@ import (
 )
 
 func (a *app) scrub() *cobra.Command {
-	return a.jsonFlag(&cobra.Command{
+	return a.jsonFlag(scrubJSON, &cobra.Command{
 		Use:   "scrub POOL",
 		Short: "Verify and repair every copy of a pool's objects",
 		Long: `Read every copy of every object from its disk, verify its checksums, compare the
@@ -26,7 +26,7 @@ copies, and repair what is bad from what is good. The exit status is 1 if anythi
 is beyond repair. The setting scrub_limit paces it, and it goes on in the cluster
 if this command is interrupted.`,
 		RunE: a.connected(func(c call) error {
-			report, err := runScrub(c)
+			report, err := a.runScrub(c)
 			if err != nil {
 				return err
 			}
@@ -54,11 +54,11 @@ func damageAdvice(m *clustermap.Map, r *rados.ScrubReport) string {
 	return "Restore " + replace
 }
 
-func runScrub(c call) (*rados.ScrubReport, error) {
+func (a *app) runScrub(c call) (*rados.ScrubReport, error) {
 	name := c.args[0]
 	var done atomic.Int64
 	if pool := clustermap.Of(c.client).PoolNamed(name); pool != nil {
-		defer showSteps("scrub "+display(name), "PGs", int64(pool.PGs()), done.Load)()
+		defer a.showSteps("scrub "+display(name), "PGs", int64(pool.PGs()), done.Load)()
 	}
 	return c.client.Scrub(c.ctx, name, librados.OnScrubProgress(func(r *rados.ScrubReport) {
 		// One PG may rightly take hours, so only a scrub that is held up has stalled.
@@ -68,12 +68,16 @@ func runScrub(c call) (*rados.ScrubReport, error) {
 	}))
 }
 
+type jsonScrub struct {
+	*rados.ScrubReport
+	Damage []jsonDamage `json:"damage"`
+}
+
+var scrubJSON jsonDoc[jsonScrub]
+
 func (a *app) printScrub(r *rados.ScrubReport) error {
 	if a.json {
-		return writeJSON(os.Stdout, struct {
-			*rados.ScrubReport
-			Damage []jsonDamage `json:"damage"`
-		}{r, damageJSON(r.Damage)})
+		return scrubJSON.print(jsonScrub{r, damageJSON(r.Damage)})
 	}
 	var b strings.Builder
 	for _, d := range r.Damage {

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"time"
@@ -12,32 +11,46 @@ import (
 	"github.com/shoal-storage/shoal/rados"
 )
 
+type jsonSlowOp struct {
+	rados.SlowOp
+	ExactNamespace []byte `json:"namespace_base64,omitempty"`
+	ExactObject    []byte `json:"object_base64,omitempty"`
+}
+
+type jsonSlowOps struct {
+	Ops []jsonSlowOp `json:"ops"`
+	rados.SlowOps
+}
+
+func slowOpsOf(slow *rados.SlowOps) jsonSlowOps {
+	all := jsonSlowOps{SlowOps: *slow}
+	for _, op := range slow.Ops {
+		all.Ops = append(all.Ops, jsonSlowOp{op, exact(op.Namespace), exact(op.Object)})
+	}
+	return all
+}
+
 func (a *app) slowOps() *cobra.Command {
-	var age time.Duration
-	cmd := a.jsonFlag(&cobra.Command{
+	least := time.Second
+	var out jsonDoc[jsonSlowOps]
+	cmd := a.jsonFlag(out, &cobra.Command{
 		Use:   "ops",
 		Short: "List slow ops, and what each waits for",
 		Long: `List the ops that OSDs have yet to answer, oldest first, with what each waits for: a
 map, peering, a replica, the disk, a repair, a cap, memory, or its client.`,
 		Example: "  shoal ops\n  shoal ops --older-than 50ms --json",
-		Args: cobra.MatchAll(argsOfUse, func(*cobra.Command, []string) error {
-			if age < 0 {
-				return errors.New("--older-than is negative")
-			}
-			return nil
-		}),
 		RunE: a.connected(func(c call) error {
-			slow, err := c.client.SlowOps(c.ctx, librados.OlderThan(age))
+			slow, err := c.client.SlowOps(c.ctx, librados.OlderThan(least))
 			switch {
 			case err != nil:
 				return err
 			case a.json:
-				return writeJSON(os.Stdout, slow)
+				return out.print(slowOpsOf(slow))
 			}
-			return printSlowOps(slow, age)
+			return printSlowOps(slow, least)
 		}),
 	})
-	cmd.Flags().DurationVar(&age, "older-than", time.Second, "list the ops that have waited this long")
+	cmd.Flags().Var(age{(*duration)(&least)}, "older-than", "list the ops that have waited this long")
 	return cmd
 }
 

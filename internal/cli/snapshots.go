@@ -52,7 +52,8 @@ func (a *app) poolSnapLs() *cobra.Command {
 		Name    string       `json:"name"`
 		Created time.Time    `json:"created"`
 	}
-	return a.jsonFlag(&cobra.Command{
+	var out jsonDoc[[]row]
+	return a.jsonFlag(out, &cobra.Command{
 		Use:   "ls POOL",
 		Short: "List a pool's snapshots, oldest first",
 		RunE: a.onPool(func(c call, pool *librados.Pool) error {
@@ -65,7 +66,7 @@ func (a *app) poolSnapLs() *cobra.Command {
 				for _, s := range snaps {
 					rows = append(rows, row{s.ID, s.Name, s.Created.UTC()})
 				}
-				return writeJSON(os.Stdout, rows)
+				return out.print(rows)
 			}
 			if len(snaps) == 0 {
 				notef(`pool %[1]s has no snapshots; "shoal pool snap create %[1]s SNAP" takes one`, pool.Name())
@@ -74,7 +75,7 @@ func (a *app) poolSnapLs() *cobra.Command {
 			t := newTable(os.Stdout)
 			fmt.Fprintln(t, "SNAPSHOT\tID\tCREATED")
 			for _, s := range snaps {
-				fmt.Fprintf(t, "%s\t%d\t%s\n", display(s.Name), s.ID, s.Created.Local().Format(time.DateTime))
+				fmt.Fprintf(t, "%s\t%d\t%s\n", display(s.Name), s.ID, localTime(s.Created))
 			}
 			return t.Flush()
 		}),
@@ -91,14 +92,9 @@ func (a *app) poolSnapRm() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			loss := fmt.Sprintf("snapshot %s of pool %s, taken %s", display(snap.Name), pool.Name(), snap.Created.Local().Format(time.DateTime))
-			if !yes {
-				c.dog.pause()
-				err := confirm(c.ctx, loss)
-				c.dog.resume()
-				if err != nil {
-					return err
-				}
+			loss := fmt.Sprintf("snapshot %s of pool %s, taken %s", display(snap.Name), pool.Name(), localTime(snap.Created))
+			if err := c.confirm(yes, loss); err != nil {
+				return err
 			}
 			if err := pool.RemoveSnapshot(c.ctx, snap.ID); err != nil {
 				return err
@@ -107,8 +103,7 @@ func (a *app) poolSnapRm() *cobra.Command {
 			return nil
 		}),
 	}
-	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
-	return cmd
+	return yesFlag(cmd, &yes)
 }
 
 func findPoolSnapshot(c call, pool *librados.Pool, name string) (librados.Snapshot, error) {
@@ -131,7 +126,7 @@ func findPoolSnapshot(c call, pool *librados.Pool, name string) (librados.Snapsh
 func (a *app) onSnapshot(cmd *cobra.Command, body objectFunc) *cobra.Command {
 	snapName := cmd.Flags().String("snap", "", "read from the pool's snapshot `SNAP`")
 	return a.onObject(cmd, func(c call, pool *librados.Pool, name string) error {
-		if cmd.Flags().Changed("snap") { // An unset shell variable must not stand for the present.
+		if *snapName != "" {
 			snap, err := findPoolSnapshot(c, pool, *snapName)
 			if err == nil {
 				pool, err = pool.With(librados.AtSnapshot(snap.ID))

@@ -17,7 +17,8 @@ import (
 )
 
 func (a *app) status() *cobra.Command {
-	return a.jsonFlag(&cobra.Command{
+	var out jsonDoc[*rados.Status]
+	return a.jsonFlag(out, &cobra.Command{
 		Use:   "status",
 		Short: "Show the cluster's health, daemons and pools",
 		Long:  "Show the cluster's health, daemons and pools. The exit status is 0 whenever the\nmonitors answer, whatever the health.",
@@ -27,7 +28,7 @@ func (a *app) status() *cobra.Command {
 				return monitorError{err}
 			}
 			if a.json {
-				return writeJSON(os.Stdout, status)
+				return out.print(status)
 			}
 			_, err = os.Stdout.WriteString(escape(describeStatus(status)))
 			return err
@@ -136,7 +137,8 @@ func osdState(o rados.OSDStatus) string {
 }
 
 func (a *app) wait() *cobra.Command {
-	return a.jsonFlag(&cobra.Command{
+	var out jsonDoc[*rados.Status]
+	return a.jsonFlag(out, &cobra.Command{
 		Use:   "wait",
 		Short: "Wait until every daemon is up and every PG is clean",
 		Long: `Wait until every monitor and every OSD that is in is up, and every PG is clean.
@@ -168,7 +170,7 @@ Here --timeout is the total time. With --json, the final status is printed.`,
 				last = s
 			}))
 			if err == nil && a.json {
-				return writeJSON(os.Stdout, last)
+				return out.print(last)
 			}
 			return advise(err)
 		},

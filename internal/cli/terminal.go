@@ -1,15 +1,12 @@
 package cli
 
 import (
-	"bufio"
 	"context"
-	"errors"
-	"fmt"
 	"io"
 	"os"
-	"strings"
 	"time"
 
+	"github.com/spf13/cobra"
 	"github.com/vbauerster/mpb/v8"
 	"github.com/vbauerster/mpb/v8/decor"
 	"golang.org/x/term"
@@ -17,35 +14,25 @@ import (
 
 func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
 
-// confirm says what would be lost and asks.
-func confirm(ctx context.Context, loss string) error {
-	if !isTerminal(os.Stdin) || !isTerminal(os.Stderr) {
-		return fmt.Errorf("this would remove %s; there is no terminal to ask on, so add --yes to go ahead", loss)
-	}
-	fmt.Fprintf(os.Stderr, "This removes %s.\nIt cannot be undone. Go ahead? [y/N] ", loss)
-	line, err := await(ctx, func() (string, error) { return bufio.NewReader(os.Stdin).ReadString('\n') })
-	if err != nil {
-		fmt.Fprintln(os.Stderr)
-	} else if answer := strings.ToLower(strings.TrimSpace(line)); answer == "y" || answer == "yes" {
-		return nil
-	}
-	return errors.New("nothing was removed")
-}
-
 const (
 	barDelay   = 300 * time.Millisecond // A quicker transfer shows no bar.
 	barRefresh = 100 * time.Millisecond
 )
 
+func (a *app) progressFlag(cmd *cobra.Command) *cobra.Command {
+	cmd.PersistentFlags().BoolVar(&a.noProgress, "no-progress", false, "show no progress bar on a terminal")
+	return cmd
+}
+
 // showProgress draws a transfer's progress on stderr, if that is a terminal,
 // until stop is called. The size may be unknownSize.
-func showProgress(label string, size int64, moved func() int64) (stop func()) {
-	return showBar(moved, func(bars *mpb.Progress, start time.Time) *mpb.Bar { return addBar(bars, label, size, start) })
+func (a *app) showProgress(label string, size int64, moved func() int64) (stop func()) {
+	return a.showBar(moved, func(bars *mpb.Progress, start time.Time) *mpb.Bar { return addBar(bars, label, size, start) })
 }
 
 // showSteps is showProgress for work that is counted in some other unit.
-func showSteps(label, unit string, total int64, done func() int64) (stop func()) {
-	return showBar(done, func(bars *mpb.Progress, start time.Time) *mpb.Bar {
+func (a *app) showSteps(label, unit string, total int64, done func() int64) (stop func()) {
+	return a.showBar(done, func(bars *mpb.Progress, start time.Time) *mpb.Bar {
 		bar := bars.AddBar(0, barName(label), mpb.AppendDecorators(
 			decor.CountersNoUnit("%d / %d "+unit), decor.NewElapsed(decor.ET_STYLE_GO, start, decor.WCSyncSpace)))
 		bar.SetTotal(total, false)
@@ -53,8 +40,8 @@ func showSteps(label, unit string, total int64, done func() int64) (stop func())
 	})
 }
 
-func showBar(current func() int64, add func(bars *mpb.Progress, start time.Time) *mpb.Bar) (stop func()) {
-	if !isTerminal(os.Stderr) || os.Getenv("TERM") == "dumb" {
+func (a *app) showBar(current func() int64, add func(bars *mpb.Progress, start time.Time) *mpb.Bar) (stop func()) {
+	if a.noProgress || !isTerminal(os.Stderr) || os.Getenv("TERM") == "dumb" {
 		return func() {}
 	}
 	start := time.Now()

@@ -43,7 +43,6 @@ type tokenReport struct {
 	Expires time.Time         `json:"expires"`
 	State   string            `json:"state"` // unused, used or expired.
 	UsedBy  string            `json:"used_by,omitempty"`
-	Token   string            `json:"token,omitempty"` // Only when it is made.
 }
 
 func reportToken(t monproto.TokenInfo, now int64) tokenReport {
@@ -57,8 +56,13 @@ func reportToken(t monproto.TokenInfo, now int64) tokenReport {
 }
 
 func (a *app) tokenCreate() *cobra.Command {
+	type made struct {
+		tokenReport
+		Token string `json:"token"`
+	}
 	role, life := monproto.JoinAuto, monproto.DefaultTokenLife
-	cmd := a.jsonFlag(&cobra.Command{
+	var out jsonDoc[made]
+	cmd := a.jsonFlag(out, &cobra.Command{
 		Use:   "create",
 		Short: "Print the command with which one more host joins",
 		Long: `Make a token that is good for one host, and print the command that uses it. With the
@@ -70,9 +74,7 @@ add its disks. auto is mon until the cluster has three monitors.`,
 				return err
 			}
 			if a.json {
-				r := reportToken(info, 0)
-				r.Token = token.Text()
-				return writeJSON(os.Stdout, r)
+				return out.print(made{reportToken(info, 0), token.Text()})
 			}
 			notef("token %s is good for one host, within %v; keep it secret", tokenID(info), life)
 			_, err = fmt.Println(joinCommand + token.Text())
@@ -85,7 +87,8 @@ add its disks. auto is mon until the cluster has three monitors.`,
 }
 
 func (a *app) tokenLs() *cobra.Command {
-	return a.jsonFlag(&cobra.Command{
+	var out jsonDoc[[]tokenReport]
+	return a.jsonFlag(out, &cobra.Command{
 		Use:   "ls",
 		Short: "List the tokens, with those used or expired lately",
 		RunE: a.onMonitors(func(c call, mons *monclient.Client) error {
@@ -98,12 +101,12 @@ func (a *app) tokenLs() *cobra.Command {
 				reports = append(reports, reportToken(t, list.Now))
 			}
 			if a.json {
-				return writeJSON(os.Stdout, reports)
+				return out.print(reports)
 			}
 			t := newTable(os.Stdout)
 			fmt.Fprintln(t, "ID\tROLE\tSTATE\tEXPIRES\tHOST")
 			for _, r := range reports {
-				fmt.Fprintf(t, "%s\t%s\t%s\t%s\t%s\n", r.ID, r.Role, r.State, r.Expires.Format(time.RFC3339), display(cmp.Or(r.UsedBy, "-")))
+				fmt.Fprintf(t, "%s\t%s\t%s\t%s\t%s\n", r.ID, r.Role, r.State, localTime(r.Expires), display(cmp.Or(r.UsedBy, "-")))
 			}
 			return t.Flush()
 		}),

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"slices"
 	"strings"
 	"time"
 
@@ -32,19 +31,13 @@ func (a *app) top() *cobra.Command {
 	var once bool
 	var by string
 	every := time.Second
-	cmd := a.jsonFlag(&cobra.Command{
+	cmd := a.jsonFlag(either{samplesJSON, "--once", sampleJSON}, &cobra.Command{
 		Use:   "top",
 		Short: "Show who loads the cluster",
 		Long: `Show IOPS, bandwidth and latency by client, image, pool and OSD, busiest first. Each
 sample covers the last two or three seconds. It goes on until Ctrl-C; off a terminal it
 prints one sample after another, and with --json one to a line.`,
 		Example: "  shoal top\n  shoal top --by client\n  shoal top --once --json",
-		Args: cobra.MatchAll(argsOfUse, func(*cobra.Command, []string) error {
-			if by != "" && !slices.Contains(topViews, by) {
-				return fmt.Errorf("--by takes %s, not %s", strings.Join(topViews, ", "), display(by))
-			}
-			return nil
-		}),
 		RunE: a.connected(func(c call) error {
 			views, rows := topViews, topRows
 			if by != "" {
@@ -76,20 +69,21 @@ prints one sample after another, and with --json one to a line.`,
 		}),
 	})
 	cmd.Flags().BoolVar(&once, "once", false, "print one sample and end")
-	cmd.Flags().StringVar(&by, "by", "", "show only the table of this `KIND`: client, image, pool or osd")
+	choiceFlag(cmd, &by, "by", "show only this table, with more rows", topViews...)
 	cmd.Flags().Var((*duration)(&every), "interval", "the time between samples")
 	return cmd
 }
 
+var (
+	sampleJSON  jsonDoc[*rados.Top]
+	samplesJSON jsonLines[*rados.Top]
+)
+
 func printTopJSON(top *rados.Top, once bool) error {
 	if once {
-		return writeJSON(os.Stdout, top)
+		return sampleJSON.print(top)
 	}
-	line, err := marshal(top, "")
-	if err == nil {
-		_, err = fmt.Printf("%s\n", line)
-	}
-	return err
+	return samplesJSON.write(os.Stdout, top)
 }
 
 // followTop ends without an error at Ctrl-C, which is the usual way out.

@@ -45,7 +45,7 @@ func baseOf(data []byte) string {
 
 func (a *app) topologyExport() *cobra.Command {
 	return &cobra.Command{
-		Use:     "export [FILE]",
+		Use:     "export [FILE|-]",
 		Short:   "Write the topology in Ceph's text form",
 		Example: "  shoal topology export map.txt",
 		RunE: a.withMap(func(c call, m *clustermap.Map) error {

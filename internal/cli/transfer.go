@@ -46,7 +46,7 @@ omap stay.`,
 		}
 		in := &watchedReader{r: src, dog: c.dog}
 		if !isTerminal(file) {
-			defer showProgress(display(name), size, in.bytes.Load)()
+			defer a.showProgress(display(name), size, in.bytes.Load)()
 		}
 		_, err := pool.PutFrom(c.ctx, name, in)
 		return err
@@ -85,7 +85,7 @@ object has arrived, so a get that fails leaves it as it was.`,
 		defer file.close()
 		out := &watchedWriter{w: file, dog: c.dog}
 		if !isTerminal(file.file) {
-			defer showProgress(display(name), r.Info().Size, out.bytes.Load)()
+			defer a.showProgress(display(name), r.Info().Size, out.bytes.Load)()
 		}
 		if err := copyOut(c.ctx, out, r); err != nil {
 			return err

@@ -52,14 +52,26 @@ func (a *app) finish(cmd *cobra.Command) {
 	if cmd.ValidArgsFunction == nil {
 		cmd.ValidArgsFunction = a.completeArgs
 	}
-	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
-		// An unset shell variable must not send a command to whichever cluster the search finds.
-		if cmd.Flags().Changed("conf") && a.conf == "" {
-			return errors.New("--conf is empty; give it a file, or leave it out")
-		}
+	cmd.Args = cobra.MatchAll(noEmptyFlags, cmd.Args)
+	cmd.PreRunE = func(*cobra.Command, []string) error {
 		a.parsed = true
 		return nil
 	}
+}
+
+// noEmptyFlags keeps an unset shell variable from standing for a default, such as
+// whichever cluster the search finds, or the latest backup.
+func noEmptyFlags(cmd *cobra.Command, _ []string) (err error) {
+	cmd.Flags().Visit(func(f *pflag.Flag) {
+		empty := f.Value.Type() == "string" && f.Value.String() == ""
+		if list, ok := f.Value.(pflag.SliceValue); ok {
+			empty = len(list.GetSlice()) == 0 || slices.Contains(list.GetSlice(), "")
+		}
+		if empty && err == nil && f.Name != "namespace" && f.Name != "reply" { // There, empty is a value like any other.
+			err = fmt.Errorf("--%s is empty; give it a value, or leave it out", f.Name)
+		}
+	})
+	return err
 }
 
 func unknownCommand(cmd *cobra.Command, args []string) error {
@@ -148,17 +160,35 @@ type duration time.Duration
 func (d *duration) Type() string   { return "duration" }
 func (d *duration) String() string { return time.Duration(*d).String() }
 
-// Set also takes a bare number, as seconds.
 func (d *duration) Set(text string) error {
-	parsed, err := time.ParseDuration(text)
-	if _, bare := strconv.ParseFloat(text, 64); bare == nil {
-		parsed, err = time.ParseDuration(text + "s")
-	}
+	parsed, err := parseDuration(text)
 	if err != nil || parsed <= 0 {
-		return fmt.Errorf("%q is not a length of time above zero, such as 500ms, 30s or 5m", text)
+		return fmt.Errorf("%q is not a length of time above zero, such as 500ms, 30s, 5m or 7d", text)
 	}
 	*d = duration(parsed)
 	return nil
+}
+
+// age is a duration that may be zero.
+type age struct{ *duration }
+
+func (a age) Set(text string) error {
+	parsed, err := parseDuration(text)
+	if err != nil || parsed < 0 {
+		return fmt.Errorf("%q is not a length of time, such as 0, 500ms, 30s or 5m", text)
+	}
+	*a.duration = duration(parsed)
+	return nil
+}
+
+// parseDuration also takes a bare number as seconds, and whole days as settings do.
+func parseDuration(text string) (time.Duration, error) {
+	if _, err := strconv.ParseFloat(text, 64); err == nil {
+		text += "s"
+	} else if days, err := strconv.ParseUint(strings.TrimSuffix(text, "d"), 10, 32); err == nil {
+		text = fmt.Sprint(24*days, "h")
+	}
+	return time.ParseDuration(text)
 }
 
 type number int

@@ -23,7 +23,8 @@ type versionReport struct {
 }
 
 func (a *app) version() *cobra.Command {
-	return a.jsonFlag(&cobra.Command{
+	var out jsonDoc[versionReport]
+	return a.jsonFlag(out, &cobra.Command{
 		Use:   "version",
 		Short: "Print this program's version, and those of its formats and protocols",
 		Long: `Print this program's version, and those of the formats that it writes and the protocols
@@ -31,7 +32,7 @@ that it speaks. "shoal cluster versions" tells what the daemons run.`,
 		RunE: func(*cobra.Command, []string) error {
 			r := versionReport{version(), build.Commit(), runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH, formats.All()}
 			if a.json {
-				return writeJSON(os.Stdout, r)
+				return out.print(r)
 			}
 			fmt.Printf("shoal %s (%s, %s)\n", r.Version, r.Go, r.Platform)
 			if r.Commit != "" {

@@ -59,13 +59,13 @@ func (d describer) fields(v reflect.Value, request bool) string {
 	return strings.Join(words, " ")
 }
 
-var plainWord = regexp.MustCompile(`^[\w./:@+-]+$`)
+var plainWord = regexp.MustCompile(`^[\pL\pM\pN_./:@+-]+$`)
 
 func word(text string) string {
 	if plainWord.MatchString(text) {
 		return text
 	}
-	return strconv.QuoteToASCII(text) // Which does not depend on the version of Unicode.
+	return strconv.Quote(text)
 }
 
 func (d describer) value(v reflect.Value) string {

@@ -53,6 +53,15 @@ func TestEventsFollowFromCommands(t *testing.T) {
 	logs(t, s, Command{RemovePool: &monproto.RemovePool{Pool: pool.ID}}, "pool_removed: pool p was removed")
 }
 
+func TestEventsShowNamesAsTheyAreWritten(t *testing.T) {
+	s := cluster(t, 3)
+	logs(t, s, Command{By: "admin.ann", CreatePool: &monproto.CreatePool{Name: "写真-हिंदी", PGs: 2}},
+		"admin: admin.ann: create-pool name=写真-हिंदी pgs=2", "pool_created: pool 写真-हिंदी was created, with size 3 and 2 PGs")
+	if got, want := word("é \u202e\x1b"), `"é \u202e\x1b"`; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
 func TestANewLeaderRepeatsNoCheck(t *testing.T) {
 	s := cluster(t, 3)
 	seen := Observed{Leader: 0, Term: 2, Recovering: 4, Checks: []Raised{{"osd_down", rados.HealthWarn, "osd.1 is down"}}}

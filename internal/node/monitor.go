@@ -189,11 +189,19 @@ func (n *Node) enrolMon(ctx context.Context, mons *monclient.Client) (c *conf.Mo
 	return c, aside, err
 }
 
-// connect reaches the monitors with the host's key.
+// connect reaches the monitors with the host's key, or that of OtherClient.
 func (n *Node) connect(ctx context.Context) (*monclient.Client, *auth.Keys, error) {
 	c, err := n.Client()
 	if err != nil {
 		return nil, nil, err
+	}
+	if n.OtherClient != "" {
+		own := c.Keys.Cluster()
+		if c, err = conf.LoadClient(n.OtherClient); err != nil {
+			return nil, nil, err
+		} else if c.Keys.Cluster() != own {
+			return nil, nil, fmt.Errorf("this host is in cluster %v, and %s is for cluster %v; leave --conf out", own, c.Path, c.Keys.Cluster())
+		}
 	}
 	mons := monclient.New(c.Monitors, c.Keys, nil)
 	if err := mons.Connect(ctx); err != nil {

@@ -42,6 +42,9 @@ type Node struct {
 	conf.Node
 	Dir string
 
+	// OtherClient, if set, is a client file to reach the monitors with in place of the host's own.
+	OtherClient string
+
 	// Progress is called after each step that may have taken long. It is never nil.
 	Progress func()
 

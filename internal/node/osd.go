@@ -231,7 +231,7 @@ func (n *Node) checkFit(d disks.Disk, spec OSDSpec, m *clustermap.Map) error {
 		}
 		// It would be placed as if it were there, and this host could get two copies of a PG.
 		if host := hierarchy.Of(m.Topology).Host(*spec.Replaces); host != n.Host {
-			return fmt.Errorf("osd.%d is on %s, and only a disk of that host can take its place; leave --replaces out", *spec.Replaces, host)
+			return fmt.Errorf("osd.%d is on %s, and only a disk of that host can take its place; leave --replace out", *spec.Replaces, host)
 		}
 	}
 	_, err := m.Topology.WithOSD(math.MaxInt32-1, n.Host, spec.Class, placement.WeightOf(size))

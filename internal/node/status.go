@@ -65,7 +65,7 @@ type DiskStatus struct {
 	Class    string       `json:"class"`
 	OSD      *rados.OSDID `json:"osd,omitempty"` // If this host has it.
 	State    State        `json:"state,omitempty"`
-	Missing  bool         `json:"missing,omitempty"` // The OSD was last at Device, and no disk has its label now.
+	Missing  bool         `json:"missing"` // The OSD was last at Device, and no disk has its label now.
 	Contents string       `json:"contents,omitempty"`
 	InUse    string       `json:"in_use,omitempty"`
 	Error    string       `json:"error,omitempty"`

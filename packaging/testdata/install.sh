@@ -27,7 +27,7 @@ said=$(systemd-analyze verify shoal.target shoal-mon.service shoal-osd@0.service
 if grep shoal <<<"$said"; then false; fi
 
 step "manuals and completions"
-man shoal-osd-add | says '--replaces OSD'
+man shoal-osd-add | says '--replace OSD'
 [ -z "$(zcat /usr/share/man/man1/shoal*.1.gz | groff -man -Tutf8 -ww -z 2>&1 | tee /dev/fd/2)" ]
 bash -c '. /usr/share/bash-completion/bash_completion; __load_completion shoal
 	COMP_WORDS=(shoal clu) COMP_CWORD=1 COMP_LINE="shoal clu" COMP_POINT=9

@@ -29,7 +29,7 @@ refused() {
 	grep -q -- "$message" /tmp/said
 }
 await() { for _ in $(seq 1200); do "$@" && return; sleep 0.1; done; return 1; }
-server() { rbd mapped | awk -v d="$1" '$1 == d && $4 == "process" { print $5 }'; }
+server() { rbd mapped | awk -v d="$1" '$1 == d && $5 == "process" { print $6 }'; }
 sectors() { [ "$(cat /sys/block/nbd0/size)" = "$1" ]; }
 
 # load writes past the cache, and reads back, until /tmp/enough exists.
