@@ -6,7 +6,7 @@ NFPM := bin/nfpm-$(NFPM_VERSION)
 
 export CGO_ENABLED := 0
 
-.PHONY: build demo dist vm-lab vm-console vm-power-off vm-lab-down test lint soak bench bench-shoal bench-stalls bench-sharing clean
+.PHONY: build demo dist vm-lab vm-console vm-power-off vm-lab-down test reference lint soak bench bench-shoal bench-stalls bench-sharing clean
 
 build:
 	$(GO) build -trimpath -o bin/shoal ./cmd/shoal
@@ -42,6 +42,9 @@ vm-lab-down:
 
 test:
 	$(GO) test -timeout 20m ./...
+
+reference:
+	$(GO) run ./packaging/manual -reference docs/commands.md
 
 lint: $(LINT)
 	$(LINT) run

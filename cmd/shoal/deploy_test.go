@@ -137,8 +137,8 @@ func TestHostsFormAClusterThoughEveryCommandIsKilled(t *testing.T) {
 	// --conf takes the place of the host's own key.
 	clientConf := filepath.Join(t.TempDir(), "client.conf")
 	a.run("key", "create", "client", "--pool", "p", "--out", clientConf)
-	d.fails(1, "permission", d.local("osd", "add", disk(d), "--size", "256M", "--conf", clientConf)...)
-	d.run(d.local("osd", "add", disk(d), "--size", "256M", "--replace", "1", "--dry-run", "--conf", a.conf())...)
+	d.fails(1, "this is the key of client.client", d.local("osd", "add", disk(d), "--size", "256M", "--conf", clientConf)...)
+	d.run(d.local("osd", "add", disk(d), "--size", "256M", "--dry-run", "--conf", a.conf())...)
 	d.run(d.local("osd", "add", disk(d), "--size", "256M", "--class", "nvme")...)
 	killUntilDone(t, d.exec, d.local("mon", "add", "--conf", a.conf())...)
 	c.verify("p/x", "x", 1<<20)

@@ -20,6 +20,7 @@ import (
 type attrKind struct {
 	command  string
 	short    string
+	limits   string
 	noun     string
 	maxValue int64
 	get      func(c call, pool *librados.Pool, name, key string) (value []byte, found bool, err error)
@@ -31,7 +32,8 @@ type attrKind struct {
 func (a *app) xattr() *cobra.Command {
 	return a.attrCommands(attrKind{
 		command: "xattr", short: "Read and change an object's extended attributes",
-		noun: "xattr", maxValue: rados.MaxXattrValue,
+		limits: "A value has up to 64 KiB.",
+		noun:   "xattr", maxValue: rados.MaxXattrValue,
 		set: librados.SetXattr, remove: librados.RemoveXattr,
 		get: func(c call, pool *librados.Pool, name, key string) ([]byte, bool, error) {
 			value, err := pool.GetXattr(c.ctx, name, key)
@@ -60,7 +62,8 @@ func (a *app) xattr() *cobra.Command {
 func (a *app) omap() *cobra.Command {
 	return a.attrCommands(attrKind{
 		command: "omap", short: "Read and change an object's sorted map of keys",
-		noun: "omap key", maxValue: rados.MaxOmapValue,
+		limits: "There may be any number of keys, of up to 4 KiB each, with values of up to 1 MiB.",
+		noun:   "omap key", maxValue: rados.MaxOmapValue,
 		set: librados.SetOmap, remove: librados.RemoveOmap,
 		get: func(c call, pool *librados.Pool, name, key string) ([]byte, bool, error) {
 			values, err := pool.GetOmap(c.ctx, name, []string{key})
@@ -74,7 +77,7 @@ func (a *app) omap() *cobra.Command {
 }
 
 func (a *app) attrCommands(k attrKind) *cobra.Command {
-	return group(k.command, k.short, a.attrLs(k), a.attrGet(k), a.attrSet(k), a.attrRm(k))
+	return about(group(k.command, k.short, a.attrLs(k), a.attrGet(k), a.attrSet(k), a.attrRm(k)), k.limits)
 }
 
 type jsonEntry struct {
@@ -118,7 +121,7 @@ func (a *app) attrGet(k attrKind) *cobra.Command {
 	return a.jsonFlag(out, a.onObject(&cobra.Command{
 		Use:   "get POOL/NAME KEY",
 		Short: "Print the value of an " + k.noun,
-		Long:  "Print a value. A file or pipe gets its exact bytes; a terminal gets a line of\nharmless text.",
+		Long:  "Print a value. A file or pipe gets its exact bytes and no newline; a terminal gets a\nline of harmless text.",
 	}, func(c call, pool *librados.Pool, name string) error {
 		key := c.args[1]
 		value, found, err := k.get(c, pool, name, key)
@@ -186,6 +189,7 @@ func (a *app) attrRm(k attrKind) *cobra.Command {
 	return a.onObject(&cobra.Command{
 		Use:   "rm POOL/NAME KEY...",
 		Short: "Remove " + k.noun + "s, all at one moment; those that are absent are no error",
+		Long:  "Remove " + k.noun + "s atomically. An absent key is no error, but an absent object is.",
 	}, func(c call, pool *librados.Pool, name string) error {
 		steps := []librados.WriteOption{librados.IfExists()}
 		for _, key := range c.args[1:] {

@@ -15,7 +15,7 @@ import (
 )
 
 func (a *app) bench() *cobra.Command {
-	return group("bench", "Measure the speed of a pool or an S3 store",
+	return about(group("bench", "Measure the speed of a pool or an S3 store",
 		a.benchSpeedtest(),
 		a.benchLoad(bench.Writes, "Write new objects", "stop early after this many (default: as many as fit in half of the free space, or on S3 in 8 GiB)"),
 		a.benchLoad(bench.Reads, "Read objects at random, and check every byte", "objects to read from"+usualSet),
@@ -25,7 +25,9 @@ func (a *app) bench() *cobra.Command {
 		a.benchLoad(bench.Mixed, "Get, stat, put and delete side by side, and check every answer", "objects to work on"+usualSet),
 		a.benchLoad(bench.Multiparts, "Write new objects to S3 in parts", "stop early after this many (default: as many as fit in 8 GiB)"),
 		a.benchLoad(bench.Aborts, "Start uploads to S3, send one part of each, and abort them", "stop early after this many uploads"),
-		a.benchJoin(), a.benchReport(), a.benchCompare(), a.benchClean())
+		a.benchJoin(), a.benchReport(), a.benchCompare(), a.benchClean()),
+		`speedtest finds the cluster's best rates, and the others measure one load each.
+docs/bench.md is their manual.`)
 }
 
 const (

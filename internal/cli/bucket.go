@@ -10,7 +10,7 @@ import (
 )
 
 func (a *app) bucket() *cobra.Command {
-	return group("bucket", "Arrange hosts in racks, rooms and roots",
+	return about(group("bucket", "Arrange hosts in racks, rooms and roots",
 		a.bucketAdd(),
 		a.onPair(&cobra.Command{
 			Use:     "move ITEM BUCKET",
@@ -31,7 +31,8 @@ func (a *app) bucket() *cobra.Command {
 			Short: "Rename a bucket, in the rules too",
 			Long:  "Rename a bucket, in the rules too. A new OSD joins the host that its osd.conf names,\nso give later disks of a renamed host the new name.",
 		}, (*librados.Client).RenameBucket, "%s is now %s"),
-		a.bucketRm())
+		a.bucketRm()),
+		`See docs/topology.md#buckets-weights-and-classes.`)
 }
 
 type pairEdit = func(c *librados.Client, ctx context.Context, first, second string, opts ...librados.ChangeOption) (*rados.Change, error)

@@ -89,6 +89,10 @@ func (a *app) root() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "shoal",
 		Short: "Shoal is an object cluster that keeps copies or erasure-coded shards",
+		Long: `Shoal is an object cluster that keeps copies or erasure-coded shards. A command finds its
+cluster through a conf file, prints results on stdout and all else on stderr, and exits
+with 0 for success, 1 for a failure and 2 for wrong usage. docs/cli.md has the
+conventions. The package installs the manual under /usr/share/doc/shoal.`,
 		Example: `  shoal lab up ~/lab
   export SHOAL_CONF=~/lab/shoal.conf
   shoal pool create photos
@@ -115,6 +119,8 @@ func (a *app) root() *cobra.Command {
 	section(root, "Running a cluster", a.cluster(), a.token(), a.node(), a.disk(), a.mon(), a.dev(), a.lab())
 	root.AddCommand(a.version())
 	root.InitDefaultCompletionCmd()
+	completion, _, _ := root.Find([]string{"completion"}) // It has just been added.
+	completion.Short, completion.Long = "Print a script that completes commands in a shell", completionHelp
 	a.finish(root)
 	root.SetHelpCommand(helpCommand())
 	root.SetFlagErrorFunc(flagError)

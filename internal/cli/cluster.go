@@ -20,8 +20,10 @@ import (
 )
 
 func (a *app) cluster() *cobra.Command {
-	return group("cluster", "Begin a cluster, join one, move it, or restart it",
-		a.clusterInit(), a.clusterJoin(), a.clusterReaddress(), a.clusterRestart(), a.clusterVersions())
+	return about(group("cluster", "Begin a cluster, join one, move it, or restart it",
+		a.clusterInit(), a.clusterJoin(), a.clusterReaddress(), a.clusterRestart(), a.clusterVersions()),
+		`init, join and readdress work on the host that they run on, as docs/deploy.md explains.
+restart and versions work from anywhere with an admin's key, as docs/operations.md does.`)
 }
 
 func addressFlags(cmd *cobra.Command, addr *node.Address) {
@@ -75,7 +77,9 @@ func (a *app) clusterInit() *cobra.Command {
 		Short: "Make this host the first of a new cluster",
 		Long: `Make this host the first of a new cluster: start a monitor, write the client file
 with an admin's key, and print the commands with which two more hosts join.
-If it is interrupted, repeat it.`,
+If it is interrupted, repeat it.
+
+It prints a join command for each of the first three hosts that is missing.`,
 		Example: "  sudo shoal cluster init\n  sudo shoal cluster init --advertise node1.example.net",
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return a.onNewNode(cmd, s, nil, func(ctx context.Context, n *node.Node) error {
@@ -171,7 +175,9 @@ func (a *app) clusterJoin() *cobra.Command {
 		Short: "Join this host to a cluster",
 		Long: `Join this host to the cluster that made a token, and write its client file. The first
 three hosts run a monitor too, unless the token says otherwise. With -, the token is
-read from stdin, where other users cannot see it. If it is interrupted, repeat it.`,
+read from stdin, where other users cannot see it. If it is interrupted, repeat it.
+
+A host that was removed may join again.`,
 		Example: "  ssh node1 sudo shoal token create | sudo shoal cluster join -",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			token, err := readToken(cmd.Context(), args[0])
@@ -248,7 +254,9 @@ func (a *app) clusterReaddress() *cobra.Command {
 		Short: "Have this host follow a change of its own or the monitors' addresses",
 		Long: `Move this host's daemons to its new address, and restart them. If the monitors have
 moved too, give the new address of at least one on another host. Run it once on each
-host, in any order. On a machine that is only a client, it corrects the client file.`,
+host, in any order. On a machine that is only a client, it corrects the client file.
+
+It waits for no quorum.`,
 		Example: "  sudo shoal cluster readdress 10.1.0.1 10.1.0.2 10.1.0.3",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			for _, arg := range args {

@@ -38,7 +38,9 @@ func (a *app) clusterRestart() *cobra.Command {
 		Short: "Restart the daemons in turn, without failing a client's op",
 		Long: `Have each running daemon start the program that is now installed on its host. The monitors go
 first, one at a time, and then each host's OSDs, once "shoal osd ok-to-stop" agrees.
-It stops at the first daemon that does not come back, and may be repeated.`,
+It stops at the first daemon that does not come back, and may be repeated.
+
+It also works on a lab.`,
 		Example: "  shoal cluster restart\n  shoal cluster restart node2 osd.7",
 		RunE: a.onDaemons(func(ctx context.Context, dog *watchdog, c rolling.Cluster, args []string) error {
 			return c.Restart(ctx, rolling.Options{Only: args, Progress: dog.progress, Restarted: func(was, now rolling.Daemon) {

@@ -15,6 +15,13 @@ import (
 	"github.com/shoal-storage/shoal/librados"
 )
 
+const completionHelp = `Print a script for bash, zsh, fish or powershell. "shoal completion bash --help" says
+where to put it.
+
+It completes commands, flags, a lab's daemons, settings, and the names of OSDs, buckets,
+rules, pools, objects, images and their snapshots. It waits at most 2 s for the cluster,
+and leaves out names that a shell could expand.`
+
 // Somebody is waiting at the keyboard, so completion gives what it has by then.
 const (
 	completionTime = 2 * time.Second

@@ -13,7 +13,17 @@ import (
 )
 
 func (a *app) config() *cobra.Command {
-	return group("config", "Show and change the cluster's settings", a.configLs(), a.configGet(), a.configSet(), a.configReset())
+	var table strings.Builder
+	for _, s := range new(rados.Settings).List() {
+		fmt.Fprintf(&table, "  %-15s %-9s %s\n", s.Name, s.Default, s.Help)
+	}
+	return about(group("config", "Show and change the cluster's settings", a.configLs(), a.configGet(), a.configSet(), a.configReset()),
+		"These are the settings, with their defaults:\n\n"+table.String()+`
+The monitors keep them, and a misspelt name is refused with the nearest one. A limit is a
+size of at least 1 KiB, or "unlimited". A time needs a unit here (90s, 10m, 12h, 7d), or
+is "never". Zero is refused for both. The others are "on" or "off". See
+docs/detection.md#heartbeats for slow_ping, and docs/monitoring.md#addresses for
+remote_metrics.`)
 }
 
 func settingNames() (names []string) {
@@ -55,6 +65,7 @@ func (a *app) configLs() *cobra.Command {
 	return a.jsonFlag(out, &cobra.Command{
 		Use:   "ls",
 		Short: "List the settings",
+		Long:  `List the settings, each with the value in effect, its default and its meaning.`,
 		RunE: a.connected(func(c call) error {
 			settings, err := c.client.Settings(c.ctx)
 			if err != nil {
@@ -79,6 +90,7 @@ func (a *app) configGet() *cobra.Command {
 	return a.jsonFlag(settingJSON, &cobra.Command{
 		Use:   "get SETTING",
 		Short: "Print one setting",
+		Long:  `Print a setting's value on stdout, and its default and meaning on stderr.`,
 		Args:  cobra.MatchAll(argsOfUse, namesSetting),
 		RunE: a.connected(func(c call) error {
 			s, err := readSetting(c)
@@ -101,7 +113,9 @@ func (a *app) configSet() *cobra.Command {
 		Short: "Change a setting, on all daemons and at once",
 		Long: `Change a setting. It takes effect at once, also on work that is under way, and the
 monitors keep it. A limit is a size per second, or "unlimited". A time has a unit
-(90s, 10m, 12h, 7d), or is "never".`,
+(90s, 10m, 12h, 7d), or is "never".
+
+--dry-run shows what turning the balancer on would move (docs/pools.md#previews).`,
 		Example: "  shoal config set recovery_limit 50M\n  shoal config set out_after never",
 		Args:    cobra.MatchAll(argsOfUse, func(_ *cobra.Command, args []string) error { return new(rados.Settings).Set(args[0], args[1]) }),
 		RunE:    a.connected(func(c call) error { return a.setSetting(c, c.args[1]) }),

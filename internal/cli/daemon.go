@@ -27,14 +27,19 @@ func newLogger(level slog.Level) *slog.Logger {
 }
 
 func (a *app) mon() *cobra.Command {
-	return group("mon", "List, add, remove, back up and recover monitors",
-		a.monLs(), a.monAdd(), a.monRm(), a.monBackup(), a.monRecover(), a.monRun())
+	return about(group("mon", "List, add, remove, back up and recover monitors",
+		a.monLs(), a.monAdd(), a.monRm(), a.monBackup(), a.monRecover(), a.monRun()),
+		`docs/operations.md explains these. ls, rm and backup work from anywhere with an admin's
+key, and the others on the host that they run on.`)
 }
 
 func (a *app) monRun() *cobra.Command {
 	return &cobra.Command{
 		Use:   "run DIR",
 		Short: "Run the monitor that DIR/mon.conf describes, until SIGTERM or Ctrl-C",
+		Long: `Run the monitor that DIR/mon.conf describes, until SIGTERM or Ctrl-C. It stays in the
+foreground, logs to stderr, and prints tcp://ADDRESS once it listens. It closes cleanly on
+a signal, and never formats a store.`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if _, err := conf.LoadMon(args[0]); err != nil {
 				return err
@@ -48,6 +53,10 @@ func (a *app) osdRun() *cobra.Command {
 	return &cobra.Command{
 		Use:   "run DIR",
 		Short: "Run the OSD that DIR/osd.conf describes, until SIGTERM or Ctrl-C",
+		Long: `Run the OSD that DIR/osd.conf describes, until SIGTERM or Ctrl-C. It stays in the
+foreground, logs to stderr, and prints tcp://ADDRESS once it listens. An OSD that is
+rebuilt prints its new address. It closes cleanly on a signal, and never formats a device.
+docs/cli.md#daemons has its settings.`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			settings, err := conf.LoadOSD(args[0])
 			if err != nil {

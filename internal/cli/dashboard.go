@@ -34,7 +34,9 @@ func (a *app) dashboard() *cobra.Command {
 		Short: "Serve a web page that shows the cluster",
 		Long: `Serve a web page with the cluster's health, OSDs, pools, images, load and events,
 until Ctrl-C. The URL that it prints has a token: whoever has that sees all that
-this key sees, and can run the speed test.`,
+this key sees, and can run the speed test.
+
+See docs/dashboard.md.`,
 		Example: `  shoal dashboard
   shoal dashboard --listen 10.0.0.5:8480 --tls /etc/shoal/tls --host ops.example.com`,
 		Args: cobra.MatchAll(argsOfUse, func(*cobra.Command, []string) error { return f.check() }),

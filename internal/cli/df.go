@@ -21,7 +21,9 @@ func (a *app) df() *cobra.Command {
 all the copies or shards. USABLE is what can be added to STORED before the first
 of the pool's OSDs refuses writes, or the quota is reached.
 
-Pools that share OSDs draw on the same room, so their figures do not add up.`,
+Pools that share OSDs draw on the same room, so their figures do not add up.
+
+See docs/pools.md#space.`,
 		RunE: a.connected(func(c call) error {
 			usage, err := c.client.Usage(c.ctx)
 			switch {

@@ -23,7 +23,9 @@ func (a *app) osdAdd() *cobra.Command {
 		Short: "Make an OSD of each of some disks of this host",
 		Long: `Format blank disks of this host, start an OSD on each, and return once they are up.
 If any is in use or holds something, none is touched. With --size, a DEVICE may be a
-file to make. If it is interrupted, repeat it.`,
+file to make. If it is interrupted, repeat it.
+
+It prints the OSDs' names. It uses the host's own key, or that of --conf.`,
 		Example:           "  sudo shoal osd add /dev/vdb /dev/vdc\n  sudo shoal osd add /dev/vdd --replace 1",
 		ValidArgsFunction: cobra.FixedCompletions(nil, cobra.ShellCompDirectiveDefault),
 		Args: cobra.MatchAll(argsOfUse, func(_ *cobra.Command, args []string) error {
@@ -77,7 +79,9 @@ func (a *app) osdWipe() *cobra.Command {
 		Short: "Empty a disk of this host, so that it can be added",
 		Long: `Zero the first and the last MiB of a disk, after saying what it holds and asking. That
 frees it, but is no secure erase. It refuses a disk that is in use, and an OSD of this
-cluster until "shoal osd rm" has removed that.`,
+cluster until "shoal osd rm" has removed that.
+
+It asks the monitors with the host's own key, or that of --conf.`,
 		ValidArgsFunction: cobra.FixedCompletions(nil, cobra.ShellCompDirectiveDefault),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx, dog, stop := watch(cmd.Context(), a.timeout)

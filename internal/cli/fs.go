@@ -14,7 +14,8 @@ import (
 )
 
 func (a *app) fs() *cobra.Command {
-	cmd := group("fs", "Mount a pool as a file system, and check it", a.fsMount(), a.fsMounts(), a.fsEvict(), a.fsFsck(), a.fsGC())
+	cmd := about(group("fs", "Mount a pool as a file system, and check it", a.fsMount(), a.fsMounts(), a.fsEvict(), a.fsFsck(), a.fsGC()),
+		`docs/files.md describes the file system.`)
 	cmd.PersistentFlags().StringVarP(&a.namespace, "namespace", "N", "", "use the file system in this `NAMESPACE` of the pool")
 	return cmd
 }
@@ -52,7 +53,13 @@ func (a *app) fsMount() *cobra.Command {
 		Long: `Mount a pool's file system on DIR, and print DIR. The first mount makes the file system,
 and owns its top directory. Any number of machines can mount it at once. While the
 cluster is away, calls wait. On SIGTERM or Ctrl-C it unmounts, also if DIR is in use, and
-has --timeout to save what was written.`,
+has --timeout to save what was written.
+
+--timeout covers only starting and stopping. A key that may only read needs --read-only.
+Without root, --allow-other needs user_allow_other in /etc/fuse.conf. --takeover is from
+1s to 1h. A mount is nosuid and nodev unless --options says otherwise.
+
+It has Go collect garbage harder near 800 MiB, which $GOMEMLIMIT overrides.`,
 		Example: "  shoal fs mount files ~/files &\n  sudo shoal fs mount homes /home/alice --namespace alice --allow-other",
 		Args:    cobra.MatchAll(argsOfUse, func(*cobra.Command, []string) error { return f.check() }),
 		RunE:    func(cmd *cobra.Command, args []string) error { return a.mountFiles(cmd, args, f) },

@@ -53,7 +53,9 @@ func (a *app) fsFsck() *cobra.Command {
 		Short: "Check a file system, and repair it if asked",
 		Long: `Check that a file system's names, inodes and data objects agree. It may be mounted and in
 use. A crash needs no repair: what it leaves is shown as pending, and mounts clear it away.
-The exit status is 1 if there are faults. "shoal scrub" checks the stored bytes.`,
+The exit status is 1 if there are faults. "shoal scrub" checks the stored bytes.
+
+The first 1,000 faults and repairs are listed. See docs/files.md#checking.`,
 		Example: "  shoal fs fsck files\n  shoal fs fsck files --repair",
 		RunE: a.onFiles(func(c call, pool *librados.Pool, store *meta.Store) (err error) {
 			var (

@@ -39,7 +39,9 @@ func (a *app) hostRm() *cobra.Command {
 		Short: "Remove a dead or drained host, with its monitor, OSDs and key",
 		Long: `Remove all that the cluster has of a host. It needs no word from the host, and may be repeated.
 It is refused if the host may hold the only copy of a write, or runs OSDs that are not drained.
-A blank host can then join under the same name, and inherits nothing.`,
+A blank host can then join under the same name, and inherits nothing.
+
+It asks first, and works from anywhere with an admin's key. See docs/operations.md.`,
 		RunE: a.connected(func(c call) error {
 			host := c.args[0]
 			removal, err := c.client.RemoveHost(c.ctx, host, librados.DryRun())

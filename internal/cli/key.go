@@ -23,7 +23,8 @@ import (
 )
 
 func (a *app) key() *cobra.Command {
-	return group("key", "Create, list, cap and revoke the keys of clients and admins", a.keyCreate(), a.keyLs(), a.keySet(), a.keyRevoke())
+	return about(group("key", "Create, list, cap and revoke the keys of clients and admins", a.keyCreate(), a.keyLs(), a.keySet(), a.keyRevoke()),
+		`docs/security.md tells what a key reaches.`)
 }
 
 // keyRequest is the flags of key create.
@@ -69,7 +70,10 @@ func (a *app) keyCreate() *cobra.Command {
 		Short: "Make a key, and write a conf file that holds it",
 		Long: `Make a key that opens some pools, or some namespaces of them, and write a client's
 conf file with it. Only its owner can read that file, and it is the only copy of the
-key: the cluster keeps just the public half. A file that exists is never replaced.`,
+key: the cluster keeps just the public half. A file that exists is never replaced.
+
+The file has mode 0600. --admin takes the place of --pool, --namespace and --read-only.
+--s3-gateway goes with --pool alone.`,
 		Example: `  shoal key create web --pool photos --out web.conf
   shoal key create backup --pool photos --pool vms --read-only --out backup.conf
   shoal key create alice --pool homes --namespace alice --out alice.conf
@@ -201,7 +205,9 @@ func (a *app) keyLs() *cobra.Command {
 	return a.jsonFlag(out, &cobra.Command{
 		Use:   "ls",
 		Short: "List the keys",
-		Long:  "List the keys that are good, oldest first. The key in a lab's own shoal.conf is not among them.",
+		Long: `List the keys that are good, oldest first. The key in a lab's own shoal.conf is not among them.
+
+In JSON, a "namespace" of null stands for all.`,
 		RunE: a.connected(func(c call) error {
 			keys, err := c.client.Keys(c.ctx)
 			if err != nil {

@@ -21,7 +21,7 @@ takes effect at once, and ops beyond it wait. CAP is one of:
   max_iops       ops a second
   max_bandwidth  bytes a second, read and written
 
-"unlimited" lifts a cap.`,
+"unlimited" lifts a cap. See docs/load.md#caps.`,
 		Example: "  shoal key set backup max_iops 500\n  shoal key set backup max_bandwidth 100M\n  shoal key set backup max_iops unlimited",
 		Args: cobra.MatchAll(argsOfUse, func(_ *cobra.Command, args []string) error {
 			_, err := poolprop.ParseCap(args[1], args[2])

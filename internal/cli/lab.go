@@ -58,7 +58,10 @@ func (a *app) dev() *cobra.Command {
 		Use:   "dev DIR",
 		Short: "Run a whole cluster in this process",
 		Long: `Run a whole cluster in this process, on loopback, until Ctrl-C. Its data stays in
-DIR, and a later run carries on with it. DIR/shoal.conf is written once it serves.`,
+DIR, and a later run carries on with it. DIR/shoal.conf is written once it serves.
+
+It then prints "export SHOAL_CONF=...". Only warnings are logged. Go programs get the same
+from the package librados/embedded.`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if _, err := provision.Load(args[0]); errors.Is(err, fs.ErrNotExist) && spec.OSDSize == 0 {
 				spec.OSDSize = provision.DefaultOSDSize
@@ -100,8 +103,10 @@ func embeddedOptions(spec provision.Spec) []embedded.Option {
 }
 
 func (a *app) lab() *cobra.Command {
-	return group("lab", "Run a cluster on this machine, with a process for each daemon",
-		a.labUp(), a.labStart(), a.labStop(), a.labAdd(), a.labDown())
+	return about(group("lab", "Run a cluster on this machine, with a process for each daemon",
+		a.labUp(), a.labStart(), a.labStop(), a.labAdd(), a.labDown()),
+		`A lab is on free loopback ports, counts each OSD as a host, and needs no root.
+docs/cli.md#labs describes its folder.`)
 }
 
 func (a *app) labUp() *cobra.Command {
@@ -111,7 +116,12 @@ func (a *app) labUp() *cobra.Command {
 		Short: "Make a lab, or start an existing one again",
 		Long: `Start a process for each daemon, on loopback, and return once the cluster serves.
 An existing lab keeps its settings, and only the daemons that are not running are
-started. Process ids are in DIR/run, and logs in DIR/log.`,
+started. Process ids are in DIR/run, and logs in DIR/log.
+
+It returns when every daemon has joined and every PG has peered, and prints "export
+SHOAL_CONF=...". DIR must be new, empty or a lab, and flags that contradict a lab's
+settings are refused. Each OSD preallocates its size, which is at least 256 MiB. --wire
+crc keeps the TLS handshake, then sends data to and between OSDs in plain, with checksums.`,
 		Example: `  eval "$(shoal lab up ~/lab)"`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx, dog, stop := watch(cmd.Context(), a.timeout)
@@ -159,8 +169,10 @@ func inLab(body func(ctx context.Context, l *lab.Lab, d lab.Daemon) error) runFu
 
 func (a *app) labStart() *cobra.Command {
 	return &cobra.Command{
-		Use:     "start DIR DAEMON",
-		Short:   "Start one daemon, and return once it listens",
+		Use:   "start DIR DAEMON",
+		Short: "Start one daemon, and return once it listens",
+		Long: `Start one daemon, and return once it listens, or has found its store damaged and says so.
+Starting one that runs succeeds.`,
 		Example: "  shoal lab start ~/lab osd.1",
 		RunE: inLab(func(ctx context.Context, l *lab.Lab, d lab.Daemon) error {
 			ctx, _, stop := watch(ctx, a.timeout)
@@ -190,9 +202,10 @@ func noteDamaged(l *lab.Lab, daemons ...lab.Daemon) {
 
 func (a *app) labStop() *cobra.Command {
 	return &cobra.Command{
-		Use:     "stop DIR DAEMON",
-		Short:   "Stop one daemon, and return once it has exited",
-		Long:    "Ask a daemon to close, and return once it has exited. After --timeout it is killed.",
+		Use:   "stop DIR DAEMON",
+		Short: "Stop one daemon, and return once it has exited",
+		Long: `Send a daemon SIGTERM, and return once it has exited. After --timeout it gets SIGKILL.
+Stopping one that does not run succeeds.`,
 		Example: "  shoal lab stop ~/lab mon.0",
 		RunE: inLab(func(ctx context.Context, l *lab.Lab, d lab.Daemon) error {
 			how, err := l.Stop(ctx, d, a.timeout)
@@ -219,6 +232,9 @@ func (a *app) labAdd() *cobra.Command {
 	cmd := a.jsonFlag(out, &cobra.Command{
 		Use:   "add DIR",
 		Short: "Add an OSD on a new host or in an old one's place, and print its name once it is up",
+		Long: `Add an OSD on a new host or in an old one's place, and print its name once it is up.
+"shoal wait" returns once it has its share of the data. See
+docs/topology.md#replacing-a-disk.`,
 		RunE: inLab(func(ctx context.Context, l *lab.Lab, _ lab.Daemon) error {
 			ctx, dog, stop := watch(ctx, a.timeout)
 			defer stop()
@@ -244,6 +260,8 @@ func (a *app) labDown() *cobra.Command {
 	return &cobra.Command{
 		Use:   "down DIR",
 		Short: "Stop every daemon, and keep the data",
+		Long: `Stop every daemon, and return once all have exited. The data stays; remove DIR to be rid
+of it.`,
 		RunE: inLab(func(ctx context.Context, l *lab.Lab, _ lab.Daemon) error {
 			killed, err := l.Down(ctx, a.timeout)
 			for _, d := range killed {

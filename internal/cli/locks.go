@@ -14,7 +14,8 @@ import (
 )
 
 func (a *app) lock() *cobra.Command {
-	return group("lock", "List and break the locks that programs hold", a.lockLs(), a.lockBreak())
+	return about(group("lock", "List and break the locks that programs hold", a.lockLs(), a.lockBreak()),
+		`A lock belongs to a name, which needs no object. docs/library.md has the guarantees.`)
 }
 
 func (a *app) lockLs() *cobra.Command {

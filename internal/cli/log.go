@@ -31,7 +31,9 @@ func (a *app) log() *cobra.Command {
 		Short: "Show or follow the cluster's events",
 		Long: `Show the cluster's latest 4,096 events, oldest first: daemons that come and go, health
 checks, pools, recovery, scrubs and admins' changes. With --follow it begins with the
-last 20 and goes on until interrupted, and with --json each line is then one JSON object.`,
+last 20 and goes on until interrupted, and with --json each line is then one JSON object.
+
+See docs/monitoring.md#the-event-log.`,
 		Example: "  shoal log -n 50\n  shoal log --follow",
 		RunE: a.connected(func(c call) error {
 			var opts []librados.EventsOption

@@ -24,7 +24,9 @@ func (a *app) metrics() *cobra.Command {
 		Short: "Print the configuration with which Prometheus scrapes every daemon",
 		Long: `Print a scrape job for Prometheus. It asks the monitors for its targets, so it stays
 right as OSDs come and go. Daemons serve metrics only on loopback, until
-"shoal config set remote_metrics on".`,
+"shoal config set remote_metrics on".
+
+See docs/monitoring.md#prometheus.`,
 		Example: "  shoal metrics > prometheus.yml\n  prometheus --config.file prometheus.yml",
 		RunE: a.onMonitors(func(c call, mons *monclient.Client) error {
 			found, err := mons.Discovery(c.ctx)

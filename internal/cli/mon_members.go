@@ -68,7 +68,9 @@ func (a *app) monRm() *cobra.Command {
 		Use:   "rm MONITOR|HOST",
 		Short: "Remove a monitor for good, dead or alive",
 		Long: `Remove a monitor. One that runs stops, and it can never start again under its id.
-It is refused if the others would have no quorum.`,
+It is refused if the others would have no quorum.
+
+It asks first.`,
 		RunE: a.connected(func(c call) error {
 			id, err := findMon(clustermap.Of(c.client), c.args[0])
 			if err == nil {

@@ -25,7 +25,9 @@ func (a *app) monBackup() *cobra.Command {
 		Short: "Save what \"shoal mon recover\" needs if every monitor is lost",
 		Long: `Save the monitors' state. The file holds the cluster's CA, and so every right: keep it secret,
 and off the monitors' hosts. An old backup will do, since the OSDs supply what is newer,
-except for the S3 keys: take another after changing those.`,
+except for the S3 keys: take another after changing those.
+
+The file has mode 0600.`,
 		RunE: a.onDaemons(func(ctx context.Context, _ *watchdog, c rolling.Cluster, args []string) error {
 			if args[0] == "-" && isTerminal(os.Stdout) {
 				return errors.New("a backup is binary and secret; name a file, or pipe it")
@@ -108,7 +110,10 @@ func (a *app) monRecover() *cobra.Command {
 		Short: "Rebuild the monitors on this host, once their quorum is lost for good",
 		Long: `Start one new monitor on this host in place of all old ones, which can never run again.
 Its state comes from a monitor that has survived, or from a backup, and from the OSDs, which must be running.
-It is refused while the monitors have a quorum, and if a write could be lost that --lost does not give up.`,
+It is refused while the monitors have a quorum, and if a write could be lost that --lost does not give up.
+
+It asks first. --host, --advertise and --bind are for a blank host. In JSON, "unsure_pgs"
+may lack writes, and "emptied_pgs" are those of them that lose every object.`,
 		Example: "  shoal mon recover\n  shoal mon recover --from monitors.backup",
 	}
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {

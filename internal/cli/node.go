@@ -38,7 +38,8 @@ func (a *app) onNode(body func(call, *node.Node) error) runFunc {
 }
 
 func (a *app) node() *cobra.Command {
-	return group("node", "Start, stop or list this host's daemons", a.nodeStart(), a.nodeStop(), a.nodeStatus())
+	return about(group("node", "Start, stop or list this host's daemons", a.nodeStart(), a.nodeStop(), a.nodeStatus()),
+		`A DAEMON is written like osd.1, and "mon" is the host's monitor. See docs/deploy.md.`)
 }
 
 // pickDaemons returns the named daemons of a host in their usual order, or else all.

@@ -36,7 +36,9 @@ func (a *app) watchNotices() *cobra.Command {
 		Short: "Print and answer the notices that are sent to a name",
 		Long: `Print each message that "shoal notify" or a program sends to a name, and answer it,
 until interrupted. No object of that name needs to exist. When notices may have been
-missed it says so, and goes on. With --json each line is one JSON object.`,
+missed it says so, and goes on. With --json each line is one JSON object.
+
+Ctrl-C ends it with status 0. docs/library.md#watch-and-notify has the guarantees.`,
 		Example: "  shoal watch jobs/queue --reply ok",
 	}, func(c call, pool *librados.Pool, name string) error {
 		w, err := pool.Watch(c.ctx, name)

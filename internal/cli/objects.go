@@ -92,7 +92,9 @@ func (a *app) ls() *cobra.Command {
 		Short: "List a pool's objects",
 		Long: `List the objects of a pool, or those whose names start with PREFIX, in the order
 of their hashes. A name that is not plain text is printed in quotes, with escapes;
---null and --json give its exact bytes.`,
+--null and --json give its exact bytes.
+
+The list is streamed. Images, S3 objects and files are not in it.`,
 		Example: "  shoal ls photos\n  shoal ls photos/2024- --null | xargs -0 -I{} shoal rm photos/{}",
 	}, func(c call, pool *librados.Pool, prefix string) error {
 		raw := null && !isTerminal(os.Stdout)
@@ -162,6 +164,7 @@ func (a *app) rm() *cobra.Command {
 	return a.onObject(&cobra.Command{
 		Use:   "rm POOL/NAME",
 		Short: "Remove an object, with its xattrs and omap",
+		Long:  `Remove an object, with its xattrs and omap. It does not ask. An absent object is an error.`,
 	}, func(c call, pool *librados.Pool, name string) error { return pool.Remove(c.ctx, name) })
 }
 
@@ -182,7 +185,10 @@ func (a *app) locate() *cobra.Command {
 		Short: "Show an object's PG and OSDs, and whether it exists",
 		Long: `Show where an object is, or would be. The place is computed from the name and the
 cluster map; only whether the object exists is asked of its primary. The parts of a
-striped object are spread over the whole pool, and this shows its head.`,
+striped object are spread over the whole pool, and this shows its head.
+
+The place is printed even if the primary does not answer. The exit status is then 1, and
+"exists" is null in JSON. "primary" is -1 if no OSD that could lead the PG is up.`,
 	}, func(c call, pool *librados.Pool, name string) error {
 		// The place is worth showing even if its OSDs do not answer.
 		_, statErr := pool.Stat(c.ctx, name)

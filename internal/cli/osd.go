@@ -17,9 +17,11 @@ import (
 )
 
 func (a *app) osd() *cobra.Command {
-	return group("osd", "Add, show, weigh, drain, replace, remove, check or run storage daemons",
+	return about(group("osd", "Add, show, weigh, drain, replace, remove, check or run storage daemons",
 		a.osdAdd(), a.osdTree(), a.osdDF(), a.osdWeight(), a.osdClass(), a.osdMove(), a.osdOut(), a.osdIn(),
-		a.osdDrain(), a.osdReplace(), a.osdRm(), a.osdWipe(), a.osdOKToStop(), a.osdSafeToDestroy(), a.osdLost(), a.osdFsck(), a.osdRun())
+		a.osdDrain(), a.osdReplace(), a.osdRm(), a.osdWipe(), a.osdOKToStop(), a.osdSafeToDestroy(), a.osdLost(), a.osdFsck(), a.osdRun()),
+		`docs/topology.md explains weights and classes, and how disks are retired, replaced and
+stopped. docs/deploy.md tells how they are added.`)
 }
 
 // onOSD completes a command whose argument is an OSD of the cluster.
@@ -43,7 +45,9 @@ func (a *app) osdLost() *cobra.Command {
 it can serve again. This is the only command that can lose acknowledged writes. It
 first says which PGs would lose what, and asks.
 
-If no PG is down, nothing waits for the OSD, and "shoal osd out" is enough.`,
+If no PG is down, nothing waits for the OSD, and "shoal osd out" is enough.
+
+docs/failures.md#lost-osds tells what may be lost.`,
 		Example: "  shoal osd lost 1 --dry-run",
 	}, func(c call, id rados.OSDID) error {
 		loss, err := c.client.PreviewLost(c.ctx, id)
@@ -166,7 +170,10 @@ func (a *app) osdFsck() *cobra.Command {
 		Short: "Check a stopped OSD's journal, index and data",
 		Long: `Check the stopped OSD that DIR/osd.conf describes: its journal, its index, and the
 checksum of every block. It needs no cluster, and repairs nothing. The exit status
-is 1 if there are problems.`,
+is 1 if there are problems.
+
+It ignores --timeout. In JSON, "needs_rebuild" says that starting the OSD would empty its
+store.`,
 		Example: "  shoal osd fsck ~/lab/osd.1",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			settings, err := conf.LoadOSD(args[0])

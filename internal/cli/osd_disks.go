@@ -62,7 +62,9 @@ func (a *app) osdOut() *cobra.Command {
 		Short: "Move the data of OSDs to the others",
 		Long: `Take OSDs out of placement. One that is running keeps each copy and goes on
 serving it until another OSD has a complete one. "shoal wait" returns once all
-has moved. It is refused if the others lack the places or the room.`,
+has moved. It is refused if the others lack the places or the room.
+
+It returns at once, and may be repeated. docs/pools.md#previews explains --dry-run.`,
 		Example: "  shoal osd out 1 && shoal wait --timeout 12h",
 	}, func(c call, ids []rados.OSDID) error {
 		change, err := c.client.MarkOut(c.ctx, ids, a.changeOptions()...)
@@ -77,6 +79,8 @@ func (a *app) osdIn() *cobra.Command {
 	return a.changeFlags(a.onOSDs(&cobra.Command{
 		Use:   "in OSD|HOST...",
 		Short: "Give OSDs that are out or drained their share of the data again",
+		Long: `Give OSDs that are out or drained their share of the data again. It returns at once, and
+may be repeated.`,
 	}, func(c call, ids []rados.OSDID) error {
 		change, err := c.client.MarkIn(c.ctx, ids, a.changeOptions()...)
 		if err != nil {
@@ -194,7 +198,9 @@ func (a *app) osdRm() *cobra.Command {
 		Use:   "rm OSD|HOST...",
 		Short: "Remove OSDs that are safe to destroy, for good",
 		Long: `Remove OSDs from the cluster for good, if they are safe to destroy. They may be dead.
-One that runs stops, and none can join again under its id. Their disks are left as they are.`,
+One that runs stops, and none can join again under its id. Their disks are left as they are.
+
+It asks first.`,
 	}, func(c call, ids []rados.OSDID) error {
 		change, err := c.client.RemoveOSDs(c.ctx, ids, librados.DryRun())
 		if err != nil {

@@ -16,7 +16,20 @@ import (
 )
 
 func (a *app) pg() *cobra.Command {
-	return group("pg", "Look into placement groups", a.pgLs(), a.pgQuery())
+	return about(group("pg", "Look into placement groups", a.pgLs(), a.pgQuery()),
+		`A PG is written as locate and status print it, such as 1.2f. The pool's name may stand for
+its number. It is in one of these states:
+
+  clean       serving, with every copy where it belongs
+  recovering  serving, while copies are made or moved
+  degraded    serving, with copies missing and none being made
+  peering     about to serve, or rebuilding the shard that it needs to
+  unknown     its primary has not reported lately
+  down        too few of its OSDs are up, or the copy that it needs has no room
+
+In an erasure-coded pool each member's shard is shown, the data shards coming first from
+0. After a merge a member may hold different shards of different objects, as in 0/3. In
+JSON, "osds" are the members, and "go doc ./rados PGStatus" describes the rest.`)
 }
 
 type jsonPG struct {
@@ -31,6 +44,8 @@ func (a *app) pgLs() *cobra.Command {
 	return a.jsonFlag(out, &cobra.Command{
 		Use:   "ls POOL",
 		Short: "List a pool's PGs, with their states and members",
+		Long: `Give a line for each of a pool's PGs: its state, primary, members, learners and content,
+and whom it waits for.`,
 		RunE: a.connected(func(c call) error {
 			pgs, err := c.client.PGs(c.ctx, c.args[0])
 			if err != nil {
@@ -110,8 +125,10 @@ func pgNote(pg rados.PGStatus) string {
 func (a *app) pgQuery() *cobra.Command {
 	var out jsonDoc[jsonPG]
 	return a.jsonFlag(out, &cobra.Command{
-		Use:     "query PG",
-		Short:   "Show one PG in detail, and whom it waits for",
+		Use:   "query PG",
+		Short: "Show one PG in detail, and whom it waits for",
+		Long: `Show what "shoal pg ls" does of one PG, with its placement, quorums, log, last scrub and
+damaged objects.`,
 		Example: "  shoal pg query 1.2f",
 		RunE: a.connected(func(c call) error {
 			pg, err := c.client.PG(c.ctx, c.args[0])

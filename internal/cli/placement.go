@@ -20,7 +20,8 @@ import (
 )
 
 func (a *app) placement() *cobra.Command {
-	return group("placement", "Try out a topology without a cluster", a.placementTest())
+	return about(group("placement", "Try out a topology without a cluster", a.placementTest()),
+		`See docs/text-form.md#testing-a-map.`)
 }
 
 func (a *app) placementTest() *cobra.Command {

@@ -23,8 +23,10 @@ import (
 )
 
 func (a *app) pool() *cobra.Command {
-	return group("pool", "Create, list, change, remove and snapshot pools",
-		a.poolCreate(), a.poolLs(), a.poolGet(), a.poolSet(), a.poolRename(), a.poolRm(), a.poolSnap())
+	return about(group("pool", "Create, list, change, remove and snapshot pools",
+		a.poolCreate(), a.poolLs(), a.poolGet(), a.poolSet(), a.poolRename(), a.poolRm(), a.poolSnap()),
+		`docs/pools.md explains erasure codes, quotas and the number of PGs, and how a pool is
+changed.`)
 }
 
 func (a *app) poolCreate() *cobra.Command {
@@ -37,8 +39,17 @@ func (a *app) poolCreate() *cobra.Command {
 		code                 erasure
 	)
 	cmd := &cobra.Command{
-		Use:     "create NAME",
-		Short:   "Create a pool",
+		Use:   "create NAME",
+		Short: "Create a pool",
+		Long: `Create a pool. Its name has up to 128 bytes of letters, digits, "-", "_" and ".". A size
+that the rule cannot place is refused. Below --min-size, data is neither read nor written.
+
+With --ack quorum a write waits for a majority and at least min-size, so one slow OSD
+delays nobody. With --ack all it waits for every member, so any one survivor has it.
+
+--ec sets the size to K+M and the ack mode to all. "shoal pool ls", status and df show the
+code under SIZE, and as "ec" in JSON. See docs/pools.md#erasure-codes,
+docs/pools.md#quotas, docs/pools.md#the-number-of-pgs, and for rules docs/placement.md.`,
 		Example: "  shoal pool create photos\n  shoal pool create ledger --size 3 --ack all\n  shoal pool create archive --ec 4+2",
 		Args: cobra.MatchAll(argsOfUse, func(cmd *cobra.Command, _ []string) error {
 			if !cmd.Flags().Changed("ack") {
@@ -83,6 +94,8 @@ func (a *app) poolLs() *cobra.Command {
 	return a.jsonFlag(out, &cobra.Command{
 		Use:   "ls",
 		Short: "List the pools",
+		Long: `List the pools. The counts of objects and bytes are as the OSDs last reported them, and
+count each part of a striped object.`,
 		RunE: a.connected(func(c call) error {
 			status, err := c.client.Status(c.ctx)
 			if err != nil {
@@ -119,6 +132,12 @@ func (a *app) poolRm() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "rm POOL",
 		Short: "Remove a pool and all its objects",
+		Long: `Remove a pool and all its objects. It says what would go, S3 buckets and a file system
+included, and asks. Its counts are those of "shoal pool ls".
+
+It refuses while images in any namespace of the pool have clones in other pools
+(docs/images.md#snapshots-and-clones). If that check gets no answer for 10 s, as when PGs
+are down, it warns and goes on.`,
 		RunE: a.connected(func(c call) error {
 			name := c.args[0]
 			id, loss, err := describePool(c, name)

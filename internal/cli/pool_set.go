@@ -61,6 +61,7 @@ func (a *app) poolGet() *cobra.Command {
 	return a.jsonFlag(either{out, "PROPERTY", propertyJSON}, &cobra.Command{
 		Use:     "get POOL [PROPERTY]",
 		Short:   "Print a pool's properties, or one of them",
+		Long:    "Print a pool's properties, or one of them. With PROPERTY, the JSON has only that key.",
 		Example: "  shoal pool get photos\n  shoal pool get photos size",
 		Args: cobra.MatchAll(argsOfUse, func(_ *cobra.Command, args []string) error {
 			if len(args) == 1 {

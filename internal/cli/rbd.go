@@ -16,6 +16,8 @@ func (a *app) rbd() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "rbd",
 		Short: "Block images: create, snapshot, clone, back up and serve them",
+		Long: `Block images: create, snapshot, clone, back up and serve them. docs/images.md describes
+images, docs/nbd.md how they are served, and docs/backup.md their backups.`,
 		Example: `  shoal rbd import disk.raw vms/disk
   shoal rbd serve vms/disk --socket disk.sock
   shoal rbd snap create vms/disk@monday

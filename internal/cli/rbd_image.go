@@ -93,7 +93,9 @@ func (a *app) rbdRm() *cobra.Command {
 		Aliases: []string{"remove"},
 		Short:   "Remove an image and its snapshots",
 		Long: `Remove an image and its snapshots for good; "shoal rbd trash mv" can be undone.
-If it is interrupted, running it again finishes it.`,
+If it is interrupted, running it again finishes it.
+
+It asks first.`,
 	}, func(c call, pool *librados.Pool, spec imageSpec) error {
 		loss, err := agree(c, yes, func() (string, string, error) { return describeImage(c, pool, spec) })
 		if err == nil {
@@ -159,6 +161,7 @@ func (a *app) rbdCp() *cobra.Command {
 		Use:     "cp POOL/IMAGE[@SNAP] POOL/NEW",
 		Aliases: []string{"copy"},
 		Short:   "Copy an image or a snapshot into a new, independent image",
+		Long:    `Copy an image or a snapshot into a new, independent image. It has no snapshots.`,
 	}, func(c call, pool, dst *librados.Pool, from, to imageSpec, opts []rbd.Option) error {
 		return rbd.Copy(c.ctx, pool, from.image, dst, to.image, append(opts, rbd.AtSnapshot(from.snap))...)
 	})

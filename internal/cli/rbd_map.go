@@ -48,9 +48,11 @@ The device's I/O waits while the cluster is away, and while it has no server.
 func (a *app) rbdUnmap() *cobra.Command {
 	var force bool
 	cmd := &cobra.Command{
-		Use:     "unmap DEVICE",
-		Short:   "Detach a block device, and let go of its image",
-		Long:    "Detach a block device that nothing uses. DEVICE is /dev/nbdN, or the POOL/IMAGE[@SNAP] that it shows.",
+		Use:   "unmap DEVICE",
+		Short: "Detach a block device, and let go of its image",
+		Long: `Detach a block device that nothing uses. DEVICE is /dev/nbdN, or the POOL/IMAGE[@SNAP] that it shows.
+
+An image in a namespace needs --namespace, as when it was mapped.`,
 		Example: "  shoal rbd unmap /dev/nbd0\n  shoal rbd unmap vms/disk",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx, _, stop := watch(cmd.Context(), a.timeout)
@@ -79,6 +81,9 @@ func (a *app) rbdMapped() *cobra.Command {
 		Use:     "mapped",
 		Aliases: []string{"showmapped"},
 		Short:   "List the images that are attached to this machine",
+		Long: `List the images that are attached to this machine. It lists those of every namespace,
+unless --namespace names one. In JSON, "pid" is 0 if a device has no server, and null if
+that cannot be told.`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			devices, err := listMapped()
 			if err != nil {

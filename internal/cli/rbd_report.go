@@ -125,6 +125,7 @@ func (a *app) rbdLs() *cobra.Command {
 		Use:     "ls POOL",
 		Aliases: []string{"list"},
 		Short:   "List a pool's images",
+		Long:    `List a pool's images. Unfinished imports and removals are noted on stderr.`,
 	}, func(c call, pool *librados.Pool, spec imageSpec) error {
 		names, err := rbd.List(c.ctx, pool, signOfLife(c))
 		if err != nil {

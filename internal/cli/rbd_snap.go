@@ -124,6 +124,7 @@ func (a *app) rbdSnapRm() *cobra.Command {
 		Use:     "rm POOL/IMAGE@SNAP",
 		Aliases: []string{"remove"},
 		Short:   "Remove a snapshot; its space returns in the background",
+		Long:    `Remove a snapshot; its space returns in the background. It asks first.`,
 	}, func(c call, pool *librados.Pool, spec imageSpec) error {
 		if _, err := agree(c, yes, func() (string, string, error) {
 			id, snap, err := statImageSnapshot(c, pool, spec)
@@ -140,6 +141,7 @@ func (a *app) rbdSnapPurge() *cobra.Command {
 	return yesFlag(a.onImage(&cobra.Command{
 		Use:   "purge POOL/IMAGE",
 		Short: "Remove all of an image's snapshots, oldest first",
+		Long:  `Remove all of an image's snapshots, oldest first. It asks first.`,
 	}, func(c call, pool *librados.Pool, spec imageSpec) error {
 		info, err := rbd.Stat(c.ctx, pool, spec.image)
 		if err != nil || len(info.Snapshots) == 0 {
@@ -167,6 +169,7 @@ func (a *app) rbdSnapRollback() *cobra.Command {
 		Use:     "rollback POOL/IMAGE@SNAP",
 		Aliases: []string{"revert"},
 		Short:   "Give an image the content and size of a snapshot; all snapshots stay",
+		Long:    `Give an image the content and size of a snapshot; all snapshots stay. It asks first.`,
 	}, func(c call, pool *librados.Pool, spec imageSpec) error {
 		if _, err := agree(c, yes, func() (string, string, error) {
 			id, snap, err := statImageSnapshot(c, pool, spec)

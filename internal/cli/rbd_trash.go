@@ -108,6 +108,7 @@ func (a *app) rbdTrashRestore() *cobra.Command {
 	cmd := a.onImage(&cobra.Command{
 		Use:   "restore POOL/IMAGE|ID",
 		Short: "Take an image out of the trash",
+		Long:  `Take an image out of the trash. Its old name serves as ID if only one image had it.`,
 	}, func(c call, pool *librados.Pool, spec imageSpec) error {
 		t, err := findTrashed(c, pool, spec)
 		if err != nil {
@@ -128,6 +129,8 @@ func (a *app) rbdTrashRm() *cobra.Command {
 		Use:     "rm POOL/IMAGE|ID",
 		Aliases: []string{"remove"},
 		Short:   "Remove an image in the trash for good",
+		Long: `Remove an image in the trash for good. It asks first. Its old name serves as ID if only
+one image had it.`,
 	}, func(c call, pool *librados.Pool, spec imageSpec) error {
 		var t rbd.Trashed
 		loss, err := agree(c, yes, func() (_, _ string, err error) {

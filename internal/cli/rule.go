@@ -16,7 +16,8 @@ import (
 )
 
 func (a *app) rule() *cobra.Command {
-	return group("rule", "Say where the copies of a pool go", a.ruleCreate(), a.ruleLs(), a.ruleShow(), a.ruleRm())
+	return about(group("rule", "Say where the copies of a pool go", a.ruleCreate(), a.ruleLs(), a.ruleShow(), a.ruleRm()),
+		`See docs/topology.md#rules.`)
 }
 
 func (a *app) ruleCreate() *cobra.Command {

@@ -15,7 +15,9 @@ import (
 )
 
 func (a *app) s3() *cobra.Command {
-	return group("s3", "Serve a pool over S3, and manage its keys and buckets", a.s3Serve(), a.s3Key(), a.s3Bucket(), a.s3GC())
+	return about(group("s3", "Serve a pool over S3, and manage its keys and buckets", a.s3Serve(), a.s3Key(), a.s3Bucket(), a.s3GC()),
+		`docs/s3.md describes the gateway, and docs/security.md#s3-keys its keys. An S3KEY is a
+key's name or its id.`)
 }
 
 // withCatalog runs body on the buckets of a pool. It collects nothing unasked.
@@ -46,7 +48,9 @@ func (a *app) s3GC() *cobra.Command {
 		Short: "Free the space that no S3 object needs, now",
 		Long: `Free the data of replaced and deleted objects, and of the writes that dead gateways
 left unfinished. Gateways do that by themselves; this is for a pool that none serves, or
-to have the space sooner. It waits up to 20 seconds for each gateway that does not answer.`,
+to have the space sooner. It waits up to 20 seconds for each gateway that does not answer.
+
+It aborts uploads only with --upload-expiry.`,
 		Example: "  shoal s3 gc objects\n  shoal s3 gc objects --skip-grace --upload-expiry 24h",
 		RunE: a.connected(func(c call) error {
 			// The gateways may have been given a longer expiry than the default.

@@ -88,6 +88,8 @@ func (a *app) s3BucketLs() *cobra.Command {
 	return a.jsonFlag(out, &cobra.Command{
 		Use:   "ls POOL",
 		Short: "List the buckets, with their owners and who else may use them",
+		Long: `List the buckets, with their owners and who else may use them. Keys that were removed are
+marked. A caller that may not read the S3 keys sees only their ids.`,
 		RunE: a.connected(func(c call) error {
 			var buckets []catalog.BucketInfo
 			err := a.withCatalog(c, c.args[0], catalog.Options{}, func(cat *catalog.Catalog) error {
@@ -189,7 +191,9 @@ func (a *app) s3BucketShare() *cobra.Command {
 		Use:   "share POOL/BUCKET S3KEY",
 		Short: "Let another key read and write a bucket's objects",
 		Long: `Let another key list, read, write and delete a bucket's objects, in place of whatever it
-could do there before. It cannot delete the bucket, or share it further.`,
+could do there before. It cannot delete the bucket, or share it further.
+
+A bucket can be shared with up to 100 keys.`,
 		Example: "  shoal s3 bucket share objects/photos bob\n  shoal s3 bucket share objects/photos backup --read-only",
 		RunE: a.connected(func(c call) error {
 			permission, words := catalog.Read|catalog.Write, "read and write"

@@ -35,7 +35,9 @@ func (a *app) s3KeyCreate() *cobra.Command {
 		Short: "Make a key for an S3 client, and print its id and secret",
 		Long: `Make a key for an S3 client, and print its id and secret as the variables that most
 clients read. No command shows the secret again. The key works at once at every gateway
-of the cluster, where it can make buckets and reach those that are shared with it.`,
+of the cluster, where it can make buckets and reach those that are shared with it.
+
+It needs no pool. The variables are AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.`,
 		Example: "  shoal s3 key create alice\n  export $(shoal s3 key create ci)\n  shoal s3 key create app --json",
 		Args:    cobra.MatchAll(argsOfUse, func(_ *cobra.Command, args []string) error { return clustermap.CheckKeyName(args[0]) }),
 		RunE: a.connected(func(c call) error {
@@ -121,7 +123,9 @@ func (a *app) s3KeyRm() *cobra.Command {
 		Short: "Remove a key, and keep its buckets",
 		Long: `Remove a key for good. The command waits up to 2 seconds for every gateway to know.
 The key's buckets stay, and "shoal s3 bucket chown" gives them to another. A new key of
-the same name does not get them.`,
+the same name does not get them.
+
+It does not ask.`,
 		RunE: a.connected(func(c call) error {
 			err := c.client.RemoveAccessKey(c.ctx, c.args[0])
 			if err == nil {

@@ -46,8 +46,15 @@ func (a *app) s3Serve() *cobra.Command {
 		Use:   "serve POOL",
 		Short: "Serve a pool's buckets over S3, until SIGTERM or Ctrl-C",
 		Long: `Serve a pool's buckets over S3, and print the URL. A gateway keeps nothing of its own, so
-any number can serve one pool. On SIGTERM or Ctrl-C it lets running requests finish for a while.
-It needs an admin's key, or one of "shoal key create NAME --pool POOL --s3-gateway".`,
+any number can serve one pool. On SIGTERM or Ctrl-C it lets running requests finish for 20 s.
+It needs an admin's key, or one of "shoal key create NAME --pool POOL --s3-gateway".
+
+It stops with status 1 if that key is revoked or the pool is removed. Beyond loopback it
+warns unless it has TLS. With TLS it serves HTTPS only, and reads the PEM files once, so
+restart it after a renewal. Without --domain, a bucket is named in the path. Of the
+gateways of one pool, the shortest --upload-expiry counts.
+
+It has Go collect garbage harder near 800 MiB, which $GOMEMLIMIT overrides.`,
 		Example: `  shoal s3 serve objects
   shoal s3 serve objects --listen 0.0.0.0:443 --tls-cert cert.pem --tls-key key.pem --domain s3.example.com`,
 		Args: cobra.MatchAll(argsOfUse, func(*cobra.Command, []string) error { return f.check() }),

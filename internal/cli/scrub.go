@@ -24,7 +24,12 @@ func (a *app) scrub() *cobra.Command {
 		Long: `Read every copy of every object from its disk, verify its checksums, compare the
 copies, and repair what is bad from what is good. The exit status is 1 if anything
 is beyond repair. The setting scrub_limit paces it, and it goes on in the cluster
-if this command is interrupted.`,
+if this command is interrupted.
+
+It returns when all PGs are done, and names the objects and bytes that are beyond repair,
+up to 8 objects of each PG. --timeout counts only while none of the remaining PGs is
+serving. In JSON, "part" and "garbage" are about striped objects. See
+docs/failures.md#bad-blocks-and-scrub.`,
 		RunE: a.connected(func(c call) error {
 			report, err := a.runScrub(c)
 			if err != nil {
@@ -69,7 +74,7 @@ func (a *app) runScrub(c call) (*rados.ScrubReport, error) {
 }
 
 type jsonScrub struct {
-	*rados.ScrubReport
+	rados.ScrubReport
 	Damage []jsonDamage `json:"damage"`
 }
 
@@ -77,7 +82,7 @@ var scrubJSON jsonDoc[jsonScrub]
 
 func (a *app) printScrub(r *rados.ScrubReport) error {
 	if a.json {
-		return scrubJSON.print(jsonScrub{r, damageJSON(r.Damage)})
+		return scrubJSON.print(jsonScrub{*r, damageJSON(r.Damage)})
 	}
 	var b strings.Builder
 	for _, d := range r.Damage {

@@ -37,7 +37,9 @@ func (a *app) slowOps() *cobra.Command {
 		Use:   "ops",
 		Short: "List slow ops, and what each waits for",
 		Long: `List the ops that OSDs have yet to answer, oldest first, with what each waits for: a
-map, peering, a replica, the disk, a repair, a cap, memory, or its client.`,
+map, peering, a replica, the disk, a repair, a cap, memory, or its client.
+
+See docs/load.md.`,
 		Example: "  shoal ops\n  shoal ops --older-than 50ms --json",
 		RunE: a.connected(func(c call) error {
 			slow, err := c.client.SlowOps(c.ctx, librados.OlderThan(least))

@@ -15,7 +15,10 @@ import (
 )
 
 func (a *app) poolSnap() *cobra.Command {
-	return group("snap", "Create, list and remove snapshots of a whole pool", a.poolSnapCreate(), a.poolSnapLs(), a.poolSnapRm())
+	return about(group("snap", "Create, list and remove snapshots of a whole pool", a.poolSnapCreate(), a.poolSnapLs(), a.poolSnapRm()),
+		`A snapshot's name follows the rules of a pool's. Making and removing one needs an admin's
+key. get, ls and stat read from one with --snap, and "shoal rollback" brings an object
+back.`)
 }
 
 // onPool runs body with the pool that the first argument names.
@@ -87,6 +90,7 @@ func (a *app) poolSnapRm() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "rm POOL SNAP",
 		Short: "Remove a pool's snapshot",
+		Long:  `Remove a pool's snapshot. It asks first. The space returns in the background.`,
 		RunE: a.onPool(func(c call, pool *librados.Pool) error {
 			snap, err := findPoolSnapshot(c, pool, c.args[1])
 			if err != nil {
@@ -145,7 +149,9 @@ func (a *app) rollback() *cobra.Command {
 		Short: "Bring an object back from a pool's snapshot",
 		Long: `Give an object the data, xattrs and omap that it has in a snapshot of its pool,
 atomically. This also brings back an object that was removed. One that the
-snapshot lacks is refused: "shoal rm" removes it.`,
+snapshot lacks is refused: "shoal rm" removes it.
+
+It does not ask.`,
 		Example: "  shoal rollback photos/cat.jpg monday",
 	}, func(c call, pool *librados.Pool, name string) error {
 		snap, err := findPoolSnapshot(c, pool, c.args[1])

@@ -21,7 +21,17 @@ func (a *app) status() *cobra.Command {
 	return a.jsonFlag(out, &cobra.Command{
 		Use:   "status",
 		Short: "Show the cluster's health, daemons and pools",
-		Long:  "Show the cluster's health, daemons and pools. The exit status is 0 whenever the\nmonitors answer, whatever the health.",
+		Long: `Show the cluster's health, daemons and pools. The exit status is 0 whenever the
+monitors answer, whatever the health. That is one of:
+
+  ok     nothing to do
+  warn   something needs attention, or is not known yet
+  error  some data cannot be read or written, or the map cannot change
+
+It needs a quorum of the monitors. Each problem comes with its next step, and
+docs/failures.md#health-checks lists the checks. While copies are being made or moved, a
+recovery line estimates the share that is done, the objects left, the rate and the time
+left. "go doc ./rados Status" describes the JSON.`,
 		RunE: a.connected(func(c call) error {
 			status, err := c.client.Status(c.ctx)
 			if err != nil {
@@ -141,8 +151,11 @@ func (a *app) wait() *cobra.Command {
 	return a.jsonFlag(out, &cobra.Command{
 		Use:   "wait",
 		Short: "Wait until every daemon is up and every PG is clean",
-		Long: `Wait until every monitor and every OSD that is in is up, and every PG is clean.
-Here --timeout is the total time. With --json, the final status is printed.`,
+		Long: `Wait until every monitor and every OSD that is in is up, no split, merge or move is
+pending, and every PG is clean, or has as many copies as the OSDs that are in can hold.
+
+Here --timeout is the total time. If it runs out, the error says what was still pending.
+With --json, the final status is printed.`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			ctx, cancel := context.WithTimeoutCause(cmd.Context(), a.timeout, expiredError{stalledError{a.timeout}})
 			defer cancel()

@@ -16,7 +16,8 @@ import (
 )
 
 func (a *app) token() *cobra.Command {
-	return group("token", "Make, list or revoke the tokens with which hosts join", a.tokenCreate(), a.tokenLs(), a.tokenRevoke())
+	return about(group("token", "Make, list or revoke the tokens with which hosts join", a.tokenCreate(), a.tokenLs(), a.tokenRevoke()),
+		`See docs/deploy.md.`)
 }
 
 // onMonitors runs body with a client of the monitors alone.

@@ -36,7 +36,9 @@ func (a *app) top() *cobra.Command {
 		Short: "Show who loads the cluster",
 		Long: `Show IOPS, bandwidth and latency by client, image, pool and OSD, busiest first. Each
 sample covers the last two or three seconds. It goes on until Ctrl-C; off a terminal it
-prints one sample after another, and with --json one to a line.`,
+prints one sample after another, and with --json one to a line.
+
+See docs/load.md.`,
 		Example: "  shoal top\n  shoal top --by client\n  shoal top --once --json",
 		RunE: a.connected(func(c call) error {
 			views, rows := topViews, topRows
@@ -74,16 +76,30 @@ prints one sample after another, and with --json one to a line.`,
 	return cmd
 }
 
+type jsonImageLoad struct {
+	rados.ImageLoad
+	ExactNamespace []byte `json:"namespace_base64,omitempty"`
+}
+
+type jsonTop struct {
+	rados.Top
+	Images []jsonImageLoad `json:"images"`
+}
+
 var (
-	sampleJSON  jsonDoc[*rados.Top]
-	samplesJSON jsonLines[*rados.Top]
+	sampleJSON  jsonDoc[jsonTop]
+	samplesJSON jsonLines[jsonTop]
 )
 
 func printTopJSON(top *rados.Top, once bool) error {
-	if once {
-		return sampleJSON.print(top)
+	sample := jsonTop{Top: *top}
+	for _, image := range top.Images {
+		sample.Images = append(sample.Images, jsonImageLoad{image, exact(image.Namespace)})
 	}
-	return samplesJSON.write(os.Stdout, top)
+	if once {
+		return sampleJSON.print(sample)
+	}
+	return samplesJSON.write(os.Stdout, sample)
 }
 
 // followTop ends without an error at Ctrl-C, which is the usual way out.

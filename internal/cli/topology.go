@@ -15,7 +15,8 @@ import (
 )
 
 func (a *app) topology() *cobra.Command {
-	return group("topology", "Export or apply all buckets, weights and rules as text", a.topologyExport(), a.topologyApply())
+	return about(group("topology", "Export or apply all buckets, weights and rules as text", a.topologyExport(), a.topologyApply()),
+		`See docs/topology.md#export-and-apply.`)
 }
 
 // withMap runs body on a map that has every change made so far.

@@ -37,7 +37,13 @@ func (a *app) put() *cobra.Command {
 		Short: "Store a file or a stream of any size",
 		Long: `Store a file, or stdin, as an object. The object is replaced atomically: readers
 see the old data or the new, and a put that fails leaves the old. Its xattrs and
-omap stay.`,
+omap stay.
+
+More than 4 MiB is striped over the pool. If put ends while its last step is unanswered,
+the error says that the outcome is unknown; the object is then wholly old or wholly new.
+
+put cannot tell a producer that failed from one that finished, so use "set -o pipefail"
+and check the pipeline's status.`,
 		Example: "  shoal put photos/cat.jpg cat.jpg\n  tar c ~/src | shoal put backups/src.tar -",
 	}, func(c call, pool *librados.Pool, name string) error {
 		var src io.Reader = file
@@ -68,7 +74,12 @@ func (a *app) get() *cobra.Command {
 		Use:   "get POOL/NAME FILE|-",
 		Short: "Fetch an object",
 		Long: `Write an object to a file, or to stdout. The file is replaced only when the whole
-object has arrived, so a get that fails leaves it as it was.`,
+object has arrived, so a get that fails leaves it as it was.
+
+The object may have any size. It goes to a hidden .shoal-*.part file beside FILE, which is
+synced and renamed. get follows symbolic links, and keeps FILE's mode and, where allowed,
+its owner. Other hard links keep the old content. A device or a named pipe is written
+directly.`,
 		Example: "  shoal get photos/cat.jpg cat.jpg\n  shoal get backups/src.tar - | tar x",
 	}, func(c call, pool *librados.Pool, name string) error {
 		r, err := pool.Open(c.ctx, name, librados.StreamContext(c.ctx))

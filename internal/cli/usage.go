@@ -261,6 +261,12 @@ func group(name, short string, cmds ...*cobra.Command) *cobra.Command {
 	return cmd
 }
 
+// about adds to the summary in a group's help.
+func about(cmd *cobra.Command, more string) *cobra.Command {
+	cmd.Long = cmd.Short + ".\n\n" + more
+	return cmd
+}
+
 // section adds commands under a heading of the parent's help.
 func section(parent *cobra.Command, title string, cmds ...*cobra.Command) {
 	parent.AddGroup(&cobra.Group{ID: title, Title: title + ":"})

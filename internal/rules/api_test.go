@@ -1,7 +1,6 @@
 package rules
 
 import (
-	"flag"
 	"go/ast"
 	"go/importer"
 	"go/parser"
@@ -9,14 +8,9 @@ import (
 	"go/types"
 	"io"
 	"os"
-	"slices"
 	"strings"
 	"testing"
 )
-
-var record = flag.Bool("record", false, "add what is new to "+apiFile+" and "+fieldsFile)
-
-const apiFile = "api/go.txt"
 
 func TestAPIIsAsRecorded(t *testing.T) {
 	public := publicPackages(t)
@@ -38,29 +32,7 @@ func TestAPIIsAsRecorded(t *testing.T) {
 		}
 		present = append(present, s.features...)
 	}
-
-	text, err := os.ReadFile(root + "/" + apiFile)
-	if err != nil {
-		t.Fatal(err)
-	}
-	recorded := lines(text)
-	if lost := without(recorded, present); len(lost) > 0 {
-		t.Errorf("removed or changed, which breaks programs that use it:\n%s", strings.Join(lost, "\n"))
-	}
-	switch added := without(present, recorded); {
-	case len(added) == 0:
-	case *record && !t.Failed():
-		slices.Sort(present)
-		if err := os.WriteFile(root+"/"+apiFile, []byte(strings.Join(present, "\n")+"\n"), 0o644); err != nil {
-			t.Fatal(err)
-		}
-	default:
-		t.Errorf("not in %s:\n%s\nUnexport it, or promise it for good with: go test ./internal/rules -record", apiFile, strings.Join(added, "\n"))
-	}
-}
-
-func without(list, others []string) []string {
-	return slices.DeleteFunc(slices.Clone(list), func(line string) bool { return slices.Contains(others, line) })
+	holdToRecord(t, "api/go.txt", present)
 }
 
 // hidden imports any path as a package that has one type, T.

@@ -1,4 +1,5 @@
-// Manual writes the man pages and the shells' completions into a folder.
+// Manual writes the man pages and the shells' completions into a folder, or the
+// command reference into a file.
 package main
 
 import (
@@ -16,10 +17,16 @@ import (
 
 func main() {
 	log.SetFlags(0)
-	if len(os.Args) != 4 {
-		log.Fatal("usage: manual DIR VERSION DATE")
+	var err error
+	switch args := os.Args[1:]; {
+	case len(args) == 2 && args[0] == "-reference":
+		err = os.WriteFile(args[1], referenceOf(cli.Tree()), 0o644)
+	case len(args) == 3:
+		err = write(args[0], edition{args[1], args[2]})
+	default:
+		err = errors.New("usage: manual DIR VERSION DATE, or manual -reference FILE")
 	}
-	if err := write(os.Args[1], edition{os.Args[2], os.Args[3]}); err != nil {
+	if err != nil {
 		log.Fatal(err)
 	}
 }

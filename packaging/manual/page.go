@@ -40,7 +40,7 @@ func page(cmd *cobra.Command, e edition) []byte {
 	fmt.Fprintf(&b, ".SH SYNOPSIS\n\\fB%s\\fR%s\n", escape(cmd.CommandPath()), escape(operands))
 	b.WriteString(".SH DESCRIPTION\n")
 	for paragraph := range strings.SplitSeq(strings.TrimSpace(cmp.Or(cmd.Long, cmd.Short+".")), "\n\n") {
-		if strings.Contains(paragraph, "  ") || strings.Contains(paragraph, "\t") { // It is laid out by hand.
+		if laidOut(paragraph) {
 			fmt.Fprintf(&b, ".PP\n.nf\n%s\n.fi\n", escape(paragraph))
 		} else {
 			fmt.Fprintf(&b, ".PP\n%s\n", escape(paragraph))
@@ -66,13 +66,23 @@ func page(cmd *cobra.Command, e edition) []byte {
 	return b.Bytes()
 }
 
-// option splits the line that --help has for a flag, so that both say the same.
+// laidOut reports whether a paragraph of help is a table or the like, whose lines must stay.
+func laidOut(paragraph string) bool {
+	return strings.Contains(paragraph, "  ") || strings.Contains(paragraph, "\t")
+}
+
+// flagHelp splits the line that --help has for a flag, so that both say the same.
+func flagHelp(f *pflag.Flag) (form, usage string) {
+	var alone pflag.FlagSet
+	alone.AddFlag(f)
+	form, usage, _ = strings.Cut(strings.TrimSpace(alone.FlagUsages()), "  ")
+	return form, strings.Join(strings.Fields(usage), " ")
+}
+
 func option(f *pflag.Flag) string {
 	if f.Hidden {
 		return ""
 	}
-	var alone pflag.FlagSet
-	alone.AddFlag(f)
-	form, usage, _ := strings.Cut(strings.TrimSpace(alone.FlagUsages()), "  ")
-	return fmt.Sprintf(".TP\n\\fB%s\\fR\n%s\n", escape(form), escape(strings.Join(strings.Fields(usage), " ")))
+	form, usage := flagHelp(f)
+	return fmt.Sprintf(".TP\n\\fB%s\\fR\n%s\n", escape(form), escape(usage))
 }
