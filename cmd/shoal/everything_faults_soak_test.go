@@ -169,7 +169,7 @@ func (f *soakFaults) replaceDisk() {
 	old.signal("KILL")
 	must(f.t, os.Remove(old.host.path(old.disk)))
 	f.awaitMissed(&old)
-	d.addDisk("--replaces", old.name)
+	d.addDisk("--replace", old.name)
 	f.note("  %s takes the place of %s", d.name, old.name)
 	f.run("osd", "drain", old.name)
 	f.run("osd", "rm", old.name, "--yes")
