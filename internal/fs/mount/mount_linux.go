@@ -52,6 +52,8 @@ func Start(ctx context.Context, p *librados.Pool, opts Options) (*Mount, error) 
 		FsName: p.Name(), Name: "shoal", AllowOther: opts.AllowOther,
 		MaxWrite: maxRequest, MaxBackground: 64, MaxInflightRequestBytes: 256 << 20,
 		EnableLocks: v.Member(), EnableSymlinkCaching: true, DisableSplice: true,
+		// With it the kernel drops all of a file's pages at each new mtime, this mount's own included.
+		DisabledCapabilities: fuse.CAP_AUTO_INVAL_DATA,
 		// To go on would be to trust half-changed state. Other mounts take over from a dead one.
 		PanicHandler: func(cause any) fuse.Status { panic(cause) },
 	}
