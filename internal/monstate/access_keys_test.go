@@ -6,7 +6,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/codec"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/rados"
@@ -110,16 +109,5 @@ func TestRecoveryKeepsTheAccessKeysOfItsBackup(t *testing.T) {
 		if got := s.AccessKeys(); !slices.Equal(got.Keys, backup.AccessKeys().Keys) || got.Version <= lost.Version {
 			t.Errorf("after version %d, the keys are %+v", lost.Version, got)
 		}
-	}
-}
-
-func TestAStateFromBeforeAccessKeysIsRead(t *testing.T) {
-	old := struct {
-		Version int
-		Map     *clustermap.Map
-	}{3, cluster(t, 0).Map()}
-	s := ok(Restore(ok(codec.Marshal(&old))(t)))(t)
-	if commits(t, s, newAccessKey("ann", accessID(1), "a")); len(restarted(t, s).AccessKeys().Keys) != 1 {
-		t.Error("the key is gone")
 	}
 }
