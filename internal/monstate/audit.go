@@ -7,12 +7,8 @@ import (
 	"github.com/shoal-storage/shoal/internal/monproto"
 )
 
-const (
-	// maxAudit is how many of the latest entries are kept.
-	maxAudit = 4096
-	// maxAuditText bounds the characters of an entry's change, and of its result.
-	maxAuditText = 400
-)
+// maxAudit is how many of the latest entries are kept.
+const maxAudit = 4096
 
 // Audit returns the audit log, oldest first.
 func (s *State) Audit() []monproto.AuditEntry { return slices.Clone(s.audit) }
@@ -23,9 +19,9 @@ func (s *State) runAudited(c Command) Result {
 	if c.By == "" || c.routine() {
 		return s.run(c)
 	}
-	e := monproto.AuditEntry{Seq: 1, Time: c.Now, By: c.By, Change: clip(describe(s.m, c)), Count: 1}
+	e := monproto.AuditEntry{Seq: 1, Time: c.Now, By: c.By, Change: shorten(describe(s.m, c)), Count: 1}
 	r := s.run(c)
-	e.Failed, e.Result = r.Err != nil, clip(outcome(c, &r))
+	e.Failed, e.Result = r.Err != nil, shorten(outcome(c, &r))
 	if n := len(s.audit); n > 0 {
 		last := s.audit[n-1]
 		// Neither retries nor a program in a loop push the history out.
@@ -55,12 +51,4 @@ func outcome(c Command, r *Result) string {
 		return "ok: " + string(r.Key.Role)
 	}
 	return "ok"
-}
-
-func clip(text string) string {
-	short := fmt.Sprintf("%.*s", maxAuditText, text)
-	if len(short) < len(text) {
-		short += "..."
-	}
-	return Printable(short)
 }

@@ -213,7 +213,7 @@ func TestAuditLog(t *testing.T) {
 	for i := range maxAudit {
 		s.Apply(Command{By: "admin.ann", SetSetting: &monproto.SetSetting{Name: fmt.Sprint(i), Value: strings.Repeat("v", 1000)}})
 	}
-	if log := s.Audit(); len(log) != maxAudit || log[0].Seq != 9 || len(log[0].Change) > maxAuditText+3 {
+	if log := s.Audit(); len(log) != maxAudit || log[0].Seq != 9 || len(log[0].Change) != maxText || !strings.HasSuffix(log[0].Change, "v...") {
 		t.Errorf("the log has %d entries, from %+v", len(log), log[0])
 	}
 	if (Command{By: "admin.ann"}).Known() {
