@@ -84,15 +84,6 @@ func search(paths []string) (string, error) {
 		ErrNoClient, strings.Join(paths, " or "), ClientEnv)
 }
 
-// ParseClient reads the contents of a client's conf file.
-func ParseClient(data []byte) (*Client, error) {
-	d, err := parse(ClientFile, data)
-	if err != nil {
-		return nil, err
-	}
-	return readClient(d)
-}
-
 // NewClient checks the two settings of a client's conf file, given as values.
 func NewClient(monitors []string, key auth.Credentials) (*Client, error) {
 	if err := CheckMonitors(monitors); err != nil {

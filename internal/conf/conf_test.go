@@ -23,6 +23,14 @@ func must[T any](v T, err error) T {
 	return v
 }
 
+func parseClient(data []byte) (*Client, error) {
+	d, err := parse(ClientFile, data)
+	if err != nil {
+		return nil, err
+	}
+	return readClient(d)
+}
+
 func check(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
@@ -82,7 +90,7 @@ func TestFilesReadBack(t *testing.T) {
 	for _, pair := range [][2]any{
 		{must(LoadClient(f.path(ClientFile))), &wantClient},
 		{must(LoadClient(string(f))), &wantClient},
-		{must(ParseClient([]byte(f.text(ClientFile)))), &client},
+		{must(parseClient([]byte(f.text(ClientFile)))), &client},
 		{must(NewClient(monitors, client.Keys.Credentials())), &client},
 		{must(LoadMon(relative)), &mon},
 		{must(LoadOSD(relative)), &wantOSD},
@@ -223,11 +231,11 @@ func TestWhatIsNoConfFile(t *testing.T) {
 		"": "no settings", "# only a comment\n": "no settings", "\x7fELF\x02\x01\x00\x00": "not text",
 		strings.Repeat("#\n", maxFile): "larger than 1 MiB",
 	} {
-		if _, err := ParseClient([]byte(text)); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := parseClient([]byte(text)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.20q: %v", text, err)
 		}
 	}
-	if _, err := ParseClient([]byte("monitors = " + strings.Repeat("[", maxFile-20))); err == nil {
+	if _, err := parseClient([]byte("monitors = " + strings.Repeat("[", maxFile-20))); err == nil {
 		t.Error("endless nesting passed")
 	}
 }

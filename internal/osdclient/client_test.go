@@ -45,7 +45,8 @@ func (o *fakeOSD) Frame(c *wire.Conn, f wire.Frame) error {
 	if f.Type == osdproto.HelloFrame {
 		return nil
 	}
-	op, err := osdproto.DecodeOp(f.Head, f.Data)
+	op := new(osdproto.Op)
+	err := op.Decode(f.Head, f.Data)
 	if err == nil {
 		o.ops <- received{op, c}
 	}

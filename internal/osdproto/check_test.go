@@ -58,7 +58,7 @@ func TestEachLimitIsExact(t *testing.T) {
 				t.Fatal(err)
 			}
 			o.Data = buf.Buf{B: data[:object.DataLen(o.Effects)]}
-			roundTrip(t, DecodeOp, o, o.Data)
+			roundTrip(t, decodeOp, o, o.Data)
 			if err := tc.op(tc.limit + 1).Check(); !errors.Is(err, rados.TooLarge) || !strings.Contains(err.Error(), tc.words) {
 				t.Fatal(err)
 			}

@@ -35,15 +35,6 @@ func (o *Op) Append(b []byte) []byte {
 	return b
 }
 
-// DecodeOp decodes a frame. The op takes over data, and shares nothing with head.
-func DecodeOp(head []byte, data buf.Buf) (*Op, error) {
-	o := new(Op)
-	if err := o.Decode(head, data); err != nil {
-		return nil, err
-	}
-	return o, nil
-}
-
 func (o *Op) readStart(r *codec.Reader) {
 	*o = Op{
 		Tag: r.Uint(), Kind: OpKind(r.Byte()), Epoch: rados.Epoch(r.Uint()),
@@ -79,7 +70,8 @@ func PeekKind(start []byte) OpKind {
 	return OpKind(r.Byte())
 }
 
-// Decode is DecodeOp into o, and into the memory of its Queries.
+// Decode decodes a frame into o, and into the memory of its Queries. The op takes
+// over data, and shares nothing with head.
 func (o *Op) Decode(head []byte, data buf.Buf) error {
 	r, room := codec.NewReader(head), o.Queries[:0]
 	o.readStart(&r)

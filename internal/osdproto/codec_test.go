@@ -48,6 +48,11 @@ var sampleReplies = []*Reply{
 
 type message interface{ Append([]byte) []byte }
 
+func decodeOp(head []byte, data buf.Buf) (*Op, error) {
+	o := new(Op)
+	return o, o.Decode(head, data)
+}
+
 func roundTrip[T message](t *testing.T, decode func([]byte, buf.Buf) (T, error), want T, data buf.Buf) {
 	t.Helper()
 	head := want.Append(nil)
@@ -79,8 +84,8 @@ func TestOpsRoundTrip(t *testing.T) {
 		if err := o.Check(); err != nil {
 			t.Fatal(err)
 		}
-		roundTrip(t, DecodeOp, o, o.Data)
-		refusesDamage(t, DecodeOp, o, o.Data)
+		roundTrip(t, decodeOp, o, o.Data)
+		refusesDamage(t, decodeOp, o, o.Data)
 	}
 }
 
@@ -99,7 +104,7 @@ func TestDecodersKeepTheLimits(t *testing.T) {
 		"offset": {Kind: Read, Queries: []Query{{Kind: GetData, Range: object.Range{Off: -1}}}},
 		"guards": {Kind: Read, Guards: make([]Guard, rados.MaxSteps+1)},
 	} {
-		if _, err := DecodeOp(o.Append(nil), buf.Buf{}); err == nil {
+		if _, err := decodeOp(o.Append(nil), buf.Buf{}); err == nil {
 			t.Errorf("an op with a bad %s passed", name)
 		}
 	}
@@ -119,7 +124,7 @@ func TestExcessThatIsCut(t *testing.T) {
 	if err != nil || len(r.Detail) != maxDetail {
 		t.Errorf("a long detail: %v", err)
 	}
-	o, err := DecodeOp((&Op{Kind: Read, Queries: []Query{{Kind: GetAttrs, Limit: math.MaxInt32}}}).Append(nil), buf.Buf{})
+	o, err := decodeOp((&Op{Kind: Read, Queries: []Query{{Kind: GetAttrs, Limit: math.MaxInt32}}}).Append(nil), buf.Buf{})
 	if err != nil || o.Queries[0].Limit != MaxReplyAttrs {
 		t.Errorf("a high limit: %v", err)
 	}
@@ -132,11 +137,11 @@ func FuzzDecodeOp(f *testing.F) {
 		f.Add(o.Append(nil), o.Data.B)
 	}
 	f.Fuzz(func(t *testing.T, head, data []byte) {
-		o, err := DecodeOp(head, buf.Buf{B: data})
+		o, err := decodeOp(head, buf.Buf{B: data})
 		if err != nil {
 			return
 		}
-		roundTrip(t, DecodeOp, o, o.Data)
+		roundTrip(t, decodeOp, o, o.Data)
 		o.Key = someKey // The fuzzer cannot guess a hash.
 		if err := o.Check(); err != nil && !errors.As(err, new(*rados.Error)) {
 			t.Fatalf("%v has no code", err)

@@ -26,7 +26,7 @@ func FuzzPeekAgreesWithDecode(f *testing.F) {
 	f.Fuzz(func(t *testing.T, head []byte) {
 		start := head[:min(len(head), 8<<10)]
 		peeked, kind := PeekOp(start), PeekKind(start)
-		if op, err := DecodeOp(head, buf.Buf{}); err == nil && (peeked != op.Preview() || kind != op.Kind) {
+		if op, err := decodeOp(head, buf.Buf{}); err == nil && (peeked != op.Preview() || kind != op.Kind) {
 			t.Fatalf("%+v looked like %+v", op, peeked)
 		}
 	})

@@ -198,7 +198,8 @@ func (k *conn) send(op *osdproto.Op) {
 	deliver := func() {
 		if o.run == k.run {
 			o.input(func() {
-				k.inbox = append(k.inbox, must(osdproto.DecodeOp(head, buf.Buf{B: data})))
+				arrived := new(osdproto.Op)
+				k.inbox = append(k.inbox, must(arrived, arrived.Decode(head, buf.Buf{B: data})))
 				k.drain()
 			})
 		}
