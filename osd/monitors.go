@@ -9,6 +9,7 @@ import (
 	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/internal/pg"
+	"github.com/shoal-storage/shoal/internal/sleep"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -21,16 +22,7 @@ type view struct {
 func (v *view) has(epoch rados.Epoch) bool { return v.m != nil && v.m.Epoch >= epoch }
 
 // pause reports false if the OSD stops first.
-func (o *daemon) pause(d time.Duration) bool {
-	t := time.NewTimer(d)
-	defer t.Stop()
-	select {
-	case <-o.ctx.Done():
-		return false
-	case <-t.C:
-		return true
-	}
-}
+func (o *daemon) pause(d time.Duration) bool { return sleep.Whole(o.ctx, d) }
 
 // insist repeats a request that the monitors refuse, which an admin must mend.
 // It reports false if the OSD stops first, as one that was removed does.

@@ -13,6 +13,7 @@ import (
 	"github.com/shoal-storage/shoal/internal/conf"
 	"github.com/shoal-storage/shoal/internal/monclient"
 	"github.com/shoal-storage/shoal/internal/monproto"
+	"github.com/shoal-storage/shoal/internal/sleep"
 	"github.com/shoal-storage/shoal/internal/store"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -124,10 +125,7 @@ func (o *OSD) rebuild(ctx context.Context, damage error) error {
 			told = err.Error()
 			o.log.Warn("keeping the damaged store", "cause", err)
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(time.Second):
-		}
+		sleep.Whole(ctx, time.Second)
 	}
 	return nil
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/shoal-storage/shoal/internal/clustermap"
+	"github.com/shoal-storage/shoal/internal/sleep"
 	"github.com/shoal-storage/shoal/librados"
 	"github.com/shoal-storage/shoal/placement"
 )
@@ -77,9 +78,7 @@ func AwaitRoom(ctx context.Context, client *librados.Client, pool string) (int64
 		if room, known := Room(status, pool); known {
 			return room, nil
 		}
-		select {
-		case <-time.After(100 * time.Millisecond):
-		case <-ctx.Done():
+		if !sleep.Whole(ctx, 100*time.Millisecond) {
 			return 0, fmt.Errorf("%w while waiting for the OSDs to report their free space", context.Cause(ctx))
 		}
 	}

@@ -10,6 +10,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/shoal-storage/shoal/internal/sleep"
 )
 
 // TeamConfig describes a run of several generators, of which the coordinator is the first.
@@ -95,10 +97,7 @@ func (t *Team) round(ctx context.Context) {
 	close(t.polled)
 	t.polled = make(chan struct{})
 	t.mu.Unlock()
-	select {
-	case <-ctx.Done():
-	case <-time.After(pause):
-	}
+	sleep.Whole(ctx, pause)
 }
 
 func (t *Team) order() order {

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/shoal-storage/shoal/internal/sleep"
 )
 
 // cluster is either system.
@@ -76,10 +78,8 @@ func (b *bench) measureRows(ctx context.Context, t *table, c cluster, system, la
 		return fmt.Errorf("%s: %w", label, err)
 	}
 	// New daemons, such as Ceph's manager, are busy for some seconds.
-	select {
-	case <-time.After(5 * time.Second / time.Duration(b.shrink)):
-	case <-ctx.Done():
-		return ctx.Err()
+	if err := sleep.For(ctx, 5*time.Second/time.Duration(b.shrink)); err != nil {
+		return err
 	}
 	var images []image
 	measure := func(l load) (_ work, err error) {

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"sync"
 	"time"
+
+	"github.com/shoal-storage/shoal/internal/sleep"
 )
 
 // A feed keeps the latest answer to one question. Each has a goroutine of its
@@ -53,10 +55,7 @@ func (f *feed[T]) run(ctx context.Context) {
 			f.data, f.at = data, time.Now()
 		}
 		f.mu.Unlock()
-		select {
-		case <-ctx.Done():
-		case <-time.After(f.pause(data) - time.Since(start)):
-		}
+		sleep.Whole(ctx, f.pause(data)-time.Since(start))
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()

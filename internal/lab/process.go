@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
+
+	"github.com/shoal-storage/shoal/internal/sleep"
 )
 
 const poll = 5 * time.Millisecond
@@ -47,15 +49,6 @@ func takeTurn(ctx context.Context, path, what string) (*flock.Flock, error) {
 	return lock, nil
 }
 
-func pause(ctx context.Context) error {
-	select {
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case <-time.After(poll):
-		return nil
-	}
-}
-
 // start returns once the daemon is listening, and reports whether it had to be started.
 func (p process) start(ctx context.Context) (started bool, err error) {
 	turn, err := takeTurn(ctx, p.runFile(".lock"), p.String())
@@ -81,7 +74,7 @@ func (p process) start(ctx context.Context) (started bool, err error) {
 				return false, p.recordPID(pid)
 			}
 		}
-		if err := pause(ctx); err != nil {
+		if err := sleep.ForCause(ctx, poll); err != nil {
 			return false, fmt.Errorf("waiting for %v (process %d) to finish starting or closing; see %s: %w", p, last, p.logFile(), err)
 		}
 	}
@@ -107,7 +100,7 @@ func (p process) spawn(ctx context.Context) error {
 		close(exited)
 	}()
 
-	for err = p.recordPID(cmd.Process.Pid); err == nil; err = pause(ctx) {
+	for err = p.recordPID(cmd.Process.Pid); err == nil; err = sleep.ForCause(ctx, poll) {
 		if pid, serving, _ := claimant(p.dir); serving && pid == cmd.Process.Pid {
 			return nil
 		}
@@ -244,7 +237,7 @@ func (p process) awaitExit(ctx context.Context, pid int, limit time.Duration) er
 		if pid == 0 || holder != pid && !exiting(pid) {
 			return nil
 		}
-		if err := pause(ctx); err != nil {
+		if err := sleep.ForCause(ctx, poll); err != nil {
 			return fmt.Errorf("waiting for %v (process %d) to exit: %w", p, pid, err)
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/shoal-storage/shoal/internal/monclient"
+	"github.com/shoal-storage/shoal/internal/sleep"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -51,10 +52,8 @@ func (l *Lab) awaitServing(ctx context.Context, daemons []Daemon, absent *Absent
 				progress()
 			}
 		}
-		select {
-		case <-ctx.Done():
+		if !sleep.Whole(ctx, 20*time.Millisecond) {
 			return fmt.Errorf("waiting for %s: %w; the logs are in %s", pending, context.Cause(ctx), filepath.Join(l.Dir, logDir))
-		case <-time.After(20 * time.Millisecond):
 		}
 	}
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/shoal-storage/shoal/internal/conf"
 	"github.com/shoal-storage/shoal/internal/monclient"
 	"github.com/shoal-storage/shoal/internal/monproto"
+	"github.com/shoal-storage/shoal/internal/sleep"
 	"github.com/shoal-storage/shoal/mon"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -222,7 +223,7 @@ func (n *Node) await(ctx context.Context, mons *monclient.Client, d Daemon, what
 			return fmt.Errorf("%v has stopped; see %s", d.Daemon, n.service().logs(d))
 		}
 		if err == nil {
-			err = pause(ctx)
+			err = sleep.ForCause(ctx, poll)
 		}
 		if err != nil {
 			return fmt.Errorf("waiting for %v to %s: %w\nCheck that the other hosts can reach %s, see %s, and repeat this command",

@@ -191,12 +191,3 @@ func remove(path string) error {
 	}
 	return conf.SyncDir(filepath.Dir(path))
 }
-
-func pause(ctx context.Context) error {
-	select {
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case <-time.After(poll):
-		return nil
-	}
-}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/shoal-storage/shoal/internal/lab"
+	"github.com/shoal-storage/shoal/internal/sleep"
 )
 
 // The units in packaging/systemd.
@@ -70,7 +71,7 @@ func (s systemd) start(ctx context.Context, d Daemon) error {
 			return fmt.Errorf("%v did not start; see %s", d.Daemon, s.logs(d))
 		}
 		if err == nil {
-			err = pause(ctx)
+			err = sleep.ForCause(ctx, poll)
 		}
 		if err != nil {
 			return fmt.Errorf("waiting for %v to start; see %s: %w", d.Daemon, s.logs(d), err)

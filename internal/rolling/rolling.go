@@ -16,6 +16,7 @@ import (
 	"github.com/shoal-storage/shoal/internal/control"
 	"github.com/shoal-storage/shoal/internal/hierarchy"
 	"github.com/shoal-storage/shoal/internal/monclient"
+	"github.com/shoal-storage/shoal/internal/sleep"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -158,10 +159,7 @@ func await(ctx context.Context, lack func() (string, error)) error {
 			return err
 		}
 		last = reason
-		select {
-		case <-ctx.Done():
-		case <-time.After(pollEvery):
-		}
+		sleep.Whole(ctx, pollEvery)
 	}
 }
 

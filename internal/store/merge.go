@@ -9,6 +9,7 @@ import (
 
 	"github.com/shoal-storage/shoal/internal/buf"
 	"github.com/shoal-storage/shoal/internal/object"
+	"github.com/shoal-storage/shoal/internal/sleep"
 	"github.com/shoal-storage/shoal/internal/store/alloc"
 	"github.com/shoal-storage/shoal/internal/store/extmap"
 	"github.com/shoal-storage/shoal/rados"
@@ -86,12 +87,8 @@ func (s *Store) mergeLoop() {
 		case <-s.choresCtx.Done():
 			return
 		}
-		if s.merges.backlog() < mergeBatch && s.merges.bytes.Load() <= s.budget.fragments/2 {
-			select {
-			case <-time.After(mergeDelay):
-			case <-s.choresCtx.Done():
-				return
-			}
+		if s.merges.backlog() < mergeBatch && s.merges.bytes.Load() <= s.budget.fragments/2 && !sleep.Whole(s.choresCtx, mergeDelay) {
+			return
 		}
 		tasks := s.merges.take()
 		s.announce()

@@ -9,6 +9,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/shoal-storage/shoal/internal/sleep"
 	"github.com/shoal-storage/shoal/internal/store/alloc"
 )
 
@@ -149,9 +150,7 @@ const shrinkBelow = 16 << 20
 func (s *Store) shrinkLoop() {
 	owed := true // The previous run may have left deletions.
 	for pause := watchEvery; ; {
-		select {
-		case <-time.After(pause):
-		case <-s.choresCtx.Done():
+		if !sleep.Whole(s.choresCtx, pause) {
 			return
 		}
 		pause = watchEvery

@@ -14,7 +14,6 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
-	"time"
 )
 
 var (
@@ -165,13 +164,4 @@ func (vm *VM) makeDisks(ctx context.Context) error {
 		}
 	}
 	return nil
-}
-
-func pause(ctx context.Context) error {
-	select {
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case <-time.After(50 * time.Millisecond):
-		return nil
-	}
 }

@@ -13,7 +13,11 @@ import (
 	"path/filepath"
 	"syscall"
 	"time"
+
+	"github.com/shoal-storage/shoal/internal/sleep"
 )
+
+const poll = 50 * time.Millisecond
 
 // A machine's files are named after it, with these endings.
 const (
@@ -114,7 +118,7 @@ func (vm *VM) PowerOn(ctx context.Context) error {
 		if stop(); err == nil {
 			return nil
 		}
-		if err := pause(ctx); err != nil {
+		if err := sleep.ForCause(ctx, poll); err != nil {
 			return fmt.Errorf("%s did not boot; see %s: %w", vm.Name, vm.path(consoleLog), err)
 		}
 	}
@@ -158,7 +162,7 @@ func (vm *VM) awaitOff(ctx context.Context) error {
 		if pid, err := vm.pid(); pid == 0 {
 			return err
 		}
-		if err := pause(ctx); err != nil {
+		if err := sleep.ForCause(ctx, poll); err != nil {
 			return fmt.Errorf("waiting for %s to go off: %w", vm.Name, err)
 		}
 	}

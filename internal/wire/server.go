@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/shoal-storage/shoal/internal/auth"
+	"github.com/shoal-storage/shoal/internal/sleep"
 )
 
 // ServeOptions configures a Server.
@@ -89,10 +90,7 @@ func (s *Server) acceptLoop() {
 		}
 		// Usually the process is out of descriptors, which passes.
 		s.warn("cannot accept a connection", s.listener.Addr(), err)
-		select {
-		case <-time.After(100 * time.Millisecond):
-		case <-s.ctx.Done():
-		}
+		sleep.Whole(s.ctx, 100*time.Millisecond)
 	}
 }
 

@@ -15,6 +15,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/shoal-storage/shoal/internal/sleep"
 	"github.com/shoal-storage/shoal/librados"
 )
 
@@ -138,7 +139,7 @@ func (k *Keyring) runChecks() {
 		c.err = k.sync(ctx)
 		cancel()
 		close(c.done)
-		k.pause(checkGap)
+		sleep.Whole(k.life, checkGap)
 	}
 }
 
@@ -149,7 +150,7 @@ func (k *Keyring) follow() {
 			if !failing {
 				k.log.Warn("changes of S3 keys do not arrive", "err", err)
 			}
-			k.pause(retryGap)
+			sleep.Whole(k.life, retryGap)
 		}
 		failing = err != nil
 	}
@@ -168,12 +169,5 @@ func (k *Keyring) sync(ctx context.Context, opts ...librados.AccessKeyOption) er
 		if old := k.set.Load(); old.Version() >= set.Version() || k.set.CompareAndSwap(old, set) {
 			return nil
 		}
-	}
-}
-
-func (k *Keyring) pause(d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-k.life.Done():
 	}
 }
