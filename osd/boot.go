@@ -105,24 +105,3 @@ func (o *daemon) markDown(reason string) {
 		o.log.Info("stopping without telling the monitors", "cause", err)
 	}
 }
-
-func (o *daemon) followMaps() {
-	w := worker{o: o}
-	for booted := o.boot(); booted; {
-		changed := o.mon.Changed()
-		m := o.mon.Map()
-		o.storeMap(m)
-		o.publish(&w, m)
-		self := m.OSD(o.conf.ID)
-		if (self == nil || !self.Up || uint64(self.UpFrom) != o.upFrom.Load()) && !o.leaving.Load() {
-			o.log.Warn("marked down while running; booting again", "epoch", m.Epoch)
-			booted = o.pause(redialAfter) && o.boot()
-			continue
-		}
-		select {
-		case <-changed:
-		case <-o.ctx.Done():
-			return
-		}
-	}
-}

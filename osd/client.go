@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"net"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -261,9 +263,10 @@ func (c *client) route(op *osdproto.Op) (*group, rados.Error) {
 }
 
 func refusalOf(err error) rados.Error {
-	refusal := &rados.Error{Code: rados.Invalid, Message: err.Error()}
-	errors.As(err, &refusal)
-	return *refusal
+	if refusal, ok := errors.AsType[*rados.Error](err); ok {
+		return *refusal
+	}
+	return rados.Error{Code: rados.Invalid, Message: err.Error()}
 }
 
 // mapFor returns a map of at least op's epoch, or nil. Waiting on the
@@ -300,4 +303,28 @@ func (o *daemon) logClosed(c *wire.Conn, err error) {
 	if errors.Is(err, wire.ErrBadFrame) || errors.Is(err, wire.ErrStalled) || errors.Is(err, errCappedTooLong) {
 		o.log.Warn("closed a connection", "peer", c.Peer().String(), "addr", c.RemoteAddr().String(), "cause", err)
 	}
+}
+
+// clients are the open connections of clients.
+type clients struct {
+	mu  sync.Mutex
+	all map[*client]struct{}
+}
+
+func (cs *clients) add(c *client) {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	cs.all[c] = struct{}{}
+}
+
+func (cs *clients) remove(c *client) {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	delete(cs.all, c)
+}
+
+func (cs *clients) list() []*client {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	return slices.Collect(maps.Keys(cs.all))
 }

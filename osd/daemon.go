@@ -21,6 +21,7 @@ import (
 	"github.com/shoal-storage/shoal/internal/monclient"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/internal/pg"
+	"github.com/shoal-storage/shoal/internal/sleep"
 	"github.com/shoal-storage/shoal/internal/store"
 	"github.com/shoal-storage/shoal/internal/wire"
 	"github.com/shoal-storage/shoal/rados"
@@ -216,26 +217,5 @@ func (o *daemon) handOver() {
 	o.peers.drain(ctx)
 }
 
-// tasks are the goroutines that Close waits for.
-type tasks struct {
-	mu     sync.Mutex
-	closed bool
-	wg     sync.WaitGroup
-}
-
-// start reports false, and does not run f, once the OSD is closing.
-func (t *tasks) start(f func()) bool {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if !t.closed {
-		t.wg.Go(f)
-	}
-	return !t.closed
-}
-
-func (t *tasks) finish() {
-	t.mu.Lock()
-	t.closed = true
-	t.mu.Unlock()
-	t.wg.Wait()
-}
+// pause reports false if the OSD stops first.
+func (o *daemon) pause(d time.Duration) bool { return sleep.Whole(o.ctx, d) }

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/object"
@@ -42,11 +41,6 @@ func (t *groups) all(into []*group) []*group {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
 	return slices.AppendSeq(into[:0], maps.Values(t.byID))
-}
-
-// removed reports whether a pool is gone, as opposed to newer than m.
-func removed(m *clustermap.Map, pool rados.PoolID) bool {
-	return m != nil && pool <= m.LastPool && m.Pool(pool) == nil
 }
 
 func (t *groups) add(p *pg.PG) *group {
@@ -123,87 +117,4 @@ func (o *daemon) destroy(g *group) {
 	defer g.mu.Unlock()
 	g.gone = true
 	g.pg.Disk().Destroy(object.Standing{})
-}
-
-// wakeups are the PGs that wait for the store's next flush.
-type wakeups struct {
-	durable atomic.Uint64
-	mu      sync.Mutex
-	list    []*group
-
-	// Only the store's committer uses these.
-	spare  []*group
-	worker worker
-}
-
-func (k *wakeups) add(g *group) {
-	k.mu.Lock()
-	k.list = append(k.list, g)
-	k.mu.Unlock()
-}
-
-// onDurable sends the acks and replies of a whole group commit, one write to each socket.
-func (o *daemon) onDurable(t object.Ticket) {
-	k := &o.wakeups
-	k.durable.Store(uint64(t))
-	k.mu.Lock()
-	list := k.list
-	k.list = k.spare[:0]
-	k.mu.Unlock()
-	w := &k.worker
-	for _, g := range list {
-		if w.enter(g) {
-			g.waiting = false
-			g.pg.Wake(&w.step)
-			w.leave(g)
-		}
-	}
-	w.flush()
-	k.spare = list
-}
-
-const (
-	tickEvery = 25 * time.Millisecond
-	// quietEvery is how often a quiet PG gets a tick.
-	quietEvery = time.Second
-)
-
-func (o *daemon) tick() {
-	timer := time.NewTimer(tickEvery)
-	defer timer.Stop()
-	w := worker{o: o, ticks: true}
-	var list []*group
-	var stirred chan struct{} // Set while all PGs are quiet.
-	for sweepAt := time.Now(); ; {
-		select {
-		case <-o.ctx.Done():
-			return
-		case <-stirred:
-			stirred = nil
-			timer.Reset(tickEvery)
-			continue
-		case <-timer.C:
-		}
-		timer.Reset(tickEvery)
-		if o.groups.changed.Swap(false) {
-			list = o.groups.all(list)
-		}
-		quiet, sweep := true, time.Until(sweepAt) <= 0
-		if sweep {
-			sweepAt = time.Now().Add(quietEvery)
-		}
-		for _, g := range list {
-			if (sweep || !g.quiet.Load()) && w.enter(g) {
-				g.pg.Tick(&w.step)
-				g.quiet.Store(g.pg.Quiet())
-				w.leave(g)
-			}
-			quiet = quiet && g.quiet.Load()
-		}
-		w.flush()
-		if stirred = nil; quiet {
-			stirred = o.groups.stirred
-			timer.Reset(time.Until(sweepAt))
-		}
-	}
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -27,30 +26,6 @@ const (
 	unhealthyAge  = 5 * time.Second
 	unhealthyHere = 200 * time.Millisecond
 )
-
-// clients are the open connections of clients.
-type clients struct {
-	mu  sync.Mutex
-	all map[*client]struct{}
-}
-
-func (cs *clients) add(c *client) {
-	cs.mu.Lock()
-	defer cs.mu.Unlock()
-	cs.all[c] = struct{}{}
-}
-
-func (cs *clients) remove(c *client) {
-	cs.mu.Lock()
-	defer cs.mu.Unlock()
-	delete(cs.all, c)
-}
-
-func (cs *clients) list() []*client {
-	cs.mu.Lock()
-	defer cs.mu.Unlock()
-	return slices.Collect(maps.Keys(cs.all))
-}
 
 // waiter is an op that waits. It shares nothing with the request, which may be reused.
 type waiter struct {
