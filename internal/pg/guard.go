@@ -130,10 +130,8 @@ func (v *view) empty(space object.Space, lo, hi string) bool {
 		return true
 	}
 	// A cleared range is stepped over, not walked: it may hide millions of keys.
-	for empty, again := true, true; ; {
-		if !again || !empty {
-			return empty
-		}
+	empty := true
+	for again := true; again && empty; {
 		again = false
 		v.disk.Attrs(v.key, space, lo, hi, func(a object.Attr) bool {
 			if r, cleared := o.clearing(a.Key); cleared {
@@ -144,4 +142,5 @@ func (v *view) empty(space object.Space, lo, hi string) bool {
 			return empty
 		})
 	}
+	return empty
 }

@@ -1,6 +1,8 @@
 package pg
 
 import (
+	"cmp"
+	"maps"
 	"slices"
 
 	"github.com/shoal-storage/shoal/internal/erasure"
@@ -160,10 +162,5 @@ func (p *PG) turnLaneBack(s *Step, ln *lane) {
 
 // lanesInOrder lists them by the arrival of their first ops.
 func (l *leader) lanesInOrder() []*lane {
-	list := make([]*lane, 0, len(l.lanes))
-	for _, ln := range l.lanes {
-		list = append(list, ln)
-	}
-	slices.SortFunc(list, func(a, b *lane) int { return int(a.ops[0].arrived - b.ops[0].arrived) })
-	return list
+	return slices.SortedFunc(maps.Values(l.lanes), func(a, b *lane) int { return cmp.Compare(a.ops[0].arrived, b.ops[0].arrived) })
 }

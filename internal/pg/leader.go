@@ -180,3 +180,7 @@ func (p *PG) resign(s *Step) {
 	p.inspect, p.mend = nil, nil
 	p.held, p.lead, p.again = append(ops, p.held...), nil, false
 }
+
+func (l *leader) those(match func(*peer) bool) []*peer {
+	return slices.DeleteFunc(slices.Clone(l.peers), func(f *peer) bool { return !match(f) })
+}

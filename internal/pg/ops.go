@@ -153,9 +153,3 @@ func (p *PG) answer(s *Step, a Answer) {
 	s.Answers = append(s.Answers, a)
 	s.release(a.Op)
 }
-
-func (s *Step) release(op *Op) {
-	if op.holds--; op.holds == 0 {
-		s.Released = append(s.Released, op)
-	}
-}

@@ -9,6 +9,15 @@ import (
 	"github.com/shoal-storage/shoal/internal/osdproto"
 )
 
+// Part is Len bytes on the disk.
+type Part struct {
+	Data object.Data
+	Len  int64
+}
+
+// Parts are sent end to end. Their owner calls Fill or Release, once.
+type Parts []Part
+
 // Len is the number of bytes in all parts.
 func (ps Parts) Len() (n int64) {
 	for _, p := range ps {
@@ -65,21 +74,6 @@ func (ps Parts) join(errs []error) error {
 		return nil
 	}
 	return &object.BadBlocks{Ranges: object.Merge(all, off)}
-}
-
-// load calls then with the bytes of parts, and those of them that are bad.
-func (p *PG) load(s *Step, parts Parts, then func(*Step, buf.Buf, []object.Range)) {
-	s.Loads = append(s.Loads, Load{Parts: parts, then: then})
-}
-
-// Loaded passes on the outcome of a Load's Fill. Any error but bad blocks means that
-// the store has failed or closed, which ends the OSD, so nothing is left to do.
-func (p *PG) Loaded(s *Step, l Load, data buf.Buf, err error) {
-	if bad, ok := errors.AsType[*object.BadBlocks](err); ok {
-		l.then(s, data, bad.Ranges)
-	} else if err == nil {
-		l.then(s, data, nil)
-	}
 }
 
 // BadSpan turns the bad bytes of a reply's data into a range of the object.

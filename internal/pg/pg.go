@@ -226,7 +226,3 @@ func (p *PG) send(s *Step, to rados.OSDID, m Message) {
 	}
 	s.Sends = append(s.Sends, Send{To: to, Msg: m})
 }
-
-func (s *Step) note(kind EventKind, ballot rados.Ballot, osd rados.OSDID) {
-	s.Events = append(s.Events, Event{Kind: kind, Ballot: ballot, OSD: osd})
-}

@@ -31,10 +31,6 @@ func seatsOf(peers []*peer) []pgrecord.Seat {
 	return seats
 }
 
-func (l *leader) those(match func(*peer) bool) []*peer {
-	return slices.DeleteFunc(slices.Clone(l.peers), func(f *peer) bool { return !match(f) })
-}
-
 // holds reports whether f has its shard of all that is committed, as far as the leader knows.
 func (l *leader) holds(f *peer) bool {
 	if l.phase == active {

@@ -135,11 +135,12 @@ type Event struct {
 	Key    object.Key  // Of a repair.
 }
 
-// Part is Len bytes on the disk.
-type Part struct {
-	Data object.Data
-	Len  int64
+func (s *Step) note(kind EventKind, ballot rados.Ballot, osd rados.OSDID) {
+	s.Events = append(s.Events, Event{Kind: kind, Ballot: ballot, OSD: osd})
 }
 
-// Parts are sent end to end. Their owner calls Fill or Release, once.
-type Parts []Part
+func (s *Step) release(op *Op) {
+	if op.holds--; op.holds == 0 {
+		s.Released = append(s.Released, op)
+	}
+}
