@@ -7,7 +7,6 @@ import (
 	"os"
 	"slices"
 
-	"github.com/shoal-storage/shoal/internal/buf"
 	"github.com/shoal-storage/shoal/internal/store/device"
 )
 
@@ -92,23 +91,15 @@ func CheckIdle(path string) error {
 	return dev.Close()
 }
 
-// Erase zeroes the first and the last MiB of a device that nobody has claimed,
-// whatever they hold. The start goes last, so a repeat sees what the first try did.
-func Erase(path string) (err error) {
+// ReadLabel returns the label of a device that no store has open.
+func ReadLabel(path string) (Label, error) {
 	dev, err := device.Open(path)
 	if err != nil {
-		return err
+		return Label{}, err
 	}
-	defer func() { err = errors.Join(err, dev.Close()) }()
-	size := dev.Size() &^ (blockSize - 1)
-	zeros := buf.Aligned(int(min(size, headSize)))
-	for _, off := range []int64{size - int64(len(zeros)), 0} {
-		if err := dev.Write([]device.Write{{Off: off, Bufs: [][]byte{zeros}}}); err != nil {
-			return err
-		}
-		if err := dev.Flush(); err != nil {
-			return err
-		}
+	sb, _, err := readLabels(dev)
+	if err = errors.Join(err, dev.Close()); err != nil {
+		return Label{}, fmt.Errorf("read the label of %s: %w", path, err)
 	}
-	return nil
+	return sb.Label, nil
 }

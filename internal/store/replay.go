@@ -79,9 +79,8 @@ func (s *Store) readGroup(g journal.Found) ([]*record, error) {
 		if errors.Is(err, errMismatch) && !g.Marked {
 			return nil, errTorn
 		}
-		var io ioError
-		if errors.As(err, &io) {
-			return nil, io.error
+		if failed, ok := errors.AsType[ioError](err); ok {
+			return nil, failed.error
 		}
 		return nil, rados.Errorf(rados.Corrupt, "journal record %d is damaged: %v", g.End.Records-uint64(len(g.Records)-i-1), err)
 	}

@@ -240,3 +240,6 @@ func require(ok bool, precondition string) {
 		panic("store: " + precondition)
 	}
 }
+
+// IndexStats says how the index is keeping up.
+func (s *Store) IndexStats() (index.Stats, error) { return s.index.Stats() }

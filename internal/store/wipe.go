@@ -7,24 +7,12 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/shoal-storage/shoal/internal/buf"
 	"github.com/shoal-storage/shoal/internal/store/device"
 	"github.com/shoal-storage/shoal/internal/store/index"
 	"github.com/shoal-storage/shoal/internal/store/journal"
 	"github.com/shoal-storage/shoal/rados"
 )
-
-// ReadLabel returns the label of a device that no store has open.
-func ReadLabel(path string) (Label, error) {
-	dev, err := device.Open(path)
-	if err != nil {
-		return Label{}, err
-	}
-	sb, _, err := readLabels(dev)
-	if err = errors.Join(err, dev.Close()); err != nil {
-		return Label{}, fmt.Errorf("read the label of %s: %w", path, err)
-	}
-	return sb.Label, nil
-}
 
 // Wipe empties a closed store, however damaged, whose label names the given OSD.
 // The label stays as it is. A Wipe that is interrupted once it has changed
@@ -103,6 +91,27 @@ func checkIndexIsOwn(files vfs.FS, dir string, sb superblock) error {
 	}
 	if err != nil && !errors.Is(err, rados.Corrupt) {
 		return fmt.Errorf("index %s: %w", dir, err)
+	}
+	return nil
+}
+
+// Erase zeroes the first and the last MiB of a device that nobody has claimed,
+// whatever they hold. The start goes last, so a repeat sees what the first try did.
+func Erase(path string) (err error) {
+	dev, err := device.Open(path)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, dev.Close()) }()
+	size := dev.Size() &^ (blockSize - 1)
+	zeros := buf.Aligned(int(min(size, headSize)))
+	for _, off := range []int64{size - int64(len(zeros)), 0} {
+		if err := dev.Write([]device.Write{{Off: off, Bufs: [][]byte{zeros}}}); err != nil {
+			return err
+		}
+		if err := dev.Flush(); err != nil {
+			return err
+		}
 	}
 	return nil
 }

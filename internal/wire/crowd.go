@@ -3,7 +3,7 @@ package wire
 import (
 	"errors"
 	"fmt"
-	"net"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -91,10 +91,7 @@ func (w *crowd) leave(c *Conn) {
 // those still in accept, so none slips between a change of mind and this call.
 func (s *Server) drop(judge func(*Conn) error) {
 	s.crowd.mu.Lock()
-	conns := make([]*Conn, 0, len(s.crowd.conns))
-	for c := range s.crowd.conns {
-		conns = append(conns, c)
-	}
+	conns := slices.Collect(maps.Keys(s.crowd.conns))
 	s.crowd.mu.Unlock()
 	for _, c := range conns {
 		if err := judge(c); err != nil {
@@ -134,53 +131,5 @@ func (s *Server) dropIdle() {
 			}
 			return fmt.Errorf("%w for %v", ErrIdle, s.limits.idle)
 		})
-	}
-}
-
-// lobby is the sockets whose handshakes are under way, oldest first.
-type lobby struct {
-	mu      sync.Mutex
-	waiting []newcomer
-	left    chan struct{} // Has a token after one has gone.
-}
-
-type newcomer struct {
-	sock  net.Conn
-	since time.Time
-}
-
-// enter waits for a place, unless stop is closed first. In a full lobby the oldest
-// loses its place early, so that sockets without a key cannot keep the others out for long.
-func (l *lobby) enter(sock net.Conn, lim *limits, stop <-chan struct{}) bool {
-	for {
-		l.mu.Lock()
-		if len(l.waiting) < lim.handshakes {
-			l.waiting = append(l.waiting, newcomer{sock, time.Now()})
-			l.mu.Unlock()
-			return true
-		}
-		var due <-chan time.Time
-		if grace := lim.crowded - time.Since(l.waiting[0].since); grace > 0 {
-			due = time.After(grace)
-		} else {
-			_ = l.waiting[0].sock.Close() // It leaves once its handshake has failed.
-		}
-		l.mu.Unlock()
-		select {
-		case <-l.left:
-		case <-due:
-		case <-stop:
-			return false
-		}
-	}
-}
-
-func (l *lobby) leave(sock net.Conn) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.waiting = slices.DeleteFunc(l.waiting, func(n newcomer) bool { return n.sock == sock })
-	select {
-	case l.left <- struct{}{}:
-	default:
 	}
 }

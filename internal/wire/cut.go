@@ -1,7 +1,6 @@
 package wire
 
 import (
-	"context"
 	"fmt"
 	"net"
 	"time"
@@ -51,34 +50,4 @@ func (l *link) blame(err error) error {
 		return errCut
 	}
 	return err
-}
-
-// connect starts another attempt each second, until one has an outcome. The earlier
-// ones go on, as they may only be waiting for a slow name server.
-func connect(ctx context.Context, attempt func(context.Context) (net.Conn, error)) (net.Conn, error) {
-	type outcome struct {
-		sock net.Conn
-		err  error
-	}
-	first, decided := make(chan outcome), make(chan struct{})
-	defer close(decided)
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	for {
-		go func() {
-			sock, err := attempt(ctx)
-			select {
-			case first <- outcome{sock, err}:
-			case <-decided:
-				if err == nil {
-					_ = sock.Close()
-				}
-			}
-		}()
-		select {
-		case o := <-first:
-			return o.sock, o.err
-		case <-time.After(dialAfresh):
-		}
-	}
 }

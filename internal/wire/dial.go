@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"time"
 
 	"github.com/shoal-storage/shoal/internal/auth"
 	"github.com/shoal-storage/shoal/rados"
@@ -104,4 +105,34 @@ func explain(err error) error {
 		return rados.Errorf(rados.Permission, "the peer refused the key (%v)", op.Err)
 	}
 	return op.Err // Without the address, which the caller names.
+}
+
+// connect starts another attempt each second, until one has an outcome. The earlier
+// ones go on, as they may only be waiting for a slow name server.
+func connect(ctx context.Context, attempt func(context.Context) (net.Conn, error)) (net.Conn, error) {
+	type outcome struct {
+		sock net.Conn
+		err  error
+	}
+	first, decided := make(chan outcome), make(chan struct{})
+	defer close(decided)
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	for {
+		go func() {
+			sock, err := attempt(ctx)
+			select {
+			case first <- outcome{sock, err}:
+			case <-decided:
+				if err == nil {
+					_ = sock.Close()
+				}
+			}
+		}()
+		select {
+		case o := <-first:
+			return o.sock, o.err
+		case <-time.After(dialAfresh):
+		}
+	}
 }
