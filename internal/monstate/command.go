@@ -176,3 +176,23 @@ func (s *State) run(c Command) (r Result) {
 	}
 	return r
 }
+
+// Apply runs the method that c names, and logs what came of it.
+func (s *State) Apply(c Command) Result {
+	old, scrubs := s.m, s.newScrubs(c.Scrubbed)
+	r := s.runAudited(c)
+	if a := r.Audit; a != nil && a.Count == 1 {
+		message := a.By + ": " + a.Change
+		if a.Failed {
+			message = a.By + " was refused: " + a.Change + ": " + a.Result
+		}
+		s.record(s.event(rados.HealthOK, "admin", a.By, message))
+	}
+	if s.m != old {
+		s.recordMons(old)
+		s.recordOSDs(old, c)
+		s.recordPools(old, c)
+	}
+	s.recordScrubs(scrubs)
+	return r
+}

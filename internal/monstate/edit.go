@@ -137,11 +137,3 @@ func (s *State) checkDrain(next *clustermap.Map, ids []rados.OSDID) error {
 	}
 	return nil
 }
-
-func distinctOSDs(ids []rados.OSDID) []rados.OSDID {
-	return slices.Compact(slices.Sorted(slices.Values(ids)))
-}
-
-func overlap(a, b []rados.OSDID) bool {
-	return slices.ContainsFunc(a, func(id rados.OSDID) bool { return slices.Contains(b, id) })
-}

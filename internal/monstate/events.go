@@ -73,14 +73,6 @@ func (s *State) event(severity rados.Health, kind, subject, message string) monp
 	return monproto.Event{Time: s.now, Severity: severity, Kind: kind, Subject: Printable(subject), Message: shorten(message)}
 }
 
-// shorten is Printable, but shows where it has cut.
-func shorten(text string) string {
-	if runes := []rune(text); len(runes) > maxText {
-		text = string(runes[:maxText-3]) + "..."
-	}
-	return Printable(text)
-}
-
 func (s *State) record(e monproto.Event) {
 	e.Seq = s.LastEvent() + 1
 	s.log.Events = append(s.log.Events[max(0, len(s.log.Events)-maxEvents+1):], e)

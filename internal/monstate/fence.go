@@ -47,7 +47,7 @@ func (s *State) Fence(req monproto.Fence) (rados.Epoch, error) {
 		slices.Sort(epochs)
 		inc.FenceFloor = epochs[len(epochs)/2-1]
 	}
-	s.install(inc, mustApply(s.m, inc))
+	s.advance(inc)
 	return inc.Epoch, nil
 }
 

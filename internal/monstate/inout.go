@@ -5,7 +5,6 @@ import (
 
 	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/coding"
-	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -85,28 +84,4 @@ func (s *State) commitOSD(osd clustermap.OSD) {
 	if err := s.commit(inc); err != nil {
 		panic("monstate: a change of one OSD made the map invalid: " + err.Error())
 	}
-}
-
-// SetSettings replaces all settings.
-func (s *State) SetSettings(settings rados.Settings) (rados.Epoch, error) {
-	if settings == s.m.Settings {
-		return s.m.Epoch, nil
-	}
-	inc := s.increment()
-	inc.Settings = &settings
-	next, err := s.m.Apply(inc)
-	if err != nil {
-		return 0, err
-	}
-	s.install(inc, next)
-	return inc.Epoch, nil
-}
-
-// SetSetting changes one setting, so that changes of others are not undone.
-func (s *State) SetSetting(req monproto.SetSetting) (rados.Epoch, error) {
-	settings := s.m.Settings
-	if err := settings.Set(req.Name, req.Value); err != nil {
-		return 0, err
-	}
-	return s.SetSettings(settings)
 }

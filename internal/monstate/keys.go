@@ -59,7 +59,7 @@ func (s *State) listKey(k clustermap.Key) (clustermap.Key, error) {
 	k.Serial = s.m.LastKey + 1
 	inc := s.increment()
 	inc.Keys = []clustermap.Key{k}
-	s.install(inc, mustApply(s.m, inc))
+	s.advance(inc)
 	return k, nil
 }
 
@@ -76,7 +76,7 @@ func (s *State) SetKey(req monproto.SetKey) (rados.Epoch, error) {
 	case k.Cap != was.Cap:
 		inc := s.increment()
 		inc.Keys = []clustermap.Key{k}
-		s.install(inc, mustApply(s.m, inc))
+		s.advance(inc)
 	}
 	return s.m.Epoch, nil
 }
@@ -92,7 +92,7 @@ func (s *State) RevokeKey(req monproto.RevokeKey) (rados.Epoch, error) {
 	if s.m.Key(req.Serial) != nil {
 		inc := s.increment()
 		inc.RevokedKeys = []clustermap.KeySerial{req.Serial}
-		s.install(inc, mustApply(s.m, inc))
+		s.advance(inc)
 	}
 	return s.m.Epoch, nil
 }

@@ -82,7 +82,7 @@ func checkMonAddr(addr string) error {
 func (s *State) commitMons(mons []clustermap.Mon) {
 	inc := s.increment()
 	inc.Mons = mons
-	s.install(inc, mustApply(s.m, inc))
+	s.advance(inc)
 	s.enrolment.Mons = keep(s.enrolment.Mons, func(n newMon) bool { m := s.m.Mon(n.ID); return m != nil && m.Learner })
 }
 

@@ -4,18 +4,13 @@ import (
 	"cmp"
 	"net/netip"
 	"slices"
-	"strings"
-	"unicode"
 
 	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/rados"
 )
 
-const (
-	keptBoots = 4   // Per OSD, so that a late copy of an earlier Boot is known for one.
-	maxText   = 255 // Bytes in an address, and characters in a reason.
-)
+const keptBoots = 4 // Per OSD, so that a late copy of an earlier Boot is known for one.
 
 type boot struct {
 	Nonce       uint64
@@ -116,18 +111,4 @@ func (s *State) Down(req monproto.Down) (rados.Epoch, error) {
 		return 0, err
 	}
 	return inc.Epoch, nil
-}
-
-// Printable makes text short and safe to show in a terminal.
-func Printable(text string) string {
-	n := 0
-	return strings.Map(func(r rune) rune {
-		if n++; n > maxText {
-			return -1
-		}
-		if !unicode.IsPrint(r) {
-			return ' '
-		}
-		return r
-	}, text)
 }

@@ -111,7 +111,7 @@ func (s *State) Activate(from rados.OSDID, req monproto.Activate) monproto.Activ
 	slices.SortFunc(activated, rados.PGID.Compare)
 	inc := s.increment()
 	if s.addStandIns(inc, s.m, slices.Values(slices.Compact(activated))) {
-		s.install(inc, mustApply(s.m, inc))
+		s.advance(inc)
 	}
 	return reply
 }

@@ -155,13 +155,17 @@ func (s *State) RemovePool(req monproto.RemovePool) (rados.Epoch, error) {
 		return reply.Epoch, nil
 	}
 	if s.m.Pool(req.Pool) == nil {
-		return 0, rados.Errorf(rados.NoPool, "there is no pool with id %d; `shoal pool ls` lists the pools", req.Pool)
+		return 0, errNoPool(req.Pool)
 	}
 	inc := s.increment()
 	inc.RemovedPools = []rados.PoolID{req.Pool}
-	s.install(inc, mustApply(s.m, inc))
+	s.advance(inc)
 	delete(s.pgs, req.Pool)
 	delete(s.roundAt, req.Pool)
 	s.remember(req.Request, monproto.PoolReply{Epoch: inc.Epoch})
 	return inc.Epoch, nil
+}
+
+func errNoPool(id rados.PoolID) error {
+	return rados.Errorf(rados.NoPool, "there is no pool with id %d; `shoal pool ls` lists the pools", id)
 }

@@ -200,7 +200,7 @@ func (s *State) admitRescuer(req Recovery) (*clustermap.Key, error) {
 	if old := s.m.KeyNamed(req.Host); old != nil {
 		inc := s.increment()
 		inc.RevokedKeys = []clustermap.KeySerial{old.Serial}
-		s.install(inc, mustApply(s.m, inc))
+		s.advance(inc)
 	}
 	k, err := s.listKey(clustermap.Key{Name: req.Host, Host: req.Host, Role: rados.KeyAdmin, Public: req.HostKey})
 	return &k, err

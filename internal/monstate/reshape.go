@@ -105,10 +105,6 @@ func (s *State) splitStep(pool *clustermap.Pool) int8 {
 	return bits
 }
 
-func sameSet(a, b []rados.OSDID) bool {
-	return len(a) == len(b) && !slices.ContainsFunc(a, func(id rados.OSDID) bool { return !slices.Contains(b, id) })
-}
-
 // alike reports whether two PGs can merge. They need not give an OSD the same shard, but
 // none may be held twice: the members of the whole must hold the same shards or different ones.
 func alike(a, b pgrecord.Record) bool {
@@ -158,7 +154,7 @@ func (s *State) setMergeEpoch(pool clustermap.Pool, epoch rados.Epoch) {
 	pool.MergeEpoch = epoch
 	inc := s.increment()
 	inc.Pools = []clustermap.Pool{pool}
-	s.install(inc, mustApply(s.m, inc))
+	s.advance(inc)
 }
 
 // callOffMerge ends the attempt that a pool is in, if any.

@@ -29,20 +29,6 @@ func (s *State) forgetFormer(ids []rados.OSDID) {
 	}
 }
 
-// dropOSDs leaves ids as it is. It gives nil for none, as a restored state has it.
-func dropOSDs(ids, drop []rados.OSDID) (kept []rados.OSDID) {
-	for _, id := range ids {
-		if !slices.Contains(drop, id) {
-			kept = append(kept, id)
-		}
-	}
-	return kept
-}
-
-func among(ids []rados.OSDID) func(rados.OSDID) bool {
-	return func(id rados.OSDID) bool { return slices.Contains(ids, id) }
-}
-
 // peering reports whether a ballot that is under way may yet replace a PG's record.
 func (s *State) peering(pg *pgState) bool { return pg.Begun > max(pg.Record.Ballot, s.barred) }
 

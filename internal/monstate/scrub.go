@@ -49,13 +49,13 @@ func (s *State) ScrubBegan(id rados.PoolID) int64 { return s.roundAt[id] }
 func (s *State) StartScrub(id rados.PoolID) (monproto.PoolReply, error) {
 	old := s.m.Pool(id)
 	if old == nil {
-		return monproto.PoolReply{}, rados.Errorf(rados.NoPool, "there is no pool with id %d; `shoal pool ls` lists the pools", id)
+		return monproto.PoolReply{}, errNoPool(id)
 	}
 	pool := *old
 	pool.ScrubRound++
 	inc := s.increment()
 	inc.Pools = []clustermap.Pool{pool}
-	s.install(inc, mustApply(s.m, inc))
+	s.advance(inc)
 	s.roundAt[id] = s.now
 	return monproto.PoolReply{Epoch: inc.Epoch, Pool: pool}, nil
 }

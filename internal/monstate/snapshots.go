@@ -37,7 +37,7 @@ func (s *State) rememberSnap(request rados.UUID, reply monproto.SnapshotReply) {
 func (s *State) snapIncrement(id rados.PoolID) (*clustermap.Increment, error) {
 	pool := s.m.Pool(id)
 	if pool == nil {
-		return nil, rados.Errorf(rados.NoPool, "there is no pool with id %d; `shoal pool ls` lists the pools", id)
+		return nil, errNoPool(id)
 	}
 	inc := s.increment()
 	inc.Pools = []clustermap.Pool{*pool}
@@ -60,7 +60,7 @@ func (s *State) CreateSnapshot(req monproto.CreateSnapshot) (monproto.SnapshotRe
 	pool := &inc.Pools[0]
 	pool.LastSnap++
 	inc.Snapshots = []clustermap.Snapshot{{Pool: pool.ID, Set: req.Set, ID: pool.LastSnap, Name: req.Name, Owner: req.Of.Namespace, Created: s.now}}
-	s.install(inc, mustApply(s.m, inc))
+	s.advance(inc)
 	reply := monproto.SnapshotReply{Epoch: inc.Epoch, Snapshot: inc.Snapshots[0]}
 	s.rememberSnap(req.Request, reply)
 	return reply, nil
@@ -101,7 +101,7 @@ func (s *State) RemoveSnapshots(req monproto.RemoveSnapshots) (rados.Epoch, erro
 	}
 	switch {
 	case len(inc.RemovedSnapshots) > 0:
-		s.install(inc, mustApply(s.m, inc))
+		s.advance(inc)
 	case req.ID != 0:
 		return 0, rados.Errorf(rados.NoSnapshot, "there is no snapshot with id %d", req.ID)
 	}

@@ -53,7 +53,7 @@ func TestSnapshotsAreBounded(t *testing.T) {
 	for ; pool.LastSnap < rados.MaxSnapshots; pool.LastSnap++ {
 		inc.Snapshots = append(inc.Snapshots, clustermap.Snapshot{Pool: pool.ID, Set: 7, ID: pool.LastSnap + 1})
 	}
-	s.install(inc, mustApply(s.m, inc))
+	s.advance(inc)
 	refuses(t, s, rados.TooLarge, "remove some", Command{CreateSnapshot: &monproto.CreateSnapshot{Pool: pool.ID, Set: 8}})
 	s = restarted(t, s)
 	ok(s.RemoveSnapshots(monproto.RemoveSnapshots{Pool: pool.ID, Set: 7, ID: 5}))(t)

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -12,6 +13,7 @@ import (
 const (
 	maxNamed    = 8 // Items of one list in a message.
 	maxNamedPGs = 3
+	maxText     = 255 // Bytes in an address, and characters in a reason, an event or an audit entry.
 )
 
 // NameSome joins names, and counts those past the first few.
@@ -53,4 +55,26 @@ func (s *State) NamePGs(pgs []rados.PGID) string {
 		return fmt.Sprintf("PG %s of %s", ids[0], where)
 	}
 	return fmt.Sprintf("%d PGs of %s (%s)", len(pgs), where, nameFirst(ids, len(pgs), maxNamedPGs))
+}
+
+// Printable makes text short and safe to show in a terminal.
+func Printable(text string) string {
+	n := 0
+	return strings.Map(func(r rune) rune {
+		if n++; n > maxText {
+			return -1
+		}
+		if !unicode.IsPrint(r) {
+			return ' '
+		}
+		return r
+	}, text)
+}
+
+// shorten is Printable, but shows where it has cut.
+func shorten(text string) string {
+	if runes := []rune(text); len(runes) > maxText {
+		text = string(runes[:maxText-3]) + "..."
+	}
+	return Printable(text)
 }

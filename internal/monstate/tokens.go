@@ -117,13 +117,3 @@ func (s *State) monHosts() int {
 	}
 	return n
 }
-
-// keep leaves list as it is. It gives nil for none, as a restored state has it.
-func keep[T any](list []T, wanted func(T) bool) (kept []T) {
-	for _, item := range list {
-		if wanted(item) {
-			kept = append(kept, item)
-		}
-	}
-	return kept
-}
