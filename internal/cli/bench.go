@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -73,20 +71,6 @@ func joinedTolerance(cmd *cobra.Command, args []string) error {
 			return fmt.Errorf("--until-stable takes its value after an equals sign: --until-stable=%s", arg)
 		}
 	}
-	return nil
-}
-
-type percent float64
-
-func (p *percent) Type() string   { return "percent" }
-func (p *percent) String() string { return fmt.Sprint(float64(*p)) }
-
-func (p *percent) Set(text string) error {
-	parsed, err := strconv.ParseFloat(strings.TrimSuffix(text, "%"), 64)
-	if within := parsed > 0 && parsed <= 100; err != nil || !within {
-		return fmt.Errorf("%q is not a percentage above 0 and up to 100, such as 5%%", text)
-	}
-	*p = percent(parsed)
 	return nil
 }
 

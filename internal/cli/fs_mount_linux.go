@@ -8,7 +8,6 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"strings"
 	"syscall"
 	"time"
@@ -89,9 +88,8 @@ func (a *app) serveFiles(c call, point *mount.Point, f *mountFlags) error {
 		return err
 	}
 	defer stopProfiles()
-	if fitClient(); os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetMemoryLimit(mountMemory)
-	}
+	fitClient()
+	limitHeap(mountMemory)
 	signal.Ignore(syscall.SIGPIPE) // Whoever started the mount may read the first line and go.
 	log := newLogger(slog.LevelInfo)
 	m, err := mount.Start(c.ctx, pool, mount.Options{

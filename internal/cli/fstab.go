@@ -50,7 +50,7 @@ type fstabEntry struct {
 
 func runMountHelper(ctx context.Context, args []string) int {
 	fail := func(status int, err error) int {
-		fmt.Fprintln(os.Stderr, mountHelper+":", strings.ReplaceAll(escape(err.Error()), "\n", "\n  "))
+		printError(mountHelper, err)
 		return status
 	}
 	e, err := parseFstabEntry(args)

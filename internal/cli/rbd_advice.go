@@ -6,41 +6,11 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 
 	"github.com/shoal-storage/shoal/librados"
 	"github.com/shoal-storage/shoal/rbd"
 )
-
-var shellSafe = regexp.MustCompile(`^[A-Za-z0-9_@+:,./-]+$`)
-
-// shellWord quotes s so that it can be pasted into a shell, and is harmless on a terminal.
-func shellWord(s string) string {
-	switch {
-	case shellSafe.MatchString(s):
-		return s
-	case isPlain(s):
-		return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
-	}
-	word := "$'"
-	for _, c := range []byte(s) {
-		if shellSafe.Match([]byte{c}) {
-			word += string(c)
-		} else {
-			word += fmt.Sprintf(`\%03o`, c)
-		}
-	}
-	return word + "'"
-}
-
-// pathWord also keeps a path from passing for a flag, or for one of qemu's protocols.
-func pathWord(path string) string {
-	if !filepath.IsAbs(path) && !strings.HasPrefix(path, "./") && (strings.HasPrefix(path, "-") || strings.Contains(path, ":")) {
-		path = "./" + path
-	}
-	return shellWord(path)
-}
 
 // word is the spec as it is typed into a shell.
 func (s imageSpec) word() string { return shellWord(s.typed()) }
@@ -85,15 +55,6 @@ func adviseImage(err error, spec imageSpec) error {
 		return err
 	}
 	return withStep(err, "%s", next)
-}
-
-// advisedError has its next step already.
-type advisedError struct{ error }
-
-func (e advisedError) Unwrap() error { return e.error }
-
-func withStep(err error, format string, args ...any) error {
-	return advisedError{fmt.Errorf("%w\n%s", err, fmt.Sprintf(format, args...))}
 }
 
 // adviseTaken is for the commands that make a name.

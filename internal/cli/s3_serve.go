@@ -9,9 +9,7 @@ import (
 	"log/slog"
 	"net"
 	"net/netip"
-	"os"
 	"os/signal"
-	"runtime/debug"
 	"slices"
 	"strconv"
 	"strings"
@@ -138,9 +136,8 @@ func (f *gatewayFlags) serve(c call, config *tls.Config) error {
 		return err
 	}
 	defer stopProfiles()
-	if fitClient(); os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetMemoryLimit(gatewayMemory)
-	}
+	fitClient()
+	limitHeap(gatewayMemory)
 	buckets, err := catalog.Open(pool, catalog.Options{Grace: time.Duration(f.grace), UploadExpiry: time.Duration(f.expiry), Logger: log})
 	if err != nil {
 		return err

@@ -3,6 +3,8 @@ package cli
 import (
 	"fmt"
 	"io"
+	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 	"text/tabwriter"
@@ -54,3 +56,39 @@ func count[N int | int64](n N, noun string) string {
 }
 
 func localTime(t time.Time) string { return t.Local().Format(time.RFC3339) }
+
+var shellSafe = regexp.MustCompile(`^[A-Za-z0-9_@+:,./-]+$`)
+
+// shellWord quotes s so that it can be pasted into a shell, and is harmless on a terminal.
+func shellWord(s string) string {
+	switch {
+	case shellSafe.MatchString(s):
+		return s
+	case isPlain(s):
+		return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
+	}
+	word := "$'"
+	for _, c := range []byte(s) {
+		if shellSafe.Match([]byte{c}) {
+			word += string(c)
+		} else {
+			word += fmt.Sprintf(`\%03o`, c)
+		}
+	}
+	return word + "'"
+}
+
+// pathWord also keeps a path from passing for a flag, or for one of qemu's protocols.
+func pathWord(path string) string {
+	if !filepath.IsAbs(path) && !strings.HasPrefix(path, "./") && (strings.HasPrefix(path, "-") || strings.Contains(path, ":")) {
+		path = "./" + path
+	}
+	return shellWord(path)
+}
+
+func yesNo(b bool) string {
+	if b {
+		return "yes"
+	}
+	return "no"
+}

@@ -259,30 +259,3 @@ func (a *app) osdSafeToDestroy() *cobra.Command {
 		Long:  "Tell whether the disks of some OSDs can be wiped. If not, the exit status is 1.\nA yes holds for as long as they are out.",
 	}, (*librados.Client).SafeToDestroy, "safe to destroy")
 }
-
-type hostEdit = func(*librados.Client, context.Context, string, ...librados.ChangeOption) (*rados.Change, error)
-
-func (a *app) host() *cobra.Command {
-	onHost := func(cmd *cobra.Command, edit hostEdit, done string) *cobra.Command {
-		cmd.RunE = a.connected(func(c call) error {
-			change, err := edit(c.client, c.ctx, c.args[0], a.changeOptions()...)
-			if err != nil {
-				return err
-			}
-			return a.printChange(change, done, c.args[0])
-		})
-		return a.changeFlags(cmd)
-	}
-	return group("host", "Take a host away, for maintenance or for good", a.hostRm(),
-		group("maintenance", "Let a host be stopped without a stall, and without moving its data",
-			onHost(&cobra.Command{
-				Use:   "enter HOST",
-				Short: "Have a host hand over its primaries, and keep it from being marked out",
-				Long: `Have a host's OSDs hand over their primaries, and return once they can be stopped.
-They are not marked out while they are away. It is refused unless they are ok to stop.`,
-			}, (*librados.Client).EnterMaintenance, "%s is in maintenance, and can be stopped"),
-			onHost(&cobra.Command{
-				Use:   "exit HOST",
-				Short: "End a host's maintenance",
-			}, (*librados.Client).ExitMaintenance, "the maintenance of %s is over")))
-}

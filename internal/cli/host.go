@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 	"strings"
 
@@ -12,6 +13,33 @@ import (
 	"github.com/shoal-storage/shoal/librados"
 	"github.com/shoal-storage/shoal/rados"
 )
+
+type hostEdit = func(*librados.Client, context.Context, string, ...librados.ChangeOption) (*rados.Change, error)
+
+func (a *app) host() *cobra.Command {
+	onHost := func(cmd *cobra.Command, edit hostEdit, done string) *cobra.Command {
+		cmd.RunE = a.connected(func(c call) error {
+			change, err := edit(c.client, c.ctx, c.args[0], a.changeOptions()...)
+			if err != nil {
+				return err
+			}
+			return a.printChange(change, done, c.args[0])
+		})
+		return a.changeFlags(cmd)
+	}
+	return group("host", "Take a host away, for maintenance or for good", a.hostRm(),
+		group("maintenance", "Let a host be stopped without a stall, and without moving its data",
+			onHost(&cobra.Command{
+				Use:   "enter HOST",
+				Short: "Have a host hand over its primaries, and keep it from being marked out",
+				Long: `Have a host's OSDs hand over their primaries, and return once they can be stopped.
+They are not marked out while they are away. It is refused unless they are ok to stop.`,
+			}, (*librados.Client).EnterMaintenance, "%s is in maintenance, and can be stopped"),
+			onHost(&cobra.Command{
+				Use:   "exit HOST",
+				Short: "End a host's maintenance",
+			}, (*librados.Client).ExitMaintenance, "the maintenance of %s is over")))
+}
 
 // describeRemoval is empty if nothing goes.
 func describeRemoval(r *rados.HostRemoval) string {
