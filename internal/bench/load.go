@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -104,33 +103,6 @@ func (l Load) Check() error {
 	return l.Mix.check()
 }
 
-// Room gives the bytes that a pool can still take before its fullest OSD is full.
-// That is not known until the OSDs that are up have reported.
-func Room(status *rados.Status, pool string) (room int64, known bool) {
-	var rooms []int64
-	for _, o := range status.OSDs {
-		if o.In && o.Up {
-			if o.Size == 0 {
-				return 0, false
-			}
-			rooms = append(rooms, o.Room)
-		}
-	}
-	if len(rooms) == 0 {
-		return 0, false
-	}
-	copies := len(rooms)
-	if i := slices.IndexFunc(status.Pools, func(p rados.PoolStatus) bool { return p.Name == pool }); i >= 0 {
-		p := &status.Pools[i]
-		copies = min(copies, p.Size)
-		if _, parity, coded := strings.Cut(p.EC, "+"); coded { // Small objects cost the most: themselves, and as much for each parity shard.
-			n, _ := strconv.Atoi(parity) // The monitors wrote it.
-			copies = min(copies, n+1)
-		}
-	}
-	return slices.Min(rooms) * int64(len(rooms)) / int64(copies), true
-}
-
 // Fit chooses the number of objects, so that the load takes at most half of room.
 func (l *Load) Fit(room int64) error {
 	const block, indexEntry = 4096, 512
@@ -187,71 +159,4 @@ func (s *Sizes) Set(text string) error {
 	}
 	*s = Sizes{least, most}
 	return nil
-}
-
-// Mix holds the weight of each call on a pool, and can stand as a flag.
-type Mix [List + 1]int
-
-// DefaultMix is mostly reads, with enough puts to make up for the deletes.
-var DefaultMix = Mix{Get: 45, Stat: 30, Put: 15, Delete: 10}
-
-// Type names the value in a command's help.
-func (*Mix) Type() string { return "op=N,..." }
-
-func (m Mix) String() string {
-	var parts []string
-	for op, weight := range m {
-		if weight > 0 {
-			parts = append(parts, fmt.Sprintf("%v=%d", Op(op), weight))
-		}
-	}
-	return strings.Join(parts, ",")
-}
-
-// Set reads weights such as "get=9,put=1". An op that is left out has none.
-func (m *Mix) Set(text string) error {
-	var mix Mix
-	var given [len(mix)]bool
-	for part := range strings.SplitSeq(text, ",") {
-		name, number, _ := strings.Cut(part, "=")
-		op := slices.Index(opNames[:len(mix)], strings.TrimSpace(name))
-		weight, err := strconv.Atoi(strings.TrimSuffix(strings.TrimSpace(number), "%"))
-		if op < 0 || err != nil {
-			return fmt.Errorf("%q is not a weight such as get=45; the ops are %s", part, strings.Join(opNames[:len(mix)], ", "))
-		}
-		if given[op] {
-			return fmt.Errorf("%v is given twice", Op(op))
-		}
-		mix[op], given[op] = weight, true
-	}
-	if err := mix.check(); err != nil {
-		return err
-	}
-	*m = mix
-	return nil
-}
-
-func (m Mix) check() error {
-	switch {
-	case slices.Min(m[:]) < 0 || slices.Max(m[:]) > maxWeight || m.total() == 0:
-		return fmt.Errorf("weights go from 0 to %d, and one must be above 0", maxWeight)
-	case m[Delete] > m[Put]:
-		return errors.New("with more deletes than puts the objects would run out; raise put or lower delete")
-	}
-	return nil
-}
-
-func (m Mix) total() (sum int) {
-	for _, weight := range m {
-		sum += weight
-	}
-	return sum
-}
-
-// at maps each number below the total to an op, as many to each as its weight.
-func (m *Mix) at(n int) (op Op) {
-	for ; n >= m[op]; op++ {
-		n -= m[op]
-	}
-	return op
 }

@@ -7,12 +7,16 @@ import (
 	"io"
 	"io/fs"
 	"iter"
+	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/sleep"
 	"github.com/shoal-storage/shoal/librados"
 	"github.com/shoal-storage/shoal/placement"
+	"github.com/shoal-storage/shoal/rados"
 )
 
 // Pool is a pool as a Target.
@@ -82,4 +86,31 @@ func AwaitRoom(ctx context.Context, client *librados.Client, pool string) (int64
 			return 0, fmt.Errorf("%w while waiting for the OSDs to report their free space", context.Cause(ctx))
 		}
 	}
+}
+
+// Room gives the bytes that a pool can still take before its fullest OSD is full.
+// That is not known until the OSDs that are up have reported.
+func Room(status *rados.Status, pool string) (room int64, known bool) {
+	var rooms []int64
+	for _, o := range status.OSDs {
+		if o.In && o.Up {
+			if o.Size == 0 {
+				return 0, false
+			}
+			rooms = append(rooms, o.Room)
+		}
+	}
+	if len(rooms) == 0 {
+		return 0, false
+	}
+	copies := len(rooms)
+	if i := slices.IndexFunc(status.Pools, func(p rados.PoolStatus) bool { return p.Name == pool }); i >= 0 {
+		p := &status.Pools[i]
+		copies = min(copies, p.Size)
+		if _, parity, coded := strings.Cut(p.EC, "+"); coded { // Small objects cost the most: themselves, and as much for each parity shard.
+			n, _ := strconv.Atoi(parity) // The monitors wrote it.
+			copies = min(copies, n+1)
+		}
+	}
+	return slices.Min(rooms) * int64(len(rooms)) / int64(copies), true
 }

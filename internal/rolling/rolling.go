@@ -111,8 +111,14 @@ func (c Cluster) Restart(ctx context.Context, o Options) error {
 		return err
 	}
 	rank := func(d Daemon) int {
-		leads := slices.ContainsFunc(status.Monitors, func(m rados.MonStatus) bool { return m.Leader && auth.MonIdentity(m.ID) == d.id })
-		return slices.Index([]bool{d.id.Role == auth.Mon && !leads, leads, true}, true)
+		const follower, leader, osd = 0, 1, 2
+		switch {
+		case d.id.Role != auth.Mon:
+			return osd
+		case slices.ContainsFunc(status.Monitors, func(m rados.MonStatus) bool { return m.Leader && auth.MonIdentity(m.ID) == d.id }):
+			return leader
+		}
+		return follower
 	}
 	slices.SortStableFunc(list, func(a, b Daemon) int { return rank(a) - rank(b) })
 	for len(list) > 0 {
