@@ -178,6 +178,12 @@ func TestThreeLostGiveAnErrorAndNoData(t *testing.T) {
 	}
 	lost := []rados.OSDID{0, 2, 5}
 	e.stop(lost...)
+	// Until its lease ends or it sees the map, a primary may answer a read that needs only the shards that are left.
+	e.eventually("every PG is down", func() bool {
+		pgs, err := e.client.PGs(e.ctx, e.pool.Name())
+		e.ok(err)
+		return !slices.ContainsFunc(pgs, func(pg rados.PGStatus) bool { return pg.State != rados.PGDown })
+	})
 	unreadable()
 	e.swap(spares, lost)
 	unreadable()
