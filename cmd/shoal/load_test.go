@@ -186,19 +186,22 @@ func TestTopNamesAGreedyClientAndCapsHoldIt(t *testing.T) {
 	l.run("pool", "set", "p", "max_bandwidth", "unlimited")
 	stuck.stop()
 
-	// Without fairness their ops would take equally long, and the counts be as 256 to 1.
+	// Without fairness their ops would take equally long, so 256 would pass during each. A client
+	// that the machine holds up loses its claim by design, so this takes the typical op and not the sum.
 	t.Log("a deep queue leaves time for a shallow one")
 	_, other, _ := l.holderOf(quietKey)
 	deep := l.newTraffic().add(256, put(p, "o", 256, small))
 	deep.await(256)
-	before, shallow := deep.done.Load(), l.newTraffic().add(1, put(other, "shallow", 16, small))
-	shallow.await(200)
-	if ratio := (deep.done.Load() - before) / shallow.done.Load(); ratio > 64 {
-		t.Errorf("the deep client got %d ops done for each of the shallow one's", ratio)
-	} else {
-		t.Logf("%d to 1", ratio)
+	shallow, passed := put(other, "shallow", 16, small), make([]int64, 200)
+	for i := range passed {
+		before := deep.done.Load()
+		must(t, shallow(int64(i)))
+		passed[i] = deep.done.Load() - before
 	}
-	shallow.stop()
+	slices.Sort(passed)
+	if t.Logf("%d ops of the deep client pass during the shallow one's median op", passed[len(passed)/2]); passed[len(passed)/2] > 64 {
+		t.Errorf("want at most 64: %v", passed)
+	}
 	deep.stop()
 
 	t.Log("images go by name")
