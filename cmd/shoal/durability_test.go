@@ -126,10 +126,19 @@ func peakMemory(pid int) (bytes int64) {
 }
 
 func TestStreamAndAcknowledgedWritesSurviveKillingEverything(t *testing.T) {
-	size, osdSize := int64(1<<30), "1.75G"
-	if testing.Short() {
-		size, osdSize = 24<<20, "256M"
+	t.Parallel()
+	streamAndKillEverything(t, 24<<20, "256M")
+}
+
+func TestHeavyStreamTakesLittleMemoryAndSurvivesKillingEverything(t *testing.T) {
+	variation(t)
+	if peak := streamAndKillEverything(t, 1<<30, "1.75G"); peak == 0 || peak >= 256<<20 {
+		t.Errorf("the client's resident size peaked at %d MiB, want under 256", peak>>20)
 	}
+}
+
+// streamAndKillEverything returns the peak memory of the command that stored the stream.
+func streamAndKillEverything(t *testing.T, size int64, osdSize string) int64 {
 	l := startLab(t, "--mons", "3", "--osds", "3", "--osd-size", osdSize)
 
 	put := l.command("put", "p/stream", "-")
@@ -138,10 +147,6 @@ func TestStreamAndAcknowledgedWritesSurviveKillingEverything(t *testing.T) {
 	peak := peakMemory(put.Process.Pid)
 	l.exits(put, 0, "")
 	t.Logf("a stream of %d MiB took %d MiB of memory", size>>20, peak>>20)
-	// The short stream is too small to prove anything, and is what the race detector gets.
-	if !testing.Short() && (peak == 0 || peak >= 256<<20) {
-		t.Errorf("the client's resident size peaked at %d MiB, want under 256", peak>>20)
-	}
 
 	// Neither this replacement of the stream nor the small writes get to finish.
 	replace := l.command("put", "p/stream", "-")
@@ -162,6 +167,7 @@ func TestStreamAndAcknowledgedWritesSurviveKillingEverything(t *testing.T) {
 	must(t, w.check(l.ctx, pool))
 	l.verify("p/stream", "stream", size)
 	l.run("wait")
+	return peak
 }
 
 // The writers stay connected here, so what they resend must take effect only once.

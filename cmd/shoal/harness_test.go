@@ -84,7 +84,8 @@ func guard(dir string) (release func() error, err error) {
 	}, cmd.Start()
 }
 
-var crash = regexp.MustCompile(`(?ms)^(panic: |fatal error: |WARNING: DATA RACE).{0,1000}.{0,1000}.{0,1000}`)
+// Every command that a test runs compiles this, so it is kept cheap.
+var crash = regexp.MustCompile(`(?ms)^(panic: |fatal error: |WARNING: DATA RACE).*`)
 
 func logFiles(dir string) []string {
 	entries, _ := os.ReadDir(filepath.Join(dir, "log"))
@@ -100,7 +101,7 @@ func crashes(dir string) (err error) {
 	for _, path := range logFiles(dir) {
 		log, readErr := os.ReadFile(path)
 		if found := crash.Find(log); found != nil {
-			readErr = fmt.Errorf("%s:\n%s", path, found)
+			readErr = fmt.Errorf("%s:\n%s", path, found[:min(len(found), 3000)])
 		}
 		err = errors.Join(err, readErr)
 	}
