@@ -32,15 +32,16 @@ const (
 // pgChecks describes the states other than clean, worst first. In next, {PG}
 // stands for one of the PGs.
 var pgChecks = []struct {
+	name       checkName
 	state      rados.PGState
 	severity   rados.Health
 	what, next string
 }{
-	{rados.PGDown, rados.HealthError, "down, with too few complete copies up", ""}, // See reviveAdvice.
-	{rados.PGUnknown, rados.HealthWarn, "without a recent report", "wait a few seconds, then check that the OSDs are running"},
-	{rados.PGPeering, rados.HealthWarn, "peering", "run `shoal wait`; if this lasts, `shoal pg query {PG}` says what it is doing"},
-	{rados.PGDegraded, rados.HealthWarn, "short of copies", ""}, // See restoreAdvice.
-	{rados.PGRecovering, rados.HealthWarn, "recovering", "run `shoal wait`; `shoal config set recovery_limit SIZE` changes the pace"},
+	{"pg_down", rados.PGDown, rados.HealthError, "down, with too few complete copies up", ""}, // See reviveAdvice.
+	{"pg_unknown", rados.PGUnknown, rados.HealthWarn, "without a recent report", "wait a few seconds, then check that the OSDs are running"},
+	{"pg_peering", rados.PGPeering, rados.HealthWarn, "peering", "run `shoal wait`; if this lasts, `shoal pg query {PG}` says what it is doing"},
+	{"pg_degraded", rados.PGDegraded, rados.HealthWarn, "short of copies", ""}, // See restoreAdvice.
+	{"pg_recovering", rados.PGRecovering, rados.HealthWarn, "recovering", "run `shoal wait`; `shoal config set recovery_limit SIZE` changes the pace"},
 }
 
 // judge fills in the checks, the health and what is pending.
@@ -80,8 +81,11 @@ func rank(h rados.Health) int {
 	return slices.Index([]rados.Health{rados.HealthOK, rados.HealthWarn, rados.HealthError}, h)
 }
 
-func (s *survey) add(name string, severity rados.Health, cause, next string) {
-	s.status.Checks = append(s.status.Checks, rados.Check{Name: name, Severity: severity, Cause: cause, Next: next})
+// checkName is what scripts go by. Each is a constant, which api/checks.txt records.
+type checkName string
+
+func (s *survey) add(name checkName, severity rados.Health, cause, next string) {
+	s.status.Checks = append(s.status.Checks, rados.Check{Name: string(name), Severity: severity, Cause: cause, Next: next})
 }
 
 func isOrAre(n int) string {
@@ -199,7 +203,7 @@ func (s *survey) checkPGs() {
 			default:
 				next = strings.ReplaceAll(c.next, "{PG}", t.pgs[0].String())
 			}
-			s.add("pg_"+string(c.state), c.severity, s.cause(t, c.what), next)
+			s.add(c.name, c.severity, s.cause(t, c.what), next)
 		}
 	}
 	s.checkInactive()

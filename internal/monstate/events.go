@@ -69,8 +69,11 @@ func (s *State) LastEvent() uint64 {
 	return 0
 }
 
-func (s *State) event(severity rados.Health, kind, subject, message string) monproto.Event {
-	return monproto.Event{Time: s.now, Severity: severity, Kind: kind, Subject: Printable(subject), Message: shorten(message)}
+// eventKind is what scripts go by. Each is a constant, which api/events.txt records.
+type eventKind string
+
+func (s *State) event(severity rados.Health, kind eventKind, subject, message string) monproto.Event {
+	return monproto.Event{Time: s.now, Severity: severity, Kind: string(kind), Subject: Printable(subject), Message: shorten(message)}
 }
 
 func (s *State) record(e monproto.Event) {

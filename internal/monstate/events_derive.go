@@ -11,7 +11,7 @@ import (
 )
 
 func (s *State) recordMons(old *clustermap.Map) {
-	say := func(id rados.MonID, kind, what string) {
+	say := func(id rados.MonID, kind eventKind, what string) {
 		name := fmt.Sprintf("mon.%d", id)
 		s.recordDamped(name, s.event(rados.HealthOK, kind, name, name+" "+what))
 	}
@@ -52,7 +52,7 @@ func (s *State) recordOSDs(old *clustermap.Map, c Command) {
 // recordOSD damps only what an OSD can do to itself again and again. was is nil for a new one.
 func (s *State) recordOSD(was, osd *clustermap.OSD, c Command) {
 	name := fmt.Sprintf("osd.%d", osd.ID)
-	event := func(severity rados.Health, kind, what string) monproto.Event {
+	event := func(severity rados.Health, kind eventKind, what string) monproto.Event {
 		return s.event(severity, kind, name, name+" "+what)
 	}
 	if was == nil {
@@ -86,14 +86,14 @@ func (s *State) recordOSD(was, osd *clustermap.OSD, c Command) {
 	}
 }
 
-func (s *State) poolEvent(pool *clustermap.Pool, severity rados.Health, kind, what string) monproto.Event {
+func (s *State) poolEvent(pool *clustermap.Pool, severity rados.Health, kind eventKind, what string) monproto.Event {
 	return s.event(severity, kind, pool.Name, fmt.Sprintf("pool %s %s", word(pool.Name), what))
 }
 
 func (s *State) recordPools(old *clustermap.Map, c Command) {
 	for i := range s.m.Pools {
 		pool := &s.m.Pools[i]
-		say := func(kind, what string) { s.record(s.poolEvent(pool, rados.HealthOK, kind, what)) }
+		say := func(kind eventKind, what string) { s.record(s.poolEvent(pool, rados.HealthOK, kind, what)) }
 		was := old.Pool(pool.ID)
 		switch {
 		case was == nil && pool.Coded():

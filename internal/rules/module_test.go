@@ -1,6 +1,6 @@
 // Package rules holds the tests of the module as a whole: that its public API, commands, JSON,
-// routes, metrics and encoded fields stay as recorded, that the API is documented and the
-// manual's links hold, and which package may import which.
+// routes, metrics, events, health checks and encoded fields stay as recorded, that the API is
+// documented and the manual's links hold, and which package may import which.
 package rules
 
 import (
