@@ -22,6 +22,12 @@ const (
 	txnKeys       = 2048
 	maxValue      = 512 << 10
 
+	// freshTables is how many flushed tables a new store collects before it merges them.
+	freshTables = 2
+
+	// valueThreshold is the size from which Badger would keep a value in its value log.
+	valueThreshold = 1 << 20
+
 	// minFree covers a new memtable, its flush and a compaction. Badger writes
 	// through sparse mapped files, so a full disk would kill the process.
 	minFree = 48 << 20
@@ -31,9 +37,8 @@ const (
 type disk struct {
 	db     *badger.DB
 	dir    string
+	dog    *watchdog
 	synced string // The newest write-ahead file whose name is known to be durable.
-
-	compacting sync.Mutex
 }
 
 type keyValue struct {
@@ -49,59 +54,44 @@ func openDisk(dir string, log *slog.Logger) (*disk, error) {
 		return nil, err
 	}
 	if old, ok := unclosed.LoadAndDelete(dir); ok {
-		if err := old.(*badger.DB).Close(); err != nil {
+		if err := old.(*disk).closeNow(); err != nil {
 			return nil, err
 		}
 	}
-	db, err := badger.Open(badgerOptions(dir, log))
-	if err != nil && strings.Contains(err.Error(), "Create a new file") {
-		// A kill can leave an empty log file, which fails one Open and is
-		// usable after it. Removing such files beforehand would race with a
-		// monitor that holds the folder's lock.
-		db, err = badger.Open(badgerOptions(dir, log))
+	d := &disk{dir: dir, dog: newWatchdog()}
+	if err := d.dog.run(func() error { return d.open(log) }); err != nil {
+		return nil, errors.Join(err, d.closeNow())
 	}
+	return d, nil
+}
+
+func (d *disk) open(log *slog.Logger) error {
+	if err := prepareFiles(d.dir); err != nil {
+		return err
+	}
+	db, err := badger.Open(badgerOptions(d.dir, badgerLog{libraryLog{log}, d.dog}))
 	if err != nil {
 		if strings.Contains(err.Error(), "Another process is using") {
-			return nil, errors.New("another monitor is using it; stop that one first")
+			return errInUse
 		}
-		return nil, err
+		return err
 	}
-	if !tablesIntact(db) {
-		return nil, errors.Join(errors.New("it is damaged, so leave this monitor stopped: a table fails its checksum"), db.Close())
+	d.db = db
+	if err := d.undoMerge(); err != nil {
+		return err
 	}
-	if err := db.Flatten(1); err != nil { // Each run leaves a table behind.
-		return nil, errors.Join(err, db.Close())
-	}
-	return &disk{db: db, dir: dir}, nil
-}
-
-// tablesIntact comes before any other read. A lookup passes over a bad block to
-// an older value, and a compaction takes it for the end of the table.
-func tablesIntact(db *badger.DB) (intact bool) {
-	defer func() { _ = recover() }() // Badger panics as it words the error.
-	return db.VerifyChecksum() == nil
-}
-
-// compact merges the tables in the background. Badger's own compactors would poll
-// 40 times a second, which is most of what an idle monitor does.
-func (d *disk) compact() {
-	if d.compacting.TryLock() {
-		go func() {
-			defer d.compacting.Unlock()
-			_ = d.db.Flatten(1) // Badger logs the cause, and the next memtable brings another try.
-		}()
-	}
+	return d.merge() // Each run leaves a table behind.
 }
 
 // badgerOptions keeps every value in the tree, so the value log needs no collecting.
-func badgerOptions(dir string, log *slog.Logger) badger.Options {
+func badgerOptions(dir string, log badger.Logger) badger.Options {
 	return badger.DefaultOptions(dir).
-		WithLogger(libraryLog{log}).
+		WithLogger(log).
 		WithSyncWrites(true).
 		WithMemTableSize(memtableBytes).
 		WithNumMemtables(2).
-		WithNumLevelZeroTables(2).
-		WithValueThreshold(1 << 20).
+		WithNumLevelZeroTables(freshTables).
+		WithValueThreshold(valueThreshold).
 		WithValueLogFileSize(1 << 20).
 		WithCompression(options.None).
 		WithBlockCacheSize(0).
@@ -114,14 +104,21 @@ func badgerOptions(dir string, log *slog.Logger) badger.Options {
 
 // write makes one atomic, durable change.
 func (d *disk) write(changes ...keyValue) error {
+	return d.dog.run(func() error { return d.update(changes) })
+}
+
+func (d *disk) update(changes []keyValue) error {
 	if err := checkFree(d.dir); err != nil {
 		return err
 	}
 	err := d.db.Update(func(txn *badger.Txn) (err error) {
 		for _, c := range changes {
-			if c.value == nil {
+			switch {
+			case c.value == nil:
 				err = txn.Delete(c.key)
-			} else {
+			case len(c.value) >= valueThreshold: // The next open would lose it with the value log.
+				err = fmt.Errorf("a value of %d bytes is too large", len(c.value))
+			default:
 				err = txn.Set(c.key, c.value)
 			}
 			if err != nil {
@@ -136,7 +133,7 @@ func (d *disk) write(changes ...keyValue) error {
 	return d.syncNewLog()
 }
 
-// syncNewLog makes the name of a new write-ahead file durable, which Badger omits.
+// syncNewLog makes the name of a new write-ahead file durable, which Badger omits, and then merges.
 func (d *disk) syncNewLog() error {
 	files, err := os.ReadDir(d.dir)
 	if err != nil {
@@ -154,11 +151,11 @@ func (d *disk) syncNewLog() error {
 	if newest == d.synced {
 		return nil
 	}
-	if d.synced != "" { // A memtable is becoming a table, or has become one.
-		d.compact()
-	}
 	d.synced = newest
-	return syncDir(d.dir)
+	if err := syncDir(d.dir); err != nil {
+		return err
+	}
+	return d.merge() // A memtable is becoming a table, or has become one.
 }
 
 func (d *disk) get(key []byte) (value []byte, err error) {
@@ -174,6 +171,10 @@ func (d *disk) get(key []byte) (value []byte, err error) {
 
 // sweep deletes the keys under prefix that keep does not want.
 func (d *disk) sweep(prefix byte, keep func(key []byte) bool) error {
+	return d.dog.run(func() error { return d.deleteUnwanted(prefix, keep) })
+}
+
+func (d *disk) deleteUnwanted(prefix byte, keep func(key []byte) bool) error {
 	var dead []keyValue
 	err := d.db.View(func(txn *badger.Txn) error {
 		it := txn.NewIterator(badger.IteratorOptions{Prefix: []byte{prefix}})
@@ -187,25 +188,32 @@ func (d *disk) sweep(prefix byte, keep func(key []byte) bool) error {
 	})
 	for err == nil && len(dead) > 0 {
 		n := min(len(dead), txnKeys)
-		err, dead = d.write(dead[:n]...), dead[n:]
+		err, dead = d.update(dead[:n]), dead[n:]
 	}
 	return err
 }
 
-// unclosed holds, by folder, the *badger.DB that close had no room to close.
+// unclosed holds, by folder, the *disk that close had no room to close.
 var unclosed sync.Map
 
 // close leaves the database open on a full file system, where Badger's last
 // flush would kill the process. Every write is durable without it. The end of
 // the process frees the folder's lock, or else the next openDisk does.
 func (d *disk) close() error {
-	d.compacting.Lock()
-	defer d.compacting.Unlock()
 	if free, err := freeBytes(d.dir); err == nil && free < minFree {
-		unclosed.Store(d.dir, d.db)
+		unclosed.Store(d.dir, d)
 		return nil
 	}
-	return d.db.Close()
+	return d.closeNow()
+}
+
+func (d *disk) closeNow() error {
+	return d.dog.finish(func() error {
+		if d.db == nil {
+			return nil
+		}
+		return d.db.Close()
+	})
 }
 
 func checkFree(dir string) error {

@@ -150,6 +150,8 @@ func (n *node) run(ctx context.Context) (err error) {
 		select {
 		case <-ctx.Done():
 			return nil
+		case <-n.store.disk.dog.failed.Done():
+			return fmt.Errorf("write the store in %s: %w", n.store.disk.dir, n.store.disk.dog.fault())
 		case call := <-n.calls:
 			call()
 			n.drain()

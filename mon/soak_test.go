@@ -30,3 +30,14 @@ func TestSoakStoreStaysBoundedWhileAnOSDIsAway(t *testing.T) {
 		t.Errorf("the limit is %d KiB", limit>>10)
 	}
 }
+
+func TestSoakDamageToTheStoresFiles(t *testing.T) {
+	tryDamage(t, func(_ string, size int) (places []int) {
+		for at := range size {
+			if at < 48 || at >= size-48 || at%(size/16) == 0 {
+				places = append(places, at)
+			}
+		}
+		return places
+	})
+}

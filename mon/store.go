@@ -93,9 +93,12 @@ func openStore(dir string, cluster rados.UUID, id rados.MonID, log *slog.Logger)
 	path := filepath.Join(dir, storeDir)
 	if _, err := os.Stat(filepath.Join(path, badger.ManifestFilename)); errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("the store in %s is missing or wiped, and mon.%d cannot rejoin without its votes; "+
-			"mount the disk that holds it, or replace it: run `shoal mon rm %[2]d`, then `shoal mon add` on this host", path, id)
+			"mount the disk that holds it, or %s", path, id, replaceAdvice(id))
 	}
 	d, err := openDisk(path, log)
+	if _, ok := errors.AsType[badFile](err); ok {
+		err = errDamaged(id, err)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("open the store in %s: %w", path, err)
 	}
@@ -104,7 +107,7 @@ func openStore(dir string, cluster rados.UUID, id rados.MonID, log *slog.Logger)
 	case s.head.Version > storeVersion:
 		err = fmt.Errorf("it has format %d and this program reads %d; run a newer shoal", s.head.Version, storeVersion)
 	case err != nil:
-		err = fmt.Errorf("it is wiped or damaged, so leave this monitor stopped: %w", err)
+		err = errDamaged(id, err)
 	case s.head.Cluster != cluster || s.head.ID != id:
 		err = fmt.Errorf("it belongs to mon.%d of cluster %s, but mon.conf is for mon.%d of cluster %s; put back the matching file",
 			s.head.ID, s.head.Cluster, id, cluster)
@@ -113,6 +116,14 @@ func openStore(dir string, cluster rados.UUID, id rados.MonID, log *slog.Logger)
 		return nil, errors.Join(fmt.Errorf("open the store in %s: %w", path, err), d.close())
 	}
 	return s, nil
+}
+
+func errDamaged(id rados.MonID, cause error) error {
+	return fmt.Errorf("it is damaged (%w); leave this monitor stopped, and %s", cause, replaceAdvice(id))
+}
+
+func replaceAdvice(id rados.MonID) string {
+	return fmt.Sprintf("replace it: run `shoal mon rm %d`, then `shoal mon add` on this host", id)
 }
 
 func (s *store) load() error {
@@ -206,7 +217,7 @@ func (s *store) commit(changes []keyValue) error {
 	if err := s.disk.write(append(changes, keyValue{[]byte{keyHead}, b})...); err != nil {
 		return err
 	}
-	return noteWrites(s.disk.dir, h.Writes)
+	return s.disk.dog.run(func() error { return noteWrites(s.disk.dir, h.Writes) })
 }
 
 // saveSnapshot replaces the stored snapshot, and ends the log at last.

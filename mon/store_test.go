@@ -95,11 +95,9 @@ func TestTablesAreMergedAsTheyCome(t *testing.T) {
 	value := make([]byte, maxValue)
 	for i := range 8 * memtableBytes / maxValue {
 		check(t, d.write(keyValue{[]byte{byte(i % 4)}, value}))
-		d.compacting.Lock()
 		if n := d.db.Levels()[0].NumTables; n > 4 {
 			t.Errorf("%d tables wait to be merged", n)
 		}
-		d.compacting.Unlock()
 	}
 	check(t, d.close())
 }
