@@ -16,7 +16,6 @@ import (
 type soakGateway struct {
 	current atomic.Pointer[gatewayLife]
 	writing chan struct{} // Tells whoever is waiting that a write begins.
-	deaths  int64
 }
 
 type gatewayLife struct {
@@ -34,7 +33,6 @@ func newSoakGateway(p *gatewayProcess, key accessKey) *soakGateway {
 
 func (g *soakGateway) use(p *gatewayProcess, key accessKey) {
 	if old := g.current.Swap(&gatewayLife{gatewayProcess: p, client: p.as(key), replaced: make(chan struct{})}); old != nil {
-		g.deaths++
 		close(old.replaced)
 	}
 }

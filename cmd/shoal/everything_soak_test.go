@@ -243,18 +243,16 @@ func (s *soak) awaitSpace(empty, full int64) {
 	if full < empty+100*spaceMargin {
 		s.t.Errorf("the data took only %d bytes, which is too little to judge by", full-empty)
 	}
-	// A gateway that dies between writes leaves the record of its lock.
-	allowed := lastingObjects + s.mortal.deaths
 	for deadline := time.Now().Add(patience / 2); ; time.Sleep(time.Second) {
 		u, objects := s.usage(), int64(0)
 		for _, p := range u.Pools {
 			objects += p.Objects
 		}
-		returned := u.Used <= empty+spaceMargin && objects <= allowed
+		returned := u.Used <= empty+spaceMargin && objects <= lastingObjects
 		if returned || time.Now().After(deadline) {
 			s.note("the OSDs used %d KiB when new, %d KiB with the data, and now %d KiB; %d objects are left", empty>>10, full>>10, u.Used>>10, objects)
 			if !returned {
-				s.t.Errorf("want at most %s more than when new, and %d objects: %+v", units.Format(spaceMargin), allowed, u)
+				s.t.Errorf("want at most %s more than when new, and %d objects: %+v", units.Format(spaceMargin), lastingObjects, u)
 			}
 			return
 		}

@@ -93,17 +93,17 @@ func (x *exchange) selectPart(o *catalog.Object) (s selection, err error) {
 	if err != nil {
 		return s, err
 	}
-	parts, err := o.Parts(x.ctx)
+	parts, total, err := o.Parts(x.ctx, number-1, 1)
 	switch {
 	case err != nil:
 		return s, err
-	case number > max(len(parts), 1):
-		return s, invalidPartNumber.with("The object's last part is number %d.", max(len(parts), 1))
-	case len(parts) == 0:
+	case number > max(total, 1):
+		return s, invalidPartNumber.with("The object's last part is number %d.", max(total, 1))
+	case total == 0:
 		s = selection{span: span{0, o.Size}, checksum: o.Checksum}
 	default:
-		p := parts[number-1]
-		s = selection{span: span{p.Offset, p.Size}, checksum: o.Checksum, parts: len(parts)}
+		p := parts[0]
+		s = selection{span: span{p.Offset, p.Size}, checksum: o.Checksum, parts: total}
 		s.checksum.Value = p.Checksum
 	}
 	s.partial = s.length > 0 // Content-Range cannot describe an empty range.

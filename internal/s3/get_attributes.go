@@ -57,22 +57,22 @@ func (x *exchange) describeParts(d *document, o *catalog.Object) error {
 	if err != nil {
 		return err
 	}
-	parts, err := o.Parts(x.ctx)
+	parts, total, err := o.Parts(x.ctx, after, limit)
 	if err != nil {
 		return err
 	}
-	end := min(after+limit, len(parts))
+	end := min(after+limit, total)
 	d.open("ObjectParts")
-	d.number("PartsCount", int64(len(parts)))
+	d.number("PartsCount", int64(total))
 	d.number("PartNumberMarker", int64(after))
 	d.number("NextPartNumberMarker", int64(end))
 	d.number("MaxParts", int64(limit))
-	d.flag("IsTruncated", limit > 0 && end < len(parts))
-	for i := after; i < end; i++ {
+	d.flag("IsTruncated", limit > 0 && end < total)
+	for i, p := range parts {
 		d.open("Part")
-		d.number("PartNumber", int64(i+1))
-		d.number("Size", parts[i].Size)
-		d.checksum(ofPart(o.Checksum.Algorithm, parts[i].Checksum))
+		d.number("PartNumber", int64(after+i+1))
+		d.number("Size", p.Size)
+		d.checksum(ofPart(o.Checksum.Algorithm, p.Checksum))
 		d.close("Part")
 	}
 	d.close("ObjectParts")

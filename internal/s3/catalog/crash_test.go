@@ -193,6 +193,7 @@ func TestAnAbortOrASweepThatIsInterruptedIsFinishedByTheNext(t *testing.T) {
 		dead := e.victim(dies, 3) // After its intent and its piece.
 		e.fails(errOf(dead.Bucket(bucketName, nil).Put(e.ctx, "k", bodyOf(kept), Attrs{}, nil)), ErrUnavailable)
 		dead.Close()
+		e.c.retireWriter() // A sweep would wait for its sign of life.
 		_ = v.Bucket(bucketName, nil).Abort(e.ctx, "k", u.ID)
 		_, _ = v.Collect(e.ctx, true)
 		settle()

@@ -32,6 +32,7 @@ type env struct {
 	pool    *librados.Pool
 	c       *Catalog
 	b       Bucket
+	opened  []*Catalog
 }
 
 const bucketName = "photos"
@@ -62,6 +63,7 @@ func envOn(t *testing.T, cluster *embedded.Cluster, opts ...librados.CreatePoolO
 func (e *env) open(opts Options, trace tracer) *Catalog {
 	c := ok(open(e.pool, opts, trace))(e.T)
 	e.Cleanup(c.Close)
+	e.opened = append(e.opened, c)
 	return c
 }
 
@@ -200,8 +202,14 @@ func (e *env) emptyAll() {
 		}
 		e.must(b.Remove(e.ctx))
 	}
+	for _, c := range e.opened {
+		c.retireWriter()
+	}
 	e.eventually("only the directory is left", func() bool {
 		ok(e.c.Collect(e.ctx, true))(e.T)
+		for range e.c.cluster.scan(e.ctx, directory, writerKeys, past(writerKeys)) {
+			return false
+		}
 		return strings.Join(e.stored(""), " ") == directory
 	})
 	for entry, err := range e.c.cluster.scan(e.ctx, directory, "", "\xff") {

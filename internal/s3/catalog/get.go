@@ -13,12 +13,12 @@ type Object struct {
 	Summary
 	Attrs Attrs
 
-	c        *Catalog
-	shard    string
-	stored   []byte // The summary.
-	data     []byte
-	locator  *locator
-	segments []segment // Once they are loaded.
+	c       *Catalog
+	shard   string
+	stored  []byte // The summary.
+	data    []byte
+	locator *locator
+	near    stretch // Where Parts last looked, which spares a read of that part the list.
 }
 
 // Get finds an object, or gives ErrNoObject. It reads no data, but for that of a tiny one.
@@ -62,56 +62,6 @@ func (c *Catalog) object(ctx context.Context, s shard, key string) (*Object, err
 
 // Multipart reports whether the object was made by completing an upload.
 func (o *Object) Multipart() bool { return o.locator != nil && o.locator.upload }
-
-// Parts describes the parts of a multipart object. Any other has none.
-func (o *Object) Parts(ctx context.Context) ([]ObjectPart, error) {
-	if !o.Multipart() {
-		return nil, nil
-	}
-	if err := o.loadSegments(ctx); err != nil {
-		return nil, err
-	}
-	parts := make([]ObjectPart, len(o.segments))
-	var offset int64
-	for i, s := range o.segments {
-		parts[i] = ObjectPart{offset, s.blob.size, s.checksum}
-		offset += s.blob.size
-	}
-	return parts, nil
-}
-
-func (o *Object) loadSegments(ctx context.Context) (err error) {
-	if o.segments != nil {
-		return nil
-	}
-	segments := []segment{{blob: o.locator.blob}}
-	if o.locator.upload {
-		if segments, err = o.c.manifest(ctx, o.shard, o.locator.blob.id); err != nil {
-			return err
-		}
-		if segments == nil {
-			return o.explainLoss(ctx, "its list of parts")
-		}
-	}
-	var size int64
-	for _, s := range segments {
-		size += s.blob.size
-	}
-	if size != o.Size {
-		return damaged("list of parts", codec.ErrMalformed)
-	}
-	o.segments = segments
-	return nil
-}
-
-// manifest returns nil if there is none.
-func (c *Catalog) manifest(ctx context.Context, shard string, upload id) ([]segment, error) {
-	values, err := c.cluster.get(ctx, shard, upload.in(manifestKeys))
-	if err != nil || len(values) == 0 {
-		return nil, err
-	}
-	return decode("list of parts", values[upload.in(manifestKeys)], readManifest)
-}
 
 // explainLoss tells data that was collected from data that should be there.
 func (o *Object) explainLoss(ctx context.Context, what string) error {

@@ -19,16 +19,23 @@ const (
 	// Larger pieces cost the cluster less. A few large bodies at a time get them, and
 	// then enough buffers of their own to need no spare ones.
 	widePieceSize, wideBuffers, wideStreams = 4 << 20, 4, 6
+
+	// listedParts bounds the parts in the lists that reads are loading, at some 200 bytes each.
+	listedParts = 16 * MaxParts
 )
 
 // memory bounds the buffers of all streams together.
 type memory struct {
 	own, copies *semaphore.Weighted
+	listed      *semaphore.Weighted // Never held while a client or a buffer is waited for.
 	spare, wide chan struct{}
 }
 
 func newMemory(own int64) *memory {
-	return &memory{semaphore.NewWeighted(own), semaphore.NewWeighted(own / 2), make(chan struct{}, sparePieces), make(chan struct{}, wideStreams)}
+	return &memory{
+		own: semaphore.NewWeighted(own), copies: semaphore.NewWeighted(own / 2), listed: semaphore.NewWeighted(listedParts),
+		spare: make(chan struct{}, sparePieces), wide: make(chan struct{}, wideStreams),
+	}
 }
 
 // AdmitCopy waits for the turn of a Put or PutPart whose Body opens a Reader of that size, or gives

@@ -18,6 +18,7 @@ const directory = "buckets"
 const (
 	bucketKeys  = "b/" // By name.
 	remnantKeys = "x/" // By id: shards that belong to no bucket, yet or any more.
+	writerKeys  = "w/" // By id: writers whose lock may exist.
 )
 
 // The ranges of a shard's omap.

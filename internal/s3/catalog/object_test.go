@@ -41,10 +41,11 @@ func (e *env) readsAnyRange(key string, data []byte) {
 
 func (e *env) memoryIsFree() {
 	e.Helper()
-	if len(e.c.memory.spare)+len(e.c.memory.wide) > 0 || !e.c.memory.own.TryAcquire(ownMemory) {
+	if len(e.c.memory.spare)+len(e.c.memory.wide) > 0 || !e.c.memory.own.TryAcquire(ownMemory) || !e.c.memory.listed.TryAcquire(listedParts) {
 		e.Fatal("buffers are still claimed")
 	}
 	e.c.memory.own.Release(ownMemory)
+	e.c.memory.listed.Release(listedParts)
 }
 
 func TestObjectsOfEverySizeComeBackWithTheirAttrs(t *testing.T) {
@@ -170,7 +171,7 @@ func TestCompletingAnUploadCopiesNothing(t *testing.T) {
 	a, b := md5.Sum(first), md5.Sum(last)
 	o := ok(e.b.Get(e.ctx, "k"))(t)
 	want := []ObjectPart{{0, MinPart + 3, ""}, {MinPart + 3, pieceSize + 9, ""}}
-	if parts := ok(o.Parts(e.ctx))(t); o.ETag != fmt.Sprintf("%x-2", md5.Sum(slices.Concat(a[:], b[:]))) || !slices.Equal(parts, want) {
+	if parts, _, err := o.Parts(e.ctx, 0, MaxParts); err != nil || o.ETag != fmt.Sprintf("%x-2", md5.Sum(slices.Concat(a[:], b[:]))) || !slices.Equal(parts, want) {
 		t.Fatalf("the object is %+v with parts %v", o.Summary, parts)
 	}
 	e.readsAnyRange("k", slices.Concat(first, last))

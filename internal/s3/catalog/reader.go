@@ -25,8 +25,8 @@ type Reader struct {
 	stop context.CancelFunc
 	room *allowance
 
-	// What is yet to be asked for: left bytes, from offset in the first of segments.
-	segments     []segment
+	// What is yet to be asked for: left bytes, from offset in the object.
+	next         stretch // Its first blob holds offset. It is empty once used up.
 	offset, left int64
 
 	ahead []*fetch // The first is being consumed, if rest is not nil.
@@ -54,14 +54,15 @@ func (o *Object) Open(ctx context.Context, off, n int64) (*Reader, error) {
 	if o.locator == nil {
 		return &Reader{rest: o.data[off : off+n]}, nil
 	}
-	if err := o.loadSegments(ctx); err != nil {
+	next, err := o.stretchAt(ctx, off)
+	if err != nil {
 		return nil, err
 	}
 	room, err := o.c.memory.admit(ctx, n, o.c.opts.Patience)
 	if err != nil {
 		return nil, err
 	}
-	r := &Reader{o: o, room: room, segments: o.segments, offset: off, left: n}
+	r := &Reader{o: o, room: room, next: next, offset: off, left: n}
 	r.ctx, r.stop = context.WithCancel(ctx)
 	if n > pieceSize {
 		go o.c.keepPinned(r.ctx, o.shard, o.locator.blob.id)
@@ -83,15 +84,12 @@ func (c *Catalog) keepPinned(ctx context.Context, shard string, data id) {
 }
 
 func (r *Reader) ask(t ticket) {
-	for r.offset >= r.segments[0].blob.size {
-		r.offset -= r.segments[0].blob.size
-		r.segments = r.segments[1:]
-	}
-	b := r.segments[0].blob
-	within := r.offset % b.pieceSize
-	n := min(r.left, b.size-r.offset, b.pieceSize-within, pieceSize)
-	f := &fetch{name: pieceName(b.id, r.offset/b.pieceSize), data: buf.Get(int(n)), ticket: t, done: make(chan struct{})}
+	b, at := r.next.blobs[0], r.offset-r.next.start
+	within := at % b.pieceSize
+	n := min(r.left, b.size-at, b.pieceSize-within, pieceSize)
+	f := &fetch{name: pieceName(b.id, at/b.pieceSize), data: buf.Get(int(n)), ticket: t, done: make(chan struct{})}
 	r.offset, r.left, r.ahead = r.offset+n, r.left-n, append(r.ahead, f)
+	r.next = r.next.from(r.offset)
 	go func() {
 		defer close(f.done)
 		f.err = r.o.c.cluster.readAt(r.ctx, f.name, f.data.B, within)
@@ -114,7 +112,12 @@ func (r *Reader) advance() error {
 	if r.rest != nil && len(r.ahead) > 0 {
 		r.dropFirst()
 	}
-	for r.left > 0 && len(r.ahead) < readAhead {
+	if r.left > 0 && len(r.next.blobs)+len(r.ahead) == 0 {
+		if r.next, r.err = r.o.stretchAt(r.ctx, r.offset); r.err != nil {
+			return r.err
+		}
+	}
+	for r.left > 0 && len(r.next.blobs) > 0 && len(r.ahead) < readAhead {
 		t := r.room.try() // With nothing ahead, the stream's own is free.
 		if t == nil {
 			break

@@ -21,7 +21,7 @@ type Collected struct {
 }
 
 // Collect frees what nothing needs, in all buckets. It waits up to a WriterTTL for each
-// gateway that died while writing. With skipGrace, downloads of objects that were
+// gateway that died after it had written. With skipGrace, downloads of objects that were
 // replaced or deleted fail. It goes on past errors, and returns the first.
 //
 // A Catalog that is not passive does this by itself.
@@ -83,6 +83,9 @@ func (s *sweep) run(ctx context.Context) error {
 				return ctx.Err()
 			}
 		}
+	}
+	if !s.garbageOnly && s.c.cluster.pool.CheckWrite() == nil {
+		s.note(Collected{}, s.clearWriters(ctx))
 	}
 	return s.err
 }

@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sync/singleflight"
 
+	"github.com/shoal-storage/shoal/internal/codec"
 	"github.com/shoal-storage/shoal/librados"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -63,7 +64,7 @@ func (c *Catalog) startWriter() error {
 	ctx, cancel := context.WithTimeout(c.life, c.opts.Patience)
 	defer cancel()
 	w := &writer{id: newID(), cluster: c.cluster, users: 1}
-	lock, err := c.cluster.pool.Lock(ctx, writerLock(w.id), librados.LockTTL(c.opts.WriterTTL))
+	lock, err := c.lockRegistered(ctx, w.id)
 	if err != nil {
 		return explain(c.life, err)
 	}
@@ -100,35 +101,43 @@ func (c *Catalog) replaceWriter(next *writer) {
 
 func (c *Catalog) dropWriter(w *writer) {
 	if w.users--; w.users == 0 {
-		c.background.Go(func() { c.unlock(w.lock) })
+		c.background.Go(func() { _ = c.unregister(w.lock, w.id, codec.Bool(nil, true)) }) // Or else a sweep does.
 	}
 }
 
-// unlock may fail: the lock then runs out.
-func (c *Catalog) unlock(l *librados.Lock) {
+func (c *Catalog) unlock(l *librados.Lock) error {
 	ctx, cancel := context.WithTimeout(context.Background(), c.opts.WriterTTL/4)
 	defer cancel()
-	_ = l.Unlock(ctx)
+	return l.Unlock(ctx)
 }
 
-// ended reports whether a writer has stopped, which takes its TTL to see if it died.
-// If so, none of its writes can land on an object that this process has touched since.
-func (c *Catalog) ended(ctx context.Context, writer id, session rados.SessionID) (bool, error) {
+// takeOver returns a writer's lock, or nil if the writer is alive. It takes its TTL to see that it died.
+func (c *Catalog) takeOver(ctx context.Context, writer id) (*librados.Lock, error) {
 	c.writers.mu.Lock()
 	w := c.writers.current
 	c.writers.mu.Unlock()
 	if w != nil && w.id == writer && w.lock.Err() == nil {
-		return false, nil
+		return nil, nil
 	}
 	bounded, cancel := context.WithTimeout(ctx, c.opts.Patience+max(c.opts.WriterTTL, DefaultWriterTTL))
 	defer cancel()
 	lock, err := c.cluster.pool.TryLock(bounded, writerLock(writer), librados.LockTTL(c.opts.WriterTTL))
 	if errors.Is(err, librados.ErrLocked) {
-		return false, ctx.Err()
-	} else if err != nil {
-		return false, explain(ctx, err)
+		return nil, ctx.Err()
 	}
-	defer c.unlock(lock)
+	return lock, explain(ctx, err)
+}
+
+// ended reports whether a writer has stopped. If so, none of its writes can land on an
+// object that this process has touched since.
+func (c *Catalog) ended(ctx context.Context, writer id, session rados.SessionID) (bool, error) {
+	lock, err := c.takeOver(ctx, writer)
+	if lock == nil {
+		return false, err
+	}
+	defer func() { _ = c.unlock(lock) }() // Or else it runs out.
+	bounded, cancel := context.WithTimeout(ctx, c.opts.Patience)
+	defer cancel()
 	err = c.cluster.pool.Fence(bounded, session)
 	return err == nil, explain(ctx, err)
 }
