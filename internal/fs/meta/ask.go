@@ -28,10 +28,23 @@ func (s *Store) Ask(ctx context.Context, to MountID, question []byte) ([]byte, e
 	return nil, err
 }
 
-// ping reports whether a mount answers.
+// No other question is askPing. The answer is empty, or else answerCutOff.
+const askPing, answerCutOff = "\x00", "\x01"
+
+// ping reports whether a mount answers, and can reach the tree.
 func (s *Store) ping(ctx context.Context, id MountID) (bool, error) {
-	answer, err := s.Ask(ctx, id, []byte{0}) // No question starts so, and its answer is empty.
-	return answer != nil, err
+	answer, err := s.Ask(ctx, id, []byte(askPing))
+	return answer != nil && string(answer) != answerCutOff, err
+}
+
+func (s *Store) answerTo(question []byte) []byte {
+	switch {
+	case string(question) != askPing:
+		return s.membership.Answer(s.membership.life, question)
+	case s.cutOff():
+		return []byte(answerCutOff)
+	}
+	return nil
 }
 
 func (s *Store) answer(m *Member) {
@@ -48,7 +61,7 @@ func (s *Store) answer(m *Member) {
 		case busy <- struct{}{}:
 			ms.workers.Go(func() {
 				defer func() { <-busy }()
-				_ = notice.Respond(ms.life, ms.Answer(ms.life, notice.Payload)) // It is asked again.
+				_ = notice.Respond(ms.life, s.answerTo(notice.Payload)) // It is asked again.
 			})
 		default:
 		}

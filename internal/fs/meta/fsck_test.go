@@ -223,7 +223,7 @@ var damages = []struct {
 	{"object of a directory", StrayObject, func(x *specimen) { x.put(DataObject(x.dir, 0), "x") }},
 }
 
-func TestFsck(t *testing.T) {
+func newPool(t *testing.T) *librados.Pool {
 	cluster, err := embedded.Start(t.Context(), t.TempDir(), embedded.OSDs(1), embedded.OSDSize(256<<20))
 	if err != nil {
 		t.Fatal(err)
@@ -233,6 +233,12 @@ func TestFsck(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	return pool
+}
+
+func TestFsck(t *testing.T) {
+	t.Parallel()
+	pool := newPool(t)
 	run := func(name string, test func(*specimen)) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -86,7 +86,8 @@ type Presence struct {
 type membership struct {
 	Presence
 	label   string
-	turn    chan struct{} // Held while the member is replaced.
+	turn    chan struct{}             // Held while the member is replaced.
+	trying  atomic.Pointer[time.Time] // Since when it has tried to reach the tree, if it is trying.
 	life    context.Context
 	stop    context.CancelFunc
 	workers sync.WaitGroup
@@ -138,6 +139,9 @@ func (s *Store) enter(ctx context.Context) (err error) {
 }
 
 func (s *Store) beat(ctx context.Context, m *Member, n uint64) error {
+	if err := s.opts.touching(ctx, true); err != nil {
+		return err
+	}
 	record := Mount{Label: s.membership.label, TTL: s.membership.TTL, Beat: n}
 	_, err := m.pool.Do(ctx, treeObject, librados.IfExists(), librados.SetOmap(mountKey(m.ID), record.encode()), librados.UseReserve())
 	return err
@@ -227,7 +231,8 @@ func (s *Store) Mounts(ctx context.Context) (mounts []Mount, err error) {
 
 // keepWatch shows that this mount is alive, and evicts those that do not. Silence counts
 // only while the tree answers promptly, so an outage is nobody's death. Beats wait behind
-// data on a slow link or under a cap, so a mount that answers a ping is not silent either.
+// data on a slow link or under a cap, so a mount that answers a ping is not silent either,
+// unless it says that it is cut off.
 func (s *Store) keepWatch(first []Mount) {
 	ms := &s.membership
 	interval := min(ms.TTL, DefaultTTL) / beatsPerTTL // Others may have a shorter TTL.

@@ -36,6 +36,8 @@ type Options struct {
 	// It is how tests count round trips, and fail or hold up any one of them.
 	Sending func(ctx context.Context, object string, write bool) error
 	Logger  *slog.Logger
+
+	touching func(ctx context.Context, beat bool) error // Sending for beats, and for tries to reach the tree.
 }
 
 // Store is the tree in one namespace of a pool. It is safe for concurrent use.
@@ -61,6 +63,9 @@ func Open(p *librados.Pool, opts Options) (*Store, error) {
 	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
 	if opts.Sending == nil {
 		opts.Sending = func(context.Context, string, bool) error { return nil }
+	}
+	if opts.touching == nil {
+		opts.touching = func(context.Context, bool) error { return nil }
 	}
 	return &Store{opts: opts, pool: p}, err
 }
