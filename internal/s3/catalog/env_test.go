@@ -207,7 +207,8 @@ func (e *env) emptyAll() {
 	}
 	e.eventually("only the directory is left", func() bool {
 		ok(e.c.Collect(e.ctx, true))(e.T)
-		for range e.c.cluster.scan(e.ctx, directory, writerKeys, past(writerKeys)) {
+		for _, err := range e.c.cluster.scan(e.ctx, directory, writerKeys, past(writerKeys)) {
+			e.must(err)
 			return false
 		}
 		return strings.Join(e.stored(""), " ") == directory
