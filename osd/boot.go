@@ -20,8 +20,12 @@ func (o *daemon) boot() bool {
 		Disk: label.Disk, Nonce: rand.Uint64(), Addr: o.advertised(), Host: o.conf.Host, Class: o.conf.Class, Size: label.Size, Replaces: o.conf.Replaces,
 		MetricsPort: uint16(o.metrics.Port()),
 	}
+	forgetful := false
 	return o.insist("take this OSD", func() error {
 		if err := o.mon.Connect(o.ctx); err != nil {
+			return err
+		}
+		if err := o.checkHistory(&forgetful); err != nil {
 			return err
 		}
 		if err := o.awaitAdmission(); err != nil {
@@ -34,6 +38,25 @@ func (o *daemon) boot() bool {
 		}
 		return err
 	})
+}
+
+// checkHistory refuses monitors that know less than the stored map, as a lone one does after its
+// disk has gone back in time. They would give out the ids of pools and snapshots a second time.
+// Their epochs go on rising, so forgetful holds the verdict until a recovery has replaced them.
+func (o *daemon) checkHistory(forgetful *bool) error {
+	stored := o.stored.Load()
+	if stored == nil || !*forgetful && !o.mon.Map().Predates(stored) {
+		return nil
+	}
+	m, err := o.mon.Refresh(o.ctx) // The map at hand may be a follower's, and merely late.
+	if err != nil {
+		return err
+	}
+	if *forgetful = m.SharesMonitor(stored) && (*forgetful || m.Predates(stored)); !*forgetful {
+		return nil
+	}
+	return fmt.Errorf("they have lost changes that this OSD has seen, up to epoch %d, as when their store is restored from a copy; "+
+		"it stays down until `shoal mon recover` has replaced them (docs/operations.md#a-lone-monitor-is-damaged)", stored.Epoch)
 }
 
 // admitEvery is how often an OSD that has to stay down looks again.

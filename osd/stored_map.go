@@ -96,7 +96,7 @@ func alike(a, b *clustermap.Map) bool {
 // newestMap is nil if the OSD has never seen one.
 func (o *daemon) newestMap() *clustermap.Map {
 	m, stored := o.mon.Map(), o.stored.Load()
-	if m == nil || stored != nil && stored.Epoch > m.Epoch {
+	if m == nil || stored != nil && m.Predates(stored) {
 		return stored
 	}
 	return m

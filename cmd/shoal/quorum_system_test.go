@@ -3,7 +3,9 @@
 package main
 
 import (
+	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
@@ -192,4 +194,39 @@ func TestSystemABackupFromBeforeThePoolsLosesNone(t *testing.T) {
 	h.run("node", "start", "osd.1")
 	h.run(rescue...)
 	h.verify("p/x")
+}
+
+// The steps from the backup on are those of docs/operations.md.
+func TestSystemALoneMonitorGoesBackInTime(t *testing.T) {
+	t.Parallel()
+	h := newLoopHost(t, "only")
+	h.run(h.setUp("cluster", "init")...)
+	h.run(h.local("osd", "add", filepath.Join(h.dir, "disk"), "--size", "256M")...)
+	store, old, backup := filepath.Join(h.dir, "mon", "store"), t.TempDir(), filepath.Join(t.TempDir(), "backup")
+	h.run(h.local("node", "stop")...)
+	must(t, os.CopyFS(old, os.DirFS(store)))
+	h.run(h.local("node", "start")...)
+	h.run("pool", "create", "later", "--size", "1", "--pgs", "4")
+	h.feed(stream("x", 1<<20), "put", "later/x", "-")
+	last := h.status().Epoch
+	h.run(h.local("node", "stop")...)
+	must(t, os.RemoveAll(store))
+	must(t, os.CopyFS(store, os.DirFS(old)))
+
+	h.run(h.local("node", "start", "mon")...)
+	for n := 1; h.status().Epoch <= last; n++ { // So that the epoch gives nothing away.
+		h.run("config", "set", "out_after", fmt.Sprint(n, "h"))
+	}
+	h.run(h.local("node", "start")...)
+	eventually(t, "the OSD refuses the monitor", func() bool {
+		log, _ := os.ReadFile(filepath.Join(h.dir, "log", "osd.0.log"))
+		return strings.Contains(string(log), "they have lost changes")
+	})
+
+	h.run("mon", "backup", backup)
+	h.run(h.local("node", "stop", "mon")...)
+	must(t, os.Rename(filepath.Join(h.dir, "mon"), filepath.Join(h.dir, "mon.damaged")))
+	h.run(h.local("mon", "recover", "--from", backup, "--yes")...)
+	h.run("wait")
+	h.verify("later/x", "x", 1<<20)
 }

@@ -53,7 +53,7 @@ type Recovered struct {
 func (s *State) Recover(req Recovery) (out Recovered, err error) {
 	base, m := s.m, new(clustermap.Map)
 	newest := base
-	if req.Newest != nil && req.Newest.Epoch > base.Epoch {
+	if req.Newest != nil && base.Predates(req.Newest) {
 		newest = req.Newest
 	}
 	data, err := codec.Marshal(newest)

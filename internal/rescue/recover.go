@@ -215,7 +215,7 @@ func (s *survey) ask(ctx context.Context, addr string) {
 	if inv.Pledge.Addr != "" {
 		s.pledged, s.rivals = max(s.pledged, inv.Pledge.Mon), append(s.rivals, inv.Pledge.Addr)
 	}
-	if inv.Map != nil && inv.Map.Epoch > s.newest.Epoch {
+	if inv.Map != nil && s.newest.Predates(inv.Map) {
 		s.newest = inv.Map
 	}
 }
