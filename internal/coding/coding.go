@@ -4,6 +4,7 @@ package coding
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/hierarchy"
@@ -50,8 +51,10 @@ func Warnings(m *clustermap.Map, was, p *clustermap.Pool) (warnings []string) {
 		add("while OSDs are down, a write may be acknowledged by %d shards in place of %d", p.MinSize, was.MinSize)
 	}
 	if was == nil || was.Rule != p.Rule {
-		if most := mostOnHost(m, p); most > 1 && p.Size-most < p.MinSize {
-			add("rule %s puts up to %d shards on one host, so %s", p.Rule, most, survival(p, most, hierarchy.TypeHost))
+		for _, domain := range domainsOf(m, p.Rule) {
+			if most := mostOnOne(m, p, domain); most > 1 && p.Size-most < p.MinSize {
+				add("rule %s puts up to %d shards on one %s, so %s", p.Rule, most, domain, survival(p, most, domain))
+			}
 		}
 	}
 	return warnings
@@ -77,9 +80,23 @@ func counted(n int, noun string) string {
 	return fmt.Sprintf("%d %ss", n, noun)
 }
 
-// mostOnHost is the most shards of one PG that a pool's rule puts on a host. It draws
+// domainsOf lists the types whose loss an admin expects a rule to allow for: hosts, and any that it names.
+func domainsOf(m *clustermap.Map, name string) []string {
+	domains := []string{hierarchy.TypeHost}
+	rule, _ := hierarchy.Of(m.Topology).Rule(name) // One that is missing names none.
+	for _, take := range rule.Takes {
+		for _, step := range take.Steps {
+			if step.Type != hierarchy.TypeOSD && !slices.Contains(domains, step.Type) {
+				domains = append(domains, step.Type)
+			}
+		}
+	}
+	return domains
+}
+
+// mostOnOne is the most shards of one PG that a pool's rule puts on one bucket of a type. It draws
 // more PGs than a small pool has, since that may split, and has no need of the pool in m.
-func mostOnHost(m *clustermap.Map, p *clustermap.Pool) (most int) {
+func mostOnOne(m *clustermap.Map, p *clustermap.Pool, typ string) (most int) {
 	const drawBits = 10
 	placer, err := m.Topology.Placer(p.Rule, p.Size, isIn(m))
 	if err != nil {
@@ -89,9 +106,9 @@ func mostOnHost(m *clustermap.Map, p *clustermap.Pool) (most int) {
 	for i := range uint64(1 << drawBits) {
 		shards := map[string]int{}
 		for _, id := range placer.Place(nil, uint32(p.ID), i<<(64-drawBits)) {
-			if host := tree.Host(id); host != "" {
-				shards[host]++
-				most = max(most, shards[host])
+			if domain := tree.Domain(id, typ); domain != "" {
+				shards[domain]++
+				most = max(most, shards[domain])
 			}
 		}
 	}

@@ -2,6 +2,7 @@ package coding
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -42,6 +43,16 @@ func hosts(t *testing.T, osds []int, rules ...placement.Rule) *clustermap.Map {
 		t.Fatal(err)
 	}
 	return m
+}
+
+func TestWarningsCoverTheDomainsThatARuleNames(t *testing.T) {
+	osds := slices.Repeat([]int{1}, 24)
+	for most, want := range map[int]string{1: "[]", 2: "not served while a rack is down", 3: "one rack LOSES DATA"} {
+		m := hosts(t, osds, spread{placement.Take{Root: placement.DefaultRoot}, "rack", most}.rule("r"))
+		if got := fmt.Sprint(Warnings(m, nil, poolOf(4, 2, "r"))); !strings.Contains(got, want) {
+			t.Errorf("%d shards on a rack gave %s, want %q", most, got, want)
+		}
+	}
 }
 
 func TestRefusalNamesARule(t *testing.T) {
@@ -85,7 +96,7 @@ func TestSuggestedRulesDoWhatTheySay(t *testing.T) {
 				continue
 			}
 			m = hosts(t, osds, s.rule(p.Rule))
-			loses, warnings := mostOnHost(m, p) > p.Erasure.Parity, fmt.Sprint(Warnings(m, nil, p))
+			loses, warnings := mostOnOne(m, p, hierarchy.TypeHost) > p.Erasure.Parity, fmt.Sprint(Warnings(m, nil, p))
 			if err := CheckNew(m, p, 0); err != nil || loses != strings.Contains(s.describe(p), "LOSES") || loses != strings.Contains(warnings, "LOSES") {
 				t.Errorf("%v on hosts of %v: %v; %s; %s", code, osds, err, s.describe(p), warnings)
 			}

@@ -113,6 +113,21 @@ func (t *Tree) Host(id placement.OSD) string {
 	return ""
 }
 
+// Domain names the first bucket of a type that is above an OSD, if any is.
+func (t *Tree) Domain(id placement.OSD, typ string) string { return t.above(osdName(id), typ) }
+
+func (t *Tree) above(item, typ string) string {
+	for _, name := range t.parents[item] {
+		if t.buckets[name].Type == typ {
+			return name
+		}
+		if found := t.above(name, typ); found != "" {
+			return found
+		}
+	}
+	return ""
+}
+
 // walk visits a bucket and all that are under it.
 func (t *Tree) walk(b *placement.Bucket, visit func(*placement.Bucket)) {
 	visit(b)
