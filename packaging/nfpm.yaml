@@ -5,7 +5,8 @@ version: ${DEB_VERSION}
 version_schema: none
 section: admin
 priority: optional
-maintainer: Shoal <shoal@localhost>
+# dpkg wants an address. The domain .invalid is reserved, so this one reaches nobody.
+maintainer: The Shoal project <noreply@shoal.invalid>
 description: |-
   self-healing object cluster with block images, S3 and a file system
   One program is the monitor, the storage daemon and the client. Installing it
