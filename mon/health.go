@@ -329,7 +329,7 @@ func (s *survey) checkCapacity() {
 		}
 	}
 	if len(s.status.OSDs) == 0 {
-		s.add("no_osds", rados.HealthWarn, "no OSD has joined the cluster", "start an OSD")
+		s.add("no_osds", rados.HealthWarn, "no OSD has joined the cluster", "give the cluster a disk with `shoal osd add DEVICE`")
 	}
 }
 

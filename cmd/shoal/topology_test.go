@@ -151,6 +151,7 @@ func testExportAndApply(t *testing.T, l *testLab) {
 	l.rejects("topology apply "+l.saved(text+strings.Replace(hybrid, "default", "defalt", 1)), fmt.Sprintf("map.txt: line %d:", strings.Count(text, "\n")+2))
 	l.rejects("topology apply ../../maps/homelab.txt", "which the cluster does not")
 	l.rejects("topology apply "+l.saved(strings.Replace(text, "item osd.4", "# item osd.4", 1)), "puts osd.4 in no bucket")
+	l.says("topology apply --dry-run "+l.saved(strings.Replace(text, "item osd.4 weight", "item osd.4 # weight", 1)), "osd.4 rises from 256 MiB to 1 TiB")
 	l.feed(strings.NewReader("\ufeff"+strings.ReplaceAll(text+hybrid, "\n", "\r\n")), "topology", "apply", "-")
 	l.do("pool set p rule hybrid")
 	l.everyPG("p", "one SSD and two disks", func(osds []rados.OSDID) bool { return osds[1] < 3 && osds[2] >= 3 })

@@ -32,6 +32,8 @@ It prints the OSDs' names. It uses the host's own key, or that of --conf.`,
 			switch {
 			case spec.Replaces != nil && len(args) > 1:
 				return errors.New("only one disk can replace an OSD; add the others by themselves")
+			case spec.Replaces != nil && spec.Class != "":
+				return errors.New(`a replacement takes the old OSD's class; leave out --class, and use "shoal osd class" afterwards`)
 			case spec.Memory != 0 && spec.Memory < conf.MinMemory:
 				return fmt.Errorf("an OSD needs at least %s of --memory; write it with a unit, as in 512M", units.Format(conf.MinMemory))
 			}
@@ -63,6 +65,7 @@ It prints the OSDs' names. It uses the host's own key, or that of --conf.`,
 	flags := cmd.Flags()
 	flags.Var((*size)(&spec.Size), "size", "how much of each device to use, or how large a file to make (default all of it)")
 	flags.StringVar(&spec.Class, "class", "", "the device `CLASS` (default hdd or ssd, as the kernel says)")
+	flags.BoolVar(&spec.NewClass, "new", false, "CLASS is a new one, and no typo")
 	flags.Var((*size)(&spec.Memory), "memory", fmt.Sprintf("each OSD's memory budget (default %v)", new(size(conf.DefaultMemory))))
 	flags.Func("replace", "take the place and the PGs of this `OSD`, which goes out", func(text string) error {
 		id, err := parseOSD(text)

@@ -6,11 +6,11 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"math"
 	"slices"
 	"strings"
 
 	"github.com/shoal-storage/shoal/internal/trial"
+	"github.com/shoal-storage/shoal/internal/units"
 	"github.com/shoal-storage/shoal/placement"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -42,9 +42,6 @@ type jsonTrialOSD struct {
 	In        *int          `json:"in,omitempty"`
 	Out       *int          `json:"out,omitempty"`
 }
-
-// textWeight gives a weight in the unit of the text form.
-func textWeight(w placement.Weight) float64 { return math.Round(float64(w)/(1<<20)*1e6) / 1e6 }
 
 // writeTrialJSON puts each mapping on one line, so that two runs can be compared with diff.
 func writeTrialJSON(w io.Writer, pool trial.Pool, r *trial.Result) error {
@@ -146,8 +143,8 @@ func printTrialOSDs(t io.Writer, r *trial.Result) {
 		if o.Share > 0 {
 			fill = fmt.Sprintf("%.0f%%", ofShare(o))
 		}
-		fmt.Fprintf(t, "osd.%d\t%s\t%.3f\t%d\t%s%.1f\t%d\t%s\t|%s\n",
-			o.ID, cmp.Or(o.Class, "-"), textWeight(o.Weight), o.Primaries, moves, o.Share, o.PGs, fill, histogramBar(o.PGs, most))
+		fmt.Fprintf(t, "osd.%d\t%s\t%s\t%d\t%s%.1f\t%d\t%s\t|%s\n",
+			o.ID, cmp.Or(o.Class, "-"), units.Format(int64(o.Weight)*weightUnit), o.Primaries, moves, o.Share, o.PGs, fill, histogramBar(o.PGs, most))
 	}
 }
 

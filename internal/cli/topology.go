@@ -10,6 +10,7 @@ import (
 
 	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/crushtext"
+	"github.com/shoal-storage/shoal/internal/hierarchy"
 	"github.com/shoal-storage/shoal/internal/monproto"
 	"github.com/shoal-storage/shoal/internal/monstate"
 )
@@ -95,6 +96,7 @@ the topology has changed since it was made.`,
 				if err != nil {
 					return err
 				}
+				change.Notes = append(change.Notes, hierarchy.Doubts(m.Topology, file.Topology)...)
 				if change.DryRun {
 					notef("%s %s", name, describePatch(patch))
 				}

@@ -53,6 +53,9 @@ func LoadClient(path string) (*Client, error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%w: %s", ErrNoClient, err.Error())
 	}
+	if errors.Is(err, fs.ErrPermission) {
+		return nil, fmt.Errorf("cannot read %s: %w; it holds a key, so use sudo, or get a file of your own from \"shoal key create\"", path, fs.ErrPermission)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -240,6 +240,19 @@ func TestWhatIsNoConfFile(t *testing.T) {
 	}
 }
 
+func TestAnotherUsersFileNamesTheWayOut(t *testing.T) {
+	path := filepath.Join(t.TempDir(), ClientFile)
+	if err := os.WriteFile(path, nil, 0); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := os.ReadFile(path); err == nil {
+		t.Skip("this user reads every file")
+	}
+	if _, err := LoadClient(path); !errors.Is(err, fs.ErrPermission) || !strings.Contains(err.Error(), "sudo") {
+		t.Error(err)
+	}
+}
+
 func FuzzFiles(f *testing.F) {
 	samples := newFolder(f)
 	for _, name := range []string{ClientFile, MonFile, OSDFile, LabFile} {

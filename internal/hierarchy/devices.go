@@ -17,14 +17,27 @@ func (t *Tree) SetWeight(req monproto.SetWeight) error {
 	return err
 }
 
-// SetClass sets the class of some OSDs.
-func (t *Tree) SetClass(req monproto.SetClass) error {
+// classes lists the usual classes, and those in use.
+func (t *Tree) classes() []string {
 	classes := slices.Clone(usualClasses)
 	for _, d := range t.spec.Devices {
 		classes = append(classes, d.Class)
 	}
-	if classes = distinct(classes); req.Class != "" && !req.NewClass && !slices.Contains(classes, req.Class) {
-		return unknown("class", req.Class, classes, "use hdd, ssd or nvme, or add --new")
+	return distinct(classes)
+}
+
+// CheckClass refuses a class that is neither usual nor in use.
+func (t *Tree) CheckClass(class string) error {
+	if classes := t.classes(); class != "" && !slices.Contains(classes, class) {
+		return unknown("class", class, classes, "use hdd, ssd or nvme, or add --new")
+	}
+	return nil
+}
+
+// SetClass sets the class of some OSDs.
+func (t *Tree) SetClass(req monproto.SetClass) error {
+	if err := t.CheckClass(req.Class); err != nil && !req.NewClass {
+		return err
 	}
 	for _, id := range req.OSDs {
 		d, err := t.device(id)

@@ -169,6 +169,8 @@ func TestF17BadEditsAreRefusedWithTheNearestName(t *testing.T) {
 		{with((*Tree).AddRule, across("r", "fats", "", TypeHost)), rados.Invalid, `did you mean "fast"?`},
 		{with((*Tree).AddRule, across("r", "default", "sssd", TypeHost)), rados.Invalid, `did you mean "ssd"?`},
 		{with((*Tree).AddRule, across("r", "fast", "", "rack")), rados.Invalid, "has only host, osd, root"},
+		{with((*Tree).AddRule, across("r", "default", "", "room")), rados.Invalid, "`shoal bucket add` makes one"},
+		{setClass("sdd", false, 0), rados.Invalid, `did you mean "ssd"?`},
 		{with((*Tree).AddRule, across("usual", "fast", "", TypeHost)), rados.Exists, "another rule"},
 		{with((*Tree).RemoveRule, "usaul"), rados.Invalid, `did you mean "usual"?`},
 		{with(replace, monproto.Replace{Old: 0, New: 2}), rados.Invalid, "two copies could land on one machine"},
@@ -196,6 +198,29 @@ func TestPatchReachesItsTargetAndKeepsKeys(t *testing.T) {
 	}
 	if diff := difference(file, got); diff != "osd.0 key 1 weight 10 ssd; osd.1 key 0 weight 11 ssd" {
 		t.Errorf("the outcome differs from the file by %q", diff)
+	}
+}
+
+func TestDoubtsNameTheSlipsOfAnEditor(t *testing.T) {
+	for want, slip := range map[string]func(*placement.Spec){
+		"[]": func(s *placement.Spec) { s.Devices[0].Weight, s.Devices[1].Weight, s.Devices[4].Class = 20, 0, "nvme" },
+		`[warning: osd.2 gets the class "hhd", which is new; did you mean "hdd"?]`: func(s *placement.Spec) { s.Devices[2].Class = "hhd" },
+		"[warning: the weight of osd.1 rises from 11 MiB to 1 TiB (and 1 more like it);": func(s *placement.Spec) {
+			s.Devices[1].Weight, s.Devices[3].Weight = 1<<20, 1<<20
+		},
+		`[warning: host "b" leaves "rack1", and is in no other bucket;`: func(s *placement.Spec) {
+			s.Buckets[slices.IndexFunc(s.Buckets, func(b placement.Bucket) bool { return b.Name == "rack1" })].Buckets = nil
+		},
+	} {
+		spec := sample(t).Spec()
+		slip(&spec)
+		file, err := placement.New(spec)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := fmt.Sprint(Doubts(sample(t), file)); !strings.HasPrefix(got, want) {
+			t.Errorf("got %s, want %s", got, want)
+		}
 	}
 }
 

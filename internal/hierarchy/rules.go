@@ -45,8 +45,12 @@ func (t *Tree) CheckRule(rule placement.Rule) error {
 		}
 		for _, step := range take.Steps {
 			if !slices.Contains(types, step.Type) {
+				hint := suggest.Hint(step.Type, types)
+				if slices.Contains(usualTypes, step.Type) { // "room" is no slip for "root".
+					hint = ""
+				}
 				return invalid("rule %q needs buckets of type %.255q under %q, which has only %s%s", rule.Name, step.Type, take.Root,
-					strings.Join(types, ", "), cmp.Or(suggest.Hint(step.Type, types), "; `shoal bucket add` makes one"))
+					strings.Join(types, ", "), cmp.Or(hint, "; `shoal bucket add` makes one"))
 			}
 		}
 	}

@@ -34,6 +34,7 @@ const addingFile = "adding"
 type OSDSpec struct {
 	Size     int64 // Needed to make a file.
 	Class    string
+	NewClass bool // Class need not be a known one.
 	Memory   int64
 	Replaces *rados.OSDID
 }
@@ -234,6 +235,9 @@ func (n *Node) checkFit(d disks.Disk, spec OSDSpec, m *clustermap.Map) error {
 			return fmt.Errorf("osd.%d is on %s, and only a disk of that host can take its place; leave --replace out", *spec.Replaces, host)
 		}
 	}
+	if err := hierarchy.Of(m.Topology).CheckClass(spec.Class); err != nil && !spec.NewClass {
+		return err
+	}
 	_, err := m.Topology.WithOSD(math.MaxInt32-1, n.Host, spec.Class, placement.WeightOf(size))
 	return err
 }
@@ -326,5 +330,14 @@ func (n *Node) boot(ctx context.Context, mons *monclient.Client, d Daemon) (o Ne
 	if label := disks.Look(ctx, c.Device).Label; label != nil {
 		o.Size = label.Size
 	}
-	return o, err
+	if err != nil || c.Replaces == nil {
+		return o, err
+	}
+	m, err := mons.Refresh(ctx) // It has inherited its class.
+	if err != nil {
+		return o, err
+	}
+	device, _ := m.Topology.Device(c.ID)
+	o.Class = device.Class
+	return o, nil
 }

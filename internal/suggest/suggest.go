@@ -10,19 +10,28 @@ import (
 const maxLength = 256
 
 // Nearest returns the known name that is closest to name, if one is close
-// enough to be a slip. Case does not count. The first of equals wins.
+// enough to be a slip. Case does not count. Of equals, the one that begins
+// most like name wins, since slips are rare there, and then the first.
 func Nearest(name string, known []string) (nearest string, ok bool) {
 	typed := []rune(strings.ToLower(name))
 	if len(typed) == 0 || len(typed) > maxLength {
 		return "", false
 	}
-	best := min((len(typed)+1)/3, 3) + 1
+	best, bestStart := min((len(typed)+1)/3, 3), -1
 	for _, k := range known {
-		if d := distance(typed, []rune(strings.ToLower(k))); d < best {
-			nearest, best, ok = k, d, true
+		meant := []rune(strings.ToLower(k))
+		if d, start := distance(typed, meant), commonStart(typed, meant); d < best || d == best && start > bestStart {
+			nearest, best, bestStart, ok = k, d, start, true
 		}
 	}
 	return nearest, ok
+}
+
+func commonStart(a, b []rune) (n int) {
+	for n < min(len(a), len(b)) && a[n] == b[n] {
+		n++
+	}
+	return n
 }
 
 // Hint gives `; did you mean "x"?` for the end of a message, or nothing.

@@ -6,10 +6,11 @@ import (
 )
 
 func TestNearest(t *testing.T) {
-	known := []string{"monitors", "key", "memory", "id", "photos", "photo2", "größe"}
+	known := []string{"monitors", "key", "memory", "id", "photos", "photo2", "größe", "hdd", "ssd"}
 	for typed, want := range map[string]string{
 		"monitor": "monitors", "moniters": "monitors", "mointors": "monitors", "MONITORS": "monitors",
 		"kye": "key", "keys": "key", "ID": "id", "photo": "photos", "photo22": "photo2", "grösse": "größe",
+		"sdd": "ssd", "hsd": "hdd",
 		"": "", "x": "", "videos": "", "device": "", strings.Repeat("key", 1000): "",
 	} {
 		if got, ok := Nearest(typed, known); got != want || ok != (want != "") {
