@@ -69,6 +69,10 @@ func TestDashboardCommand(t *testing.T) {
 	if secure.Scheme != "https" || status(trusting, secure, tokenOf(secure)) != http.StatusOK {
 		t.Errorf("%v does not serve with TLS", secure)
 	}
+	_, secure = l.dashboard("--tls-cert", filepath.Join(certs, "server-cert.pem"), "--tls-key", filepath.Join(certs, "server-key.pem"))
+	if secure.Scheme != "https" || status(trusting, secure, tokenOf(secure)) != http.StatusOK {
+		t.Errorf("%v does not serve with a pair of files", secure)
+	}
 	if got := status(trusting, secure, tokenOf(plain)); got != http.StatusUnauthorized {
 		t.Errorf("another dashboard's token gives status %d", got)
 	}

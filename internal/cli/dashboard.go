@@ -15,14 +15,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/shoal-storage/shoal/internal/dashboard"
-	"github.com/shoal-storage/shoal/rbd/nbd"
 )
 
 const dashboardPort = "8480"
 
 type dashboardFlags struct {
 	listen string
-	tlsDir string
+	tls    serverTLS
 	hosts  []string
 	step   duration
 }
@@ -41,13 +40,11 @@ See docs/dashboard.md.`,
   shoal dashboard --listen 10.0.0.5:8480 --tls /etc/shoal/tls --host ops.example.com`,
 		Args: cobra.MatchAll(argsOfUse, func(*cobra.Command, []string) error { return f.check() }),
 		RunE: a.connected(func(c call) error {
-			config := dashboard.Config{Hosts: f.hosts, Step: time.Duration(f.step), ErrorLog: log.New(noteWriter{}, "", 0)}
-			if f.tlsDir != "" {
-				var err error
-				if config.TLS, err = nbd.LoadTLS(f.tlsDir); err != nil {
-					return err
-				}
+			secure, err := f.tls.load()
+			if err != nil {
+				return err
 			}
+			config := dashboard.Config{Hosts: f.hosts, TLS: secure, Step: time.Duration(f.step), ErrorLog: log.New(noteWriter{}, "", 0)}
 			l, name, err := f.bind(c.ctx)
 			if err != nil {
 				return err
@@ -62,13 +59,16 @@ See docs/dashboard.md.`,
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&f.listen, "listen", "127.0.0.1:"+dashboardPort, "listen at `[HOST:]PORT`; the default HOST is loopback, and port 0 picks one")
-	flags.StringVar(&f.tlsDir, "tls", "", "serve HTTPS, with server-cert.pem and server-key.pem in `DIR`; ca-cert.pem there checks browsers")
+	f.tls.addFlags(cmd)
 	flags.StringArrayVar(&f.hosts, "host", nil, "also answer to this `NAME`, and put the first in the URL")
 	flags.Var(&f.step, "speedtest-step", "how long the speed test measures each concurrency")
 	return cmd
 }
 
 func (f *dashboardFlags) check() error {
+	if err := f.tls.check(); err != nil {
+		return err
+	}
 	for _, host := range f.hosts {
 		if _, err := netip.ParseAddr(host); err != nil && (host == "" || strings.ContainsFunc(host, notInHostName)) {
 			return fmt.Errorf("--host: %q is not a name or an address; give one such as ops.example.com, with no port", host)
@@ -91,8 +91,8 @@ func (f *dashboardFlags) bind(ctx context.Context) (l net.Listener, name string,
 		return nil, "", err
 	}
 	bound := l.Addr().(*net.TCPAddr).IP
-	if !bound.IsLoopback() && f.tlsDir == "" {
-		notef("warning: %v is not loopback, so the token and all that the page shows cross the network in the clear; give --tls DIR, or use an SSH tunnel", bound)
+	if !bound.IsLoopback() && !f.tls.given() {
+		notef("warning: %v is not loopback, so the token and all that the page shows cross the network in the clear; use an SSH tunnel, or %s", bound, tlsAdvice)
 	}
 	return l, name, nil
 }

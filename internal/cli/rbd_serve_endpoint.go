@@ -25,7 +25,7 @@ const nbdPort = "10809"
 type endpoint struct {
 	socket, group string
 	address       string
-	tlsDir        string
+	tls           serverTLS
 	insecure      bool
 
 	// Set by prepare.
@@ -38,18 +38,21 @@ func (e *endpoint) addFlags(cmd *cobra.Command) {
 	flags.StringVar(&e.socket, "socket", "", "listen on the Unix socket at `PATH`, which only its owner may use")
 	flags.StringVar(&e.group, "group", "", "let the members of `GROUP` use the socket too")
 	flags.StringVar(&e.address, "listen", "", "listen on TCP at `[HOST:]PORT`; the default HOST is loopback, and port 0 picks one")
-	flags.StringVar(&e.tlsDir, "tls", "", "require TLS, with server-cert.pem and server-key.pem in `DIR`; ca-cert.pem there checks clients")
+	e.tls.addFlags(cmd)
 	flags.BoolVar(&e.insecure, "insecure", false, "listen beyond loopback without TLS: whoever can connect has the image")
 }
 
 func (e *endpoint) check() error {
+	if err := e.tls.check(); err != nil {
+		return err
+	}
 	switch {
 	case (e.socket == "") == (e.address == ""):
 		return errors.New("give either --socket PATH or --listen [HOST:]PORT")
 	case e.group != "" && e.socket == "":
 		return errors.New("--group is for --socket")
-	case e.insecure && (e.tlsDir != "" || e.socket != ""):
-		return errors.New("--insecure is for --listen without --tls")
+	case e.insecure && (e.tls.given() || e.socket != ""):
+		return errors.New("--insecure is for --listen without TLS")
 	case e.address != "":
 		_, _, err := splitListen(e.address, nbdPort)
 		return err
@@ -82,15 +85,15 @@ func (e *endpoint) prepare(ctx context.Context) (opts []nbd.Option, err error) {
 	} else {
 		err = e.prepareTCP(ctx)
 	}
-	if err != nil || e.tlsDir == "" {
+	if err != nil || !e.tls.given() {
 		return nil, err
 	}
-	config, err := nbd.LoadTLS(e.tlsDir)
+	config, err := e.tls.load()
 	if err != nil {
 		return nil, err
 	}
 	if config.ClientCAs == nil && e.socket == "" {
-		notef("%s has no ca-cert.pem, so clients are not checked: whoever can connect has the image", e.tlsDir)
+		notef("clients are not checked, so whoever can connect has the image; to check them, give --tls DIR with a ca-cert.pem in it")
 	}
 	return []nbd.Option{nbd.WithTLS(config)}, nil
 }
@@ -127,7 +130,7 @@ func (e *endpoint) prepareTCP(ctx context.Context) error {
 		addr = addrs[0]
 	}
 	e.resolved = netip.AddrPortFrom(addr.Unmap(), port)
-	if !addr.IsLoopback() && e.tlsDir == "" && !e.insecure {
+	if !addr.IsLoopback() && !e.tls.given() && !e.insecure {
 		return usageError{fmt.Errorf("%v is not loopback, and NBD has no protection of its own; give --tls DIR, or --insecure on a network that you trust", addr.Unmap())}
 	}
 	return nil
@@ -206,7 +209,7 @@ func (e *endpoint) url(l net.Listener) string {
 // String is the URL, as qemu and libnbd read it.
 func (e *endpoint) String() string {
 	scheme := "nbd"
-	if e.tlsDir != "" {
+	if e.tls.given() {
 		scheme = "nbds"
 	}
 	if e.socket == "" {

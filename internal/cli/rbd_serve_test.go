@@ -39,10 +39,10 @@ func TestListenNeedsTLSBeyondLoopback(t *testing.T) {
 		"[::ffff:192.0.2.1]": "192.0.2.1:10809",
 	} {
 		loopback := strings.HasPrefix(want, "127.") || strings.HasPrefix(want, "[::1]")
-		for _, e := range []endpoint{{}, {tlsDir: "certs"}, {insecure: true}} {
+		for _, e := range []endpoint{{}, {tls: serverTLS{dir: "certs"}}, {tls: serverTLS{cert: "cert", key: "key"}}, {insecure: true}} {
 			e.address = address
 			err := e.prepareTCP(t.Context())
-			if allowed := loopback || e.tlsDir != "" || e.insecure; allowed != (err == nil) || e.resolved.String() != want {
+			if allowed := loopback || e.tls != (serverTLS{}) || e.insecure; allowed != (err == nil) || e.resolved.String() != want {
 				t.Errorf("%+v: got %v, %v; want %s", e, e.resolved, err, want)
 			}
 		}

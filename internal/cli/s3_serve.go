@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -22,7 +21,6 @@ import (
 	"github.com/shoal-storage/shoal/internal/s3"
 	"github.com/shoal-storage/shoal/internal/s3/catalog"
 	"github.com/shoal-storage/shoal/internal/s3/keyring"
-	"github.com/shoal-storage/shoal/internal/textfile"
 	"github.com/shoal-storage/shoal/librados"
 )
 
@@ -33,9 +31,10 @@ const (
 )
 
 type gatewayFlags struct {
-	listen, cert, key, region string
-	domains                   []string
-	expiry, grace             duration
+	listen, region string
+	tls            serverTLS
+	domains        []string
+	expiry, grace  duration
 }
 
 func (a *app) s3Serve() *cobra.Command {
@@ -57,7 +56,7 @@ It has Go collect garbage harder near 800 MiB, which $GOMEMLIMIT overrides.`,
   shoal s3 serve objects --listen 0.0.0.0:443 --tls-cert cert.pem --tls-key key.pem --domain s3.example.com`,
 		Args: cobra.MatchAll(argsOfUse, func(*cobra.Command, []string) error { return f.check() }),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			config, err := f.loadTLS()
+			config, err := f.tls.load()
 			if err != nil {
 				return err
 			}
@@ -66,8 +65,7 @@ It has Go collect garbage harder near 800 MiB, which $GOMEMLIMIT overrides.`,
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&f.listen, "listen", "127.0.0.1:"+s3Port, "listen at `[HOST:]PORT`; the default HOST is loopback, and port 0 picks one")
-	flags.StringVar(&f.cert, "tls-cert", "", "serve HTTPS, with the PEM certificates in `FILE`")
-	flags.StringVar(&f.key, "tls-key", "", "the PEM `FILE` with the certificate's private key")
+	f.tls.addFlags(cmd)
 	flags.StringArrayVar(&f.domains, "domain", nil, "also take BUCKET.`DOMAIN` for a bucket; may be repeated")
 	flags.StringVar(&f.region, "region", s3.DefaultRegion, "the `REGION` that clients sign their requests for")
 	flags.Var(&f.expiry, "upload-expiry", "abort a multipart upload that gets no part for this long")
@@ -76,8 +74,8 @@ It has Go collect garbage harder near 800 MiB, which $GOMEMLIMIT overrides.`,
 }
 
 func (f *gatewayFlags) check() error {
-	if (f.cert == "") != (f.key == "") {
-		return errors.New("--tls-cert and --tls-key go together")
+	if err := f.tls.check(); err != nil {
+		return err
 	}
 	if len(f.region) > 63 || strings.ContainsFunc(f.region, notInHostName) {
 		return fmt.Errorf("--region: %.80q is not a name such as eu-west-1", f.region)
@@ -89,30 +87,6 @@ func (f *gatewayFlags) check() error {
 	}
 	_, _, err := splitListen(f.listen, s3Port)
 	return err
-}
-
-func (f *gatewayFlags) loadTLS() (config *tls.Config, _ error) {
-	if f.cert == "" {
-		return config, nil
-	}
-	pair, err := loadKeyPair(f.cert, f.key)
-	if err != nil {
-		return nil, withStep(fmt.Errorf("load the certificate %s and its key %s: %w", display(f.cert), display(f.key), err),
-			"--tls-cert takes a PEM certificate and then its chain, and --tls-key the matching PEM key, without a password.")
-	}
-	if end := pair.Leaf.NotAfter; time.Now().After(end) {
-		return nil, fmt.Errorf("the certificate %s expired on %s, so clients would refuse it; renew it", display(f.cert), end.Format(time.DateOnly))
-	}
-	return &tls.Config{Certificates: []tls.Certificate{pair}, MinVersion: tls.VersionTLS12}, nil
-}
-
-func loadKeyPair(certFile, keyFile string) (tls.Certificate, error) {
-	cert, certErr := textfile.Read(certFile)
-	key, keyErr := textfile.Read(keyFile)
-	if err := cmp.Or(certErr, keyErr); err != nil {
-		return tls.Certificate{}, err
-	}
-	return tls.X509KeyPair(cert, key)
 }
 
 func (f *gatewayFlags) serve(c call, config *tls.Config) error {
@@ -194,9 +168,9 @@ func (f *gatewayFlags) bind(ctx context.Context) (l net.Listener, url string, er
 		return nil, "", err
 	}
 	bound, scheme := l.Addr().(*net.TCPAddr), "https"
-	if f.cert == "" {
+	if !f.tls.given() {
 		if scheme = "http"; !bound.IP.IsLoopback() {
-			notef("warning: %v is not loopback, so objects and signed requests cross the network in the clear; give --tls-cert and --tls-key", bound.IP)
+			notef("warning: %v is not loopback, so objects and signed requests cross the network in the clear; %s", bound.IP, tlsAdvice)
 		}
 	}
 	return l, scheme + "://" + net.JoinHostPort(name, strconv.Itoa(bound.Port)), nil

@@ -20,6 +20,12 @@ import (
 // server on loopback, a client, and a client "revoked" that ca-crl.pem lists.
 func Folder(t testing.TB) string {
 	t.Helper()
+	return FolderUntil(t, time.Now().Add(24*time.Hour))
+}
+
+// FolderUntil is Folder with certificates that expire at the given time.
+func FolderUntil(t testing.TB, until time.Time) string {
+	t.Helper()
 	dir := t.TempDir()
 	check := func(err error) {
 		if err != nil {
@@ -30,7 +36,7 @@ func Folder(t testing.TB) string {
 		check(err)
 		check(os.WriteFile(filepath.Join(dir, name+".pem"), pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der}), 0o600))
 	}
-	from, until := time.Now().Add(-time.Hour), time.Now().Add(24*time.Hour)
+	from := until.Add(-25 * time.Hour)
 	var (
 		ca     *x509.Certificate
 		caKey  *ecdsa.PrivateKey

@@ -95,7 +95,13 @@ type Option func(*settings)
 type settings Server
 
 // WithTLS makes every client start TLS before it learns anything. See LoadTLS.
-func WithTLS(config *tls.Config) Option { return func(s *settings) { s.tls = config } }
+func WithTLS(config *tls.Config) Option {
+	if config = config.Clone(); config != nil {
+		// Connections last long and carry bulk, so they gain nothing from tickets or small records.
+		config.SessionTicketsDisabled, config.DynamicRecordSizingDisabled = true, true
+	}
+	return func(s *settings) { s.tls = config }
+}
 
 // WithSnapshots adds a read-only export NAME@SNAP for each snapshot.
 func WithSnapshots(snapshots Snapshots) Option { return func(s *settings) { s.snapshots = snapshots } }

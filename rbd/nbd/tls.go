@@ -30,12 +30,7 @@ func LoadTLS(dir string) (*tls.Config, error) {
 	if err != nil {
 		return nil, fmt.Errorf("server-cert.pem and server-key.pem in %s: %w", dir, err)
 	}
-	config := &tls.Config{
-		Certificates:                []tls.Certificate{pair},
-		MinVersion:                  tls.VersionTLS12,
-		DynamicRecordSizingDisabled: true,
-		SessionTicketsDisabled:      true,
-	}
+	config := &tls.Config{Certificates: []tls.Certificate{pair}, MinVersion: tls.VersionTLS12}
 	if absent(dir, "ca-cert.pem") {
 		return config, nil
 	}
