@@ -11,7 +11,7 @@ type seat struct {
 
 type seats map[OSD]seat
 
-func (p *Placer) findSeats() []seats {
+func (p *placer) findSeats() []seats {
 	all := make([]seats, len(p.takes))
 	for i := range p.takes {
 		all[i] = seats{}
@@ -36,33 +36,33 @@ func (s seats) add(n *node, path []domain, steps int) {
 	}
 }
 
-// Part is the positions of a placement that one take fills, from First to before End.
-type Part struct {
+// A part is the positions of a placement that one take fills, from First to before End.
+type part struct {
 	First, End int
 	OSDs       []OSD // Those that it chooses among, ascending.
 }
 
 // Parts returns the parts of a placement in which every take has its copies.
-func (p *Placer) Parts() (parts []Part) {
+func (p *placer) Parts() (parts []part) {
 	first := 0
 	for i := range p.takes {
 		tk := &p.takes[i]
 		if tk.want == 0 {
 			continue
 		}
-		part := Part{First: first, End: first + tk.want}
+		next := part{First: first, End: first + tk.want}
 		for j := range tk.root.groups {
-			part.OSDs = append(part.OSDs, tk.root.groups[j].osds...)
+			next.OSDs = append(next.OSDs, tk.root.groups[j].osds...)
 		}
-		slices.Sort(part.OSDs)
-		parts, first = append(parts, part), part.End
+		slices.Sort(next.OSDs)
+		parts, first = append(parts, next), next.End
 	}
 	return parts
 }
 
 // Leaders returns how many OSDs at the start of a placement have the role of the
 // first, so that any of them may lead.
-func (p *Placer) Leaders(osds []OSD) int {
+func (p *placer) Leaders(osds []OSD) int {
 	if len(osds) == p.want {
 		for i := range p.takes {
 			if want := p.takes[i].want; want > 0 {
@@ -76,7 +76,7 @@ func (p *Placer) Leaders(osds []OSD) int {
 // Allows reports whether the rule lets a PG lie on osds instead of on drawn, which
 // Place gave. Each position must stay with its take, and each step must use as
 // many domains as it did. A PG in which a take fell short cannot be changed.
-func (p *Placer) Allows(drawn, osds []OSD) bool {
+func (p *placer) Allows(drawn, osds []OSD) bool {
 	if len(drawn) != p.want || len(osds) != p.want {
 		return slices.Equal(drawn, osds)
 	}

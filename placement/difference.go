@@ -3,28 +3,26 @@ package placement
 import (
 	"math"
 	"slices"
+
+	"github.com/shoal-storage/shoal/internal/placing"
 )
 
-// Margin is the worst score that won a place in one PG. An OSD whose score is
-// worse has no bearing on that PG.
-type Margin uint64
-
 // noMargin is for a PG in which a take fell short at first, where any OSD may matter.
-const noMargin Margin = math.MaxUint64
+const noMargin placing.Margin = math.MaxUint64
 
-func marginOf(picks []pick, got int) (m Margin) {
+func marginOf(picks []pick, got int) (m placing.Margin) {
 	if got < len(picks) {
 		return noMargin
 	}
 	for _, p := range picks {
-		m = max(m, Margin(p.score))
+		m = max(m, placing.Margin(p.score))
 	}
 	return m
 }
 
-// Difference tells which PGs two placers may draw differently, for the price of
+// A difference tells which PGs two placers may draw differently, for the price of
 // one hash per OSD that has changed.
-type Difference struct {
+type difference struct {
 	all     bool
 	changed []ticket // As each such OSD was, and as it is.
 }
@@ -32,8 +30,9 @@ type Difference struct {
 type ticket struct{ key, reciprocal uint64 }
 
 // Since compares p with an earlier placer.
-func (p *Placer) Since(old *Placer) *Difference {
-	d := new(Difference)
+func (p *placer) Since(earlier *Placer) placing.Difference {
+	old := placing.Of(earlier)
+	d := new(difference)
 	if p == old {
 		return d
 	}
@@ -60,15 +59,13 @@ func (p *Placer) Since(old *Placer) *Difference {
 	return d
 }
 
-// Affects reports whether a PG, for which the earlier placer's Draw gave margin,
-// must be drawn again. If not, the later one gives the same OSDs and margin.
-func (d *Difference) Affects(pool uint32, start uint64, margin Margin) bool {
+func (d *difference) Affects(pool uint32, start uint64, margin placing.Margin) bool {
 	if d.all {
 		return true
 	}
 	seed := seedOf(pool, start)
 	for _, t := range d.changed {
-		if Margin(scoreBound(hashOf(seed, t.key), t.reciprocal)) <= margin {
+		if placing.Margin(scoreBound(hashOf(seed, t.key), t.reciprocal)) <= margin {
 			return true
 		}
 	}
@@ -76,7 +73,7 @@ func (d *Difference) Affects(pool uint32, start uint64, margin Margin) bool {
 }
 
 // sameDomain goes by name, since indexes shift as buckets and devices come and go.
-func (p *Placer) sameDomain(old *Placer, a, b domain) bool {
+func (p *placer) sameDomain(old *placer, a, b domain) bool {
 	now, was := &p.topology.spec, &old.topology.spec
 	if a < 0 || b < 0 {
 		return a < 0 && b < 0 && now.Devices[^a].ID == was.Devices[^b].ID
@@ -84,21 +81,21 @@ func (p *Placer) sameDomain(old *Placer, a, b domain) bool {
 	return now.Buckets[a].Name == was.Buckets[b].Name
 }
 
-func (p *Placer) sameDomains(old *Placer, a, b []domain) bool {
+func (p *placer) sameDomains(old *placer, a, b []domain) bool {
 	return slices.EqualFunc(a, b, func(a, b domain) bool { return p.sameDomain(old, a, b) })
 }
 
-func (p *Placer) sameSite(old *Placer, a, b *site) bool {
+func (p *placer) sameSite(old *placer, a, b *site) bool {
 	return p.sameDomain(old, a.domain, b.domain) && p.sameDomains(old, a.within, b.within)
 }
 
-func (p *Placer) sameSeat(old *Placer, a, b seat) bool {
+func (p *placer) sameSeat(old *placer, a, b seat) bool {
 	return a.key == b.key && a.group.reciprocal == b.group.reciprocal &&
 		p.sameSite(old, &a.group.site, &b.group.site) && p.sameDomains(old, a.path, b.path)
 }
 
 // sameRoom reports whether two nodes have the same room throughout, whatever other takes bar.
-func (p *Placer) sameRoom(old *Placer, a, b *node) bool {
+func (p *placer) sameRoom(old *placer, a, b *node) bool {
 	if a.room != b.room || !p.sameDomain(old, a.bucket, b.bucket) {
 		return false
 	}

@@ -3,18 +3,22 @@ package placement
 import (
 	"fmt"
 	"strings"
+
+	"github.com/shoal-storage/shoal/internal/placing"
 )
 
 // Check returns nil if every PG gets all its copies. Otherwise the error says
 // what the rule needs, what exists, and what would help.
-func (p *Placer) Check() error {
+func (p *Placer) Check() error { return placing.Of(p).check() }
+
+func (p *placer) check() error {
 	if p.want == p.copies {
 		return nil
 	}
 	return fmt.Errorf("rule %q cannot place %s: %s", p.rule, counted(p.copies, "copy", "copies"), p.shortfall())
 }
 
-func (p *Placer) shortfall() string {
+func (p *placer) shortfall() string {
 	var short, all []string
 	left, roomless := p.copies, p.copies // What the steps, and the takes' room, leave over.
 	for i := range p.takes {

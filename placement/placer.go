@@ -4,11 +4,19 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+
+	"github.com/shoal-storage/shoal/internal/placing"
 )
 
 // Placer maps PGs to OSDs under one rule, for one number of copies and one set
 // of OSDs that are in. It never changes, and is safe for concurrent use.
-type Placer struct {
+type Placer struct{ holder }
+
+// holder is embedded under this name so that users do not see it.
+type holder = placing.Holder[*placer]
+
+// placer does the work. Other packages reach its exported methods through placing.Of.
+type placer struct {
 	rule   string
 	copies int
 	takes  []take
@@ -35,10 +43,10 @@ func (t *Topology) Placer(rule string, copies int, in func(OSD) bool) (*Placer, 
 	if copies < 1 || copies > MaxCopies {
 		return nil, fmt.Errorf("cannot place %d copies: the range is 1 to %d", copies, MaxCopies)
 	}
-	p := &Placer{rule: rule, copies: copies, takes: t.compile(t.spec.Rules[i], copies, in)}
+	p := &placer{rule: rule, copies: copies, takes: t.compile(t.spec.Rules[i], copies, in)}
 	p.share()
 	p.topology, p.seats = t, sync.OnceValue(p.findSeats)
-	return p, nil
+	return &Placer{placing.Hold(p)}, nil
 }
 
 func (t *Topology) listRules() string {
@@ -60,12 +68,12 @@ func (t *Topology) listRules() string {
 // in order of preference. They are fewer than the copies asked for only if Check
 // fails.
 func (p *Placer) Place(dst []OSD, pool uint32, start uint64) []OSD {
-	dst, _ = p.Draw(dst, pool, start)
+	dst, _ = placing.Of(p).Draw(dst, pool, start)
 	return dst
 }
 
-// Draw is Place, and also gives what a Difference needs to know of the PG.
-func (p *Placer) Draw(dst []OSD, pool uint32, start uint64) ([]OSD, Margin) {
+// Draw is Place, and also gives what a placing.Difference needs to know of the PG.
+func (p *placer) Draw(dst []OSD, pool uint32, start uint64) ([]OSD, placing.Margin) {
 	seed := seedOf(pool, start)
 	var stack [MaxCopies]pick
 	picks := stack[:p.want]
@@ -81,7 +89,7 @@ func (p *Placer) Draw(dst []OSD, pool uint32, start uint64) ([]OSD, Margin) {
 }
 
 // fill runs the takes in order, and returns how many picks they made.
-func (p *Placer) fill(picks []pick, seed uint64, reserved []pick) (got int) {
+func (p *placer) fill(picks []pick, seed uint64, reserved []pick) (got int) {
 	for i := range p.takes {
 		tk := &p.takes[i]
 		if reserved != nil {

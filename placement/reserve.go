@@ -11,7 +11,7 @@ const (
 
 // share settles how many copies each take gives, and reserves one placement
 // that meets them all. In turn, each gets as many as those before it can leave.
-func (p *Placer) share() {
+func (p *placer) share() {
 	for i := range p.takes {
 		tk := &p.takes[i]
 		tk.want = min(tk.root.room, p.copies-p.want)
@@ -37,7 +37,7 @@ func (p *Placer) share() {
 
 // reserve looks for one placement that gives every take what it wants, and keeps
 // it if there is one.
-func (p *Placer) reserve() bool {
+func (p *placer) reserve() bool {
 	groups := 1
 	for i := range p.takes {
 		groups += len(p.takes[i].root.groups)

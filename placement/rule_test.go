@@ -4,6 +4,8 @@ import (
 	"math/rand/v2"
 	"slices"
 	"testing"
+
+	"github.com/shoal-storage/shoal/internal/placing"
 )
 
 // A model judges placements from the Spec alone, by brute force. Sets of OSDs
@@ -172,7 +174,7 @@ func TestRulesAgainstBruteForce(t *testing.T) {
 			if len(osds) != total || !m.allows(takes, shares, nil, osds) {
 				t.Fatalf("seed %d: %v does not meet shares %v\n%+v", seed, osds, shares, m)
 			}
-			if p.fill(make([]pick, p.want), seedOf(1, start), nil) < len(osds) {
+			if p := placing.Of(p); p.fill(make([]pick, p.want), seedOf(1, start), nil) < len(osds) {
 				rescued++
 			}
 		}

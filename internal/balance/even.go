@@ -3,6 +3,7 @@ package balance
 import (
 	"slices"
 
+	"github.com/shoal-storage/shoal/internal/placing"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -140,7 +141,7 @@ func (r *round) wants(a, b *place, size uint64) bool {
 func (r *round) allowed(c held, a, b *place) bool {
 	r.steps += 32
 	r.scratch = c.with(r.scratch[:0], c.part, a.id, b.id)
-	return c.part.pool.placer.Allows(c.drawn, r.scratch)
+	return placing.Of(c.part.pool.placer).Allows(c.drawn, r.scratch)
 }
 
 func (r *round) move(c held, a, b *place) {

@@ -5,6 +5,7 @@ import (
 	"math/bits"
 	"slices"
 
+	"github.com/shoal-storage/shoal/internal/placing"
 	"github.com/shoal-storage/shoal/placement"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -49,7 +50,7 @@ func (p *planner) sortIntoKinds() {
 	for _, pool := range p.pools {
 		list, known := takes[pool.placer]
 		if !known {
-			for _, t := range pool.placer.Parts() {
+			for _, t := range placing.Of(pool.placer).Parts() {
 				list = append(list, take{t.First, t.End, p.kindOf(t.OSDs)})
 			}
 			takes[pool.placer] = list

@@ -3,6 +3,7 @@ package balance
 import (
 	"slices"
 
+	"github.com/shoal-storage/shoal/internal/placing"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -48,7 +49,7 @@ type leading struct {
 }
 
 // able returns the OSDs that the rule lets lead a PG.
-func (pool *pool) able(g *pg) []rados.OSDID { return g.osds[:pool.placer.Leaders(g.osds)] }
+func (pool *pool) able(g *pg) []rados.OSDID { return g.osds[:placing.Of(pool.placer).Leaders(g.osds)] }
 
 // overall returns what all pools see of a place.
 func (l *leading) overall(o *place) *place { return &l.all.places[l.at[l.index(o.id)]] }

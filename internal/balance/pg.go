@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/shoal-storage/shoal/internal/clustermap"
+	"github.com/shoal-storage/shoal/internal/placing"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -39,7 +40,7 @@ func (p *planner) readPG(pool *pool, id rados.PGID, replacements []clustermap.Re
 				osds[at] = r.To
 			}
 		}
-		if g.kept(osds) == len(osds) && pool.placer.Allows(g.drawn, osds) {
+		if g.kept(osds) == len(osds) && placing.Of(pool.placer).Allows(g.drawn, osds) {
 			g.osds = osds
 		}
 	}
@@ -62,7 +63,7 @@ func (g *pg) giveBack(pool *pool, id rados.OSDID, homes []rados.OSDID) {
 	arrival := func(o rados.OSDID) uint { return uint(slices.Index(homes, o)) } // The highest if it is not among them.
 	for _, heir := range slices.SortedStableFunc(slices.Values(g.osds), func(a, b rados.OSDID) int { return cmp.Compare(arrival(b), arrival(a)) }) {
 		// The whole placement counts as one part, since the rule has the last word.
-		if osds := g.with(nil, &part{end: len(g.osds)}, heir, id); pool.placer.Allows(g.drawn, osds) {
+		if osds := g.with(nil, &part{end: len(g.osds)}, heir, id); placing.Of(pool.placer).Allows(g.drawn, osds) {
 			g.osds = osds
 			return
 		}
@@ -87,7 +88,7 @@ func (g *pg) stay(pool *pool) {
 		for _, id := range g.before {
 			for at := 0; at < len(g.osds) && !slices.Contains(g.osds, id); at++ {
 				if fresh := g.osds[at]; !slices.Contains(g.before, fresh) {
-					if g.osds[at] = id; pool.placer.Allows(g.drawn, g.osds) {
+					if g.osds[at] = id; placing.Of(pool.placer).Allows(g.drawn, g.osds) {
 						again = true
 					} else {
 						g.osds[at] = fresh
@@ -97,7 +98,7 @@ func (g *pg) stay(pool *pool) {
 		}
 	}
 	// Some can only return together, as the two copies in one rack.
-	if g.kept(g.osds) < len(g.osds) && pool.placer.Allows(g.drawn, g.before) {
+	if g.kept(g.osds) < len(g.osds) && placing.Of(pool.placer).Allows(g.drawn, g.before) {
 		g.osds = g.before
 	}
 }

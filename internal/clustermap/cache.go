@@ -4,6 +4,7 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/shoal-storage/shoal/internal/placing"
 	"github.com/shoal-storage/shoal/placement"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -20,7 +21,7 @@ type poolCache struct {
 // A location is where one PG belongs. It never changes.
 type location struct {
 	drawn, placed []rados.OSDID
-	margin        placement.Margin
+	margin        placing.Margin
 }
 
 type locations []atomic.Pointer[location]
@@ -101,7 +102,7 @@ func (m *Map) inherit(prev *Map) {
 	caches := m.newCaches(placers)
 	m.caches.Store(&caches)
 
-	differences := map[drawing]*placement.Difference{}
+	differences := map[drawing]placing.Difference{}
 	for i := range m.Pools {
 		p := &m.Pools[i]
 		j, ok := prev.findPool(p.ID)
@@ -115,7 +116,7 @@ func (m *Map) inherit(prev *Map) {
 			}
 		} else if table := old[j].locations.value.Load(); table != nil {
 			if differences[p.drawing()] == nil {
-				differences[p.drawing()] = m.poolPlacer(i).Since(prev.poolPlacer(j))
+				differences[p.drawing()] = placing.Of(m.poolPlacer(i)).Since(prev.poolPlacer(j))
 			}
 			caches[i].locations.value.Store(m.carryOver(i, *table, differences[p.drawing()], moved[p.ID]))
 		}
@@ -124,7 +125,7 @@ func (m *Map) inherit(prev *Map) {
 
 // carryOver returns the table of a pool with the draws of old that still hold,
 // and with the exceptions of the moved PGs applied anew.
-func (m *Map) carryOver(i int, old locations, d *placement.Difference, moved []rados.PGID) *locations {
+func (m *Map) carryOver(i int, old locations, d placing.Difference, moved []rados.PGID) *locations {
 	pool, table := &m.Pools[i], make(locations, len(old))
 	for n := range old {
 		if l := old[n].Load(); l != nil && !d.Affects(uint32(pool.ID), uint64(pool.PG(n).Start), l.margin) {

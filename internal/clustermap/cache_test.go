@@ -6,6 +6,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/shoal-storage/shoal/internal/placing"
 	"github.com/shoal-storage/shoal/placement"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -97,7 +98,7 @@ func TestInheritedPlacementsEqualFreshOnes(t *testing.T) {
 				if got, want := m.Placement(pg), fresh.Placement(pg); !slices.Equal(got, want) || m.Primary(pg) != fresh.Primary(pg) {
 					t.Fatalf("epoch %d has PG %v on %v, and a fresh map on %v", m.Epoch, pg, got, want)
 				}
-				if drawn := m.Drawn(pg); !m.Placer(pool.ID).Allows(drawn, drawn) {
+				if drawn := m.Drawn(pg); !placing.Of(m.Placer(pool.ID)).Allows(drawn, drawn) {
 					t.Fatalf("epoch %d: the rule does not allow its own draw of PG %v, %v", m.Epoch, pg, drawn)
 				}
 			}

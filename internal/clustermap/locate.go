@@ -3,6 +3,7 @@ package clustermap
 import (
 	"slices"
 
+	"github.com/shoal-storage/shoal/internal/placing"
 	"github.com/shoal-storage/shoal/placement"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -46,16 +47,16 @@ func (m *Map) locate(pg rados.PGID) *location {
 	if placer == nil {
 		return &nowhere
 	}
-	drawn, margin := placer.Draw(make([]rados.OSDID, 0, pool.Size), uint32(pg.Pool), uint64(pg.Start))
+	drawn, margin := placing.Of(placer).Draw(make([]rados.OSDID, 0, pool.Size), uint32(pg.Pool), uint64(pg.Start))
 	l := m.newLocation(placer, pg, slices.Clip(drawn), margin) // A caller's append must not write into the cache.
 	slot.Store(l)
 	return l
 }
 
-func (m *Map) newLocation(placer *placement.Placer, pg rados.PGID, drawn []rados.OSDID, margin placement.Margin) *location {
+func (m *Map) newLocation(placer *placement.Placer, pg rados.PGID, drawn []rados.OSDID, margin placing.Margin) *location {
 	placed := replace(placer, drawn, ofPG(m.Replacements, pg))
 	for _, lead := range ofPG(m.Leads, pg) {
-		if at := slices.Index(placed, lead.OSD); at > 0 && at < placer.Leaders(placed) {
+		if at := slices.Index(placed, lead.OSD); at > 0 && at < placing.Of(placer).Leaders(placed) {
 			placed = slices.Concat(placed[at:at+1], placed[:at], placed[at+1:])
 		}
 	}
@@ -74,13 +75,13 @@ func replace(placer *placement.Placer, drawn []rados.OSDID, list []Replacement) 
 			osds[at] = r.To
 		}
 	}
-	if placer.Allows(drawn, osds) {
+	if placing.Of(placer).Allows(drawn, osds) {
 		return osds
 	}
 	copy(osds, drawn)
 	for _, r := range list {
 		if at := slices.Index(drawn, r.From); at >= 0 {
-			if osds[at] = r.To; !placer.Allows(drawn, osds) {
+			if osds[at] = r.To; !placing.Of(placer).Allows(drawn, osds) {
 				osds[at] = r.From
 			}
 		}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/shoal-storage/shoal/internal/clustermap"
 	"github.com/shoal-storage/shoal/internal/coding"
+	"github.com/shoal-storage/shoal/internal/placing"
 	"github.com/shoal-storage/shoal/rados"
 )
 
@@ -79,7 +80,7 @@ func osdsOfRule(m *clustermap.Map, rule string, size int) (osds []rados.OSDID) {
 	if err != nil || placer.Check() != nil {
 		return nil
 	}
-	for _, part := range placer.Parts() {
+	for _, part := range placing.Of(placer).Parts() {
 		osds = append(osds, part.OSDs...)
 	}
 	slices.Sort(osds)

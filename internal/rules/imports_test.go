@@ -103,7 +103,7 @@ func TestWhatLayersStandOn(t *testing.T) {
 	}
 	client := patterns{"librados", "rados"}
 	for _, rule := range []struct{ layer, on, with patterns }{
-		{layer: patterns{"placement"}, with: patterns{"internal/formats"}},
+		{layer: patterns{"placement"}, with: patterns{"internal/formats", "internal/placing"}},
 		{layer: patterns{"rados"}, on: patterns{"placement"}, with: patterns{"internal/suggest", "internal/units"}},
 		{layer: patterns{"rbd/..."}, on: client, with: helpers},
 		{layer: patterns{"internal/s3/..."}, on: client, with: helpers},
@@ -122,7 +122,7 @@ func TestWhatLayersStandOn(t *testing.T) {
 // monitors or clients disagree.
 func TestPureCodeHasNoHiddenInputs(t *testing.T) {
 	pure := patterns{
-		"placement", "internal/clustermap", "internal/pgrecord", "internal/balance", "internal/hierarchy",
+		"placement", "internal/placing", "internal/clustermap", "internal/pgrecord", "internal/balance", "internal/hierarchy",
 		"internal/pg", "internal/erasure", "internal/monstate", "internal/resend",
 	}
 	impure := patterns{

@@ -7,6 +7,7 @@ import (
 
 	"github.com/shoal-storage/shoal/internal/balance"
 	"github.com/shoal-storage/shoal/internal/clustermap"
+	"github.com/shoal-storage/shoal/internal/placing"
 	"github.com/shoal-storage/shoal/placement"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -126,7 +127,7 @@ func tally(placer *placement.Placer, m, before *clustermap.Map) *Result {
 			byID.move(&moves, before.Placement(pg), osds)
 		}
 	}
-	for _, part := range placer.Parts() {
+	for _, part := range placing.Of(placer).Parts() {
 		byID.share(m.Topology, part.OSDs, (part.End-part.First)*pool.PGs())
 	}
 	for id, load := range byID {
