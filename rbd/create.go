@@ -26,7 +26,7 @@ func build(ctx context.Context, p *librados.Pool, name string, first state, o op
 	if err := errors.Join(checkName("image", name), checkSize(first.Size)); err != nil {
 		return err
 	}
-	s, err := newStore(p, o.trace)
+	s, err := o.store(p)
 	if err != nil {
 		return err
 	}
@@ -122,10 +122,11 @@ func lostName(err error) error {
 // OnProgress.
 func Copy(ctx context.Context, p *librados.Pool, name string, dst *librados.Pool, to string, opts ...Option) error {
 	o := gather(opts)
+	snap := take(&o.snapshot)
 	s, e, err := lookUp(ctx, p, name, o)
 	var src *Image
 	if err == nil {
-		src, err = openReader(ctx, s, e, o.snapshot)
+		src, err = openReader(ctx, s, e, snap)
 	}
 	if err != nil {
 		return fail("copy", p, name, err)

@@ -45,7 +45,7 @@ func FromSnapshot(name string) Option { return func(o *options) { o.from = name 
 // It heeds FromSnapshot, AtSnapshot and OnProgress. It cannot interrupt a Write to dst.
 func ExportDiff(ctx context.Context, p *librados.Pool, name string, dst io.Writer, opts ...Option) error {
 	o := gather(opts)
-	return exportWith(ctx, "export a diff of", p, name, opts, func(img *Image, meter *transferMeter) error {
+	return exportWith(ctx, "export a diff of", p, name, append(slices.Clip(opts), FromSnapshot("")), func(img *Image, meter *transferMeter) error {
 		return writeDiff(ctx, img, dst, o.from, o.snapshot, meter)
 	})
 }
@@ -54,9 +54,13 @@ func ExportDiff(ctx context.Context, p *librados.Pool, name string, dst io.Write
 // it read another image. The diff ends at the snapshot that AtSnapshot gave to Open, if any.
 func (img *Image) ExportDiff(ctx context.Context, dst io.Writer, opts ...Option) error {
 	o := gather(opts)
+	from := take(&o.from)
+	if err := o.unheeded(); err != nil {
+		return img.fail("export a diff of", err)
+	}
 	end, _ := img.view.Load().header.numbered(img.at)
 	return img.fail("export a diff of", exportFrom(img, o, func(img *Image, meter *transferMeter) error {
-		return writeDiff(ctx, img, dst, o.from, end.Name, meter)
+		return writeDiff(ctx, img, dst, from, end.Name, meter)
 	}))
 }
 
@@ -125,6 +129,9 @@ func CreateFromDiffs(ctx context.Context, p *librados.Pool, name string, diffs [
 // cannot interrupt a Read of src.
 func ImportDiff(ctx context.Context, p *librados.Pool, name string, src io.Reader, opts ...Option) error {
 	const op = "import a diff into"
+	if err := checkUnheeded(opts); err != nil {
+		return fail(op, p, name, err)
+	}
 	diff, err := openDiff(src)
 	if err != nil {
 		return fail(op, p, name, err)

@@ -85,7 +85,7 @@ func (s store) find(ctx context.Context, name string) (entry, error) {
 
 // lookUp starts a call on an image by name.
 func lookUp(ctx context.Context, p *librados.Pool, name string, o options) (store, entry, error) {
-	s, err := newStore(p, o.trace)
+	s, err := o.store(p)
 	if err != nil {
 		return s, entry{}, err
 	}
@@ -158,12 +158,13 @@ func (s store) inPhase(ctx context.Context, phases ...phase) (list []entry, err 
 // List returns the names of a pool's images, in order.
 func List(ctx context.Context, p *librados.Pool, opts ...Option) ([]string, error) {
 	o := gather(opts)
-	s, err := newStore(p, o.trace)
+	unfinished := take(&o.unfinished)
+	s, err := o.store(p)
 	if err != nil {
 		return nil, err
 	}
 	phases := []phase{ready}
-	if o.unfinished {
+	if unfinished {
 		phases = []phase{creating, removing}
 	}
 	list, err := s.inPhase(ctx, phases...)

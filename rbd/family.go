@@ -142,7 +142,7 @@ func Children(ctx context.Context, p *librados.Pool, name string, opts ...Option
 // Any other error means that it could not tell. It heeds OnProgress.
 func CheckPoolRemoval(ctx context.Context, p *librados.Pool, opts ...Option) error {
 	o := gather(opts)
-	s, err := newStore(p, o.trace)
+	s, err := o.store(p)
 	if err != nil {
 		return err
 	}

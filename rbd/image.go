@@ -75,12 +75,13 @@ func newImage(s store, e entry) *Image {
 // call such as Flatten that holds the image only for want of an owner makes way.
 func Open(ctx context.Context, p *librados.Pool, name string, opts ...Option) (img *Image, err error) {
 	o := gather(opts)
+	snap := take(&o.snapshot)
 	err = untilSettled(func() error {
 		s, e, err := lookUp(ctx, p, name, o)
 		switch {
 		case err != nil:
-		case o.readOnly || o.snapshot != "":
-			img, err = openReader(ctx, s, e, o.snapshot)
+		case o.readOnly || snap != "":
+			img, err = openReader(ctx, s, e, snap)
 		default:
 			img, err = openOwner(ctx, s, e, o)
 		}

@@ -59,6 +59,38 @@ func TestNamesAndBadInput(t *testing.T) {
 	holds(t, reader, 0, data)
 }
 
+// A call that ignored one of these would work on the image, where its caller meant something else.
+func TestUnheededChoicesAreRefused(t *testing.T) {
+	ctx, p, data := t.Context(), newPool(t), noise(1, 1000)
+	create(t, p, "disk", 1000)
+	create(t, p, "idle", 1000)
+	img := open(t, p, "disk")
+	must(t, errors.Join(img.CreateSnapshot(ctx, "s"), CreateSnapshot(ctx, p, "idle", "s"), img.Write(ctx, data, 0)))
+	for name, opt := range map[string]Option{"AtSnapshot": AtSnapshot("s"), "FromSnapshot": FromSnapshot("s"), "Unfinished": Unfinished()} {
+		errs := []error{
+			Remove(ctx, p, "idle", opt), second(Trash(ctx, p, "idle", opt)), Purge(ctx, p, "idle", opt),
+			Rename(ctx, p, "idle", "other", opt), Resize(ctx, p, "disk", 0, opt), second(Stat(ctx, p, "disk", opt)),
+			Create(ctx, p, "other", 1, opt), ImportDiff(ctx, p, "idle", strings.NewReader(""), opt),
+			img.Read(ctx, make([]byte, 1), 0, opt), img.Write(ctx, make([]byte, 9), 0, opt), img.Discard(ctx, 0, 9, opt),
+			img.Resize(ctx, 0, opt), img.Rollback(ctx, "s", opt), second(img.Stat(ctx, opt)),
+		}
+		for _, err := range img.Extents(ctx, 0, 1000, opt) {
+			errs = append(errs, err)
+		}
+		for _, err := range img.Changes(ctx, "s", opt) {
+			errs = append(errs, err)
+		}
+		for _, err := range errs {
+			refused(t, err, fs.ErrInvalid, name)
+		}
+	}
+	refused(t, second(Open(ctx, p, "idle", FromSnapshot("s"))), fs.ErrInvalid, "FromSnapshot")
+	refused(t, Export(ctx, p, "disk", io.Discard, FromSnapshot("s")), fs.ErrInvalid, "FromSnapshot")
+	refused(t, img.ExportDiff(ctx, io.Discard, AtSnapshot("s")), fs.ErrInvalid, "AtSnapshot")
+	listed(t, p, []string{"disk", "idle"})
+	holds(t, img, 0, data)
+}
+
 func TestUnknownFormatIsRefused(t *testing.T) {
 	ctx, p := t.Context(), newPool(t)
 	create(t, p, "disk", 1)

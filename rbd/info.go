@@ -27,7 +27,10 @@ func Stat(ctx context.Context, p *librados.Pool, name string, opts ...Option) (i
 }
 
 // Stat is the function of that name. It describes the image even if a snapshot was opened.
-func (img *Image) Stat(ctx context.Context, _ ...Option) (info Info, err error) {
+func (img *Image) Stat(ctx context.Context, opts ...Option) (info Info, err error) {
+	if err := checkUnheeded(opts); err != nil {
+		return info, img.fail("describe", err)
+	}
 	ctx, cancel := img.bind(ctx)
 	defer cancel()
 	e, err := img.meta.entry(ctx, byID+img.id)

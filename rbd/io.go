@@ -64,7 +64,10 @@ func each(ctx context.Context, next finder, from, to int64, width int, f func(ob
 }
 
 // Read fills b from an offset. What was never written reads as zeros.
-func (img *Image) Read(ctx context.Context, b []byte, off int64, _ ...Option) error {
+func (img *Image) Read(ctx context.Context, b []byte, off int64, opts ...Option) error {
+	if err := checkUnheeded(opts); err != nil {
+		return img.fail("read", err)
+	}
 	ctx, cancel := img.bindIO(ctx)
 	defer cancel()
 	err := img.admit(ctx, int64(len(b)))
@@ -103,7 +106,10 @@ func (img *Image) ReadAt(b []byte, off int64) (int, error) {
 }
 
 // Write stores b at an offset, durably. After an error, any part of b may have been stored.
-func (img *Image) Write(ctx context.Context, b []byte, off int64, _ ...Option) error {
+func (img *Image) Write(ctx context.Context, b []byte, off int64, opts ...Option) error {
+	if err := checkUnheeded(opts); err != nil {
+		return img.fail("write", err)
+	}
 	ctx, cancel := img.bindIO(ctx)
 	defer cancel()
 	return img.fail("write", img.change(ctx, int64(len(b)), func(top *layer) error {
@@ -184,6 +190,9 @@ func (img *Image) WriteZeroes(ctx context.Context, off, n int64, opts ...Option)
 }
 
 func (img *Image) zero(ctx context.Context, off, n int64, o options) error {
+	if err := o.unheeded(); err != nil {
+		return err
+	}
 	ctx, cancel := img.bind(ctx)
 	defer cancel()
 	return img.change(ctx, 0, func(top *layer) error {

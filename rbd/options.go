@@ -2,10 +2,15 @@ package rbd
 
 import (
 	"cmp"
+	"io/fs"
 	"time"
+
+	"github.com/shoal-storage/shoal/librados"
 )
 
-// An Option changes a call. Each says which calls heed it; the others ignore it.
+// An Option changes a call. Each says which calls heed it. The others ignore it,
+// unless it chooses what a call works on: AtSnapshot, FromSnapshot and Unfinished
+// give fs.ErrInvalid where they are not heeded.
 type Option func(*options)
 
 type options struct {
@@ -31,6 +36,43 @@ func gather(opts []Option) options {
 	return o
 }
 
+// unheeded refuses a choice that the call has not taken out of o. Going on would
+// work on something else than the caller meant: Remove with AtSnapshot would drop
+// the whole image.
+func (o options) unheeded() error {
+	switch {
+	case o.snapshot != "":
+		return errorf(fs.ErrInvalid, "AtSnapshot is only for Open, Copy, Export and the function ExportDiff")
+	case o.from != "":
+		return errorf(fs.ErrInvalid, "FromSnapshot is only for ExportDiff")
+	case o.unfinished:
+		return errorf(fs.ErrInvalid, "Unfinished is only for List")
+	}
+	return nil
+}
+
+// checkUnheeded is unheeded for a call that needs no option. It is free without any.
+func checkUnheeded(opts []Option) error {
+	if len(opts) == 0 {
+		return nil
+	}
+	return gather(opts).unheeded()
+}
+
+// take clears a choice that the call heeds, and returns it.
+func take[T any](choice *T) (taken T) {
+	taken, *choice = *choice, taken
+	return taken
+}
+
+// store starts a call on a pool.
+func (o options) store(p *librados.Pool) (store, error) {
+	if err := o.unheeded(); err != nil {
+		return store{}, err
+	}
+	return newStore(p, o.trace)
+}
+
 // doing labels an ownership with its work, unless the caller gave a label.
 func (o options) doing(work string) options {
 	o.label = cmp.Or(o.label, work)
@@ -41,8 +83,8 @@ func (o options) doing(work string) options {
 // writes and resizes.
 func ReadOnly() Option { return func(o *options) { o.readOnly = true } }
 
-// AtSnapshot has Open and Copy read a snapshot, unless name is empty. Such an
-// Image is read-only.
+// AtSnapshot has Open, Copy, Export and ExportDiff read a snapshot, unless name is
+// empty. Such an Image is read-only.
 func AtSnapshot(name string) Option { return func(o *options) { o.snapshot = name } }
 
 // RequestHandOver has Open ask a live owner to finish its writes and let go,

@@ -16,9 +16,9 @@ import (
 // an interrupted creation or removal left. It heeds OnProgress.
 func Remove(ctx context.Context, p *librados.Pool, name string, opts ...Option) error {
 	o := gather(opts)
-	s, err := newStore(p, o.trace)
+	s, err := o.store(p)
 	if err != nil {
-		return err
+		return fail("remove", p, name, err)
 	}
 	return fail("remove", p, name, untilSettled(func() error {
 		e, err := s.named(ctx, name)
@@ -125,7 +125,7 @@ func (img *Image) move(ctx context.Context, change func(entry) entry) error {
 
 // ListTrash returns the images in the trash, oldest first.
 func ListTrash(ctx context.Context, p *librados.Pool, opts ...Option) ([]Trashed, error) {
-	s, err := newStore(p, gather(opts).trace)
+	s, err := gather(opts).store(p)
 	if err != nil {
 		return nil, err
 	}
@@ -143,7 +143,7 @@ func ListTrash(ctx context.Context, p *librados.Pool, opts ...Option) ([]Trashed
 
 // inTrash runs f on the trashed image that has an id, or alone has a name.
 func inTrash(ctx context.Context, p *librados.Pool, id string, o options, f func(store, entry) error) error {
-	s, err := newStore(p, o.trace)
+	s, err := o.store(p)
 	if err != nil {
 		return err
 	}

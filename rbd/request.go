@@ -1,6 +1,7 @@
 package rbd
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -170,7 +171,7 @@ var errTentative = errorf(ErrBusy, "an import into the image is under way")
 
 // perform runs a request in the owner.
 func (img *Image) perform(ctx context.Context, r request, o options) error {
-	if err := r.check(); err != nil {
+	if err := cmp.Or(o.unheeded(), r.check()); err != nil {
 		return err
 	}
 	step := func(op func(context.Context) error) error {

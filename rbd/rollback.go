@@ -35,6 +35,9 @@ func (img *Image) Rollback(ctx context.Context, snap string, opts ...Option) err
 }
 
 func (img *Image) rollback(ctx context.Context, name string, o options) error {
+	if err := o.unheeded(); err != nil {
+		return err
+	}
 	return img.inTurn(ctx, func(ctx context.Context) error {
 		h := img.view.Load().header
 		snap, err := h.named(name)

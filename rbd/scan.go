@@ -1,6 +1,7 @@
 package rbd
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -17,7 +18,7 @@ import (
 // It heeds OnProgress.
 func (img *Image) Extents(ctx context.Context, off, n int64, opts ...Option) iter.Seq2[Extent, error] {
 	return func(yield func(Extent, error) bool) {
-		err := checkRange(off, n, img.Size())
+		err := cmp.Or(checkUnheeded(opts), checkRange(off, n, img.Size()))
 		if err == nil {
 			err = img.scan(ctx, off, n, 0, gather(opts), func(c Change) bool { return yield(Extent{c.Offset, c.Length}, nil) })
 		}
@@ -34,6 +35,7 @@ func (img *Image) Extents(ctx context.Context, off, n int64, opts ...Option) ite
 func (img *Image) Changes(ctx context.Context, since string, opts ...Option) iter.Seq2[Change, error] {
 	return func(yield func(Change, error) bool) {
 		base, err := img.base(ctx, since)
+		err = cmp.Or(checkUnheeded(opts), err)
 		if err == nil && (base == 0 || base != img.view.Load().top.at) {
 			err = img.scan(ctx, 0, img.Size(), base, gather(opts), func(c Change) bool { return yield(c, nil) })
 		}
