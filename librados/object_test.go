@@ -74,6 +74,10 @@ func TestPutKeepsAttrsAndRemoveDropsThem(t *testing.T) {
 	var wrote, read uint64
 	e.ok(p.Put(ctx, "x", []byte("1"), librados.SetXattr("a", []byte("A")), librados.SetOmap("k", []byte("K"))))
 	e.ok(p.Put(ctx, "x", []byte("2"), librados.VersionTo(&wrote)))
+	read = wrote
+	if _, err := p.Get(ctx, "absent", librados.VersionTo(&read)); !errors.Is(err, fs.ErrNotExist) || read != 0 {
+		t.Fatalf("an absent object has version %d: %v", read, err)
+	}
 	e.ok(errOf(p.Get(ctx, "x", librados.IfXattr("a", []byte("A")), librados.IfOmap("k", []byte("K")), librados.VersionTo(&read))))
 	if wrote == 0 || wrote != read {
 		t.Fatalf("wrote version %d, read %d", wrote, read)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"io/fs"
 	"sync"
 	"time"
 
@@ -161,6 +162,9 @@ func (p *Pool) read(ctx context.Context, name string, r *read, use func(h head, 
 			err = replyError(reply, r.guards)
 		}
 		if err != nil {
+			if r.versionTo != nil && errors.Is(err, fs.ErrNotExist) {
+				*r.versionTo = 0 // Or a loop of compare-and-swap would guard on an old version for ever.
+			}
 			return Info{}, err
 		}
 		h, err := headOf(reply.Info)

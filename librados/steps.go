@@ -34,7 +34,8 @@ type Option interface {
 }
 
 // VersionTo stores in v the version of the object that a successful call has
-// read, or has left behind.
+// read, or has left behind. A read that finds no object stores 0, which is the
+// version that IfVersion takes for an absent one.
 func VersionTo(v *uint64) Option { return versionTo{v} }
 
 type versionTo struct{ v *uint64 }
