@@ -59,7 +59,10 @@ func TestImageBackups(t *testing.T) {
 	model := append(content("disk", 9<<20), make([]byte, 3<<20)...) // Two pieces.
 	source.feed(bytes.NewReader(model), "rbd", "import", "-", "p/disk")
 	here.gets(2, "is not s3://BUCKET", "backup", "p/disk", "folder")
-	here.gets(1, "NoSuchBucket", "backup", "p/disk", backupFolder)
+	here.gets(2, "shoal rbd backups ls", "backup", "ls", backupFolder)
+	here.gets(1, "NoSuchBucket: no such bucket\n  Check the bucket's name", "backup", "p/disk", backupFolder)
+	here.gets(1, "Give the store's region", "backups", "ls", backupFolder, "--region", "elsewhere")
+	here.gets(1, "running at the URL", "backups", "ls", backupFolder, "--endpoint", "https://"+gateway.url.Host)
 	must(t, store.MakeBucket(other.ctx, testBucket, minio.MakeBucketOptions{}))
 
 	_, pool := source.connect("p")

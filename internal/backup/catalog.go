@@ -110,6 +110,13 @@ type Filter struct {
 // ErrChoice is matched when a Filter fits no backup, or does not settle which is meant.
 var ErrChoice = errors.New("no one backup is chosen")
 
+// ErrNoBackup is matched, beside ErrChoice, when no backup fits.
+var ErrNoBackup = errors.New("no backup fits")
+
+type noBackupError struct{ choiceError }
+
+func (noBackupError) Is(target error) bool { return target == ErrNoBackup }
+
 type choiceError string
 
 func (e choiceError) Error() string { return string(e) }
@@ -152,7 +159,7 @@ func (s *Store) Find(ctx context.Context, f Filter) ([]Record, error) {
 			text += fmt.Sprintf(part[0], part[1])
 		}
 	}
-	return nil, choiceError(text)
+	return nil, noBackupError{choiceError(text)}
 }
 
 // Latest gives the newest backup that passes. It never guesses: not among images, nor among

@@ -65,7 +65,7 @@ func isImageOperand(kind string) bool {
 }
 
 // checkImageArg checks an argument against its word in the Use line.
-func checkImageArg(kind, arg string) error {
+func checkImageArg(cmd *cobra.Command, kind, arg string) error {
 	s := splitImage(arg)
 	needsSnap := strings.HasSuffix(kind, "@SNAP")
 	example := "vms/disk"
@@ -74,8 +74,14 @@ func checkImageArg(kind, arg string) error {
 	}
 	switch {
 	case kind == "POOL[/IMAGE]" && s.pool != "" && s.pool == strings.TrimSuffix(arg, "/"):
+	case cmd.Name() == "backup" && slices.Contains([]string{"ls", "list", "verify", "rm", "remove", "prune"}, arg):
+		return fmt.Errorf(`%q is not %s; did you mean "shoal rbd backups %s"?`, arg, kind, arg)
 	case s.pool == "" || s.image == "" || s.snap == "" && (needsSnap || s.typed() != arg):
 		return fmt.Errorf("%q is not %s; write it like %s", arg, kind, example)
+	case s.snap != "" && cmd.CommandPath() == "shoal rbd rm": // Leaving it out would remove far more than was meant.
+		return fmt.Errorf(`%q names a snapshot, and this command removes whole images; use "shoal rbd snap rm"`, arg)
+	case s.snap != "" && cmd.CommandPath() == "shoal rbd snap purge":
+		return fmt.Errorf(`%q names one snapshot, and this command removes all; use "shoal rbd snap rm"`, arg)
 	case s.snap != "" && !strings.Contains(kind, "@"):
 		return fmt.Errorf("%q names a snapshot, and this command takes %s; leave out @%s", arg, kind, s.snap)
 	}

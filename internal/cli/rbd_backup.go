@@ -1,11 +1,15 @@
 package cli
 
 import (
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"io/fs"
+	"net"
+	"net/http"
 	"slices"
 
+	"github.com/minio/minio-go/v7"
 	"github.com/spf13/cobra"
 
 	"github.com/shoal-storage/shoal/internal/backup"
@@ -56,8 +60,32 @@ func (f *storeFlags) advise(err error) error {
 		return withStep(err, `"shoal rbd backups ls %s" lists what is there.`, at)
 	case request != nil && stalled: // Only as text, or the cluster would be blamed.
 		return withStep(errors.New(err.Error()), "Check that the S3 store is running, or allow more time with --timeout.")
+	case request != nil:
+		if step := storeStep(request.Err); step != "" {
+			return withStep(err, "%s", step)
+		}
 	}
 	return err
+}
+
+// storeStep says what helps with the usual mistakes in setting up a store, or nothing.
+func storeStep(err error) string {
+	refusal, _ := errors.AsType[minio.ErrorResponse](err)
+	switch refusal.Code {
+	case "NoSuchBucket":
+		return `Check the bucket's name, or make it with an S3 client, as in "aws s3 mb s3://BUCKET".`
+	case "InvalidAccessKeyId", "SignatureDoesNotMatch", "AccessDenied":
+		return "Check the S3 key: it comes from --profile, else $AWS_ACCESS_KEY_ID and $AWS_SECRET_ACCESS_KEY, else ~/.aws/credentials."
+	case "AuthorizationHeaderMalformed":
+		return "Give the store's region with --region or $AWS_REGION."
+	}
+	if _, untrusted := errors.AsType[x509.UnknownAuthorityError](err); untrusted {
+		return "Give the certificate of the store's authority with --ca-file."
+	}
+	if _, unreached := errors.AsType[*net.OpError](err); unreached || errors.Is(err, http.ErrSchemeMismatch) {
+		return "Check that the S3 store is running at the URL in --endpoint or $AWS_ENDPOINT_URL."
+	}
+	return ""
 }
 
 func filterFlags(cmd *cobra.Command, f *backup.Filter) *cobra.Command {
@@ -148,7 +176,7 @@ For an image in the trash, see "shoal rbd trash restore".`,
 	}, func(c call, pool *librados.Pool, spec imageSpec) error {
 		s := store.open(c)
 		m, err := s.Latest(c.ctx, filter)
-		if errors.Is(err, backup.ErrChoice) {
+		if errors.Is(err, backup.ErrChoice) && !errors.Is(err, backup.ErrNoBackup) {
 			return withStep(store.advise(err), "Choose with --image, --snap or --backup.")
 		} else if err != nil {
 			return store.advise(err)

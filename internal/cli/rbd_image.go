@@ -21,11 +21,14 @@ func (s *imageSize) Type() string   { return "size" }
 func (s *imageSize) String() string { return (*size)(s).String() }
 
 func (s *imageSize) Set(text string) error {
+	bare := strings.TrimSpace(text)
+	if strings.HasPrefix(bare, "+") { // To qemu-img and lvresize, that means "more".
+		return fmt.Errorf("%.30q looks like a change of size; give the whole size that the image is to have", bare)
+	}
 	parsed, err := units.Parse(text)
 	if err != nil {
 		return err
 	}
-	bare := strings.TrimSpace(text)
 	if _, unit := strconv.ParseFloat(bare, 64); unit == nil && parsed < 1<<20 {
 		return fmt.Errorf("%s needs a unit, since Ceph would read it as MiB; write %[1]sM, or %[1]sB for bytes", bare)
 	}

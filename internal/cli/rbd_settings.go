@@ -106,7 +106,10 @@ func (l *rateLimit) Set(text string) error {
 	switch {
 	case text == unlimited:
 	case l.bytes:
-		n, err = units.Parse(strings.TrimSuffix(text, "/s"))
+		// A forgotten unit would all but freeze a running guest.
+		if n, err = units.Parse(strings.TrimSuffix(text, "/s")); n > 0 && n < 1<<10 {
+			err = fmt.Errorf("%d bytes a second is next to nothing; add a unit, as in %[1]dM", n)
+		}
 	default:
 		if n, err = strconv.ParseInt(text, 10, 64); err != nil || n < 0 {
 			err = fmt.Errorf("%q is not a whole number of requests a second, or %q", text, unlimited)

@@ -3,9 +3,13 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
+	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -165,7 +169,15 @@ func (a *app) rbdExport() *cobra.Command {
 		Long: `Write an image or a snapshot as a raw disk. A file is sparse, and is replaced only
 when all has arrived, so an export that fails leaves it as it was.`,
 		Example: "  shoal rbd export vms/disk@monday disk.raw\n  shoal rbd export vms/disk@monday - | zstd > disk.raw.zst",
-	}, func(c call, pool *librados.Pool, spec imageSpec) error { return a.export(c, pool, spec, rbd.Export) })
+	}, func(c call, pool *librados.Pool, spec imageSpec) error {
+		if err := a.export(c, pool, spec, rbd.Export); err != nil {
+			return err
+		}
+		if format := strings.TrimPrefix(filepath.Ext(c.args[1]), "."); slices.Contains([]string{"qcow2", "vmdk", "vdi", "vhdx"}, format) {
+			notef(`%s is a raw disk, whatever its name; "qemu-img convert -f raw -O %s" converts it`, display(c.args[1]), format)
+		}
+		return nil
+	})
 }
 
 func (a *app) rbdExportDiff() *cobra.Command {
@@ -178,6 +190,9 @@ Without --from-snap the diff has all of the data, also what a clone shares with 
 parent. Ceph's "rbd import-diff" reads it too.`,
 		Example: "  shoal rbd export-diff vms/disk@monday monday.diff\n  shoal rbd export-diff --from-snap monday vms/disk@tuesday tuesday.diff",
 	}, func(c call, pool *librados.Pool, spec imageSpec) error {
+		if strings.ContainsAny(from, "/@") {
+			return usageError{fmt.Errorf("--from-snap: %q is more than a snapshot's name; write it like --from-snap monday", from)}
+		}
 		return a.export(c, pool, spec, rbd.ExportDiff, rbd.FromSnapshot(from))
 	})
 	cmd.Flags().StringVar(&from, "from-snap", "", "start at the snapshot of this `NAME`")

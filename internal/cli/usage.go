@@ -119,7 +119,7 @@ func argsOfUse(cmd *cobra.Command, args []string) error {
 		case kind == "POOL/BUCKET" && (pool == "" || name == "" || strings.Contains(name, "/")):
 			return fmt.Errorf("%q is not POOL/BUCKET; write it like objects/photos", arg)
 		case isImageOperand(kind):
-			if err := checkImageArg(kind, arg); err != nil {
+			if err := checkImageArg(cmd, kind, arg); err != nil {
 				return err
 			}
 		case arg == "" && kind != "[VALUE]" && !strings.HasPrefix(kind, "KEY"):
