@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/shoal-storage/shoal/internal/codec"
+	"github.com/shoal-storage/shoal/internal/imagenames"
 	"github.com/shoal-storage/shoal/internal/meter"
 )
 
@@ -60,9 +61,9 @@ func (n *imageNames) lookUp(ctx context.Context, c *Client, rows []meter.Row[met
 
 // readImageName reads package rbd's directory, which docs/formats.md describes.
 func (c *Client) readImageName(ctx context.Context, image meter.Image) (string, error) {
-	p, key := &Pool{client: c, id: image.Pool, namespace: image.Namespace}, "i/"+image.ID
+	p, key := &Pool{client: c, id: image.Pool, namespace: image.Namespace}, imagenames.ByID+image.ID
 	var found map[string][]byte
-	if _, err := p.Read(ctx, "directory", ReadOmapKeys(&found, key)); err != nil {
+	if _, err := p.Read(ctx, imagenames.Directory, ReadOmapKeys(&found, key)); err != nil {
 		return "", err
 	}
 	var entry struct{ Name string }

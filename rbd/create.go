@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/shoal-storage/shoal/internal/imagenames"
 	"github.com/shoal-storage/shoal/librados"
 )
 
@@ -31,7 +32,7 @@ func build(ctx context.Context, p *librados.Pool, name string, first state, o op
 		return err
 	}
 	// The entry comes first, so that nothing exists that the directory does not lead to.
-	e := entry{ID: newID(), Name: name, Phase: creating}
+	e := entry{ID: imagenames.NewID(), Name: name, Phase: creating}
 	img, watch, err := candidate(ctx, s, e, o.doing("create"), brief)
 	if err != nil {
 		return err

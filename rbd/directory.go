@@ -6,14 +6,15 @@ import (
 	"io/fs"
 	"slices"
 
+	"github.com/shoal-storage/shoal/internal/imagenames"
 	"github.com/shoal-storage/shoal/librados"
 )
 
 // The directory's omap has each image's entry under its id and, unless the image
 // is in the trash, under its name. One write changes both.
 const (
-	directory = "directory"
-	byID      = "i/"
+	directory = imagenames.Directory
+	byID      = imagenames.ByID
 	byName    = "n/"
 )
 

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"sync/atomic"
 
+	"github.com/shoal-storage/shoal/internal/imagenames"
 	"github.com/shoal-storage/shoal/librados"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -67,7 +68,7 @@ func (s store) lazyMap(id string, from, to int64) *lazy[objectMap] {
 // layer returns a version of an image. A snapshot's map is loaded after h was, so
 // it lacks only objects that were copied up later, for which the parent stands in.
 func (s store) layer(id string, h *header, version snapshot, depth int) (*layer, error) {
-	l := &layer{meta: s, id: id, prefix: "data." + id + ".", at: version.ID, size: version.Size, overlap: h.Overlap}
+	l := &layer{meta: s, id: id, prefix: imagenames.DataPrefix(id), at: version.ID, size: version.Size, overlap: h.Overlap}
 	opts := []librados.PoolOption{librados.InSnapshotSet(id)}
 	if l.at != 0 {
 		opts = append(opts, librados.AtSnapshot(l.at))

@@ -373,7 +373,7 @@ func TestLongRequestRunsOnce(t *testing.T) {
 	holds(t, img, 0, crashHead)
 
 	// A notice that comes again must not undo what was done since.
-	grow := request{ID: newID(), Op: opResize, Size: 1 << 30}
+	grow := request{ID: "grow", Op: opResize, Size: 1 << 30}
 	s, _, h, err := inspect(ctx, other, "disk", gather(nil))
 	must(t, err)
 	for range 2 {

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/shoal-storage/shoal/internal/imagenames"
 	"github.com/shoal-storage/shoal/internal/sleep"
 	"github.com/shoal-storage/shoal/librados"
 	"github.com/shoal-storage/shoal/rados"
@@ -97,7 +98,7 @@ func submit(ctx context.Context, p *librados.Pool, name string, r request, o opt
 	if err := r.check(); err != nil {
 		return err
 	}
-	r.ID = newID()
+	r.ID = imagenames.NewID()
 	return untilSettled(func() error {
 		s, e, err := lookUp(ctx, p, name, o)
 		if err != nil {

@@ -2,8 +2,6 @@ package rbd
 
 import (
 	"context"
-	"crypto/rand"
-	"encoding/hex"
 	"errors"
 	"io/fs"
 	"iter"
@@ -157,12 +155,6 @@ func (s store) follow(ctx context.Context, l link) (store, error) {
 		return store{}, err
 	}
 	return newStore(p, s.trace)
-}
-
-func newID() string {
-	var b [10]byte
-	_, _ = rand.Read(b[:]) // It never fails.
-	return hex.EncodeToString(b[:])
 }
 
 const maxName = 255

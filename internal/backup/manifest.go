@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"github.com/shoal-storage/shoal/internal/formats"
+	"github.com/shoal-storage/shoal/internal/imagenames"
 	"github.com/shoal-storage/shoal/rbd"
 )
 
@@ -28,7 +29,7 @@ const (
 	maxManifest = 1 << 20
 
 	idPattern      = `\d{8}-\d{6}-[0-9a-f]{8}`
-	imageIDPattern = `[0-9a-f]{20}`
+	imageIDPattern = imagenames.IDPattern
 	sumPattern     = `[0-9a-f]{64}`
 )
 

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"math"
 	"slices"
-	"strings"
 
+	"github.com/shoal-storage/shoal/internal/imagenames"
 	"github.com/shoal-storage/shoal/internal/namespaces"
 	"github.com/shoal-storage/shoal/internal/object"
 	"github.com/shoal-storage/shoal/rados"
@@ -24,15 +24,13 @@ type Image struct {
 	ID        string
 }
 
-// imageOf knows an image's data by its name, data.ID.N.
+// imageOf returns the image whose data an object holds, if any.
 func imageOf(pool rados.PoolID, key *object.Key) (Image, bool) {
-	const prefix, digits = "data.", 20
-	name := key.Name
-	if len(name) <= len(prefix)+digits || !strings.HasPrefix(name, prefix) {
-		return Image{}, false
+	id, ok := imagenames.OwnerOfData(key.Name)
+	if ok {
+		_, ok = namespaces.CutAnnex(key.Namespace, namespaces.Images)
 	}
-	_, ok := namespaces.CutAnnex(key.Namespace, namespaces.Images)
-	return Image{pool, key.Namespace, name[len(prefix):][:digits]}, ok
+	return Image{pool, key.Namespace, id}, ok
 }
 
 // Row is the count of one client, image or pool.

@@ -99,7 +99,7 @@ func TestWhatLayersStandOn(t *testing.T) {
 	// None of these knows how to reach a daemon.
 	helpers := patterns{
 		"internal/buf", "internal/codec", "internal/formats", "internal/namespaces", "internal/units", "internal/textfile",
-		"internal/nowait", "internal/sleep", "internal/diffstream", "internal/nbdproto", "internal/s3client",
+		"internal/imagenames", "internal/nowait", "internal/sleep", "internal/diffstream", "internal/nbdproto", "internal/s3client",
 	}
 	client := patterns{"librados", "rados"}
 	for _, rule := range []struct{ layer, on, with patterns }{
