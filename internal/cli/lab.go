@@ -7,8 +7,6 @@ import (
 	"io/fs"
 	"log/slog"
 	"os"
-	"regexp"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -29,8 +27,6 @@ func specFlags(cmd *cobra.Command, spec *provision.Spec, mons int) {
 	cmd.Args = cobra.MatchAll(argsOfUse, func(*cobra.Command, []string) error { return spec.Check() })
 }
 
-var needsNoQuotes = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
-
 type jsonConf struct {
 	Conf string `json:"conf"`
 }
@@ -42,13 +38,11 @@ func (a *app) printConf(path string) error {
 	if a.json {
 		return confJSON.print(jsonConf{path})
 	}
-	if !needsNoQuotes.MatchString(path) {
-		path = "'" + strings.ReplaceAll(path, "'", `'\''`) + "'"
-	}
+	word := posixWord
 	if isTerminal(os.Stdout) {
-		path = escape(path)
+		word = shellWord
 	}
-	_, err := fmt.Printf("export SHOAL_CONF=%s\n", path)
+	_, err := fmt.Printf("export SHOAL_CONF=%s\n", word(path))
 	return err
 }
 

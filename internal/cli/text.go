@@ -59,13 +59,19 @@ func localTime(t time.Time) string { return t.Local().Format(time.RFC3339) }
 
 var shellSafe = regexp.MustCompile(`^[A-Za-z0-9_@+:,./-]+$`)
 
-// shellWord quotes s so that it can be pasted into a shell, and is harmless on a terminal.
-func shellWord(s string) string {
-	switch {
-	case shellSafe.MatchString(s):
+// posixWord quotes s for any shell to evaluate. Control characters stay as they are.
+func posixWord(s string) string {
+	if shellSafe.MatchString(s) {
 		return s
-	case isPlain(s):
-		return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
+	}
+	return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
+}
+
+// shellWord quotes s so that it can be pasted into a shell, and is harmless on a terminal.
+// For control characters that takes $'...', which dash does not know.
+func shellWord(s string) string {
+	if isPlain(s) {
+		return posixWord(s)
 	}
 	word := "$'"
 	for _, c := range []byte(s) {

@@ -17,6 +17,19 @@ func TestOrdinaryNamesAreShownAsTheyAre(t *testing.T) {
 	}
 }
 
+func TestShellWords(t *testing.T) {
+	for _, c := range []struct{ s, posix, pasted string }{
+		{"/a/b.json", "/a/b.json", "/a/b.json"},
+		{"", "''", "''"},
+		{"it's $x", `'it'\''s $x'`, `'it'\''s $x'`},
+		{"a\x1b", "'a\x1b'", `$'a\033'`},
+	} {
+		if posix, pasted := posixWord(c.s), shellWord(c.s); posix != c.posix || pasted != c.pasted {
+			t.Errorf("%q is quoted as %q and %q", c.s, posix, pasted)
+		}
+	}
+}
+
 func FuzzTextIsHarmlessAndLosesNothing(f *testing.F) {
 	for _, seed := range []string{"", "plain", `"quoted"`, "a\nb\tc\r", "\x1b[2J\x7f", "\u009b\u202e\u2028", "\xff\xc0", "\ufffd", "\U000e0001"} {
 		f.Add(seed)
