@@ -3,6 +3,7 @@
 package disks
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,7 +25,7 @@ type Disk struct {
 	Class string // "hdd" or "ssd". Empty if the system does not say.
 	InUse string // Such as "mounted on /srv". Empty if the kernel has no use for it.
 	store.Contents
-	Err error // Why Contents is unknown.
+	Err error // Why Contents or InUse is unknown.
 
 	held  bool   // Another device is built on it.
 	sys   string // Its folder in sysfs, which holds those of its partitions.
@@ -42,7 +43,7 @@ func Look(ctx context.Context, path string) Disk {
 		return d
 	}
 	d.File, d.Size = info.Mode().IsRegular(), info.Size()
-	d.describe(info)
+	unsure := d.describe(info)
 	found := make(chan Disk, 1)
 	go func(d Disk) {
 		d.Contents, d.Err = store.Inspect(path)
@@ -55,6 +56,7 @@ func Look(ctx context.Context, path string) Disk {
 	case <-time.After(lookPatience):
 		d.Err = fmt.Errorf("%s does not answer", path)
 	}
+	d.Err = cmp.Or(d.Err, unsure)
 	return d
 }
 

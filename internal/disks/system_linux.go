@@ -9,39 +9,49 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 )
 
-// describe adds what the kernel knows. All of it is advice: claiming the device
-// is what keeps one in use from being written.
-func (d *Disk) describe(info fs.FileInfo) {
+// describe adds what the kernel knows. Claiming the device is the last guard against
+// writing to one that is in use, and this is the first.
+func (d *Disk) describe(info fs.FileInfo) error {
 	stat := info.Sys().(*syscall.Stat_t)
 	number := stat.Rdev
 	if d.File {
 		number = stat.Dev
 	} else if info.Mode().Type() != fs.ModeDevice {
-		return
+		return nil
 	}
 	dir, err := filepath.EvalSymlinks(fmt.Sprintf("/sys/dev/block/%d:%d", unix.Major(number), unix.Minor(number)))
 	if err != nil {
-		return
+		return nil
 	}
 	if d.Class = class(dir); d.File {
-		return
+		return nil
 	}
+	return d.describeDevice(dir, mountinfo.GetMounts)
+}
+
+// describeDevice goes by the device's folder in sysfs.
+func (d *Disk) describeDevice(dir string, list func(mountinfo.FilterFunc) ([]*mountinfo.Info, error)) error {
 	sectors, _ := strconv.ParseInt(attribute(dir, "size"), 10, 64)
-	d.Size, d.held = 512*sectors, holder(dir) != ""
-	mounts, _ := os.ReadFile("/proc/self/mountinfo")
-	d.InUse = use(dir, string(mounts))
 	parts, _ := filepath.Glob(filepath.Join(dir, "*", "partition"))
-	d.sys, d.split = dir, len(parts) > 0
+	d.Size, d.held, d.sys, d.split = 512*sectors, holder(dir) != "", dir, len(parts) > 0
+	mounts, err := list(nil)
+	if err != nil {
+		// Not wrapped: without /proc it would match fs.ErrNotExist, as a disk that is absent does.
+		return fmt.Errorf("cannot tell whether %s is mounted: %s", d.Path, err.Error())
+	}
+	d.InUse = use(dir, mounts)
 	for _, part := range parts {
 		if part = filepath.Dir(part); d.InUse == "" {
-			if how := use(part, string(mounts)); how != "" {
+			if how := use(part, mounts); how != "" {
 				d.InUse = fmt.Sprintf("%s through %s", how, filepath.Base(part))
 			}
 		}
 	}
+	return nil
 }
 
 func attribute(dir, name string) string {
@@ -63,13 +73,11 @@ func holder(dir string) string {
 	return ""
 }
 
-var unescapeMount = strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\134`, `\`)
-
-func use(dir, mounts string) string {
+func use(dir string, mounts []*mountinfo.Info) string {
 	number := attribute(dir, "dev")
-	for line := range strings.Lines(mounts) {
-		if f := strings.Fields(line); len(f) > 4 && f[2] == number {
-			return "mounted on " + unescapeMount.Replace(f[4])
+	for _, m := range mounts {
+		if fmt.Sprintf("%d:%d", m.Major, m.Minor) == number {
+			return "mounted on " + m.Mountpoint
 		}
 	}
 	if name := holder(dir); name != "" {

@@ -4,4 +4,4 @@ package disks
 
 import "io/fs"
 
-func (*Disk) describe(fs.FileInfo) {}
+func (*Disk) describe(fs.FileInfo) error { return nil }
