@@ -87,7 +87,7 @@ func share(dir string) (*Lab, error) {
 }
 
 func layoutTurn(ctx context.Context, dir string) (*flock.Flock, error) {
-	return takeTurn(ctx, filepath.Join(dir, runDir, "layout.lock"), dir)
+	return TakeTurn(ctx, filepath.Join(dir, runDir, "layout.lock"), dir)
 }
 
 // Close lets go of the folder. The daemons run on.

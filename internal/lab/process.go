@@ -37,8 +37,8 @@ func (p process) runFile(ext string) string {
 
 func (p process) logFile() string { return filepath.Join(p.root, logDir, p.String()+".log") }
 
-// takeTurn waits until no other command is working on what path stands for.
-func takeTurn(ctx context.Context, path, what string) (*flock.Flock, error) {
+// TakeTurn waits until no other command is working on what path stands for.
+func TakeTurn(ctx context.Context, path, what string) (*flock.Flock, error) {
 	lock := flock.New(path)
 	if _, err := lock.TryLockContext(ctx, poll); ctx.Err() != nil {
 		_ = lock.Close() // It may have been taken just in time.
@@ -51,7 +51,7 @@ func takeTurn(ctx context.Context, path, what string) (*flock.Flock, error) {
 
 // start returns once the daemon is listening, and reports whether it had to be started.
 func (p process) start(ctx context.Context) (started bool, err error) {
-	turn, err := takeTurn(ctx, p.runFile(".lock"), p.String())
+	turn, err := TakeTurn(ctx, p.runFile(".lock"), p.String())
 	if err != nil {
 		return false, err
 	}
@@ -181,7 +181,7 @@ const killWait = 30 * time.Second
 func (p process) stop(ctx context.Context, grace time.Duration) (Stopped, error) {
 	turnCtx, cancel := context.WithTimeout(ctx, grace+killWait)
 	defer cancel()
-	turn, err := takeTurn(turnCtx, p.runFile(".lock"), p.String())
+	turn, err := TakeTurn(turnCtx, p.runFile(".lock"), p.String())
 	if err != nil {
 		return NotRunning, err
 	}

@@ -18,6 +18,7 @@ import (
 
 	"github.com/shoal-storage/shoal/internal/auth"
 	"github.com/shoal-storage/shoal/internal/conf"
+	"github.com/shoal-storage/shoal/internal/lab"
 )
 
 // Where a host's folder is, unless a flag says otherwise.
@@ -135,14 +136,8 @@ func (n *Node) takeTurn(ctx context.Context) (err error) {
 }
 
 func (n *Node) lock(ctx context.Context, name string) (*flock.Flock, error) {
-	lock := flock.New(filepath.Join(n.Dir, runDir, name))
-	if _, err := lock.TryLockContext(ctx, poll); ctx.Err() != nil {
-		_ = lock.Close() // It may have been taken just in time.
-		return nil, fmt.Errorf("waiting for another command that is working on %s: %w", n.Dir, context.Cause(ctx))
-	} else if err != nil {
-		return nil, asRoot(err)
-	}
-	return lock, nil
+	lock, err := lab.TakeTurn(ctx, filepath.Join(n.Dir, runDir, name), n.Dir)
+	return lock, asRoot(err)
 }
 
 // Client reads the host's client file, which has its key and the monitors'

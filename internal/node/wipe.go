@@ -2,6 +2,7 @@ package node
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"path/filepath"
 
@@ -26,7 +27,11 @@ func Wipe(ctx context.Context, n *Node, path string, confirm func(what string) e
 	case d.File && !d.Shoal:
 		return "", fmt.Errorf("%s is a file that holds %s, and no OSD; if it is not needed, remove it", path, d.What)
 	}
-	if what, err = withPartitions(ctx, d); err != nil {
+	parts, err := d.Partitions(ctx)
+	if err != nil {
+		return "", err
+	}
+	if what, err = withPartitions(d, parts); err != nil {
 		return "", err
 	}
 	own, err := n.release(ctx, d)
@@ -53,19 +58,20 @@ func Wipe(ctx context.Context, n *Node, path string, confirm func(what string) e
 
 // withPartitions says all that goes with a disk's partition table. An OSD must
 // be wiped by its own name, which is checked with the cluster.
-func withPartitions(ctx context.Context, d disks.Disk) (what string, err error) {
-	parts, err := d.Partitions(ctx)
+func withPartitions(d disks.Disk, parts []disks.Disk) (what string, err error) {
 	what = d.What
 	for _, part := range parts {
 		switch {
 		case d.Shoal: // The kernel's partitions are from before the disk was formatted.
+		case part.Err != nil:
+			return "", fmt.Errorf("%s has the partition %s, which may hold an OSD: %w", d.Path, part.Path, part.Err)
 		case part.Shoal:
 			return "", fmt.Errorf("%s has the partition %s, which holds %s; first wipe that", d.Path, part.Path, part.What)
 		case part.What != "":
 			what += fmt.Sprintf(", and %s in %s", part.What, part.Path)
 		}
 	}
-	return what, err
+	return what, nil
 }
 
 // release checks that the cluster can do without a disk, and returns the OSD of
@@ -81,8 +87,13 @@ func (n *Node) release(ctx context.Context, disk disks.Disk) (*Daemon, error) {
 	if own && d.Removed() { // Its word needs no monitor, and no key that was revoked with the host.
 		return &d, nil
 	}
-	if client, err := n.Client(); !own && (err != nil || client.Keys.Cluster() != disk.Label.Cluster) {
-		return nil, nil //nolint:nilerr // Nobody can be asked about another cluster's disk.
+	if !own {
+		switch client, err := n.Client(); {
+		case errors.Is(err, conf.ErrNoClient), err == nil && client.Keys.Cluster() != disk.Label.Cluster:
+			return nil, nil // Nobody can be asked about another cluster's disk.
+		case err != nil:
+			return nil, fmt.Errorf("%s holds osd.%d, which may be of this host's cluster: %w", disk.Path, id, err)
+		}
 	}
 	m, err := n.latestMap(ctx)
 	switch {
