@@ -110,15 +110,3 @@ func (d *Monitor) listPGs(ctx context.Context, c *wire.Conn, req monproto.ListPG
 	o.censorPGs(req.Pool, list.PGs)
 	return list, err
 }
-
-func (d *Monitor) startScrub(ctx context.Context, c *wire.Conn, req monproto.StartScrub) (monproto.PoolReply, error) {
-	r := d.node.propose(ctx, monstate.Command{StartScrub: &req})
-	if r.Err == nil {
-		d.log.Info("started a scrub", "pool", req.Pool, "round", r.Pool.Pool.ScrubRound, "by", c.Peer().String())
-	}
-	return r.Pool, r.Err
-}
-
-func (d *Monitor) scrubProgress(ctx context.Context, _ *wire.Conn, req monproto.ScrubProgress) (rados.ScrubReport, error) {
-	return inspect(ctx, d, func(s *survey) (rados.ScrubReport, error) { return s.scrubReport(req) })
-}

@@ -48,10 +48,7 @@ func (d *Monitor) withJudge(f func(*monstate.Judge)) {
 // addEvidence is withJudge for an f that may lead to a verdict.
 func (d *Monitor) addEvidence(f func(*monstate.Judge)) {
 	d.withJudge(f)
-	select {
-	case d.detector.news <- struct{}{}:
-	default:
-	}
+	nudge(d.detector.news)
 }
 
 // judgeOSDs has the leader pass verdicts as evidence comes and ages.

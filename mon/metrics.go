@@ -24,7 +24,7 @@ func (d *Monitor) newMetrics() *metrics.Server {
 			ctx, cancel := context.WithTimeout(context.Background(), scrapePatience)
 			defer cancel()
 			d.collectOwn(b)
-			if r, ok := d.node.raftStats(ctx); ok {
+			if r, err := d.node.raftStats(ctx); err == nil {
 				r.collect(b)
 				b.Metrics = append(b.Metrics, cluster.collect(ctx, d, r.ledAt)...)
 			}
@@ -72,20 +72,10 @@ type raftStats struct {
 	ledAt              time.Time
 }
 
-func (n *node) raftStats(ctx context.Context) (raftStats, bool) {
-	done := make(chan raftStats, 1)
-	err := n.enqueue(ctx, func() {
-		done <- raftStats{n.raft.BasicStatus().GetCommit(), n.applied, len(n.waiters), time.Now().Add(-time.Duration(n.ticks-n.ledAt) * tick)}
+func (n *node) raftStats(ctx context.Context) (raftStats, error) {
+	return fromLoop(ctx, n, func() (raftStats, error) {
+		return raftStats{n.raft.BasicStatus().GetCommit(), n.applied, len(n.waiters), time.Now().Add(-time.Duration(n.ticks-n.ledAt) * tick)}, nil
 	})
-	if err == nil {
-		select {
-		case r := <-done:
-			return r, true
-		case <-ctx.Done():
-		case <-n.stopped:
-		}
-	}
-	return raftStats{}, false
 }
 
 func (r raftStats) collect(b *metrics.Batch) {

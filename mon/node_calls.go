@@ -28,6 +28,27 @@ func (n *node) enqueue(ctx context.Context, call func()) error {
 	}
 }
 
+// fromLoop has the loop run f, and returns its result.
+func fromLoop[T any](ctx context.Context, n *node, f func() (T, error)) (none T, _ error) {
+	var value T
+	done := make(chan error, 1)
+	err := n.enqueue(ctx, func() {
+		var err error
+		value, err = f()
+		done <- err
+	})
+	if err != nil {
+		return none, err
+	}
+	select {
+	case err := <-done:
+		return value, err
+	case <-n.stopped:
+	case <-ctx.Done():
+	}
+	return none, errStopping
+}
+
 // await has the loop of a leader run start, and waits for token to be finished.
 func (n *node) await(ctx context.Context, token uint64, start func() error) monstate.Result {
 	w := &waiter{done: make(chan monstate.Result, 1)}
@@ -117,25 +138,15 @@ func (n *node) peerGone(ctx context.Context, id rados.MonID) {
 // quorum lists the monitors that this one hears. Of a leader's followers, it
 // leaves out those that are still catching up.
 func (n *node) quorum(ctx context.Context) (map[rados.MonID]bool, error) {
-	done := make(chan map[rados.MonID]bool, 1)
-	err := n.enqueue(ctx, func() {
+	return fromLoop(ctx, n, func() (map[rados.MonID]bool, error) {
 		in, progress := map[rados.MonID]bool{}, n.raft.Status().Progress
 		for _, mon := range n.state.Map().Mons {
 			pr, leading := progress[raftID(mon.ID)]
 			current := pr.Match > 0 && pr.Match+catchUpSlack >= n.applied
 			in[mon.ID] = n.hears(raftID(mon.ID), heardTicks) && (current || !leading)
 		}
-		done <- in
-	})
-	if err != nil {
-		return nil, err
-	}
-	select {
-	case in := <-done:
 		return in, nil
-	case <-n.stopped:
-		return nil, errStopping
-	}
+	})
 }
 
 // catchUpSlack is how many entries a follower in the quorum may have in flight.

@@ -135,24 +135,7 @@ func (n *node) followMembers(old, m *clustermap.Map) {
 
 // snapshot returns all that is applied, as a store can start from it.
 func (n *node) snapshot(ctx context.Context) (*pb.Snapshot, error) {
-	type result struct {
-		snap *pb.Snapshot
-		err  error
-	}
-	done := make(chan result, 1)
-	err := n.enqueue(ctx, func() {
-		snap, err := snapshotOf(n.state, n.applied, n.appliedTerm)
-		done <- result{snap, err}
-	})
-	if err != nil {
-		return nil, err
-	}
-	select {
-	case r := <-done:
-		return r.snap, r.err
-	case <-n.stopped:
-		return nil, errStopping
-	}
+	return fromLoop(ctx, n, func() (*pb.Snapshot, error) { return snapshotOf(n.state, n.applied, n.appliedTerm) })
 }
 
 func snapshotOf(state *monstate.State, index, term uint64) (*pb.Snapshot, error) {
