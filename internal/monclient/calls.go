@@ -180,12 +180,3 @@ func (c *Client) RemoveSnapshots(ctx context.Context, req monproto.RemoveSnapsho
 	_, err := change(ctx, c, monproto.RemoveSnapshotsCall, req)
 	return err
 }
-
-// Status returns the leader's view of the cluster.
-func (c *Client) Status(ctx context.Context) (*rados.Status, error) {
-	status, err := call(ctx, c, monproto.StatusCall, monproto.None{})
-	if err != nil {
-		return nil, err
-	}
-	return &status, nil
-}

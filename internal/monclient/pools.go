@@ -25,8 +25,3 @@ func (c *Client) SetPool(ctx context.Context, req monproto.SetPool) (*rados.Chan
 	req.Request = rados.NewUUID()
 	return previewed(ctx, c, monproto.SetPoolCall, req)
 }
-
-// Usage says how full the pools and OSDs are.
-func (c *Client) Usage(ctx context.Context) (rados.Usage, error) {
-	return call(ctx, c, monproto.UsageCall, monproto.None{})
-}
