@@ -66,7 +66,8 @@ func ReadBackup(r io.Reader) (b control.Backup, err error) {
 	case end <= start || sha256.Sum256(data[:end]) != [sha256.Size]byte(data[end:]):
 		return b, errors.New("it is cut short or damaged, as happens if it is copied as text; use another copy")
 	}
-	return b, codec.Unmarshal(data[start:end], &b)
+	err = codec.Unmarshal(data[start:end], &b)
+	return b, err
 }
 
 // Survivor is the state of a monitor that answered.
