@@ -270,6 +270,12 @@ func TestFsck(t *testing.T) {
 			x.Errorf("the file is at %s, want %s", got, want)
 		}
 	})
+	run("a stray key is no mount", func(x *specimen) {
+		x.set(mountKey(5)+"x", Mount{TTL: time.Minute}.encode())
+		if mounts, err := x.s.Mounts(x.ctx); len(mounts) > 0 || err != nil {
+			x.Errorf("got %+v, %v", mounts, err)
+		}
+	})
 	run("beside mounts", fsckBesideMounts)
 	run("under churn", fsckUnderChurn)
 	run("newer format", func(x *specimen) {

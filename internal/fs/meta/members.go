@@ -223,7 +223,13 @@ func (s *Store) Mounts(ctx context.Context) (mounts []Mount, err error) {
 		if err != nil {
 			return nil, err
 		}
-		m, _ := decodeMount(e) // A damaged one never beats, and so is evicted.
+		if len(e.Key) != len(mountKey(0)) {
+			continue // No eviction would remove it. Fsck does.
+		}
+		m, err := decodeMount(e)
+		if err != nil || m.TTL > MaxTTL {
+			m = Mount{ID: m.ID} // A live one rewrites it, and answers meanwhile.
+		}
 		mounts = append(mounts, m)
 	}
 	return mounts, nil

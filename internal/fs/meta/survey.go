@@ -22,28 +22,10 @@ type Sighting struct {
 	Alive bool
 }
 
-func (s *Store) records(ctx context.Context) (mounts []Mount, err error) {
-	from, to := all(mountKeys)
-	for e, err := range s.scan(ctx, from, to) {
-		if err != nil {
-			return nil, err
-		}
-		if len(e.Key) != len(mountKey(0)) {
-			continue
-		}
-		m, err := decodeMount(e)
-		if err != nil || m.TTL > MaxTTL {
-			m = Mount{ID: m.ID} // A live one rewrites it, and answers meanwhile.
-		}
-		mounts = append(mounts, m)
-	}
-	return mounts, nil
-}
-
 // Survey lists the members, and takes up to a second to ask each whether it is there.
 // With a key that may not ask, it watches their beats.
 func (s *Store) Survey(ctx context.Context) ([]Sighting, error) {
-	mounts, err := s.records(ctx)
+	mounts, err := s.Mounts(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -67,7 +49,7 @@ func (s *Store) Survey(ctx context.Context) ([]Sighting, error) {
 // As among mounts, only time in which the tree answers counts.
 func (s *Store) awaitBeats(ctx context.Context, seen []Sighting, patience func(Mount) time.Duration, progress func()) ([]Sighting, error) {
 	for silent := time.Duration(0); ; silent += surveyInterval {
-		mounts, err := s.records(ctx)
+		mounts, err := s.Mounts(ctx)
 		if err != nil {
 			return nil, err
 		}
