@@ -60,6 +60,13 @@ type item struct {
 	osd       placement.OSD // If typ is TypeOSD.
 }
 
+func (t *Tree) parentsOf(it item) []string {
+	if it.typ == TypeOSD {
+		return t.osdParents[it.osd]
+	}
+	return t.parents[it.name]
+}
+
 func (t *Tree) resolve(req monproto.Link) (it item, parent *placement.Bucket, err error) {
 	if id, ok := ParseOSD(req.Item); ok && t.buckets[req.Item] == nil {
 		it = item{osdName(id), TypeOSD, id}
@@ -112,7 +119,7 @@ func (t *Tree) rootsOver(name string) (roots []string) {
 // share a root with that bucket.
 func (t *Tree) Move(req monproto.Link) error {
 	it, to, err := t.resolve(req)
-	from := t.parents[it.name]
+	from := t.parentsOf(it)
 	if err != nil || slices.Contains(from, to.Name) {
 		return err
 	}
@@ -123,7 +130,7 @@ func (t *Tree) Move(req monproto.Link) error {
 		})
 		if len(from) == 0 {
 			return invalid("%q is in %s, and it is unclear which to leave; use `shoal bucket link` and `shoal bucket unlink`",
-				it.name, strings.Join(t.parents[it.name], " and "))
+				it.name, strings.Join(t.parentsOf(it), " and "))
 		}
 	}
 	for _, parent := range from {
@@ -135,7 +142,7 @@ func (t *Tree) Move(req monproto.Link) error {
 // Link puts an item into one more bucket.
 func (t *Tree) Link(req monproto.Link) error {
 	it, to, err := t.resolve(req)
-	if err != nil || slices.Contains(t.parents[it.name], to.Name) {
+	if err != nil || slices.Contains(t.parentsOf(it), to.Name) {
 		return err
 	}
 	return it.enter(to)
@@ -144,7 +151,7 @@ func (t *Tree) Link(req monproto.Link) error {
 // Unlink takes an item out of a bucket, unless that is its only one.
 func (t *Tree) Unlink(req monproto.Link) error {
 	it, from, err := t.resolve(req)
-	switch parents := t.parents[it.name]; {
+	switch parents := t.parentsOf(it); {
 	case err != nil:
 		return err
 	case !slices.Contains(parents, from.Name):

@@ -241,3 +241,21 @@ func TestNewBucketsAndHostsGoUnderARenamedRoot(t *testing.T) {
 }
 
 func replace(t *Tree, req monproto.Replace) error { return t.Replace(req, 10) }
+
+// A topology that is applied whole may have such a bucket, and renaming it is the way out.
+func TestABucketNamedLikeAnOSDIsNotThatOSD(t *testing.T) {
+	topology, err := sample(t).WithOSD(5, "osd.0", "", 1)
+	if err != nil {
+		t.Fatal(err)
+	}
+	tree := Of(topology)
+	if got := tree.Parents(0); !slices.Equal(got, []string{"a"}) {
+		t.Errorf("osd.0 is in %v", got)
+	}
+	if err := tree.RenameBucket(monproto.RenameBucket{From: "osd.0", To: "d"}); err != nil {
+		t.Fatal(err)
+	}
+	if topology, err = tree.Topology(); err != nil || Of(topology).Host(5) != "d" {
+		t.Errorf("the host was not renamed: %v", err)
+	}
+}

@@ -32,14 +32,19 @@ var usualClasses = []string{"hdd", "ssd", "nvme"}
 type Tree struct {
 	spec    placement.Spec
 	buckets map[string]*placement.Bucket
-	parents map[string][]string // By item: a bucket's name, or an OSD's.
+	parents map[string][]string // Of buckets.
+
+	osdParents map[placement.OSD][]string // Apart, since a bucket may be named like an OSD.
 
 	mainRoot string
 }
 
 // Of returns the tree of t.
 func Of(t *placement.Topology) *Tree {
-	tree := &Tree{spec: t.Spec(), buckets: map[string]*placement.Bucket{}, parents: map[string][]string{}, mainRoot: t.MainRoot()}
+	tree := &Tree{
+		spec: t.Spec(), buckets: map[string]*placement.Bucket{}, mainRoot: t.MainRoot(),
+		parents: map[string][]string{}, osdParents: map[placement.OSD][]string{},
+	}
 	for i := range tree.spec.Buckets {
 		b := &tree.spec.Buckets[i]
 		tree.buckets[b.Name] = b
@@ -47,7 +52,7 @@ func Of(t *placement.Topology) *Tree {
 			tree.parents[child] = append(tree.parents[child], b.Name)
 		}
 		for _, id := range b.OSDs {
-			tree.parents[osdName(id)] = append(tree.parents[osdName(id)], b.Name)
+			tree.osdParents[id] = append(tree.osdParents[id], b.Name)
 		}
 	}
 	return tree
@@ -101,7 +106,7 @@ func (t *Tree) Roots() []string {
 }
 
 // Parents lists the buckets that hold an OSD.
-func (t *Tree) Parents(id placement.OSD) []string { return t.parents[osdName(id)] }
+func (t *Tree) Parents(id placement.OSD) []string { return t.osdParents[id] }
 
 // Host names the first host that holds an OSD, if any does.
 func (t *Tree) Host(id placement.OSD) string {
@@ -114,14 +119,14 @@ func (t *Tree) Host(id placement.OSD) string {
 }
 
 // Domain names the first bucket of a type that is above an OSD, if any is.
-func (t *Tree) Domain(id placement.OSD, typ string) string { return t.above(osdName(id), typ) }
+func (t *Tree) Domain(id placement.OSD, typ string) string { return t.above(t.Parents(id), typ) }
 
-func (t *Tree) above(item, typ string) string {
-	for _, name := range t.parents[item] {
+func (t *Tree) above(parents []string, typ string) string {
+	for _, name := range parents {
 		if t.buckets[name].Type == typ {
 			return name
 		}
-		if found := t.above(name, typ); found != "" {
+		if found := t.above(t.parents[name], typ); found != "" {
 			return found
 		}
 	}
