@@ -6,7 +6,7 @@ NFPM := bin/nfpm-$(NFPM_VERSION)
 
 export CGO_ENABLED := 0
 
-.PHONY: build demo dist vm-lab vm-console vm-power-off vm-lab-down test reference lint soak bench bench-shoal bench-stalls bench-sharing clean
+.PHONY: build demo dist vm-lab vm-console vm-power-off vm-lab-down test test-heavy reference lint soak bench bench-shoal bench-stalls bench-sharing clean
 
 build:
 	$(GO) build -trimpath -o bin/shoal ./cmd/shoal
@@ -40,8 +40,12 @@ vm-power-off:
 vm-lab-down:
 	$(VMLAB) down
 
+# Tests of clusters spend much of their time waiting, so more run at once than a small machine has cores.
 test:
-	$(GO) test -timeout 20m ./...
+	$(GO) test -p 3 -parallel 3 -skip '^TestHeavy' -timeout 20m ./...
+
+test-heavy:
+	$(GO) test -p 1 -run '^TestHeavy' -timeout 20m ./...
 
 reference:
 	$(GO) run ./packaging/manual -reference docs/commands.md

@@ -1,11 +1,13 @@
 package librados_test
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -161,32 +163,34 @@ func TestThreeLostGiveAnErrorAndNoData(t *testing.T) {
 	e, spares := codedCluster(t, 3)
 	e = e.coded(t, librados.PoolMinSize(4))
 	s := e.storeSample()
-	unreadable := func() {
+	answered := func() int32 {
 		t.Helper()
 		ctx, cancel := context.WithTimeout(e.ctx, time.Second)
 		defer cancel()
 		var g errgroup.Group
-		for name := range s {
+		var n atomic.Int32
+		for name, v := range s {
 			g.Go(func() error {
-				if data, err := e.pool.Get(ctx, name); !errors.Is(err, context.DeadlineExceeded) {
-					return errors.Join(fmt.Errorf("with three shards, %s gave %d bytes", name, len(data)), err)
+				switch data, err := e.pool.Get(ctx, name); {
+				case err == nil && bytes.Equal(data, v.data):
+					n.Add(1)
+				case !errors.Is(err, context.DeadlineExceeded):
+					return errors.Join(fmt.Errorf("with three shards, %s gave %d wrong bytes", name, len(data)), err)
 				}
 				return nil
 			})
 		}
 		e.ok(g.Wait())
+		return n.Load()
 	}
 	lost := []rados.OSDID{0, 2, 5}
 	e.stop(lost...)
-	// Until its lease ends or it sees the map, a primary may answer a read that needs only the shards that are left.
-	e.eventually("every PG is down", func() bool {
-		pgs, err := e.client.PGs(e.ctx, e.pool.Name())
-		e.ok(err)
-		return !slices.ContainsFunc(pgs, func(pg rados.PGStatus) bool { return pg.State != rados.PGDown })
-	})
-	unreadable()
+	// Until its lease ends, a primary may answer a read that needs only the shards that are left.
+	e.eventually("the leases have ended", func() bool { return answered() == 0 })
 	e.swap(spares, lost)
-	unreadable()
+	if n := answered(); n > 0 {
+		t.Fatalf("with three shards, %d objects were read", n)
+	}
 
 	// One that returns is enough.
 	e.start(lost[0])

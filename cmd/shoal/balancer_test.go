@@ -46,7 +46,7 @@ func (l *testLab) evenness() (fullest, primariesOff float64) {
 	return fullest, primariesOff
 }
 
-func TestF4BalancerEvensBytesAndPrimariesAndKeepsTheRule(t *testing.T) {
+func TestHeavyF4BalancerEvensBytesAndPrimariesAndKeepsTheRule(t *testing.T) {
 	if testing.Short() {
 		t.Skip("starts a lab")
 	}

@@ -31,7 +31,7 @@ type benchLab struct {
 	tmp     string
 }
 
-func TestBench(t *testing.T) {
+func TestHeavyBench(t *testing.T) {
 	t.Parallel()
 	lab := startLab(t, "--mons", "1")
 	client, _ := lab.connect("p")

@@ -126,7 +126,7 @@ func TestRotInShards(t *testing.T) {
 	l.fsckAll(daemons...)
 }
 
-func TestShardsAreRebuiltUnderTheLimitAndMove(t *testing.T) {
+func TestHeavyShardsAreRebuiltUnderTheLimitAndMove(t *testing.T) {
 	l, daemons := startCodedLab(t, "4+2", 6)
 	_, pool := l.connect("p")
 	data := l.store(pool, "o", 128, 256<<10)
@@ -172,7 +172,7 @@ func TestShardsAreRebuiltUnderTheLimitAndMove(t *testing.T) {
 	l.fsckAll(append(daemons, "osd.6", "osd.7")...)
 }
 
-func TestFullCodedPool(t *testing.T) {
+func TestHeavyFullCodedPool(t *testing.T) {
 	l, daemons := startCodedLab(t, "2+1", 3)
 	_, pool := l.connect("p")
 	const size = 2 << 20

@@ -13,7 +13,7 @@ import (
 )
 
 // The steps follow one another on one lab.
-func TestLifeOfDisks(t *testing.T) {
+func TestHeavyLifeOfDisks(t *testing.T) {
 	if testing.Short() {
 		t.Skip("starts a lab")
 	}

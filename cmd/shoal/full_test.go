@@ -87,7 +87,7 @@ func (l *testLab) outlastFullness(pool *librados.Pool, stored []string, write, c
 	l.run("scrub", "p")
 }
 
-func TestFullOfData(t *testing.T) {
+func TestHeavyFullOfData(t *testing.T) {
 	for _, c := range []struct{ writers, size int }{{1, 1 << 20}, {48, 768 << 10}} {
 		t.Run(fmt.Sprint(c.writers, " writers"), func(t *testing.T) {
 			if testing.Short() && c.writers == 1 {

@@ -30,7 +30,7 @@ func (l *testLab) poolStatus(name string) rados.PoolStatus {
 	return pools[slices.IndexFunc(pools, func(p rados.PoolStatus) bool { return p.Name == name })]
 }
 
-func TestPoolsChangeLive(t *testing.T) {
+func TestHeavyPoolsChangeLive(t *testing.T) {
 	if testing.Short() {
 		t.Skip("starts a lab")
 	}

@@ -68,7 +68,7 @@ func (w *s3Writer) settle(l *testLab, c minio.Core) {
 	}
 }
 
-func TestS3ThroughKills(t *testing.T) {
+func TestHeavyS3ThroughKills(t *testing.T) {
 	variation(t)
 	t.Parallel()
 	s3ThroughKills(t, 1)

@@ -79,7 +79,7 @@ func (l *testLab) inTurn(steps []labStep, after func(*testLab)) bool {
 	return true
 }
 
-func TestTopologyChangesLive(t *testing.T) {
+func TestHeavyTopologyChangesLive(t *testing.T) {
 	if testing.Short() {
 		t.Skip("starts a lab")
 	}

@@ -22,12 +22,12 @@ import (
 	"github.com/shoal-storage/shoal/rados"
 )
 
-func TestPoolGrowsAndShrinksWhileOSDsComeAndGo(t *testing.T) {
+func TestHeavyPoolGrowsAndShrinksWhileOSDsComeAndGo(t *testing.T) {
 	t.Parallel()
 	growAndShrink(t, PoolSpec{Ack: rados.AckQuorum, OSDs: 4})
 }
 
-func TestF5SplitAndMergeSurviveFaults(t *testing.T) {
+func TestHeavyF5SplitAndMergeSurviveFaults(t *testing.T) {
 	t.Parallel()
 	splitAndMergeThroughFaults(t, PoolSpec{Ack: rados.AckQuorum, OSDs: 3}, 128)
 }

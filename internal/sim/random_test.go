@@ -26,10 +26,18 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-func TestRandom(t *testing.T) { runSeeds(t, seeds(600), "TestRandom", Random, resized) }
+func TestRandom(t *testing.T) { runSeeds(t, seeds(150), "TestRandom", Random, resized) }
 
 func TestRandomCoded(t *testing.T) {
-	runSeeds(t, seeds(300), "TestRandomCoded", RandomCoded, torn, pg.Reseated)
+	runSeeds(t, seeds(75), "TestRandomCoded", RandomCoded, torn, pg.Reseated)
+}
+
+func TestHeavyRandom(t *testing.T) {
+	if testing.Short() {
+		t.Skip("more seeds of other tests")
+	}
+	runSeeds(t, 600, "TestRandom", Random, resized)
+	runSeeds(t, 300, "TestRandomCoded", RandomCoded, torn, pg.Reseated)
 }
 
 func seeds(n uint64) uint64 {

@@ -22,7 +22,14 @@ import (
 
 // The seed decides the changes and the damage. Where groups and checkpoints fall
 // also depends on the scheduler, so repeat a failing seed with -count.
-func TestCrashesLeaveAPrefix(t *testing.T) { runSeeds(t, 0, uint64(shorter(12, 2))) }
+func TestCrashesLeaveAPrefix(t *testing.T) { runSeeds(t, 0, uint64(shorter(4, 2))) }
+
+func TestHeavyCrashesLeaveAPrefix(t *testing.T) {
+	if testing.Short() {
+		t.Skip("more seeds of another test")
+	}
+	runSeeds(t, 4, 12)
+}
 
 func runSeeds(t *testing.T, from, to uint64) {
 	for seed := from; seed < to; seed++ {
