@@ -6,12 +6,13 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"sync"
 
 	"github.com/dgraph-io/badger/v4"
 	"github.com/dgraph-io/badger/v4/options"
+
+	"github.com/shoal-storage/shoal/internal/conf"
 )
 
 const (
@@ -152,7 +153,7 @@ func (d *disk) syncNewLog() error {
 		return nil
 	}
 	d.synced = newest
-	if err := syncDir(d.dir); err != nil {
+	if err := conf.SyncDir(d.dir); err != nil {
 		return err
 	}
 	return d.merge() // A memtable is becoming a table, or has become one.
@@ -223,15 +224,4 @@ func checkFree(dir string) error {
 			free>>20, minFree>>20)
 	}
 	return err
-}
-
-func syncDir(dir string) error {
-	if runtime.GOOS == "windows" { // Folders cannot be synced there.
-		return nil
-	}
-	f, err := os.Open(dir)
-	if err != nil {
-		return err
-	}
-	return errors.Join(f.Sync(), f.Close())
 }

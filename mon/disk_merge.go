@@ -50,7 +50,7 @@ func (d *disk) endMerge() error {
 	if err := os.Remove(filepath.Join(d.dir, mergingFile)); err != nil {
 		return err
 	}
-	return syncDir(d.dir)
+	return conf.SyncDir(d.dir)
 }
 
 func (d *disk) dump() (b []byte, err error) {
@@ -88,7 +88,7 @@ func (d *disk) undoMerge() error {
 			return err
 		}
 	}
-	if err := errors.Join(batch.Flush(), syncDir(d.dir)); err != nil {
+	if err := errors.Join(batch.Flush(), conf.SyncDir(d.dir)); err != nil {
 		return err
 	}
 	return d.endMerge()

@@ -47,7 +47,7 @@ func Format(config Config) error {
 	if err := os.WriteFile(marker, nil, 0o600); err != nil {
 		return err
 	}
-	return cmp.Or(syncDir(dir), os.RemoveAll(seed), exists)
+	return cmp.Or(conf.SyncDir(dir), os.RemoveAll(seed), exists)
 }
 
 // firstSnapshot is where every monitor of a new cluster starts.

@@ -17,6 +17,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/shoal-storage/shoal/internal/codec"
+	"github.com/shoal-storage/shoal/internal/conf"
 	"github.com/shoal-storage/shoal/internal/formats"
 	"github.com/shoal-storage/shoal/rados"
 )
@@ -84,7 +85,7 @@ func createStore(dir string, cluster rados.UUID, id rados.MonID, snap *pb.Snapsh
 	if err := os.Rename(tmp, path); err != nil {
 		return err
 	}
-	return syncDir(dir)
+	return conf.SyncDir(dir)
 }
 
 // openStore opens what createStore made. It never creates anything: a monitor

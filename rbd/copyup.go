@@ -84,7 +84,7 @@ func (img *Image) copyUpFrom(ctx context.Context, off int64, o options) error {
 	return img.onTop(ctx, func(start *layer) error {
 		progress := newProgress(o, start.overlap)
 		return progress.finish(each(ctx, start.nextInherited, off/ObjectSize, maxObjects, dataFanOut, func(object int64) error {
-			defer progress.reach(object)
+			defer progress.pass(object)
 			return img.gated(ctx, func(top *layer) error {
 				if within(object, top.overlap) == 0 {
 					return nil

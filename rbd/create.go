@@ -153,7 +153,7 @@ func (img *Image) copyData(ctx context.Context, src *Image, progress *progress) 
 		for off, end := run.Offset, run.Offset+run.Length; off < end && failed.Err() == nil; {
 			at, n := off, min(end-off, ObjectSize-off%ObjectSize)
 			group.Go(func() error {
-				defer progress.reach(at / ObjectSize)
+				defer progress.pass(at / ObjectSize)
 				b := make([]byte, n)
 				if err := src.Read(ctx, b, at); err != nil {
 					return err

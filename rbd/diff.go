@@ -45,7 +45,7 @@ func FromSnapshot(name string) Option { return func(o *options) { o.from = name 
 // It heeds FromSnapshot, AtSnapshot and OnProgress. It cannot interrupt a Write to dst.
 func ExportDiff(ctx context.Context, p *librados.Pool, name string, dst io.Writer, opts ...Option) error {
 	o := gather(opts)
-	return exportWith(ctx, "export a diff of", p, name, append(slices.Clip(opts), FromSnapshot("")), func(img *Image, meter *transferMeter) error {
+	return exportWith(ctx, "export a diff of", p, name, append(slices.Clip(opts), FromSnapshot("")), func(img *Image, meter *progress) error {
 		return writeDiff(ctx, img, dst, o.from, o.snapshot, meter)
 	})
 }
@@ -59,12 +59,12 @@ func (img *Image) ExportDiff(ctx context.Context, dst io.Writer, opts ...Option)
 		return img.fail("export a diff of", err)
 	}
 	end, _ := img.view.Load().header.numbered(img.at)
-	return img.fail("export a diff of", exportFrom(img, o, func(img *Image, meter *transferMeter) error {
+	return img.fail("export a diff of", exportFrom(img, o, func(img *Image, meter *progress) error {
 		return writeDiff(ctx, img, dst, from, end.Name, meter)
 	}))
 }
 
-func writeDiff(ctx context.Context, img *Image, dst io.Writer, from, to string, meter *transferMeter) error {
+func writeDiff(ctx context.Context, img *Image, dst io.Writer, from, to string, meter *progress) error {
 	out := diffstream.NewWriter(dst, diffstream.Header{From: from, To: to, Size: meter.total})
 	err := readRuns(ctx, img, from, meter, func(c Change, data []byte) error {
 		switch {
@@ -106,7 +106,7 @@ func CreateFromDiffs(ctx context.Context, p *librados.Pool, name string, diffs [
 			if diff.From != at || i > 0 && at == "" {
 				return &BaseError{Snapshot: diff.From, Missing: diff.From != ""}
 			}
-			if err := applyDiff(ctx, img, diff, &transferMeter{report: o.onProgress, total: diff.Size}); err != nil {
+			if err := applyDiff(ctx, img, diff, &progress{report: o.onProgress, total: diff.Size}); err != nil {
 				return err
 			}
 			at = diff.To
@@ -141,8 +141,8 @@ func ImportDiff(ctx context.Context, p *librados.Pool, name string, src io.Reade
 		return err
 	}
 	defer img.Close() // By then the outcome is durable, and the next owner needs nothing from it.
-	meter := &transferMeter{report: gather(opts).onProgress, total: diff.Size}
-	meter.reach(0)
+	meter := &progress{report: gather(opts).onProgress, total: diff.Size}
+	meter.alive()
 	size := img.Size()
 	if err := checkDiffBase(ctx, p, name, img, diff.Header, meter); err != nil {
 		return fail(op, p, name, err)
@@ -177,7 +177,7 @@ func openDiff(src io.Reader) (*diffstream.Reader, error) {
 }
 
 // checkDiffBase compares bytes, because Changes may report more than has changed.
-func checkDiffBase(ctx context.Context, p *librados.Pool, name string, img *Image, h diffstream.Header, meter *transferMeter) error {
+func checkDiffBase(ctx context.Context, p *librados.Pool, name string, img *Image, h diffstream.Header, meter *progress) error {
 	info, err := img.Stat(ctx)
 	if err != nil {
 		return err
@@ -202,7 +202,7 @@ func checkDiffBase(ctx context.Context, p *librados.Pool, name string, img *Imag
 			return differs
 		}
 	}
-	scan := &transferMeter{report: func(int64, int64) { meter.reach(0) }}
+	scan := &progress{report: func(int64, int64) { meter.alive() }}
 	isBlank := func(c Change, data []byte) error {
 		for _, zero := range dataRuns(data, c.Offset, 0) {
 			if !zero {
@@ -211,7 +211,7 @@ func checkDiffBase(ctx context.Context, p *librados.Pool, name string, img *Imag
 		}
 		return nil
 	}
-	return readChanges(ctx, img, img.Changes(ctx, h.From, scan.alive()), scan, func(c Change, data []byte) error {
+	return readChanges(ctx, img, img.Changes(ctx, h.From, scan.asStep()), scan, func(c Change, data []byte) error {
 		switch {
 		case base == nil:
 			return isBlank(c, data)
@@ -230,9 +230,9 @@ func checkDiffBase(ctx context.Context, p *librados.Pool, name string, img *Imag
 	})
 }
 
-func dataWithin(ctx context.Context, img *Image, c Change, meter *transferMeter) iter.Seq2[Change, error] {
+func dataWithin(ctx context.Context, img *Image, c Change, meter *progress) iter.Seq2[Change, error] {
 	return func(yield func(Change, error) bool) {
-		for e, err := range img.Extents(ctx, c.Offset, c.Length, meter.alive()) {
+		for e, err := range img.Extents(ctx, c.Offset, c.Length, meter.asStep()) {
 			if !yield(Change{Offset: e.Offset, Length: e.Length}, err) {
 				return
 			}
@@ -240,12 +240,12 @@ func dataWithin(ctx context.Context, img *Image, c Change, meter *transferMeter)
 	}
 }
 
-func applyDiff(ctx context.Context, img *Image, diff *diffstream.Reader, meter *transferMeter) error {
+func applyDiff(ctx context.Context, img *Image, diff *diffstream.Reader, meter *progress) error {
 	blank := img.Size()
 	if diff.From == "" {
 		blank = 0
 	}
-	if err := img.Resize(ctx, diff.Size, meter.alive()); err != nil {
+	if err := img.Resize(ctx, diff.Size, meter.asStep()); err != nil {
 		return err
 	}
 	err := writeSparsely(ctx, img, blank, meter, func(w *sparseWriter) error {

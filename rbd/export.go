@@ -19,7 +19,7 @@ var errResized = errors.New("the image was resized meanwhile; export a snapshot 
 // Export heeds AtSnapshot and OnProgress. Only a snapshot gives a consistent copy
 // of an image that is being written. It cannot interrupt a Write to dst.
 func Export(ctx context.Context, p *librados.Pool, name string, dst io.Writer, opts ...Option) error {
-	return exportWith(ctx, "export", p, name, opts, func(img *Image, meter *transferMeter) error {
+	return exportWith(ctx, "export", p, name, opts, func(img *Image, meter *progress) error {
 		out, err := newRawOutput(ctx, dst, meter)
 		if err != nil {
 			return err
@@ -41,7 +41,7 @@ func Export(ctx context.Context, p *librados.Pool, name string, dst io.Writer, o
 }
 
 // exportWith opens an image for reading. The meter's total is its size.
-func exportWith(ctx context.Context, op string, p *librados.Pool, name string, opts []Option, export func(*Image, *transferMeter) error) error {
+func exportWith(ctx context.Context, op string, p *librados.Pool, name string, opts []Option, export func(*Image, *progress) error) error {
 	img, err := Open(ctx, p, name, append(slices.Clip(opts), ReadOnly())...)
 	if err != nil {
 		return err
@@ -50,9 +50,9 @@ func exportWith(ctx context.Context, op string, p *librados.Pool, name string, o
 	return fail(op, p, name, exportFrom(img, gather(opts), export))
 }
 
-func exportFrom(img *Image, o options, export func(*Image, *transferMeter) error) error {
-	meter := &transferMeter{report: o.onProgress, total: img.Size()}
-	meter.reach(0)
+func exportFrom(img *Image, o options, export func(*Image, *progress) error) error {
+	meter := &progress{report: o.onProgress, total: img.Size()}
+	meter.alive()
 	err := export(img, meter)
 	if errors.Is(err, ErrOutOfRange) {
 		return errResized
@@ -73,7 +73,7 @@ type outputFile interface {
 type rawOutput struct {
 	ctx    context.Context
 	dst    io.Writer
-	meter  *transferMeter
+	meter  *progress
 	pos    int64
 	zeros  []byte
 	sparse outputFile // Set if dst can have holes.
@@ -81,7 +81,7 @@ type rawOutput struct {
 	device outputFile // Set if dst is a block device.
 }
 
-func newRawOutput(ctx context.Context, dst io.Writer, meter *transferMeter) (*rawOutput, error) {
+func newRawOutput(ctx context.Context, dst io.Writer, meter *progress) (*rawOutput, error) {
 	o := &rawOutput{ctx: ctx, dst: dst, meter: meter}
 	f, ok := dst.(outputFile)
 	if !ok {

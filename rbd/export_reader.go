@@ -21,7 +21,7 @@ func (b *changeBatch) share() int64 { return max(int64(len(b.data)), transferSha
 type changeReader struct {
 	ctx   context.Context
 	img   *Image
-	meter *transferMeter
+	meter *progress
 	visit func(c Change, data []byte) error
 
 	open   *changeBatch   // Still taking parts.
@@ -31,7 +31,7 @@ type changeReader struct {
 
 // readChanges calls visit for each change, in order, with its bytes unless it is
 // of zeros. Data comes in pieces of at most one object, valid during the call.
-func readChanges(ctx context.Context, img *Image, changes iter.Seq2[Change, error], meter *transferMeter, visit func(Change, []byte) error) error {
+func readChanges(ctx context.Context, img *Image, changes iter.Seq2[Change, error], meter *progress, visit func(Change, []byte) error) error {
 	ctx, cancel := context.WithCancel(ctx)
 	r := &changeReader{ctx: ctx, img: img, meter: meter, visit: visit}
 	defer func() {
@@ -98,7 +98,7 @@ func (r *changeReader) launch() error {
 	go func() {
 		defer close(b.done)
 		if b.err = r.img.Read(r.ctx, b.data, b.Offset); b.err == nil {
-			r.meter.reach(0) // Under a limit, the oldest batch may be the last to arrive.
+			r.meter.alive() // Under a limit, the oldest batch may be the last to arrive.
 		}
 	}()
 	return nil
@@ -129,8 +129,8 @@ func (r *changeReader) deliver(leave int64) error {
 
 // readRuns is readChanges that also finds the zeros within the data, and gives
 // them as changes of their own.
-func readRuns(ctx context.Context, img *Image, since string, meter *transferMeter, visit func(Change, []byte) error) error {
-	return readChanges(ctx, img, img.Changes(ctx, since, meter.alive()), meter, func(c Change, data []byte) error {
+func readRuns(ctx context.Context, img *Image, since string, meter *progress, visit func(Change, []byte) error) error {
+	return readChanges(ctx, img, img.Changes(ctx, since, meter.asStep()), meter, func(c Change, data []byte) error {
 		if c.Zero {
 			return visit(c, nil)
 		}

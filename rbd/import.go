@@ -25,8 +25,8 @@ func Import(ctx context.Context, p *librados.Pool, name string, src io.Reader, o
 }
 
 func importRaw(ctx context.Context, p *librados.Pool, name string, src io.Reader, o options) error {
-	meter := &transferMeter{report: o.onProgress}
-	o.onProgress = func(int64, int64) { meter.reach(0) }
+	meter := &progress{report: o.onProgress}
+	o.onProgress = func(int64, int64) { meter.alive() }
 	file, err := spanOf(src)
 	if err != nil {
 		return err
@@ -41,7 +41,7 @@ func importRaw(ctx context.Context, p *librados.Pool, name string, src io.Reader
 			}); err != nil {
 				return err
 			}
-			return img.Resize(ctx, size, meter.alive())
+			return img.Resize(ctx, size, meter.asStep())
 		})
 	}
 	if !o.raw {

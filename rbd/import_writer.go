@@ -69,28 +69,11 @@ func recycleTransferBuffer(b []byte) {
 	}
 }
 
-// transferMeter reports how far into the image a transfer has come.
-type transferMeter struct {
-	mu          sync.Mutex
-	report      func(done, total int64)
-	done, total int64
-}
-
-func (m *transferMeter) reach(off int64) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.done = max(m.done, off)
-	m.report(m.done, m.total)
-}
-
-// alive has a long step of the transfer report that it is moving, but not how far.
-func (m *transferMeter) alive() Option { return OnProgress(func(int64, int64) { m.reach(0) }) }
-
 // sparseWriter applies changes in parallel, with the result of applying them in
 // order. Its methods are for one goroutine.
 type sparseWriter struct {
 	img    *Image
-	meter  *transferMeter
+	meter  *progress
 	ctx    context.Context // Ends at the first failure.
 	group  *errgroup.Group
 	window *semaphore.Weighted
@@ -100,7 +83,7 @@ type sparseWriter struct {
 
 // writeSparsely runs produce, and returns when no change is in flight any more.
 // The image must be all zeros from blank on.
-func writeSparsely(ctx context.Context, img *Image, blank int64, meter *transferMeter, produce func(*sparseWriter) error) error {
+func writeSparsely(ctx context.Context, img *Image, blank int64, meter *progress, produce func(*sparseWriter) error) error {
 	w := &sparseWriter{img: img, meter: meter, window: semaphore.NewWeighted(transferWindow), blank: blank}
 	w.group, w.ctx = errgroup.WithContext(ctx)
 	err := produce(w)
@@ -138,7 +121,7 @@ func (w *sparseWriter) zero(off, n int64) error {
 
 func (w *sparseWriter) clear(e Extent, blank int64) error {
 	if n := min(e.Length, blank-e.Offset); n > 0 {
-		return w.img.Discard(w.ctx, e.Offset, n, w.meter.alive())
+		return w.img.Discard(w.ctx, e.Offset, n, w.meter.asStep())
 	}
 	return nil
 }

@@ -201,7 +201,7 @@ func (img *Image) zero(ctx context.Context, off, n int64, o options) error {
 		}
 		progress, to := newProgress(o, n), objectsIn(off+n)
 		return each(ctx, top.vouched(top.next, to), off/ObjectSize, to, fanOut, func(object int64) error {
-			defer progress.reach(object - off/ObjectSize)
+			defer progress.pass(object - off/ObjectSize)
 			from := within(object, off)
 			return img.zeroObject(ctx, top, object, from, within(object, off+n)-from)
 		})

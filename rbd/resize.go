@@ -57,7 +57,7 @@ func (img *Image) trim(ctx context.Context, o options) error {
 // dropFrom removes a head's data from an offset on.
 func (l *layer) dropFrom(ctx context.Context, off int64, progress *progress) error {
 	return progress.finish(each(ctx, l.nextOwn, off/ObjectSize, maxObjects, fanOut, func(object int64) error {
-		defer progress.reach(object)
+		defer progress.pass(object)
 		if keep := within(object, off); keep > 0 {
 			return orAbsent(l.data.insist(ctx, l.name(object), librados.IfExists(), librados.Zero(keep, ObjectSize-keep), librados.UseReserve()))
 		}

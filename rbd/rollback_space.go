@@ -167,7 +167,7 @@ func (r reverter) restore(ctx context.Context, wait time.Duration, progress *pro
 			r.head.trace.step(true)
 			if err := r.head.pool.Rollback(ctx, r.top.name(object), r.to.ID, librados.UseReserve()); !errors.Is(err, librados.ErrNoSpace) {
 				fitted.Store(int64(time.Since(start)))
-				progress.reach(object)
+				progress.pass(object)
 				return err
 			}
 			if progress.alive(); time.Since(start)-time.Duration(fitted.Load()) >= wait {
