@@ -40,9 +40,10 @@ vm-power-off:
 vm-lab-down:
 	$(VMLAB) down
 
-# Tests of clusters spend much of their time waiting, so more run at once than a small machine has cores.
+# Tests of clusters spend much of their time waiting, so more run at once than a small machine has cores,
+# and the slowest packages start first.
 test:
-	$(GO) test -p 3 -parallel 3 -skip '^TestHeavy' -timeout 20m ./...
+	$(GO) test -p 3 -parallel 3 -skip '^TestHeavy' -timeout 20m ./cmd/shoal ./rbd ./osd ./librados ./mon ./internal/s3/catalog ./...
 
 test-heavy:
 	$(GO) test -p 1 -run '^TestHeavy' -timeout 20m ./...

@@ -221,7 +221,7 @@ func (e *env) used() int64 {
 	return usage.Used
 }
 
-func TestSpaceOfACodedPool(t *testing.T) {
+func TestHeavySpaceOfACodedPool(t *testing.T) {
 	e, spares := codedCluster(t, 2)
 	e = e.coded(t)
 	total := e.used()

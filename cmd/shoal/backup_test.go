@@ -49,7 +49,7 @@ func (u backupUser) gets(status int, message string, args ...string) string {
 	return strings.TrimSpace(cmd.Stdout.(*bytes.Buffer).String())
 }
 
-func TestImageBackups(t *testing.T) {
+func TestHeavyImageBackups(t *testing.T) {
 	variation(t)
 	t.Parallel()
 	source, other := startLab(t, "--mons", "1"), startLab(t, "--mons", "1")

@@ -40,7 +40,7 @@ const (
 // bystanders look like a run's objects, and are not. Each is also an unfinished upload.
 var bystanders = []string{"shoal-bench/abcdefghijkl.0.1", benchFolder + "abcdefghijkl.0.1", benchRoot + "notes", benchRoot + "signals/mine"}
 
-func TestBenchOnS3(t *testing.T) {
+func TestHeavyBenchOnS3(t *testing.T) {
 	if testing.Short() {
 		t.Skip("starts processes")
 	}

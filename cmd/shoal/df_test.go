@@ -15,7 +15,7 @@ import (
 	"github.com/shoal-storage/shoal/rados"
 )
 
-func TestF4DFShowsWhatCanBeWritten(t *testing.T) {
+func TestHeavyF4DFShowsWhatCanBeWritten(t *testing.T) {
 	if testing.Short() {
 		t.Skip("starts a lab")
 	}
