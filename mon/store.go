@@ -125,7 +125,7 @@ func errDamaged(id rados.MonID, cause error) error {
 
 func replaceAdvice(id rados.MonID) string {
 	return fmt.Sprintf("replace it: run `shoal mon rm %d`, then `shoal mon add` on this host "+
-		"(for a cluster's only monitor, see \"A lone monitor is damaged\" in docs/operations.md)", id)
+		"(for a cluster's only monitor, see docs/operations.md#a-lone-monitor-is-damaged)", id)
 }
 
 func (s *store) load() error {

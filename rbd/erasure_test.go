@@ -28,7 +28,7 @@ func onCodedPools(t *testing.T, stopped rados.OSDID, tests ...func(*testing.T)) 
 	}
 }
 
-func TestImagesOnACodedPool(t *testing.T) {
+func TestHeavyImagesOnACodedPool(t *testing.T) {
 	onCodedPools(t, 0, TestAgainstModel, TestDiscardFreesSpaceAndHidesTheParent, TestConcurrentCopyUp, TestFarOffsets,
 		TestImportAndExport, TestDiffsAreSmallAndReachFar, TestDiffRecordsApplyInOrder, TestOneWriterAndHandOver)
 }
