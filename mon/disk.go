@@ -29,17 +29,18 @@ const (
 	// valueThreshold is the size from which Badger would keep a value in its value log.
 	valueThreshold = 1 << 20
 
-	// minFree covers a new memtable, its flush and a compaction. Badger writes
+	// minFree covers a new memtable, its flush and the merge of a small state. Badger writes
 	// through sparse mapped files, so a full disk would kill the process.
 	minFree = 48 << 20
 )
 
 // disk is a Badger database whose writes are durable when they return.
 type disk struct {
-	db     *badger.DB
-	dir    string
-	dog    *watchdog
-	synced string // The newest write-ahead file whose name is known to be durable.
+	db      *badger.DB
+	dir     string
+	dog     *watchdog
+	measure func(dir string) (uint64, error) // Gives the room for a merge.
+	synced  string                           // The newest write-ahead file whose name is known to be durable.
 }
 
 type keyValue struct {
@@ -59,7 +60,7 @@ func openDisk(dir string, log *slog.Logger) (*disk, error) {
 			return nil, err
 		}
 	}
-	d := &disk{dir: dir, dog: newWatchdog()}
+	d := &disk{dir: dir, dog: newWatchdog(), measure: freeBytes}
 	if err := d.dog.run(func() error { return d.open(log) }); err != nil {
 		return nil, errors.Join(err, d.closeNow())
 	}

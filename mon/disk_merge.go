@@ -22,6 +22,9 @@ import (
 // Invariant: nothing else is written while the file exists, so it is always the latest state.
 const mergingFile = "MERGING"
 
+// urgentTables is how many flushed tables are merged even without room, since a stall comes next.
+const urgentTables = 12
+
 // merge keeps the tables few, since writes stall at the fifteenth. It takes the place of Badger's
 // own compactors, which could not be guarded so, and would poll 40 times a second.
 func (d *disk) merge() error {
@@ -32,6 +35,11 @@ func (d *disk) merge() error {
 	before, err := d.dump()
 	if err != nil {
 		return err
+	}
+	// A large state needs more than minFree: for the copy, for new tables that may still have
+	// the previous snapshot, and for a flush. The next memtable brings another try.
+	if free, err := d.measure(d.dir); err == nil && free < uint64(3*len(before)+memtableBytes) && fresh < urgentTables {
+		return nil
 	}
 	if err := conf.WriteFile(filepath.Join(d.dir, mergingFile), before); err != nil {
 		return err
@@ -68,7 +76,8 @@ func (d *disk) dump() (b []byte, err error) {
 	return binary.BigEndian.AppendUint32(b, crc32.Checksum(b, castagnoli)), err
 }
 
-// undoMerge puts back what a merge that did not end may have lost.
+// undoMerge puts back what a merge that did not end has lost. Writing the rest too would
+// take more room, and leave more tables, with each start that a full disk cuts short.
 func (d *disk) undoMerge() error {
 	path := filepath.Join(d.dir, mergingFile)
 	b, err := os.ReadFile(path)
@@ -84,7 +93,11 @@ func (d *disk) undoMerge() error {
 	batch := d.db.NewWriteBatch()
 	defer batch.Cancel()
 	for r := codec.NewReader(b[:end]); r.Len() > 0; {
-		if err := batch.Set(r.View(valueThreshold), r.View(valueThreshold)); err != nil {
+		key, value := r.View(valueThreshold), r.View(valueThreshold)
+		if kept, err := d.get(key); err == nil && bytes.Equal(kept, value) {
+			continue
+		}
+		if err := batch.Set(key, value); err != nil {
 			return err
 		}
 	}

@@ -3,6 +3,7 @@ package mon
 import (
 	"errors"
 	"os"
+	"path/filepath"
 	"testing"
 	"time"
 
@@ -93,6 +94,38 @@ func TestAFailedMergeLosesNothing(t *testing.T) {
 		}
 		check(t, errors.Join(s.commit(nil), s.disk.close()))
 	}
+}
+
+func TestAMergeThatLostNothingIsNotWrittenBack(t *testing.T) {
+	dir, s := votedStore(t)
+	all, version := ok(s.disk.dump())(t), s.disk.db.MaxVersion()
+	check(t, errors.Join(s.disk.close(), os.WriteFile(filepath.Join(s.disk.dir, mergingFile), all, 0o600)))
+	again := ok(openStore(dir, rados.UUID{}, 0, quiet))(t)
+	if got := again.disk.db.MaxVersion(); got != version || again.head != s.head {
+		t.Errorf("it opens as %+v after %d more transactions", again.head, got-version)
+	}
+	check(t, again.disk.close())
+}
+
+func TestAMergeWaitsForRoom(t *testing.T) {
+	_, s := votedStore(t)
+	d := s.disk
+	fresh := func() int { return d.db.Levels()[0].NumTables }
+	d.measure = func(string) (uint64, error) { return memtableBytes, nil }
+	for i := 0; fresh() <= freshTables; i++ {
+		if check(t, fillMemtable(d)); i == urgentTables {
+			t.Fatal("the tables are merged without room")
+		}
+	}
+	waiting := fresh()
+	if check(t, d.merge()); fresh() < waiting {
+		t.Error("the tables are merged without room")
+	}
+	d.measure = freeBytes
+	if check(t, d.merge()); fresh() >= waiting {
+		t.Error("the tables are not merged once there is room")
+	}
+	check(t, d.close())
 }
 
 func TestOnlyWorkThatIsStuckTripsTheWatchdog(t *testing.T) {
