@@ -26,16 +26,23 @@ import (
 // Device is what a Server needs of an *rbd.Image. Its methods are called
 // concurrently, and a change that returns nil must be durable.
 type Device interface {
+	// Size is in bytes.
 	Size() int64
+	// ReadOnly reports whether the device refuses changes.
 	ReadOnly() bool
+	// Read fills all of b, or fails.
 	Read(ctx context.Context, b []byte, off int64, opts ...rbd.Option) error
+	// Write stores all of b. After an error, any part of it may have been stored.
 	Write(ctx context.Context, b []byte, off int64, opts ...rbd.Option) error
+	// Discard may free the space of a range.
 	Discard(ctx context.Context, off, n int64, opts ...rbd.Option) error
+	// WriteZeroes makes a range read as zeros.
 	WriteZeroes(ctx context.Context, off, n int64, opts ...rbd.Option) error
 	// Extents lists, in order, the ranges that may hold anything but zeros.
 	Extents(ctx context.Context, off, n int64, opts ...rbd.Option) iter.Seq2[rbd.Extent, error]
-	// Done is closed when the device can no longer be used, and Err says why.
+	// Done is closed when the device can no longer be used.
 	Done() <-chan struct{}
+	// Err is nil until Done is closed, and then says why.
 	Err() error
 	io.Closer
 }

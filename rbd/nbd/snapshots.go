@@ -11,6 +11,7 @@ import (
 
 // Snapshots gives a Server the snapshots of its image.
 type Snapshots interface {
+	// List returns their names.
 	List(ctx context.Context) ([]string, error)
 	// Open opens a snapshot for one connection, which closes it.
 	Open(ctx context.Context, name string) (Device, error)
