@@ -13,10 +13,10 @@ import (
 // AccessKey is what an S3 client signs its requests with. The monitors keep up to
 // 4,096, for all pools. Printing or logging one leaves its secret out.
 type AccessKey struct {
-	Name    string
-	ID      string // 20 capitals and digits. It never changes.
-	Secret  string // 40 capitals and digits.
-	Created time.Time
+	Name    string    // Unique among access keys. Admins use it, and S3 clients use ID.
+	ID      string    // 20 capitals and digits. It never changes.
+	Secret  string    // 40 capitals and digits.
+	Created time.Time // By a monitor's clock, to the millisecond.
 }
 
 // String gives the name and the id.

@@ -29,11 +29,11 @@ type keySettings struct {
 type Grant struct {
 	_ struct{} // Literals must name their fields, so that more can be added.
 
-	Pool string
+	Pool string // Its name. It must exist when the key is made.
 	// Namespace, unless it is nil, limits the grant to one namespace with its striped
 	// objects, locks and images.
 	Namespace *string
-	ReadOnly  bool
+	ReadOnly  bool // Writes give fs.ErrPermission, unless another grant allows them.
 }
 
 // KeyGrants adds to what a new key may reach.
@@ -56,11 +56,11 @@ func (p *Pool) CheckWrite() error {
 
 // Key describes a key that is good. It holds no secret.
 type Key struct {
-	Name   string
-	Role   rados.KeyRole
-	Host   string  // The host that got it by joining, if any.
-	Grants []Grant // Of a client. Those of pools that were removed are left out.
-	Cap    rados.Cap
+	Name   string        // What RevokeKey and SetKey take, and Top shows.
+	Role   rados.KeyRole // Only a client's reach depends on Grants.
+	Host   string        // The host that got it by joining, if any.
+	Grants []Grant       // Of a client. Those of pools that were removed are left out.
+	Cap    rados.Cap     // For all its holders together; see SetKey.
 
 	S3Gateway bool // It was made with KeyS3Gateway.
 }

@@ -46,6 +46,8 @@ var otherTests = []func(*testing.T){
 	TestStripedObjectHasAttrsAndGuards, TestLocks, TestWatchAndNotify,
 }
 
-func TestHeavyCodedPool(t *testing.T) { onCodedPools(t, 4, 2, 0, slices.Concat(dataTests, otherTests)...) }
+func TestHeavyCodedPool(t *testing.T) {
+	onCodedPools(t, 4, 2, 0, slices.Concat(dataTests, otherTests)...)
+}
 
 func TestDegradedCodedPool(t *testing.T) { onCodedPools(t, 4, 2, 2, dataTests...) }

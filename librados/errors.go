@@ -64,10 +64,10 @@ var (
 // OpError is the error of a call on a pool or an object.
 type OpError struct {
 	Op        string // What was tried, such as "put".
-	Pool      string
-	Namespace string
+	Pool      string // Its name.
+	Namespace string // Empty for the default one, or if the call concerns none.
 	Object    string // Empty if the call is about the pool.
-	Err       error
+	Err       error  // The cause, which errors.Is and errors.As reach.
 }
 
 // Error gives a line such as "get photos/cat.jpg: no such object". Names that

@@ -46,7 +46,9 @@ func LockTTL(d time.Duration) LockOption { return func(s *lockSettings) { s.hold
 func OnLockWait(f func([]Holder)) LockOption { return func(s *lockSettings) { s.onWait = f } }
 
 // LockedError names a live holder that is in the way. It matches ErrLocked.
-type LockedError struct{ Holder Holder }
+type LockedError struct {
+	Holder Holder // Only one, even if several share the lock.
+}
 
 // Error gives the holder's label.
 func (e *LockedError) Error() string { return "the lock is held by " + printable(e.Holder.Label) }

@@ -31,10 +31,10 @@ const claimFormat = formats.Lock
 
 // Holder is one who holds a lock, or did and has yet to be found dead.
 type Holder struct {
-	Session rados.SessionID
-	Label   string
-	Shared  bool
-	TTL     time.Duration
+	Session rados.SessionID // What BreakLock takes, and fences.
+	Label   string          // From LockLabel. By default it names the process and its host.
+	Shared  bool            // Others may hold the lock too, if they also share it.
+	TTL     time.Duration   // How long it must go without renewing before it can lose the lock.
 }
 
 // claim is a holder's record.

@@ -145,9 +145,9 @@ func (p *Pool) Namespace() string { return p.namespace }
 // Location is where an object is, or would be. For a striped object it is that of
 // the head; the parts are spread over the pool.
 type Location struct {
-	Epoch   rados.Epoch // Of the map that this was computed from.
-	Hash    rados.Hash
-	PG      rados.PGID
+	Epoch   rados.Epoch   // Of the map that this was computed from.
+	Hash    rados.Hash    // The object's position in the pool, which no split or merge changes.
+	PG      rados.PGID    // The one whose range has Hash at Epoch.
 	OSDs    []rados.OSDID // Where the copies belong, whether those OSDs are up or not.
 	Primary rados.OSDID   // rados.NoOSD if none that could lead the PG is up.
 	// PrimaryUpFrom is when Primary last booted, so it tells a restart from a silence.

@@ -9,21 +9,21 @@ import (
 
 // PoolInfo is how a pool is set up. What it holds is in Client.Usage.
 type PoolInfo struct {
-	ID      rados.PoolID
-	Name    string
-	Size    int // Copies, or shards of both kinds.
-	MinSize int
+	ID      rados.PoolID  // It outlasts a rename, and is never reused.
+	Name    string        // Unique among the pools, and changed by a rename.
+	Size    int           // Copies, or shards of both kinds.
+	MinSize int           // A PG with fewer complete copies or shards does not serve.
 	Erasure rados.Erasure // Zero for a replicated pool.
-	Ack     rados.AckMode
-	Rule    string
+	Ack     rados.AckMode // How many copies a write waits for.
+	Rule    string        // The name of its placement rule.
 
-	PGs       int
+	PGs       int  // How many it has now: a power of two.
 	TargetPGs int  // Differs from PGs during a split or merge.
 	Autoscale bool // The monitors choose the number of PGs.
 
-	MaxBytes   int64 // Zero is no quota.
-	MaxObjects int64
-	Cap        rados.Cap
+	MaxBytes   int64     // Zero is no quota.
+	MaxObjects int64     // Zero is no quota. Each part of a striped object counts.
+	Cap        rados.Cap // For all its clients together.
 }
 
 func poolInfoOf(p *clustermap.Pool) PoolInfo {

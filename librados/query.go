@@ -21,17 +21,19 @@ func (q Query) addToRead(r *read) {
 }
 
 // Extent is a run of an object's bytes.
-type Extent struct{ Offset, Length int64 }
+type Extent struct {
+	Offset, Length int64 // In bytes. Offset is from the object's start, not from that of the range asked for.
+}
 
 // Entry is a key of an omap with its value.
 type Entry struct {
-	Key   string
-	Value []byte
+	Key   string // Any bytes, which need not be UTF-8.
+	Value []byte // It may be empty.
 }
 
 // Page is a run of omap entries, in the order of their keys' bytes.
 type Page struct {
-	Entries []Entry
+	Entries []Entry // Empty if the range has no keys.
 	// More is set if the range may go on. The least key after k is k+"\x00".
 	More bool
 }
@@ -75,8 +77,8 @@ func extentsOf(a *osdproto.Answer) (extents []Extent) {
 
 // Chunk is a run of an object's data.
 type Chunk struct {
-	Offset int64
-	Data   []byte
+	Offset int64  // Of Data's first byte, from the object's start.
+	Data   []byte // It may hold zeros that were written.
 }
 
 // ReadSparse reads what ReadExtents finds, so that holes cost nothing.

@@ -10,7 +10,7 @@ import (
 
 // Info describes an object.
 type Info struct {
-	Size int64
+	Size int64 // Bytes of data, holes included, without xattrs and omap. Of a striped object, the whole.
 	// Version changes with every change of the data, the xattrs or the omap. A name
 	// never has the same one twice, even across a removal. Zero means absent.
 	Version uint64

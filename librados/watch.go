@@ -43,7 +43,7 @@ type response struct{ payload string }
 
 // Notice is a message from Notify, which waits for the watcher to Respond.
 type Notice struct {
-	Payload []byte
+	Payload []byte // As given to Notify: up to 64 KiB.
 	watch   *Watch
 	id      uint64
 }
@@ -235,8 +235,8 @@ func (w *Watch) respond(ctx context.Context, notice uint64, payload string) erro
 // Response is what became of a notice at one watch.
 type Response struct {
 	Watcher uint64 // Its Watch.ID.
-	Payload []byte
-	Silent  bool // It did not respond in time, or ended first.
+	Payload []byte // As given to Respond: up to 4 KiB. Empty if Silent.
+	Silent  bool   // It did not respond in time, or ended first.
 }
 
 // A NotifyOption changes what Notify does.

@@ -10,10 +10,10 @@ import (
 
 // CheckReport is what Check found.
 type CheckReport struct {
-	PGs      int64    `json:"pgs"`
-	Objects  int64    `json:"objects"`
-	Clones   int64    `json:"clones"` // Earlier versions, which snapshots show.
-	Bytes    int64    `json:"bytes"`
+	PGs      int64    `json:"pgs"`      // Those of which it stores a copy or a shard, complete or not.
+	Objects  int64    `json:"objects"`  // In those PGs, without the Clones.
+	Clones   int64    `json:"clones"`   // Earlier versions, which snapshots show.
+	Bytes    int64    `json:"bytes"`    // The sizes of Objects, holes included. A shard counts as its whole object.
 	Problems []string `json:"problems"` // Empty if the OSD is sound.
 	// NeedsRebuild says that the journal or index is damaged. Once the OSD runs and
 	// meets the damage, it empties its store, if the monitors allow that.

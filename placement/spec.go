@@ -21,18 +21,18 @@ func WeightOf(size int64) Weight { return Weight(min(max(size>>20, 1), math.MaxU
 type Spec struct {
 	_ struct{} // Literals must name their fields, so that more can be added.
 
-	Devices []Device
-	Buckets []Bucket
-	Rules   []Rule
+	Devices []Device // Up to 100,000, with every OSD that a bucket names.
+	Buckets []Bucket // Up to 200,000, nested up to 16 deep.
+	Rules   []Rule   // Up to 1,024.
 }
 
 // Device is an OSD as placement sees it.
 type Device struct {
 	_ struct{}
 
-	ID     OSD
+	ID     OSD    // Unique, and not negative.
 	Class  string // Such as "ssd". It may be empty.
-	Weight Weight
+	Weight Weight // With zero it is never chosen.
 
 	// Key stands for the OSD in the draw, and is unique. It starts as the id. A
 	// disk that takes over another's key, weight and place gets exactly its PGs.
@@ -44,10 +44,10 @@ type Device struct {
 type Bucket struct {
 	_ struct{}
 
-	Name    string
-	Type    string // Any name but "osd".
-	Buckets []string
-	OSDs    []OSD
+	Name    string   // Unique among buckets: 1 to 255 ASCII letters, digits, '-', '_' and '.'.
+	Type    string   // Any name but "osd".
+	Buckets []string // The names of those directly under it.
+	OSDs    []OSD    // Those directly under it.
 }
 
 // Rule says where the copies of a PG go. Its takes add up, in order, until
@@ -55,8 +55,8 @@ type Bucket struct {
 type Rule struct {
 	_ struct{}
 
-	Name  string
-	Takes []Take
+	Name  string // Unique among rules, and formed like a bucket's.
+	Takes []Take // From 1 to MaxCopies.
 }
 
 // Take chooses OSDs under one bucket. Each step chooses within every domain
@@ -65,9 +65,9 @@ type Rule struct {
 type Take struct {
 	_ struct{}
 
-	Root  string
+	Root  string // The name of any bucket, even one that is under another.
 	Class string // Empty for OSDs of any class.
-	Steps []Step
+	Steps []Step // From 1 to 16. Only the last may choose the type "osd".
 }
 
 // Step chooses distinct domains of one type.

@@ -137,7 +137,7 @@ func (t *Topology) checkHierarchy() error {
 // ItemError is how New refuses a hierarchy on account of one item of a bucket:
 // it closes a cycle, is reached twice, or is past a limit.
 type ItemError struct {
-	Parent string
+	Parent string // The bucket that holds the item, or the item itself if that is a root.
 	Bucket string // The item, unless it is an OSD.
 	OSD    OSD    // The item, or -1 if it is a bucket.
 	reason string

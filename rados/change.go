@@ -3,8 +3,8 @@ package rados
 // Change says what an admin's change does, or with DryRun what it would do. Its
 // sizes are estimates, from the OSDs' latest reports.
 type Change struct {
-	Epoch  Epoch `json:"epoch"` // From which it holds. In a dry run, the one that it was tried on.
-	DryRun bool  `json:"dry_run"`
+	Epoch  Epoch `json:"epoch"`   // From which it holds. In a dry run, the one that it was tried on.
+	DryRun bool  `json:"dry_run"` // Nothing was changed.
 
 	PGs    int   `json:"pgs"`    // That gain a copy on some OSD.
 	Copies int   `json:"copies"` // That are to be made.
@@ -17,10 +17,10 @@ type Change struct {
 
 // OSDChange is the fill of one OSD now, and once all moves have ended.
 type OSDChange struct {
-	ID         OSDID `json:"id"`
-	Capacity   int64 `json:"capacity"` // It refuses writes from here on. Zero if not known.
-	UsedBefore int64 `json:"used_before"`
-	UsedAfter  int64 `json:"used_after"`
-	PGsBefore  int   `json:"pgs_before"`
-	PGsAfter   int   `json:"pgs_after"`
+	ID         OSDID `json:"id"`          // In a preview of new OSDs, the one that it would get.
+	Capacity   int64 `json:"capacity"`    // It refuses writes from here on. Zero if not known.
+	UsedBefore int64 `json:"used_before"` // Bytes, as last reported.
+	UsedAfter  int64 `json:"used_after"`  // Bytes, as estimated.
+	PGsBefore  int   `json:"pgs_before"`  // That are placed on it now, whether or not their copies have arrived.
+	PGsAfter   int   `json:"pgs_after"`   // That the change leaves placed on it.
 }

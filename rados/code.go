@@ -90,8 +90,8 @@ func (c Code) Is(target error) bool {
 
 // Error is a Code with a message that names the cause.
 type Error struct {
-	Code    Code
-	Message string
+	Code    Code   // What errors.Is matches.
+	Message string // The whole text: the Code's own is not added.
 }
 
 // Errorf returns an *Error that matches code and prints only the message.

@@ -7,8 +7,8 @@ import "fmt"
 // An object is dealt out over Data shards, Unit bytes at a time, and Parity more are
 // computed from those. Any Data of them give the object.
 type Erasure struct {
-	Data, Parity int
-	Unit         int64
+	Data, Parity int   // At least 2 and 1, and at most MaxPoolSize together.
+	Unit         int64 // Bytes, from 1 to 1 MiB.
 }
 
 // IsZero reports whether e is no code.

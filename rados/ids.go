@@ -77,9 +77,9 @@ func HashName(namespace, name string) Hash {
 // PGID names a placement group: the objects of Pool whose hashes share their
 // first Bits bits with Start. The other bits of Start are zero.
 type PGID struct {
-	Pool  PoolID
-	Start Hash
-	Bits  uint8
+	Pool  PoolID // In decimal before the dot, in the text form.
+	Start Hash   // The lowest hash in it.
+	Bits  uint8  // Its pool has 1<<Bits PGs, so a split or merge changes every id.
 }
 
 // PGAt returns PG number index of a pool that has 1<<bits of them.

@@ -42,10 +42,10 @@ func DefaultSettings() Settings {
 
 // Setting is one of the Settings as text.
 type Setting struct {
-	Name    string `json:"name"`
-	Value   string `json:"value"` // Set takes it back.
-	Default string `json:"default"`
-	Help    string `json:"help"`
+	Name    string `json:"name"`    // As Set takes it: "scrub_interval".
+	Value   string `json:"value"`   // Set takes it back.
+	Default string `json:"default"` // The Value in DefaultSettings.
+	Help    string `json:"help"`    // What it governs, in a phrase.
 }
 
 type settingField struct {

@@ -27,13 +27,13 @@ const (
 
 // Status is the monitors' view of the cluster.
 type Status struct {
-	Health   Health          `json:"health"`
-	Checks   []Check         `json:"checks"` // Worst first. Empty when Health is HealthOK.
-	Cluster  UUID            `json:"cluster"`
-	Epoch    Epoch           `json:"epoch"`
-	Monitors []MonStatus     `json:"monitors"`
-	OSDs     []OSDStatus     `json:"osds"`
-	Pools    []PoolStatus    `json:"pools"`
+	Health   Health          `json:"health"`             // The worst Severity among Checks.
+	Checks   []Check         `json:"checks"`             // Worst first. Empty when Health is HealthOK.
+	Cluster  UUID            `json:"cluster"`            // Made with the cluster, and never changed.
+	Epoch    Epoch           `json:"epoch"`              // Of the map that this describes.
+	Monitors []MonStatus     `json:"monitors"`           // By ID, with the learners.
+	OSDs     []OSDStatus     `json:"osds"`               // By ID.
+	Pools    []PoolStatus    `json:"pools"`              // Oldest first. Those that the caller's key does not reach are left out.
 	PGs      map[PGState]int `json:"pgs"`                // States that no PG is in are left out.
 	Recovery *Recovery       `json:"recovery,omitempty"` // Nil unless copies are being made or moved.
 
@@ -49,10 +49,10 @@ type Status struct {
 
 // Check is one problem of a cluster.
 type Check struct {
-	Name     string `json:"name"` // Stable, for scripts: "osd_down".
-	Severity Health `json:"severity"`
-	Cause    string `json:"cause"`
-	Next     string `json:"next"` // What to do about it.
+	Name     string `json:"name"`     // Stable, for scripts: "osd_down".
+	Severity Health `json:"severity"` // Never HealthOK.
+	Cause    string `json:"cause"`    // What is wrong, in words for people.
+	Next     string `json:"next"`     // What to do about it.
 }
 
 // Recovery is the progress of making and moving copies. Its figures are estimates.
@@ -67,27 +67,27 @@ type Recovery struct {
 
 // MonStatus is the state of one monitor.
 type MonStatus struct {
-	ID       MonID  `json:"id"`
-	Addr     string `json:"addr"`
-	Host     string `json:"host,omitempty"`
-	Learner  bool   `json:"learner"` // It is new, and has no vote yet.
-	Leader   bool   `json:"leader"`
-	InQuorum bool   `json:"in_quorum"`
-	Free     int64  `json:"free"` // Bytes on its file system. Negative if not known.
+	ID       MonID  `json:"id"`             // It stays the same if the monitor's address changes.
+	Addr     string `json:"addr"`           // The host:port that it advertises.
+	Host     string `json:"host,omitempty"` // The name of its host. Empty in a lab.
+	Learner  bool   `json:"learner"`        // It is new, and has no vote yet.
+	Leader   bool   `json:"leader"`         // It leads the monitors, and made this Status.
+	InQuorum bool   `json:"in_quorum"`      // The leader hears it, and it is not still catching up.
+	Free     int64  `json:"free"`           // Bytes on its file system. Negative if not known.
 }
 
 // OSDStatus is the state of one OSD. Size, Used and Room are bytes as it last
 // reported them, and zero if the leading monitor has never heard from it.
 type OSDStatus struct {
-	ID        OSDID  `json:"id"`
-	Addr      string `json:"addr"`
-	Up        bool   `json:"up"`
-	In        bool   `json:"in"`
-	Reporting bool   `json:"reporting"` // Up, and heard from in the last few seconds.
-	Size      int64  `json:"size"`
-	Used      int64  `json:"used"`
-	Room      int64  `json:"room"` // What it still takes, by the worse of its device and its index's file system.
-	Slow      bool   `json:"slow"`
+	ID        OSDID  `json:"id"`               // The N of "osd.N". It is never reused.
+	Addr      string `json:"addr"`             // The host:port of its latest boot.
+	Up        bool   `json:"up"`               // It has booted, and has not been marked down since.
+	In        bool   `json:"in"`               // Placement may choose it, even while it is down.
+	Reporting bool   `json:"reporting"`        // Up, and heard from in the last few seconds.
+	Size      int64  `json:"size"`             // What its device has for data.
+	Used      int64  `json:"used"`             // Of Size. While its index's file system is full, all but the reserve.
+	Room      int64  `json:"room"`             // What it still takes, by the worse of its device and its index's file system.
+	Slow      bool   `json:"slow"`             // Its pings are slow. It keeps its copies, and leads only where no other can.
 	Lost      bool   `json:"lost"`             // Given up by an admin, and not seen since.
 	Recovered int64  `json:"recovered"`        // Bytes that it has taken in to catch up, since it started.
 	Repaired  int64  `json:"repaired"`         // Times that it was given good data for bad, since it started.
@@ -99,21 +99,21 @@ type OSDStatus struct {
 // PoolStatus is the state of one pool. Objects and Bytes count one copy, as the
 // primaries last reported them.
 type PoolStatus struct {
-	ID         PoolID  `json:"id"`
-	Name       string  `json:"name"`
-	Size       int     `json:"size"`
-	MinSize    int     `json:"min_size"`
-	EC         string  `json:"ec"` // The erasure code, such as "4+2", or empty. With one, the sizes count shards.
-	Ack        AckMode `json:"ack"`
-	Rule       string  `json:"rule"`
-	PGs        int     `json:"pgs"`
-	TargetPGs  int     `json:"target_pgs"` // Differs from PGs during a split or merge.
-	Autoscale  bool    `json:"autoscale"`
-	Clean      int     `json:"clean_pgs"`
-	Objects    int64   `json:"objects"`
-	Bytes      int64   `json:"bytes"`
-	MaxBytes   int64   `json:"max_bytes"` // Zero is no quota.
-	MaxObjects int64   `json:"max_objects"`
+	ID         PoolID  `json:"id"`            // It outlasts a rename, and is never reused.
+	Name       string  `json:"name"`          // Unique among the pools, and changed by a rename.
+	Size       int     `json:"size"`          // The copies that each object should have.
+	MinSize    int     `json:"min_size"`      // A PG with fewer complete copies does not serve.
+	EC         string  `json:"ec"`            // The erasure code, such as "4+2", or empty. With one, the sizes count shards.
+	Ack        AckMode `json:"ack"`           // How many copies a write waits for.
+	Rule       string  `json:"rule"`          // The name of its placement rule.
+	PGs        int     `json:"pgs"`           // How many it has now: a power of two.
+	TargetPGs  int     `json:"target_pgs"`    // Differs from PGs during a split or merge.
+	Autoscale  bool    `json:"autoscale"`     // The monitors choose the number of PGs.
+	Clean      int     `json:"clean_pgs"`     // Its PGs that are in the state PGClean.
+	Objects    int64   `json:"objects"`       // As in PGStatus, summed over its PGs.
+	Bytes      int64   `json:"bytes"`         // Likewise.
+	MaxBytes   int64   `json:"max_bytes"`     // Zero is no quota.
+	MaxObjects int64   `json:"max_objects"`   // The quota on Objects. Zero is none.
 	Damaged    int64   `json:"damaged"`       // Objects that no copy holds intact.
 	Scrubbing  int     `json:"scrubbing_pgs"` // PGs that have yet to finish the latest round of scrub.
 }

@@ -32,7 +32,7 @@ var (
 
 // BusyError names the owner that stands in a call's way. It matches ErrBusy.
 type BusyError struct {
-	Holder Holder
+	Holder Holder // The owner, as it recorded itself.
 	// Silent says that it does not answer, and may be dead or only paused. Open takes
 	// over from such an owner, and no call that would then leave the image unserved does.
 	Silent bool

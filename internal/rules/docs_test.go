@@ -3,6 +3,7 @@ package rules
 import (
 	"go/ast"
 	"go/doc"
+	"regexp"
 	"slices"
 	"testing"
 )
@@ -15,7 +16,7 @@ func TestEveryExportedNameHasAComment(t *testing.T) {
 		}
 		for _, f := range files {
 			for _, decl := range f.Decls {
-				for _, id := range uncommented(decl) {
+				for _, id := range slices.Concat(uncommented(decl), uncommentedFields(decl)) {
 					if id.IsExported() {
 						t.Errorf("%v: %s has no comment", positions.Position(id.Pos()), id.Name)
 					}
@@ -42,6 +43,44 @@ func uncommented(decl ast.Decl) (names []*ast.Ident) {
 			}
 			if s, ok := spec.(*ast.ValueSpec); ok && s.Doc == nil && s.Comment == nil {
 				names = append(names, s.Names...)
+			}
+		}
+	}
+	return names
+}
+
+// uncommentedFields looks at exported types. An embedded field has its type's comment.
+func uncommentedFields(decl ast.Decl) (names []*ast.Ident) {
+	d, ok := decl.(*ast.GenDecl)
+	if !ok {
+		return nil
+	}
+	for _, spec := range d.Specs {
+		if s, ok := spec.(*ast.TypeSpec); ok && s.Name.IsExported() {
+			for node := range ast.Preorder(s.Type) {
+				if st, ok := node.(*ast.StructType); ok {
+					names = append(names, uncommentedIn(st)...)
+				}
+			}
+		}
+	}
+	return names
+}
+
+var identifier = regexp.MustCompile(`\w+`)
+
+// uncommentedIn lets a comment above a run of adjacent fields stand for those that it names.
+func uncommentedIn(st *ast.StructType) (names []*ast.Ident) {
+	var named []string
+	var lastLine int
+	for _, field := range st.Fields.List {
+		if positions.Position(field.Pos()).Line > lastLine+1 { // After a blank line or a comment.
+			named = identifier.FindAllString(field.Doc.Text(), -1)
+		}
+		lastLine = positions.Position(field.End()).Line
+		for _, id := range field.Names {
+			if field.Doc == nil && field.Comment == nil && !slices.Contains(named, id.Name) {
+				names = append(names, id)
 			}
 		}
 	}
