@@ -13,12 +13,12 @@ import (
 	"github.com/shoal-storage/shoal/internal/buf"
 )
 
-// deafen drops every packet that arrives for a socket, as a cut would.
+// deafen drops every packet that arrives for a socket, as a cut would: none has so high a TTL.
+// A socket filter would do the same, but newer kernels allow those on TCP only to root.
 func deafen(t *testing.T, sock net.Conn) {
-	dropAll := unix.SockFprog{Len: 1, Filter: &unix.SockFilter{Code: unix.BPF_RET | unix.BPF_K}}
 	var err error
 	wantError(t, must(sock.(syscall.Conn).SyscallConn()).Control(func(fd uintptr) {
-		err = unix.SetsockoptSockFprog(int(fd), unix.SOL_SOCKET, unix.SO_ATTACH_FILTER, &dropAll)
+		err = unix.SetsockoptInt(int(fd), unix.IPPROTO_IP, unix.IP_MINTTL, 255)
 	}), nil)
 	wantError(t, err, nil)
 }
