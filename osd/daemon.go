@@ -74,19 +74,20 @@ type daemon struct {
 }
 
 func startDaemon(ctx context.Context, c *conf.OSD, log *slog.Logger, f faults) (*daemon, error) {
+	memory := memoryToDivide(c)
 	o := &daemon{
 		conf: c, log: log, pgConf: pg.NewConfig(c.ID, now()), detector: detector{faults: f},
 		changed: make(chan struct{}, 1), done: make(chan struct{}),
 		// Half of the memory is the store's.
-		ops: newBudget(c.Memory / 4), replies: newBudget(c.Memory / 8), copies: newBudget(c.Memory / 32),
-		entries: newBudget(c.Memory / 16),
+		ops: newBudget(memory / 4), replies: newBudget(memory / 8), copies: newBudget(memory / 32),
+		entries: newBudget(memory / 16),
 	}
 	o.ctx, o.cancel = context.WithCancel(context.Background())
 	o.view.Store(&view{next: make(chan struct{})})
 	o.begins.ready, o.proposals.ready = make(chan struct{}, 1), make(chan struct{}, 1)
 	o.strays.ready, o.groups.stirred = make(chan struct{}, 1), make(chan struct{}, 1)
 	o.seals.ready, o.loaded.ready = make(chan struct{}, 1), make(chan struct{}, 1)
-	o.pgConf.Gathered.Limit = c.Memory / 16
+	o.pgConf.Gathered.Limit = memory / 16
 	o.wakeups.worker = worker{o: o}
 	o.clients.all, o.bank.buckets, o.bank.asked = map[*client]struct{}{}, map[account]*bucket{}, map[uint64]chan time.Duration{}
 	if err := o.open(ctx); err != nil {
@@ -101,7 +102,7 @@ func (o *daemon) open(ctx context.Context) (err error) {
 	opened := make(chan bool, 1)
 	defer func() { opened <- err == nil }()
 	o.store, err = store.Open(store.Options{
-		IndexDir: c.Index, Device: c.Device, Cluster: c.Cluster, OSD: c.ID, Memory: c.Memory / 2, Logger: o.log,
+		IndexDir: c.Index, Device: c.Device, Cluster: c.Cluster, OSD: c.ID, Memory: memoryToDivide(c) / 2, Logger: o.log,
 		OnDurable: o.onDurable,
 		OnFail: func(cause error) {
 			go func() {

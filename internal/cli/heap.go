@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"debug/elf"
 	"os"
 	"runtime/debug"
 )
@@ -8,19 +9,39 @@ import (
 // fitCollector lets garbage use what the caches leave of an OSD's budget, and
 // no more. $GOGC and $GOMEMLIMIT override it.
 func fitCollector(budget int64) {
-	const (
-		// The program's code is resident too, but the runtime does not count it.
-		code = 32 << 20
-		// A limit under the live heap would have the collector run all the time.
-		floor = 96 << 20
-		// A small heap is collected seldom, and a large one when it nears the limit.
-		percent = 400
-	)
-	limit := max(floor, budget-budget/16-code)
+	// A small heap is collected seldom, and a large one when it nears the limit.
+	const percent = 400
+	limit := heapLimit(budget, programSize())
 	// The runtime does not count what a huge page has beyond the part that it asked for.
 	useHugePages(min(limit*3/4, 1<<30))
 	limitHeap(limit)
 	setGCPercent(percent)
+}
+
+// heapLimit leaves room for the program, which is resident too but which the runtime does not count.
+func heapLimit(budget, program int64) int64 {
+	// A limit under the live heap would have the collector run all the time.
+	const floor = 80 << 20
+	return max(floor, budget-budget/16-program)
+}
+
+// programSize gives the bytes that are mapped from the running executable. Linux
+// maps the neighbours of each page that is touched, so nearly all become resident.
+func programSize() int64 {
+	const guess = 48 << 20
+	// This name still leads to the running file after an upgrade has replaced it.
+	file, err := elf.Open("/proc/self/exe")
+	if err != nil {
+		return guess
+	}
+	defer file.Close()
+	var size int64
+	for _, segment := range file.Progs {
+		if segment.Type == elf.PT_LOAD {
+			size += int64(segment.Filesz)
+		}
+	}
+	return size
 }
 
 // fitClient prepares the heap of a command that moves data for long.
